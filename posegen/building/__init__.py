@@ -1,0 +1,1 @@
+"""Runs the pipeline from a recipe to published shards."""

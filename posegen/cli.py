@@ -1,0 +1,88 @@
+"""The command line. Each command is a thin layer over the function of the same name."""
+
+import logging
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+import posegen
+from posegen.errors import PosegenError
+
+_PATH = click.Path(path_type=Path)
+_models = click.option("--models", type=_PATH, metavar="DIR", help="The BOP models folder, if not the dataset's own.")
+_workers = click.option("--workers", type=click.IntRange(1), help="Processes.  [default: all cores]")
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except PosegenError as error:
+            click.echo(f"error: {error}", err=True)
+            ctx.exit(error.exit_status)
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            click.echo(f"error: {error.filename or 'a file'}: {error.strerror or error}", err=True)
+            ctx.exit(2)
+        except KeyboardInterrupt:
+            click.echo("interrupted", err=True)
+            ctx.exit(130)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(posegen.__version__, prog_name="posegen")
+def cli() -> None:
+    """Synthetic 6D pose datasets whose every label is checked against its pixels.
+
+    Exit status: 0 fine; 1 data rejected or damaged; 2 wrong call or unusable input.
+    """
+
+
+@cli.command()
+@click.argument("recipe", required=False, type=_PATH)
+@click.option("--objects", metavar="LIST", help="Built-ins (puck, block, bracket, nut, cone), mesh files or folders, with commas.")
+@click.option("--n", type=int, help="Frames.  [default: 1000]")
+@click.option("--out", metavar="DIR", help="[default: datasets/<objects>]")
+@click.option("--seed", type=int, help="[default: 0]")
+@click.option("--scene", metavar="NAME|FILE", help="tabletop, floating, or a scene file.  [default: tabletop]")
+@click.option("--copies", metavar="A:B", help="Copies of each object in a scene.  [default: 1]")
+@click.option("--size", metavar="WxH", help="[default: 640x480]")
+@click.option("--units", metavar="m|cm|mm|in", help="The unit of mesh files that do not state theirs.")
+@click.option("--shard-size", type=int, help="Frames in a shard.  [default: 250]")
+@_workers
+def build(recipe: Path | None, **flags: Any) -> None:
+    """Make a dataset. Flags override the RECIPE, a TOML file."""
+    click.echo(posegen.build(recipe, progress=True, **flags))
+
+
+@cli.command()
+@click.argument("paths", nargs=-1, required=True, type=_PATH)
+@click.option("--profile", metavar="NAME|FILE", help="strict, synthetic or sensor.  [default: strict for posegen's data, else synthetic]")
+@_models
+@click.option("--json", "json_file", type=_PATH, metavar="FILE", help="Write the report as JSON.")
+@_workers
+def verify(paths: tuple[Path, ...], json_file: Path | None, **options: Any) -> None:
+    """Check every label against its pixels, and name what is wrong."""
+    report = posegen.verify(paths, progress=True, **options)
+    click.echo(report)
+    if json_file:
+        report.write_json(json_file)
+    sys.exit(report.exit_status)
+
+
+@cli.command()
+def doctor() -> None:
+    """Name the GL driver, and render and verify one frame."""
+    click.echo(posegen.doctor())
+
+
+def main() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # The matrices are tiny; its threads only slow the start.
+    logging.basicConfig(format="warning: %(message)s")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    cli(prog_name="posegen")

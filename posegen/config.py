@@ -1,0 +1,112 @@
+"""The typed configuration behind recipes, scene files, flags and Python arguments.
+
+Lengths are metres. A `[low, high]` pair is sampled uniformly; a single number fixes the value.
+"""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from posegen.limits import MAX_IMAGE_SIDE, MAX_INSTANCES
+
+Count = Annotated[int, Meta(ge=1)]
+Copies = Annotated[int, Meta(ge=0, le=MAX_INSTANCES)]
+Side = Annotated[int, Meta(ge=16, le=MAX_IMAGE_SIDE)]
+Positive = Annotated[float, Meta(gt=0)]
+Amount = Annotated[float, Meta(ge=0, le=100)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+Degrees = Annotated[float, Meta(ge=-360, le=360)]
+Elevation = Annotated[float, Meta(ge=1, le=90)]
+LightElevation = Annotated[float, Meta(ge=15, le=90)]
+LightCount = Annotated[int, Meta(ge=0, le=4)]
+Stops = Annotated[float, Meta(ge=-12, le=12)]
+Units = Literal["m", "cm", "mm", "in"]
+Vector = Annotated[list[float], Meta(min_length=3, max_length=3)]
+Colour = Annotated[list[Share], Meta(min_length=3, max_length=3)]
+
+
+class Table(Struct, frozen=True, forbid_unknown_fields=True):
+    """Base of every table of a recipe."""
+
+
+class ObjectSpec(Table, frozen=True):
+    source: str
+    name: str | None = None
+    units: Units | None = None
+    colour: Colour | None = None
+    roughness: Share | None = None
+    metallic: Share | None = None
+
+
+class Intrinsics(Table, frozen=True):
+    fx: Positive
+    fy: Positive
+    cx: float
+    cy: float
+    width: Side
+    height: Side
+
+
+class Placement(Table, frozen=True):
+    kind: Literal["tabletop", "floating"] = "tabletop"
+    objects_per_scene: tuple[Count, Count] = (12, 12)
+    distractors: tuple[Copies, Copies] = (0, 6)
+    spread: tuple[Positive, Positive] = (1.0, 1.5)
+
+
+class Views(Table, frozen=True):
+    per_scene: Annotated[int, Meta(ge=1, le=100_000)] = 5
+    fov: Annotated[float, Meta(ge=1, le=170)] = 45.0
+    apparent_size: tuple[Positive, Positive] = (0.14, 0.34)
+    distance: tuple[Positive, Positive] | None = None
+    elevation: tuple[Elevation, Elevation] = (10.0, 85.0)
+    azimuth: tuple[Degrees, Degrees] = (0.0, 360.0)
+    roll: tuple[Degrees, Degrees] = (-30.0, 30.0)
+    aim: Share = 0.4
+
+
+class Lighting(Table, frozen=True):
+    count: tuple[LightCount, LightCount] = (1, 3)
+    elevation: tuple[LightElevation, LightElevation] = (30.0, 85.0)
+    strength: tuple[Amount, Amount] = (0.3, 1.0)
+    tint: Share = 0.25
+    softness: tuple[Share, Share] = (0.1, 1.0)
+    environment: tuple[Amount, Amount] = (0.25, 0.9)
+
+
+class Materials(Table, frozen=True):
+    recolour: bool = False
+    roughness: tuple[Share, Share] = (0.2, 0.9)
+    metal: Share = 0.2
+
+
+class Sensor(Table, frozen=True):
+    exposure: tuple[Stops, Stops] = (-0.8, 0.6)
+    white_balance: Share = 0.12
+
+
+class Output(Table, frozen=True):
+    rgb: Literal["jpg", "png"] = "jpg"
+    jpeg_quality: Annotated[int, Meta(ge=30, le=100)] = 95
+    depth_scale: Positive | None = None
+    float_depth: bool = False
+
+
+class Recipe(Table, frozen=True):
+    objects: list[ObjectSpec] = []
+    n: Count = 1000
+    out: str | None = None
+    seed: Annotated[int, Meta(ge=0)] = 0
+    scene: str = "tabletop"
+    copies: tuple[Copies, Copies] = (1, 1)
+    size: tuple[Side, Side] | None = None
+    camera: Intrinsics | None = None
+    units: Units | None = None
+    shard_size: Annotated[int, Meta(ge=1, le=100_000)] = 250
+    workers: Annotated[int, Meta(ge=1, le=1024)] | None = None
+    placement: Placement = Placement()
+    views: Views = Views()
+    lighting: Lighting = Lighting()
+    materials: Materials = Materials()
+    sensor: Sensor = Sensor()
+    output: Output = Output()

@@ -1,0 +1,27 @@
+"""The errors that posegen raises on purpose. Each message names the cause and the fix."""
+
+
+class PosegenError(Exception):
+    """Base class. The command line prints the message and exits with `exit_status`."""
+
+    exit_status = 2
+
+
+class InputError(PosegenError):
+    """A wrong call, or a recipe, mesh or folder that cannot be used."""
+
+
+class GLUnavailable(PosegenError):
+    """No EGL driver could be started."""
+
+
+class CorruptData(PosegenError):
+    """Part of a dataset is missing or cannot be decoded."""
+
+    exit_status = 1
+
+
+class DataRejected(PosegenError):
+    """The validator found wrong labels, so nothing was published from them."""
+
+    exit_status = 1

@@ -1,0 +1,1 @@
+"""Reading and writing datasets: frames, masks, models, shards and BOP folders."""

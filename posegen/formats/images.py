@@ -1,0 +1,81 @@
+"""Encodes and decodes images. Decoding checks the stated size before it allocates anything."""
+
+import struct
+
+import imagecodecs
+import numpy as np
+import simplejpeg
+from isal import isal_zlib
+
+from posegen.geometry import Array
+from posegen.limits import MAX_IMAGE_SIDE
+
+_PNG = b"\x89PNG\r\n\x1a\n"
+_JPEG = b"\xff\xd8"
+_TIFF = (b"II*\0", b"MM\0*")
+
+
+def encode_jpeg(image: Array, quality: int = 95) -> bytes:
+    """From RGB, with or without a fourth channel that is ignored."""
+    layout = "RGBX" if image.shape[2] == 4 else "RGB"
+    return bytes(simplejpeg.encode_jpeg(np.ascontiguousarray(image), quality, layout, "420"))
+
+
+def encode_png(image: Array) -> bytes:
+    """From 8 or 16 bits of grey or RGB. ISA-L deflates a depth image five times as fast as libpng does."""
+    height, width = image.shape[:2]
+    rows = np.ascontiguousarray(image, image.dtype.newbyteorder(">")).view(np.uint8).reshape(height, -1)
+    filtered = np.empty((height, 1 + rows.shape[1]), np.uint8)
+    filtered[:, 0] = 2  # PNG's "Up" filter: each byte less the one above it
+    filtered[0, 1:] = rows[0]
+    np.subtract(rows[1:], rows[:-1], out=filtered[1:, 1:])
+    header = struct.pack(">IIBBBBB", width, height, 8 * image.itemsize, 2 if image.ndim == 3 else 0, 0, 0, 0)
+    chunks = (b"IHDR" + header, b"IDAT" + isal_zlib.compress(filtered, 1), b"IEND")
+    return _PNG + b"".join(struct.pack(">I", len(c) - 4) + c + struct.pack(">I", isal_zlib.crc32(c)) for c in chunks)
+
+
+def image_size(data: bytes) -> tuple[int, int]:
+    """Width and height, from the header alone."""
+    if data.startswith(_PNG) and len(data) >= 24:
+        width, height = struct.unpack(">II", data[16:24])
+    elif data.startswith(_JPEG):
+        height, width = simplejpeg.decode_jpeg_header(data)[:2]
+    elif data.startswith(_TIFF):
+        from io import BytesIO
+
+        from PIL import TiffImagePlugin
+
+        width, height = TiffImagePlugin.TiffImageFile(BytesIO(data)).size
+    else:
+        raise ValueError("it is not a PNG, JPEG or TIFF image")
+    if not (0 < width <= MAX_IMAGE_SIDE and 0 < height <= MAX_IMAGE_SIDE):
+        raise ValueError(f"it claims {width}x{height} pixels, and the limit is {MAX_IMAGE_SIDE} a side")
+    return int(width), int(height)
+
+
+def decode_image(data: bytes) -> Array:
+    """With the channels and bit depth that the file has."""
+    image_size(data)
+    if data.startswith(_JPEG):
+        return np.asarray(simplejpeg.decode_jpeg(data))
+    return np.asarray(imagecodecs.png_decode(data) if data.startswith(_PNG) else imagecodecs.tiff_decode(data))
+
+
+def decode_rgb(data: bytes) -> Array:
+    image = np.atleast_3d(decode_image(data))
+    if image.dtype != np.uint8:
+        image = (image * (255 / max(float(image.max()), 1))).astype(np.uint8)
+    return np.ascontiguousarray(image[..., :3]) if image.shape[2] >= 3 else np.repeat(image[..., :1], 3, axis=2)
+
+
+def decode_half_grey(data: bytes) -> Array:
+    """Brightness at half the size, rounded up: the cheapest picture that still reads all of a JPEG's bytes."""
+    width, height = image_size(data)
+    if data.startswith(_JPEG) and min(width, height) > 16:
+        half = {"min_width": (width + 1) // 2, "min_height": (height + 1) // 2}
+        return np.asarray(simplejpeg.decode_jpeg(data, "GRAY", **half)[..., 0])
+    return half_grey(decode_rgb(data))
+
+
+def half_grey(rgb: Array) -> Array:
+    return np.asarray(rgb[::2, ::2, :3] @ np.array([0.299, 0.587, 0.114], np.float32)).astype(np.uint8)

@@ -1,0 +1,105 @@
+"""Finds the model of each object id, in a BOP models folder or inside a shard."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from posegen.errors import CorruptData, InputError
+from posegen.formats.ply import model_name, read_ply
+from posegen.geometry import MM, Array
+from posegen.mesh import Mesh
+
+MODELS_INFO = "models_info.json"
+_KEPT = 128  # meshes held in memory by a process
+
+
+@dataclass
+class Models:
+    """A folder's file wins over a shard's own copy, since it is the one that consumers read."""
+
+    folder: Path | None = None
+    embedded: Mapping[str, bytes] = field(default_factory=dict)
+    _embedded_is_current: dict[int, bool] = field(default_factory=dict)
+
+    def __contains__(self, obj_id: int) -> bool:
+        return model_name(obj_id) in self.embedded or self.file(obj_id) is not None
+
+    def __getitem__(self, obj_id: int) -> Mesh:
+        if self._uses_embedded(obj_id):
+            try:
+                return _parse(self.embedded[model_name(obj_id)])
+            except ValueError as error:
+                raise CorruptData(f"the shard's {model_name(obj_id)} cannot be read: {error}") from None
+        if (path := self.file(obj_id)) is None:
+            raise KeyError(obj_id)
+        return _load(path, path.stat().st_mtime_ns)
+
+    def file(self, obj_id: int) -> Path | None:
+        path = self.folder and self.folder / model_name(obj_id)
+        return path if path and path.is_file() else None
+
+    def ids(self) -> list[int]:
+        names = [*self.embedded, *(path.name for path in self.folder.glob("*.ply"))] if self.folder else self.embedded
+        return sorted({obj_id for name in names if (obj_id := model_id(name)) is not None})
+
+    def edited(self) -> list[str]:
+        """The folder's files that differ from the shard's copies."""
+        ids = [obj_id for name in self.embedded if (obj_id := model_id(name)) is not None]
+        return [model_name(obj_id) for obj_id in ids if not self._uses_embedded(obj_id)]
+
+    def _uses_embedded(self, obj_id: int) -> bool:
+        if obj_id not in self._embedded_is_current:
+            data, path = self.embedded.get(model_name(obj_id)), self.file(obj_id)
+            self._embedded_is_current[obj_id] = data is not None and (path is None or path.read_bytes() == data)
+        return self._embedded_is_current[obj_id]
+
+
+def model_id(name: str) -> int | None:
+    """The object id in a BOP model's file name."""
+    digits = name.removeprefix("obj_").removesuffix(".ply")
+    return int(digits) if digits.isdecimal() and name == model_name(int(digits)) else None
+
+
+def read_models_info(folder: Path) -> dict[int, dict[str, Any]]:
+    path = folder / MODELS_INFO
+    try:
+        return {int(k): dict(v) for k, v in json.loads(path.read_bytes()).items()} if path.is_file() else {}
+    except (ValueError, TypeError, AttributeError, RecursionError) as error:
+        raise InputError(f"{path} cannot be read ({error}). It must map object ids to tables.") from None
+
+
+def measure(mesh: Mesh) -> dict[str, float]:
+    """The diameter and box of models_info.json."""
+    low, size = mesh.bounds[0] / MM, np.ptp(mesh.bounds, axis=0) / MM
+    box = {f"{kind}_{axis}": float(v[i]) for kind, v in (("min", low), ("size", size)) for i, axis in enumerate("xyz")}
+    return {"diameter": _diameter(mesh.vertices) / MM, **box}
+
+
+def hull_vertices(points: Array) -> Array:
+    from scipy.spatial import ConvexHull
+
+    # Joggling lets qhull take flat sets too; the points returned are the given ones.
+    return points if len(points) < 5 else np.asarray(points[ConvexHull(points - points[0], qhull_options="QJ").vertices])
+
+
+def _diameter(points: Array) -> float:
+    from scipy.spatial.distance import cdist
+
+    hull = hull_vertices(points)
+    return max(float(cdist(hull[start : start + 256], hull[start:]).max()) for start in range(0, len(hull), 256))
+
+
+_parse = lru_cache(_KEPT)(read_ply)
+
+
+@lru_cache(_KEPT)
+def _load(path: Path, modified: int) -> Mesh:
+    from posegen.formats.meshfiles import read_mesh
+
+    mesh = read_mesh(path, confined=True).mesh
+    return Mesh(mesh.vertices * MM, mesh.faces)

@@ -1,0 +1,63 @@
+"""BOP's JSON records, with its key names and its millimetres."""
+
+import json
+from typing import Annotated, Any, Self
+
+from msgspec import Meta, Struct
+
+from posegen.formats.masks import Box, Mask, union
+from posegen.limits import MAX_IMAGE_SIDE
+
+Nine = Annotated[list[float], Meta(min_length=9, max_length=9)]
+Three = Annotated[list[float], Meta(min_length=3, max_length=3)]
+Four = Annotated[list[float], Meta(min_length=4, max_length=4)]
+Side = Annotated[int, Meta(ge=1, le=MAX_IMAGE_SIDE)]
+
+
+class CameraRecord(Struct):
+    cam_K: Nine
+    depth_scale: Annotated[float, Meta(gt=0, le=1e6)] | None = None
+    cam_R_w2c: Nine | None = None
+    cam_t_w2c: Three | None = None
+
+
+class PoseRecord(Struct):
+    obj_id: Annotated[int, Meta(ge=0, le=999_999)]
+    cam_R_m2c: Nine
+    cam_t_m2c: Three
+
+
+class RleRecord(Struct):
+    size: tuple[Side, Side]
+    counts: list[int] | str
+
+
+class InfoRecord(Struct, omit_defaults=True):
+    bbox_obj: Four | None = None
+    bbox_visib: Four | None = None
+    px_count_all: float | None = None
+    px_count_valid: float | None = None
+    px_count_visib: float | None = None
+    visib_fract: float | None = None
+
+    @classmethod
+    def from_masks(cls, visible: Mask, amodal: Mask, valid: int, outside: int, canvas_box: Box) -> Self:
+        """`valid` counts amodal pixels that have depth, and `outside` the silhouette's pixels beyond the image."""
+        everything = amodal.count + outside
+        return cls(
+            bop_box(union(canvas_box, amodal.box)) if visible.count else [-1] * 4,
+            bop_box(visible.box),
+            everything,
+            valid,
+            visible.count,
+            visible.count / everything if everything else 0.0,
+        )
+
+
+def bop_box(box: Box) -> list[float]:
+    """x, y, width, height, where one pixel has the width 0 and no pixel gives -1 throughout."""
+    return [box[0], box[1], box[2] - box[0] - 1, box[3] - box[1] - 1] if box[2] > box[0] else [-1] * 4
+
+
+def to_json(value: Any, indent: int | None = None) -> bytes:
+    return json.dumps(value, indent=indent, separators=(",", ": " if indent else ":")).encode()

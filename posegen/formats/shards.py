@@ -1,0 +1,200 @@
+"""BOP-WebDataset tar files, with posegen's first and last members."""
+
+import hashlib
+import io
+import json
+import os
+import tarfile
+import zipfile
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import msgspec
+from isal import isal_zlib
+
+from posegen.errors import CorruptData, InputError
+from posegen.formats.frame import Frame
+from posegen.formats.records import to_json
+from posegen.limits import MAX_MEMBER_BYTES
+
+FORMAT_VERSION = 1
+HEADER, SUMS = "__posegen__", "__posegen_sums__"
+_ABOUT = "dataset.json"
+_BLOCK = tarfile.BLOCKSIZE
+
+
+class Sums(msgspec.Struct):
+    """The last member: a CRC-32 of every other one, and what the validator measured."""
+
+    crc32: dict[str, int]
+    residuals: dict[str, float] = {}
+
+
+def shard_name(number: int) -> str:
+    return f"shard-{number:06d}.tar"
+
+
+def pack_header(about: Mapping[str, Any], models: Mapping[str, bytes]) -> bytes:
+    """The first member: a zip file of the dataset's description and the PLYs that the shard uses."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, data in {_ABOUT: to_json(about), **dict(sorted(models.items()))}.items():
+            archive.writestr(zipfile.ZipInfo(name), data)  # A bare ZipInfo has a fixed date.
+    return buffer.getvalue()
+
+
+def write_member(out: BinaryIO, name: str, data: bytes) -> dict[str, int]:
+    """Append a tar member with fixed metadata, and return its checksum."""
+    entry = tarfile.TarInfo(name)
+    entry.size = len(data)
+    out.writelines((entry.tobuf(), data, bytes(-len(data) % _BLOCK)))
+    return {name: isal_zlib.crc32(data)}
+
+
+def write_frame(out: BinaryIO, key: str, members: Mapping[str, bytes]) -> dict[str, int]:
+    sums: dict[str, int] = {}
+    for name in sorted(members):
+        sums |= write_member(out, f"{key}.{name}", members[name])
+    return sums
+
+
+def assemble(path: Path, header: bytes | None, pieces: Iterable[Path], sums: Sums) -> str:
+    """Write a shard from files of frames, flush it to the disk and return its SHA-256."""
+    first, last = io.BytesIO(), io.BytesIO()
+    if header is not None:
+        crc32 = write_member(first, HEADER, header) | sums.crc32
+        write_member(last, SUMS, msgspec.json.encode(Sums(crc32, sums.residuals)))
+
+    def chunks() -> Iterator[bytes]:
+        yield first.getvalue()
+        for piece in pieces:
+            with piece.open("rb") as source:
+                yield from iter(lambda: source.read(1 << 20), b"")
+        yield last.getvalue() + bytes(2 * _BLOCK)
+
+    digest = hashlib.sha256()
+    with path.open("wb") as out:
+        for chunk in chunks():
+            out.write(chunk)
+            digest.update(chunk)
+        out.flush()
+        os.fsync(out.fileno())
+    return digest.hexdigest()
+
+
+class _Members(Mapping[str, bytes]):
+    """Byte ranges of a file, read when asked for. Holding no open file, it can cross to another process."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.ranges: dict[str, tuple[int, int]] = {}
+
+    def __getitem__(self, name: str) -> bytes:
+        offset, size = self.ranges[name]
+        descriptor = os.open(self.path, os.O_RDONLY)
+        try:
+            return os.pread(descriptor, size, offset)
+        finally:
+            os.close(descriptor)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.ranges
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.ranges)
+
+    def __len__(self) -> int:
+        return len(self.ranges)
+
+
+class Shard:
+    """An index of a shard. Damage to its structure is listed in `damage`; what can be read stays readable."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.damage: list[str] = []
+        self.extras = _Members(path)
+        self._frames: dict[str, _Members] = {}
+        try:
+            self._scan()
+        except (tarfile.TarError, ValueError, OverflowError, RecursionError) as error:
+            self.damage.append(f"it is truncated or not a plain tar file ({error})")
+        except OSError as error:
+            raise InputError(f"cannot read {path}: {error.strerror}.") from None
+        self.keys = list(self._frames)
+        if self.is_posegen and not self.damage and not {HEADER, SUMS} <= self.extras.keys():
+            self.damage.append(f"{SUMS if HEADER in self.extras else HEADER} is missing")
+
+    @property
+    def is_posegen(self) -> bool:
+        return HEADER in self.extras or SUMS in self.extras
+
+    def frame(self, index: int) -> Frame:
+        return Frame(self.keys[index], self._frames[self.keys[index]])
+
+    @cached_property
+    def embedded(self) -> dict[str, bytes]:
+        """The files in the first member."""
+        if HEADER not in self.extras:
+            return {}
+        try:
+            with zipfile.ZipFile(io.BytesIO(self.extras[HEADER])) as archive:
+                if sum(entry.file_size for entry in archive.infolist()) > self.extras.ranges[HEADER][1]:
+                    raise ValueError("it is compressed")
+                files = {name: archive.read(name) for name in archive.namelist()}
+            version = json.loads(files[_ABOUT])["format_version"]
+        except (zipfile.BadZipFile, ValueError, LookupError, TypeError, RuntimeError, EOFError) as error:
+            raise CorruptData(f"{HEADER} cannot be read ({error})") from None
+        if version != FORMAT_VERSION:
+            raise InputError(f"{self.path} has format {version}; this posegen reads {FORMAT_VERSION}. Upgrade posegen.")
+        return files
+
+    @property
+    def about(self) -> dict[str, Any]:
+        return dict(json.loads(self.embedded.get(_ABOUT, b"{}")))
+
+    @cached_property
+    def sums(self) -> Sums | None:
+        try:
+            return msgspec.json.decode(self.extras[SUMS], type=Sums) if SUMS in self.extras else None
+        except (msgspec.MsgspecError, ValueError, RecursionError) as error:
+            raise CorruptData(f"{SUMS} cannot be read ({error})") from None
+
+    def mismatches(self) -> dict[str, str]:
+        """The members that differ from the recorded checksums, each with how."""
+        if self.sums is None:
+            return {}
+        found = {HEADER: isal_zlib.crc32(self.extras[HEADER])} if HEADER in self.extras else {}
+        for key, members in self._frames.items():
+            found |= {f"{key}.{name}": isal_zlib.crc32(data) for name, data in members.items()}
+        recorded = self.sums.crc32
+        return {
+            name: "is missing" if name not in found else "fails its checksum" if name in recorded else "has no checksum"
+            for name in recorded | found
+            if recorded.get(name) != found.get(name)
+        }
+
+    def _scan(self) -> None:
+        size, previous = self.path.stat().st_size, None
+        with self.path.open("rb") as file, tarfile.open(fileobj=file, mode="r:") as archive:
+            for entry in archive:
+                if entry.size > MAX_MEMBER_BYTES or entry.offset_data + entry.size > size:
+                    raise ValueError(f"{entry.name} does not fit in it")
+                key, _, name = entry.name.rpartition("/")[2].partition(".")
+                if not entry.isfile() or not key:
+                    continue
+                if not name:
+                    members, name = self.extras, key
+                else:
+                    if key != previous and key in self._frames:
+                        self.damage.append(f"frame {key} is split or appears twice")
+                    members, previous = self._frames.setdefault(key, _Members(self.path)), key
+                if name in members:
+                    self.damage.append(f"{entry.name} appears twice")
+                members.ranges[name] = entry.offset_data, entry.size
+            # tarfile stops in silence at a cut between members, or at a damaged header.
+            file.seek(archive.offset)
+            if file.read(2 * _BLOCK) != bytes(2 * _BLOCK):
+                raise ValueError("its end marker is missing")

@@ -1,0 +1,43 @@
+"""An object's symmetries, and their form in models_info.json."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from posegen.geometry import MM, Array, pose, transform, unit
+
+
+@dataclass(frozen=True)
+class Symmetries:
+    discrete: list[Array] = field(default_factory=list)  # 4x4, without the identity
+    continuous: list[tuple[Array, Array]] = field(default_factory=list)  # an axis and a point on it
+
+    @classmethod
+    def from_bop(cls, info: Mapping[str, Any]) -> Self:
+        matrices = [np.array(values, float).reshape(4, 4) for values in info.get("symmetries_discrete", [])]
+        return cls(
+            [pose(T[:3, :3], T[:3, 3] * MM) for T in matrices],
+            [
+                (np.array(entry["axis"], float).reshape(3), np.array(entry["offset"], float).reshape(3) * MM)
+                for entry in info.get("symmetries_continuous", [])
+            ],
+        )
+
+    def as_bop(self) -> dict[str, Any]:
+        def numbers(values: Array) -> list[float]:
+            return list((values.round(10) + 0.0).ravel().tolist())
+
+        info = {
+            "symmetries_discrete": [numbers(pose(T[:3, :3], T[:3, 3] / MM)) for T in self.discrete],
+            "symmetries_continuous": [{"axis": numbers(a), "offset": numbers(p / MM)} for a, p in self.continuous],
+        }
+        return {key: entries for key, entries in info.items() if entries}
+
+    def transformed(self, T: Array) -> "Symmetries":
+        """Those of the mesh after the similarity `T`."""
+        return Symmetries(
+            [T @ S @ np.linalg.inv(T) for S in self.discrete],
+            [(unit(T[:3, :3] @ axis), transform(T, point)) for axis, point in self.continuous],
+        )

@@ -1,0 +1,20 @@
+"""The one decorator that compiles posegen's inner loops."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def kernel(function: F) -> F:
+    """Compile with numba, cached on disk.
+
+    The cache misses edits to a callee in another file, so a kernel calls only kernels of its own file.
+    """
+    options = {"nogil": True, "error_model": "numpy"}
+    try:
+        return cast(F, numba.njit(cache=True, **options)(function))
+    except RuntimeError:  # Neither the package nor the home folder is writable.
+        return cast(F, numba.njit(**options)(function))

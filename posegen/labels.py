@@ -1,0 +1,90 @@
+"""Turns a rendered view into a frame with OpenCV poses, masks and BOP's counts."""
+
+from typing import Any
+
+import numpy as np
+
+from posegen import raster
+from posegen.formats.frame import Frame
+from posegen.formats.masks import Mask, box_slices, intersection, union, window
+from posegen.formats.records import InfoRecord
+from posegen.geometry import MM, Array, invert, transform
+from posegen.jit import kernel
+from posegen.scene import Scene, View
+
+
+def opencv_from_mujoco(T_glcam_world: Array) -> Array:
+    """MuJoCo's camera has y up and looks along -z; OpenCV's has y down and looks along +z."""
+    return np.diag([1.0, -1.0, -1.0, 1.0]) @ T_glcam_world
+
+
+def label(
+    key: str, scene: Scene, view: View, depth: Array, ids: Array, depth_scale: float, meta: dict[str, Any], keep_all: bool
+) -> Frame:
+    """Lists each instance whose silhouette reaches the image, hidden or not; with `keep_all`, each one in front."""
+    camera, bodies = view.camera, scene.labelled
+    shape, image = (camera.height, camera.width), (0, 0, camera.width, camera.height)
+    T_cam_world = opencv_from_mujoco(invert(view.T_world_glcam))
+    stored_depth = _quantise(depth, 1 / (depth_scale * MM))
+    boxes = _boxes(ids, len(bodies)).tolist()
+    fields: dict[str, list[Any]] = {name: [] for name in ("obj_ids", "poses", "visible_masks", "amodal_masks", "info")}
+    instances = []
+    for instance_id, body in enumerate(bodies, start=1):
+        assert body.model is not None
+        T_cam_obj = T_cam_world @ body.T_world_obj
+        box = union(boxes[instance_id])
+        visible = Mask(shape, box[0], box[1], ids[box_slices(box)] == instance_id)
+        drawing = raster.draw(body.model.assets.mesh, T_cam_obj, camera)
+        box = union(box, intersection(drawing.box, image))
+        if box[2] == box[0] and not (keep_all and transform(T_cam_world, body.centre)[2] > 0):
+            continue
+        drawn = window(drawing.inverse_depth, drawing.x0, drawing.y0, box) > 0
+        amodal = Mask.from_array(drawn | visible.window(box), box[0], box[1], shape)
+        valid = np.count_nonzero(stored_depth[amodal.slices][amodal.crop])
+        outside = drawing.count - np.count_nonzero(drawn)
+        info = InfoRecord.from_masks(visible, amodal, int(valid), int(outside), drawing.box)
+        for values, value in zip(fields.values(), (body.model.obj_id, T_cam_obj, visible, amodal, info), strict=True):
+            values.append(value)
+        material = body.material
+        colour = None if material.colour is None else material.colour.round(4).tolist()
+        look = {"colour": colour, "roughness": round(material.roughness, 4), "metallic": round(material.metallic, 4)}
+        instances.append({"instance_id": instance_id, "name": body.model.name, "material": look})
+    return Frame(
+        key,
+        {},
+        K=camera.K,
+        depth_scale=depth_scale,
+        T_cam_world=T_cam_world,
+        stored_depth=stored_depth,
+        meta={"instances": instances, **meta},
+        **fields | {"poses": np.array(fields["poses"]).reshape(-1, 4, 4)},
+    )
+
+
+@kernel
+def _quantise(depth: Array, units_per_metre: float) -> Array:
+    """Rounded to 16 bits. What does not fit becomes 0."""
+    out = np.empty(depth.shape, np.uint16)
+    for y in range(depth.shape[0]):
+        for x in range(depth.shape[1]):
+            value = depth[y, x] * units_per_metre + 0.5
+            out[y, x] = np.int32(value if value < 65536 else 0)
+    return out
+
+
+@kernel
+def _boxes(ids: Array, count: int) -> Array:
+    """The box of each id, in one pass over the image."""
+    height, width = ids.shape
+    boxes = np.zeros((count + 1, 4), np.int64)
+    boxes[:, 0], boxes[:, 1] = width, height
+    for y in range(height):
+        for start in range(0, width, 32):
+            stop, anything = min(start + 32, width), 0
+            for x in range(np.uint32(start), np.uint32(stop)):
+                anything |= ids[y, x]
+            for x in range(start, stop if anything else start):
+                i = min(ids[y, x], count)
+                boxes[i, 0], boxes[i, 1] = min(boxes[i, 0], x), min(boxes[i, 1], y)
+                boxes[i, 2], boxes[i, 3] = max(boxes[i, 2], x + 1), y + 1
+    return boxes

@@ -1,0 +1,40 @@
+"""Keeps prepared objects on disk, so that workers load them without trimesh and later builds start at once."""
+
+import hashlib
+import os
+import tempfile
+from functools import cache
+from pathlib import Path
+
+import platformdirs
+
+
+def cache_folder(fallback: Path) -> Path:
+    """POSEGEN_CACHE, or the user's cache folder, or `fallback` where those cannot be written."""
+    folder = Path(os.environ.get("POSEGEN_CACHE") or platformdirs.user_cache_path("posegen"))
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return fallback
+    return folder.resolve()
+
+
+def digest(path: Path) -> str:
+    """The file's SHA-256, or nothing if it is missing."""
+    if not path.is_file():
+        return ""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def entry_name(*inputs: object) -> str:
+    """A file name that changes with the inputs and with posegen's own code."""
+    return hashlib.sha256(repr((_code_digest(), inputs)).encode()).hexdigest()[:32] + ".npz"
+
+
+@cache
+def _code_digest() -> list[str]:
+    package = Path(__file__).parent.parent
+    patterns = ("objects/*.py", "formats/*.py", "mesh.py", "surface.py", "geometry.py")
+    return [digest(path) for pattern in patterns for path in sorted(package.glob(pattern))]

@@ -1,0 +1,150 @@
+"""Everything that is computed once for an object: its shipped model, its drawable and its collision shapes."""
+
+import hashlib
+import json
+import os
+import zipfile
+from dataclasses import dataclass, fields, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from posegen.errors import InputError
+from posegen.formats import images
+from posegen.formats.models import measure
+from posegen.formats.ply import model_name, read_ply, write_ply
+from posegen.formats.symmetries import Symmetries
+from posegen.geometry import MM, UNITS, Array
+from posegen.mesh import Mesh
+from posegen.objects.builtins import BUILT_IN
+from posegen.objects.cache import digest, entry_name
+from posegen.objects.sources import Source
+
+if TYPE_CHECKING:
+    from posegen.objects.drawable import Drawable
+
+_SIZE_RANGE = (0.001, 100.0)  # metres; outside it the unit is surely wrong
+
+
+@dataclass(frozen=True)
+class Assets:
+    mesh: Mesh  # as shipped
+    drawable: "Drawable"
+    hull: Array
+
+
+@dataclass(frozen=True)
+class Model:
+    """A prepared object. It is small; its arrays stay in the cache until a scene needs them."""
+
+    source: Source
+    entry: Path
+    info: dict[str, Any]  # its entry in models_info.json
+    sha256: str  # of the shipped PLY
+    warnings: list[str]
+
+    @property
+    def obj_id(self) -> int:
+        return self.source.obj_id
+
+    @property
+    def name(self) -> str:
+        return self.source.name
+
+    @property
+    def diameter(self) -> float:
+        return float(self.info["diameter"]) * MM
+
+    @property
+    def assets(self) -> Assets:
+        return _load_assets(self.entry)
+
+    def shipped_file(self, suffix: str) -> bytes | None:
+        """Its ".ply", or its ".png" if it has a texture."""
+        with np.load(self.entry) as entry:
+            return bytes(entry[suffix[1:]].tobytes()) if suffix[1:] in entry else None
+
+
+def cached(source: Source, folder: Path) -> Model | None:
+    """The prepared object, unless it or a file that it was made from has changed."""
+    path = _entry(source, folder)
+    try:
+        with np.load(path) as entry:
+            about = json.loads(entry["about"].tobytes())
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+        return None
+    if any(digest(Path(name)) != value for name, value in about.pop("sidecars").items()):
+        return None
+    return Model(source, path, **about)
+
+
+def prepare(source: Source, folder: Path) -> Model:
+    from posegen.objects.collision import reduced_hull
+    from posegen.objects.drawable import make_drawable
+    from posegen.objects.sidedness import orient
+
+    mesh, symmetries, sidecars, warnings = _read(source)
+    if source.spec.colour is not None:
+        mesh = mesh.painted(source.spec.colour)
+    ply = write_ply(mesh, model_name(source.obj_id, ".png"))
+    # From here on the mesh is the one that the PLY holds, rounding included.
+    mesh = replace(read_ply(ply), texture=mesh.texture)
+    about = {
+        "info": measure(mesh) | symmetries.as_bop(),
+        "sha256": hashlib.sha256(ply).hexdigest(),
+        "warnings": [f"{source.path}: {warning}. It gets random materials instead." for warning in warnings],
+    }
+    drawable = make_drawable(mesh, *orient(mesh))
+    files = {"ply": ply, "about": json.dumps(about | {"sidecars": {str(p): digest(p) for p in sidecars}}).encode()}
+    if mesh.texture is not None:
+        files["png"] = images.encode_png(mesh.texture)
+    arrays: dict[str, Any] = {name: np.frombuffer(data, np.uint8) for name, data in files.items()}
+    arrays |= {field.name: getattr(drawable, field.name) for field in fields(drawable) if field.name != "texture"}
+    path = _entry(source, folder)
+    draft = path.with_suffix(f".{os.getpid()}.npz")
+    np.savez(draft, hull=reduced_hull(mesh.vertices), **arrays)
+    draft.replace(path)
+    return Model(source, path, **about)  # type: ignore[arg-type]
+
+
+def _entry(source: Source, folder: Path) -> Path:
+    content = source.path and (digest(source.path), source.path.resolve())
+    return folder / entry_name(replace(source, name=""), content)
+
+
+def _read(source: Source) -> tuple[Mesh, Symmetries, list[Path], list[str]]:
+    if source.path is None:
+        return *BUILT_IN[source.spec.source](), [], []
+    from posegen.formats.meshfiles import read_mesh
+
+    file = read_mesh(source.path)
+    extent = np.ptp(file.mesh.bounds, axis=0)
+    choices = "".join(
+        f"\n  --units {name:2}  {' x '.join(f'{side:,.4g}' if side < 1e4 else f'{side:,.0f}' for side in extent * metres / MM)} mm"
+        for name, metres in UNITS.items()
+    )
+    if source.spec.units is None:
+        raise InputError(f"{source.path} does not say its unit. Pass the flag that gives its true size:{choices}")
+    if not _SIZE_RANGE[0] <= np.linalg.norm(extent) * UNITS[source.spec.units] <= _SIZE_RANGE[1]:
+        raise InputError(
+            f"{source.path} in {source.spec.units} is outside the limits of 1 mm to 100 m. Set its units in the "
+            f"recipe, or with the flag:{choices}"
+        )
+    try:
+        symmetries = Symmetries.from_bop(source.declared or {})
+    except (ValueError, TypeError, KeyError):
+        raise InputError(f"models_info.json beside {source.path} has malformed symmetries. Correct them.") from None
+    mesh = replace(file.mesh, vertices=file.mesh.vertices * UNITS[source.spec.units])
+    return mesh, symmetries, file.sources, file.warnings
+
+
+@lru_cache(maxsize=32)
+def _load_assets(path: Path) -> Assets:
+    from posegen.objects.drawable import Drawable
+
+    with np.load(path) as entry:
+        values = {field.name: entry[field.name][()] for field in fields(Drawable) if field.name != "texture"}
+        texture = images.decode_rgb(entry["png"].tobytes()) if "png" in entry else None
+        return Assets(read_ply(entry["ply"].tobytes()), Drawable(**values, texture=texture), entry["hull"])

@@ -1,0 +1,83 @@
+"""Resolves the recipe's list of names, files and folders to one numbered source per object."""
+
+import itertools
+from collections import Counter
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace as replace_spec
+
+from posegen.config import ObjectSpec, Recipe
+from posegen.errors import InputError
+from posegen.formats.models import model_id, read_models_info
+from posegen.objects.builtins import BUILT_IN
+from posegen.recipe import suggestion
+
+MESH_SUFFIXES = (".obj", ".ply", ".stl", ".glb", ".gltf")
+
+
+@dataclass(frozen=True)
+class Source:
+    spec: ObjectSpec  # with the units filled in, where they are known
+    name: str
+    path: Path | None = None  # None for a built-in
+    obj_id: int = -1
+    declared: dict[str, Any] | None = None  # its entry in a BOP folder's models_info.json
+
+
+def find_sources(recipe: Recipe) -> list[Source]:
+    if not recipe.objects:
+        raise InputError(f"no objects given. Pass --objects with built-ins ({', '.join(BUILT_IN)}) or mesh files.")
+    sources = [source for spec in recipe.objects for source in _expand(spec, recipe)]
+    kept = Counter(source.obj_id for source in sources if source.obj_id >= 0)
+    if clash := [obj_id for obj_id, count in kept.items() if count > 1]:
+        raise InputError(f"two BOP folders both hold object {clash[0]}. List one folder's files singly instead.")
+    free = (obj_id for obj_id in itertools.count(1) if obj_id not in kept)
+    sources = [source if source.obj_id >= 0 else replace(source, obj_id=next(free)) for source in sources]
+    return _distinctly_named(sources)
+
+
+def _expand(spec: ObjectSpec, recipe: Recipe) -> list[Source]:
+    path = Path(spec.source)
+    if spec.source in BUILT_IN:
+        return [Source(replace_spec(spec, units="m"), spec.name or spec.source)]
+    if not path.exists():
+        raise InputError(
+            f'no object "{spec.source}".{suggestion(spec.source, BUILT_IN)} Built in: {", ".join(BUILT_IN)}. '
+            "Or give the path of a mesh file or folder."
+        )
+    files = [path]
+    if path.is_dir():
+        models = [file for file in sorted(path.glob("*.ply")) if model_id(file.name) is not None]
+        files = models or [file for file in sorted(path.rglob("*")) if _is_mesh(file) and file.name[0] != "."]
+    if not files or not _is_mesh(files[0]):
+        raise InputError(f"{path} is not, and does not hold, a mesh. Use {', '.join(MESH_SUFFIXES)} files.")
+    infos = {folder: read_models_info(folder) for folder in {f.parent for f in files if model_id(f.name) is not None}}
+    sources = []
+    for file in files:
+        bop_id = model_id(file.name)
+        units = spec.units or ("mm" if bop_id is not None else "m" if ".gl" in file.suffix.lower() else recipe.units)
+        source = Source(replace_spec(spec, units=units), spec.name or file.stem, file)
+        if bop_id is not None:
+            kept_id = bop_id if file.parent == path else -1
+            source = replace(source, obj_id=kept_id, declared=infos[file.parent].get(bop_id))
+        sources.append(source)
+    return sources
+
+
+def _is_mesh(path: Path) -> bool:
+    return path.suffix.lower() in MESH_SUFFIXES and path.is_file()
+
+
+def _distinctly_named(sources: list[Source]) -> list[Source]:
+    """Files of one name, such as model.obj, take their folders' names; what still clashes takes its id."""
+    counts = Counter(source.name for source in sources)
+    sources = [
+        replace(source, name=source.path.resolve().parent.name)
+        if source.path and not source.spec.name and (counts[source.name] > 1 or source.name == "model")
+        else source
+        for source in sources
+    ]
+    counts = Counter(source.name for source in sources)
+    return [replace(s, name=f"{s.name}_{s.obj_id}") if counts[s.name] > 1 else s for s in sources]

@@ -1,0 +1,157 @@
+"""Merges a scene file, a recipe file and arguments into one checked `Recipe`. Later ones win."""
+
+import difflib
+import math
+import os
+import re
+import tomllib
+from collections.abc import Iterable, Mapping
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+from msgspec import inspect
+
+from posegen.config import Recipe
+from posegen.errors import InputError
+
+Settings = dict[str, Any]
+
+PRESETS = Path(str(files("posegen.scenes")))
+
+
+def load_recipe(recipe: str | os.PathLike[str] | Recipe | None = None, **overrides: Any) -> Recipe:
+    """Read a recipe and apply overrides, which take the recipe's own keys. `None` overrides nothing."""
+    given = _layer({key: value for key, value in overrides.items() if value is not None}, Path(), "arguments")
+    if isinstance(recipe, Recipe):
+        return msgspec.convert(_merge(_plain(recipe), given), Recipe)
+    if recipe is not None:
+        given = _merge(_read(Path(recipe)), given)
+    return msgspec.convert(_merge(_scene(given.get("scene", Recipe().scene)), given), Recipe)
+
+
+def suggestion(word: str, valid: Iterable[str]) -> str:
+    """A question that offers the nearest valid word, or nothing."""
+    close = difflib.get_close_matches(word, list(valid), n=1)
+    return f' Did you mean "{close[0]}"?' if close else ""
+
+
+def _scene(name: str) -> Settings:
+    presets = {path.stem: path for path in sorted(PRESETS.glob("*.toml"))}
+    path = presets.get(name, Path(name))
+    if not path.is_file():
+        raise InputError(
+            f'no scene "{name}".{suggestion(name, presets)} Built in: {", ".join(presets)}. '
+            "Or give the path of a scene file."
+        )
+    settings = _read(path)
+    if settings.get("scene") in presets and name not in presets:
+        return _merge(_scene(settings["scene"]), settings)
+    return settings
+
+
+def _read(path: Path) -> Settings:
+    try:
+        settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Give the path of a TOML recipe.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text, as TOML must be. Save it with the encoding UTF-8.") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(
+            f"{path} is not valid TOML: {error}. Text needs straight quotes, numbers a decimal point, and paths "
+            "forward slashes."
+        ) from None
+    return _layer(settings, path.parent, str(path))
+
+
+def _layer(settings: Mapping[str, Any], folder: Path, origin: str) -> Settings:
+    """One source of settings, spelt out in full and checked, with its paths anchored at `folder`."""
+    try:
+        full: Settings = _conform(_expand(_plain(settings), folder), inspect.type_info(Recipe), "")
+        msgspec.convert(full, Recipe)
+    except (ValueError, msgspec.ValidationError) as error:
+        message = re.sub(r"(.*) - at `\$\.(.*)`", r"\2: \1", str(error))
+        raise InputError(f"{origin}: {message}") from None
+    return full
+
+
+def _plain(value: Any) -> Any:
+    """Python arguments as the lists, tables and scalars that TOML gives."""
+    if isinstance(value, msgspec.Struct):
+        value = msgspec.structs.asdict(value)
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _expand(settings: Settings, folder: Path) -> Settings:
+    """Spell out the short forms that flags use."""
+
+    def anchored(name: Any) -> Any:
+        """A name that is no file beside the recipe may be a built-in's."""
+        if not isinstance(name, str):
+            return name
+        path = folder / Path(name).expanduser()
+        return str(path) if not name.isidentifier() or (folder != Path() and path.exists()) else name
+
+    objects = settings.get("objects", [])
+    if isinstance(objects, str):
+        whole = "," in objects and os.path.exists(anchored(objects))  # noqa: PTH110 (a long list is no valid name)
+        objects = [objects] if whole else [name.strip() for name in objects.split(",") if name.strip()]
+    if objects and isinstance(objects, list):
+        tables = [item if isinstance(item, dict) else {"source": item} for item in objects]
+        settings["objects"] = [{k: anchored(v) if k == "source" else v for k, v in table.items()} for table in tables]
+    if "scene" in settings:
+        settings["scene"] = anchored(settings["scene"])
+    for key in ("out",):
+        if isinstance(settings.get(key), str):
+            settings[key] = str(folder / Path(settings[key]).expanduser())
+    for key, pattern, example in (("size", r"(\d+) *[xX] *(\d+)", "640x480"), ("copies", r"(\d+)(?::(\d+))?", "2:5")):
+        if isinstance(text := settings.get(key), str):
+            if not (match := re.fullmatch(pattern, text.strip())):
+                raise ValueError(f'{key}: cannot read "{text}". Write it like {example}.')
+            settings[key] = [int(match[1]), int(match[2] or match[1])]
+    return settings
+
+
+def _conform(value: Any, kind: inspect.Type, where: str) -> Any:
+    """Widen numbers to ranges, and refuse what msgspec would pass or would refuse without naming the valid choices."""
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError(f"{where}: {value} is not a finite number.")
+    if isinstance(kind, inspect.UnionType):
+        tables = [option for option in kind.types if isinstance(option, inspect.StructType)]
+        chosen = tables[0] if tables and isinstance(value, dict) else kind.types[0]
+        return None if value is None else _conform(value, chosen, where)
+    if isinstance(kind, inspect.StructType) and isinstance(value, dict):
+        fields = {field.name: field.type for field in kind.fields}
+        paths = {key: f"{where}.{key}".lstrip(".") for key in value}
+        if unknown := [key for key in value if key not in fields]:
+            raise ValueError(
+                f'unknown key "{paths[unknown[0]]}".{suggestion(str(unknown[0]), fields)} '
+                f"Valid keys: {', '.join(fields)}."
+            )
+        return {key: _conform(item, fields[key], paths[key]) for key, item in value.items()}
+    if isinstance(kind, inspect.ListType) and isinstance(value, list):
+        return [_conform(item, kind.item_type, f"{where}[{index}]") for index, item in enumerate(value)]
+    if isinstance(kind, inspect.LiteralType) and value not in kind.values:
+        raise ValueError(f'{where}: "{value}" is not one of {", ".join(map(str, kind.values))}.')
+    if isinstance(kind, inspect.TupleType) and where != "size":
+        pair = [_conform(item, kind.item_types[0], where) for item in (value if isinstance(value, list) else [value] * 2)]
+        if len(pair) == 2 and all(isinstance(item, int | float) for item in pair) and pair[0] > pair[1]:
+            raise ValueError(f"{where}: the range {pair} runs backwards. Give the lower number first.")
+        return pair
+    return value
+
+
+def _merge(base: Settings, over: Settings) -> Settings:
+    return base | {
+        key: _merge(base[key], value) if isinstance(value, dict) and isinstance(base.get(key), dict) else value
+        for key, value in over.items()
+    }

@@ -1,0 +1,1 @@
+"""Draws scenes through EGL: colour, metric depth and instance ids."""

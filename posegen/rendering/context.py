@@ -1,0 +1,58 @@
+"""The process's one headless GL context, made on first use."""
+
+import os
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import moderngl
+import numpy as np
+from numpy.typing import ArrayLike
+
+from posegen.errors import GLUnavailable
+
+_SHADERS = Path(__file__).parent / "shaders"
+
+
+@cache
+def gl_context() -> Any:
+    os.environ.setdefault("LP_NUM_THREADS", "0")  # One process per core beats llvmpipe's own threads.
+    try:
+        # Naming libEGL twice lets it run where libGL is not installed.
+        return moderngl.create_context(330, True, backend="egl", libgl="libEGL.so.1", libegl="libEGL.so.1")
+    except Exception as error:  # glcontext raises the bare base class.
+        raise GLUnavailable(
+            f"no EGL driver could be started ({error}). On Debian or Ubuntu, run "
+            "`sudo apt-get install libegl1 libgl1-mesa-dri`. For an NVIDIA GPU in a container, set "
+            "NVIDIA_DRIVER_CAPABILITIES=all."
+        ) from None
+
+
+def driver_name() -> str:
+    with gl_context() as context:
+        return f"{context.info['GL_RENDERER']}, OpenGL {context.info['GL_VERSION']}"
+
+
+class Program:
+    """A shader pair from `shaders/`, with `common.glsl` in front of each."""
+
+    def __init__(self, vertex: str, fragment: str, **defines: int) -> None:
+        head = "#version 330\n" + "".join(f"#define {name} {value}\n" for name, value in defines.items())
+        head += (_SHADERS / "common.glsl").read_text()
+        self.gl = gl_context().program(
+            vertex_shader=head + (_SHADERS / f"{vertex}.vert").read_text(),
+            fragment_shader=head + (_SHADERS / f"{fragment}.frag").read_text(),
+        )
+        self._uniforms = {name: self.gl[name] for name in self.gl}
+
+    def set(self, **values: ArrayLike) -> None:
+        """Matrices go in by rows, so shaders multiply with the vector on the left. Unused names are skipped."""
+        for name, value in values.items():
+            if name in self._uniforms:
+                self._uniforms[name].write(np.asarray(value, np.float32).tobytes())
+
+    def bind(self, **textures: Any) -> None:
+        for slot, (name, texture) in enumerate(textures.items()):
+            if name in self._uniforms:
+                self._uniforms[name].value = slot
+                texture.use(slot)

@@ -1,0 +1,225 @@
+"""The passes of one view: the room, the bodies' geometry, and then light on each of their pixels once."""
+
+import itertools
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import moderngl
+import numpy as np
+
+from posegen.geometry import Array, invert
+from posegen.rendering.assets import Assets
+from posegen.rendering.context import Program, gl_context
+from posegen.rendering.shadows import GAMMA, HEADROOM, ShadowFrame, Shadows, box_corners
+from posegen.scene import Body, Scene, View
+
+_MAX_LIGHTS = 4
+
+
+@dataclass(frozen=True)
+class Images:
+    rgbx: Array  # (H, W, 4) uint8; the fourth channel is padding
+    depth: Array  # (H, W) float32: z in metres
+    ids: Array  # (H, W) uint16: the instance id, or 0
+
+
+def render(scene: Scene, view: View, tie_margin: float = 0.0) -> Images:
+    """An unlabelled body hides a labelled one only where it is nearer by more than `tie_margin` metres."""
+    with gl_context():
+        return _renderer().render(scene, view, tie_margin)
+
+
+class _Targets:
+    def __init__(self, size: tuple[int, int]) -> None:
+        context = gl_context()
+        self.size = size
+        formats = ((4, "f1"), (1, "f4"), (1, "u2"), (4, "f1"), (4, "nu2"))
+        textures = [context.texture(size, components, dtype=dtype) for components, dtype in formats]
+        for texture in textures:
+            texture.filter = moderngl.NEAREST, moderngl.NEAREST
+        self.colour, self.depth, self.ids, self.albedo, self.normal = textures
+        order = context.depth_renderbuffer(size)
+        self.room = context.framebuffer([self.colour, self.depth])
+        self.geometry = context.framebuffer([self.depth, self.ids, self.albedo, self.normal], order)
+        self.light = context.framebuffer([self.colour], order)
+        self.cleared = context.framebuffer([self.ids], order)
+        self.owned = [self.room, self.geometry, self.light, self.cleared, order, *textures]
+
+    def read(self, texture: Any, dtype: type) -> Array:
+        shape = (self.size[1], self.size[0], *([4] if texture.components == 4 else []))
+        texture.read_into(pixels := np.empty(shape, dtype))
+        return pixels
+
+
+class _Renderer:
+    def __init__(self) -> None:
+        self.geometry = [Program("geometry", "geometry", TEXTURED=textured) for textured in (0, 1)]
+        self.shadows = Shadows()
+        self.assets = Assets(self.geometry, self.shadows.program)
+        self.boxes = gl_context().buffer(reserve=16, dynamic=True)
+        self.targets: _Targets | None = None
+        self.scene: Scene | None = None
+
+    def render(self, scene: Scene, view: View, tie_margin: float) -> Images:
+        size = view.camera.width, view.camera.height
+        if self.targets is None or self.targets.size != size:
+            for resource in self.targets.owned if self.targets else []:
+                resource.release()
+            self.targets = _Targets(size)
+        if scene is not self.scene:
+            self._stage(scene)
+        targets = self.targets
+
+        # GL's rows count from the bottom, so mapping v to its y as it is leaves the image upright in memory.
+        (fx, skew, cx), (_, fy, cy), _ = view.camera.K.tolist()
+        to_window = np.array([[fx, -skew, -(cx + 0.5)], [0, -fy, -(cy + 0.5)], [0, 0, -1]])
+        to_clip = np.array([[2 / size[0], 0, -1], [0, 2 / size[1], -1], [0, 0, 1]]) @ to_window
+        to_ray = np.linalg.inv(to_window)
+
+        self._draw_room(scene, view, targets, to_clip, to_ray)
+        boxes = self._draw_bodies(scene, view, targets, to_clip, to_ray, tie_margin)
+        self._light(scene, view, targets, to_ray, boxes)
+        return Images(
+            targets.read(targets.colour, np.uint8),
+            targets.read(targets.depth, np.float32),
+            targets.read(targets.ids, np.uint16),
+        )
+
+    def _stage(self, scene: Scene) -> None:
+        """What all views of a scene share."""
+        self.scene = scene
+        self.assets.collect()
+        self.placements = np.array([body.T_world_obj for body in scene.bodies])
+        self.placements[:, :3, :3] *= np.array([body.scale for body in scene.bodies])[:, None]
+        self.placements[:, :3, 3] = [body.centre for body in scene.bodies]
+        self.corners = box_corners(np.array([body.drawable.half for body in scene.bodies]))
+        ids = itertools.count(1)
+        self.looks = [_look(body, 0 if body.model is None else next(ids)) for body in scene.bodies]
+        self.frame: ShadowFrame = self.shadows.update(scene, self.placements, self.assets)
+        lights = np.zeros((3, _MAX_LIGHTS, 4))
+        for index, light in enumerate(scene.lights):
+            lights[:, index] = [*light.direction, light.softness], [*light.colour, 0], [*self.frame.slides[2 + index], 0, 0]
+        count = max(len(scene.lights), 1)
+        floor_light = scene.environment + sum(light.colour * light.direction[2] for light in scene.lights)
+        self.wall_light = (floor_light * 0.7) ** (1 / GAMMA)
+        self._lighting(len(scene.lights))[0].set(
+            lights=lights[0, :count],
+            colours=lights[1, :count],
+            slides=lights[2, :count],
+            sky=scene.environment,
+            walls=scene.room.walls.mean_colour() ** GAMMA * floor_light * 0.7,
+            ground=scene.room.floor.mean_colour() ** GAMMA * floor_light,
+            low=self.frame.low,
+            size=self.frame.size,
+            reach=self.frame.reach,
+            bias=self.frame.bias,
+            pool=scene.room.pool,
+        )
+
+    def _draw_room(self, scene: Scene, view: View, targets: _Targets, to_clip: Array, to_ray: Array) -> None:
+        """Each side's pixels get their depth and texture coordinates from a homography, with no interpolation."""
+        room, R, eye = scene.room, view.T_world_glcam[:3, :3], view.T_world_glcam[:3, 3]
+        targets.room.use()
+        gl_context().enable_only(moderngl.NOTHING)
+        rays, gain = R @ to_ray, view.gain ** (1 / GAMMA)
+        image = np.array([[0, 0, 1], [targets.size[0], 0, 1], [0, targets.size[1], 1], [*targets.size, 1]]) @ rays.T
+        # Each side reaches 1 / z at the image's corners; one that another beats at all four is out of view.
+        inverse = (image[:, None, :] / (np.array([room.low, room.high]) - eye)).reshape(4, 6)
+        beaten = (inverse[:, :, None] < inverse[:, None, :]).all(axis=0).any(axis=1)
+        for side in np.flatnonzero(~beaten).tolist():
+            upper, axis = divmod(side, 3)
+            is_floor = side == 2
+            program, quad = self._room(is_floor)
+            material = room.floor if is_floor else room.walls
+            a, b = (other for other in range(3) if other != axis)
+            inverse_depth = rays[axis] / ((room.high if upper else room.low)[axis] - eye[axis])
+            to_plane = np.array([rays[a] + eye[a] * inverse_depth, rays[b] + eye[b] * inverse_depth, inverse_depth])
+            corners = np.tile(room.high if upper else room.low, (4, 1))
+            corners[:, a], corners[:, b] = [room.low[a], room.high[a]] * 2, [room.low[b]] * 2 + [room.high[b]] * 2
+            low, size = (self.frame.low, self.frame.size) if is_floor else (room.low[[a, b]], (room.high - room.low)[[a, b]])
+            tint = gain * (HEADROOM if is_floor else self.wall_light * (0.8 + 0.07 * side))
+            program.set(
+                corners=(corners - eye) @ R @ to_clip.T,
+                to_plane=to_plane,
+                mapping=material.mapping[:, [0, 1, 3]],
+                extent=[low[0], low[1], 1 / size[0], 1 / size[1]],
+                palette=np.column_stack([material.palette, material.mean_colour() if material.pattern is None else material.colour]) * tint[:, None],
+                pool=room.pool,
+            )
+            pattern = self.shadows.floor if material.pattern is None else self.assets.pattern(material.pattern)
+            program.bind(pattern=pattern, light_map=self.shadows.floor)
+            quad.render(moderngl.TRIANGLE_STRIP, vertices=4)
+
+    def _draw_bodies(
+        self, scene: Scene, view: View, targets: _Targets, to_clip: Array, to_ray: Array, tie_margin: float
+    ) -> Array:
+        """Returns the box, in clip coordinates, of each body that may be in view."""
+        context = gl_context()
+        targets.cleared.clear(depth=1.0)
+        targets.geometry.use()
+        context.depth_func, context.front_face = "<", "cw"
+        to_camera = (invert(view.T_world_glcam) @ self.placements)[:, :3]
+        clip = (self.corners @ to_camera[:, :, :3].transpose(0, 2, 1) + to_camera[:, None, :, 3]) @ to_clip.T
+        ahead = clip[..., 2] > 0
+        flat = clip[..., :2] / np.where(ahead, clip[..., 2], 1)[..., None]
+        boxes = np.concatenate([flat.min(axis=1), flat.max(axis=1)], axis=1)
+        boxes[~ahead.all(axis=1)] = -1, -1, 1, 1
+        shown = np.flatnonzero(ahead.any(axis=1) & (boxes[:, :2] < 1).all(axis=1) & (boxes[:, 2:] > -1).all(axis=1))
+        for program in self.geometry:
+            program.set(to_clip=to_clip, to_ray=to_ray, tie_margin=tie_margin)
+        for index in shown.tolist():
+            body, drawable = scene.bodies[index], scene.bodies[index].drawable
+            mesh = self.assets.mesh(drawable)
+            texture = mesh.texture if body.material.colour is None else None
+            if body.material.pattern is not None:
+                texture = self.assets.pattern(body.material.pattern)
+            program, array = self.geometry[texture is not None], mesh.arrays[texture is not None]
+            program.set(to_camera=to_camera[index], look=self.looks[index])
+            if texture is not None:
+                program.bind(pattern=texture)
+            culled, total = 3 * int(drawable.one_sided), drawable.faces.size
+            for flags, first, count in ((moderngl.CULL_FACE, 0, culled), (0, culled, total - culled)):
+                if count:
+                    context.enable_only(moderngl.DEPTH_TEST | flags)
+                    array.render(vertices=count, first=first)
+        return np.clip(boxes[shown] + np.array([-2, -2, 2, 2]) / (targets.size * 2), -1, 1)
+
+    def _light(self, scene: Scene, view: View, targets: _Targets, to_ray: Array, boxes: Array) -> None:
+        """Boxes at the far plane pass the depth test on bodies only, and reset it there, so no pixel is lit twice."""
+        if not len(boxes):
+            return
+        context = gl_context()
+        program, quads = self._lighting(len(scene.lights))
+        targets.light.use()
+        context.enable_only(moderngl.DEPTH_TEST)
+        context.depth_func = ">"
+        self.boxes.orphan(16 * len(boxes))
+        self.boxes.write(boxes.astype(np.float32))
+        program.set(to_ray=to_ray, to_world=view.T_world_glcam[:3], gain=view.gain)
+        program.bind(depths=targets.depth, albedos=targets.albedo, normals=targets.normal, moments=self.shadows.moments)
+        quads.render(moderngl.TRIANGLE_STRIP, vertices=4, instances=len(boxes))
+
+    @cache  # noqa: B019 (there is one renderer, for the life of the process)
+    def _room(self, is_floor: bool) -> tuple[Program, Any]:
+        program = Program("room", "room", FLOOR=int(is_floor))
+        return program, gl_context().vertex_array(program.gl, [])
+
+    @cache  # noqa: B019
+    def _lighting(self, lights: int) -> tuple[Program, Any]:
+        program = Program("box", "light", LIGHTS=lights, SLOTS=max(lights, 1), MAX_TILES=2 + _MAX_LIGHTS)
+        return program, gl_context().vertex_array(program.gl, [(self.boxes, "4f/i", "box")])
+
+
+_renderer = cache(_Renderer)
+
+
+def _look(body: Body, instance_id: int) -> Array:
+    """The rows of the geometry shaders' `look`."""
+    material, own = body.material, body.material.colour is None
+    look = np.zeros((7, 4), np.float32)
+    look[:3, :3], look[:3, 3] = (np.eye(3), 0) if own else (material.palette, material.colour)
+    look[3:5] = material.mapping
+    look[5] = material.roughness, material.metallic, instance_id, own
+    look[6, :3] = body.scale
+    return look

@@ -1,0 +1,124 @@
+"""Shadows and contact darkening, computed once for all views of a scene.
+
+Every map is drawn by sliding the bodies along a light's direction onto the floor and keeping the greatest height.
+All maps thus share the floor's coordinates, and the floor's whole lighting folds into one image.
+"""
+
+from dataclasses import dataclass
+
+import cv2
+import moderngl
+import numpy as np
+
+from posegen.geometry import Array
+from posegen.rendering.assets import Assets
+from posegen.rendering.context import Program, gl_context
+from posegen.scene import Scene
+
+GAMMA = 2.2
+HEADROOM = 1.5  # The floor's light map holds encoded values up to this.
+_SIDE = 192
+_MAX_TILES = 6  # nearness to the floor, height from above, and four lights
+_SHRINK = 4  # Wide blurs run at this fraction of the resolution.
+_WIDE = 1.5  # their standard deviation, in texels of that resolution
+_CORNERS = np.array([[x, y, z] for x in (-1, 1) for y in (-1, 1) for z in (-1, 1)])
+
+
+@dataclass(frozen=True)
+class ShadowFrame:
+    """Maps the world to the maps: `(p - low) / size` is 0 to 1 in x, y and height."""
+
+    low: Array
+    size: Array
+    slides: Array  # per tile, the horizontal shift for each metre of height
+    reach: float  # how far contact darkening spreads, in metres
+    bias: float  # how far the casters may lie from the visible surfaces
+
+
+def box_corners(half: Array) -> Array:
+    return np.asarray(_CORNERS * half[..., None, :])
+
+
+class Shadows:
+    def __init__(self) -> None:
+        context = gl_context()
+        self.program = Program("heights", "heights", MAX_TILES=_MAX_TILES)
+        self._target = context.framebuffer([context.texture((_SIDE, _SIDE * _MAX_TILES), 1, dtype="f4")])
+        self.moments = context.texture((_SIDE, _SIDE * _MAX_TILES), 2, dtype="nu2")
+        self.floor = context.texture((_SIDE, _SIDE), 4)
+        for texture in (self.moments, self.floor):
+            texture.repeat_x = texture.repeat_y = False
+            texture.filter = moderngl.LINEAR, moderngl.LINEAR
+
+    def update(self, scene: Scene, placements: Array, assets: Assets) -> ShadowFrame:
+        """`placements` map each body's drawable to the world."""
+        frame = _fit(scene, placements)
+        heights = self._draw(scene, placements, frame, assets)
+        small = cv2.resize(heights, None, fx=1 / _SHRINK, fy=1 / _SHRINK, interpolation=cv2.INTER_AREA)
+        wide = cv2.GaussianBlur(small, (0, 0), _WIDE)
+
+        # Bodies read the mean and mean square of the height, for a variance shadow map.
+        moments = cv2.GaussianBlur(cv2.merge([heights, heights * heights]), (3, 3), 0)
+        moments[_SIDE : 2 * _SIDE, :, 0] = cv2.resize(wide[_SIDE // _SHRINK : 2 * _SIDE // _SHRINK], (_SIDE, _SIDE))
+        self.moments.write((moments * 65535).astype(np.uint16), (0, 0, _SIDE, len(heights)))
+        self.floor.write(_floor_light(scene, frame, heights, wide))
+        return frame
+
+    def _draw(self, scene: Scene, placements: Array, frame: ShadowFrame, assets: Assets) -> Array:
+        context, tiles = gl_context(), len(frame.slides)
+        viewport = self._target.viewport = (0, 0, _SIDE, _SIDE * tiles)
+        self._target.use()
+        self._target.clear()
+        context.enable_only(moderngl.BLEND)
+        context.blend_equation = moderngl.MAX
+        slides = np.resize(frame.slides, (_MAX_TILES, 2))
+        self.program.set(low=frame.low, size=frame.size, slides=slides, tiles=tiles, reach=frame.reach)
+        for body, placement in zip(scene.bodies, placements, strict=True):
+            self.program.set(to_world=placement[:3])
+            assets.mesh(body.drawable).proxy.render(instances=tiles)
+        heights = np.empty((_SIDE * tiles, _SIDE), np.float32)
+        self._target.read_into(heights, viewport, components=1, dtype="f4")
+        return heights
+
+
+def _fit(scene: Scene, placements: Array) -> ShadowFrame:
+    """The maps cover the bodies and their shadows, less strays far from the labelled ones."""
+    halves = np.array([body.drawable.half for body in scene.bodies])
+    corners = box_corners(halves) @ placements[:, :3, :3].transpose(0, 2, 1) + placements[:, None, :3, 3]
+    labelled = corners[[body.model is not None for body in scene.bodies]]
+    middle = np.median(labelled.mean(axis=1), axis=0)
+    span = 6 * float(np.median(np.abs(labelled - middle).max(axis=(1, 2))))
+    floor = scene.room.low[2]
+    corners = np.clip(corners.reshape(-1, 3), middle - span, middle + span)
+    height = np.maximum(corners[:, 2] - floor, 0)
+    slides = np.array([[0, 0], [0, 0], *(light.direction[:2] / light.direction[2] for light in scene.lights)])
+    feet = (corners[:, :2] - slides[:, None] * height[:, None]).reshape(-1, 2)
+    side = float(np.ptp(feet, axis=0).max()) * 1.2  # The margin keeps the blurs of neighbouring tiles apart.
+    low = np.append((feet.min(axis=0) + feet.max(axis=0) - side) / 2, floor)
+    bias = 1.5 * side / _SIDE + max(body.drawable.proxy_error for body in scene.labelled)
+    size = np.array([side, side, max(height.max(), side / 100) * 1.01])
+    return ShadowFrame(low, size, slides, 2 * _WIDE * _SHRINK * side / _SIDE, bias)
+
+
+def _floor_light(scene: Scene, frame: ShadowFrame, heights: Array, wide_heights: Array) -> Array:
+    """The floor's irradiance, gamma-encoded. A shadow blurs with the height of what casts it."""
+    tiles, size = len(frame.slides), (_SIDE, len(heights))
+    cover = (heights > 0).astype(np.float32)
+    cover[:_SIDE] = heights[:_SIDE]
+    cover = cv2.GaussianBlur(cover, (5, 5), 0)
+    small = cv2.resize(cover, None, fx=1 / _SHRINK, fy=1 / _SHRINK, interpolation=cv2.INTER_AREA)
+    wide = cv2.GaussianBlur(small, (0, 0), _WIDE)
+    spread = np.array([0, 0, *(light.softness for light in scene.lights)], np.float32).repeat(_SIDE // _SHRINK)
+    blend = np.minimum(wide_heights / (wide + 1e-4) * (spread[:, None] * float(frame.size[2] / frame.reach)), 1)
+    blend[: 2 * _SIDE // _SHRINK] = np.array([0.6, 1], np.float32).repeat(_SIDE // _SHRINK)[:, None]
+    shade = cover + (cv2.resize(wide, size) - cover) * cv2.resize(blend, size)
+    shade = shade.reshape(tiles, _SIDE, _SIDE)
+    shade[:, [0, -1]] = shade[:, :, [0, -1]] = 0  # The edge texels light the rest of the floor.
+
+    direct = [light.colour * light.direction[2] for light in scene.lights]
+    lost = np.array([0.75 * scene.environment, 0.2 * scene.environment, *direct])
+    colours = np.zeros((tiles + 1, 4), np.float32)
+    colours[:, :3] = np.array([*-lost, scene.environment + sum(direct)]) / HEADROOM**GAMMA
+    light = shade.reshape(tiles, -1).T @ colours[:-1]
+    light = cv2.add(light.reshape(_SIDE, _SIDE, 4), tuple(colours[-1].tolist()))
+    return np.asarray(cv2.convertScaleAbs(np.abs(light) ** np.float32(1 / GAMMA), alpha=255))

@@ -1,0 +1,67 @@
+"""What a placement works on, and what it returns."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from posegen.config import Recipe
+from posegen.geometry import Array, Camera, rotation_from_quaternion
+from posegen.objects.drawable import Drawable
+from posegen.objects.prepare import Model
+from posegen.sampling.streams import Random
+from posegen.scene import Material, View
+
+
+class BadLayout(Exception):
+    """This draw of a scene cannot be used. The message says why; the sampler draws again."""
+
+
+@dataclass(frozen=True)
+class Item:
+    """A body before it has a pose."""
+
+    drawable: Drawable
+    outline: Array  # points whose convex hull is its own, scale applied
+    size: float  # its diameter
+    model: Model | None = None
+    scale: Array = field(default_factory=lambda: np.ones(3))
+    primitive: tuple[str, Array] | None = None  # a MuJoCo geom type and size that stand for it
+    material: Material | None = None  # where it is not drawn at random
+
+    @classmethod
+    def from_model(cls, model: Model) -> "Item":
+        return cls(model.assets.drawable, model.assets.hull, model.diameter, model)
+
+    @property
+    def centre(self) -> Array:
+        return np.asarray(self.drawable.centre * self.scale)
+
+
+@dataclass(frozen=True)
+class Request:
+    recipe: Recipe
+    camera: Camera
+    objects: list[Item]
+    distractors: list[Item]
+    rng: Random  # for the objects
+    distractor_rng: Random
+
+    @property
+    def size(self) -> float:
+        return typical_size(self.objects)
+
+
+@dataclass(frozen=True)
+class Layout:
+    items: list[Item]
+    poses: Array  # T_world_obj by instant and item: (T, N, 4, 4)
+    views: list[View] = field(default_factory=list)  # cameras that the placement fixes
+    floor: float = 0.0
+
+
+def typical_size(items: list[Item]) -> float:
+    return float(np.exp(np.mean(np.log([item.size for item in items if item.model]))))
+
+
+def uniform_rotation(rng: Random) -> Array:
+    return rotation_from_quaternion(rng.normal(size=4))

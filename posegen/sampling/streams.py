@@ -1,0 +1,28 @@
+"""Independent random streams, so that changing one factor of a scene leaves the others as they were."""
+
+from enum import IntEnum
+
+import numpy as np
+
+Random = np.random.Generator
+
+
+class Factor(IntEnum):
+    OBJECTS = 0
+    PLACEMENT = 1
+    DISTRACTORS = 2
+    CAMERA = 3
+    LIGHTING = 4
+    MATERIALS = 5
+    ROOM = 6
+    SENSOR = 7
+    PATTERNS = 8
+
+
+def stream(seed: int, factor: Factor, *indices: int) -> Random:
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(factor, *indices)))
+
+
+def whole(rng: Random, bounds: tuple[int, int]) -> int:
+    """A whole number, both bounds included."""
+    return int(rng.integers(bounds[0], bounds[1] + 1))

@@ -1,0 +1,57 @@
+"""Where cameras stand and what they look at."""
+
+import math
+
+import numpy as np
+
+from posegen.config import Views
+from posegen.geometry import Array, Camera, back_project, pose, rotation, unit
+from posegen.sampling.layout import BadLayout
+from posegen.sampling.ranges import distance_range, half_view
+from posegen.sampling.streams import Random
+from posegen.scene import Body, View
+
+_CLEARANCE_TRIES = 50
+
+
+def draw_view(rng: Random, views: Views, camera: Camera, bodies: list[Body], size: float) -> View:
+    """A camera outside every body, aimed near one of the labelled ones."""
+    labelled = [(body.centre, body.model.diameter) for body in bodies if body.model]
+    middle = np.mean([centre for centre, _ in labelled], axis=0)
+    for _ in range(_CLEARANCE_TRIES):
+        centre, diameter = labelled[rng.integers(len(labelled))]
+        distance = draw_distance(rng, views, camera, diameter if diameter < size / 2 else math.sqrt(diameter * size))
+        azimuth, elevation, roll = draw_angles(rng, views)
+        # Leaning towards the middle of the group brings more of it into the picture.
+        lean = (middle - centre) * rng.uniform(0.3, 1)
+        target = centre + unit(lean) * min(float(np.linalg.norm(lean)), distance * half_view(camera) / 2)
+        T = orbit(target, distance, azimuth, elevation, roll)
+        # Turning in place moves the target from the principal point to a drawn spot of the image.
+        u, v = (np.array([camera.width, camera.height]) * (1 + views.aim * rng.uniform(-1, 1, 2)) - 1) / 2
+        x, y, _ = back_project(u, v, 1.0, camera.K)
+        T[:3, :3] = T[:3, :3] @ rotation([y, x, 0], math.atan(math.hypot(x, y)))
+        if not any(_contains(body, T[:3, 3]) for body in bodies):
+            angles = {"azimuth": azimuth, "elevation": elevation, "roll": roll}
+            return View(camera, T, sampled={"distance": distance, **angles})
+    raise BadLayout("the camera keeps landing inside a body; raise views.distance")
+
+
+def draw_angles(rng: Random, views: Views) -> tuple[float, float, float]:
+    """Azimuth, elevation and roll in degrees. Directions are spread evenly over their part of the sphere."""
+    elevation = math.degrees(math.asin(rng.uniform(*np.sin(np.radians(views.elevation)))))
+    return rng.uniform(*views.azimuth), elevation, rng.uniform(*views.roll)
+
+
+def draw_distance(rng: Random, views: Views, camera: Camera, size: float) -> float:
+    return rng.uniform(*distance_range(views, camera, size))
+
+
+def orbit(target: Array, distance: float, azimuth: float, elevation: float, roll: float) -> Array:
+    """T_world_glcam of a camera that looks at `target` from a direction given in degrees."""
+    turn, tilt, spin = np.radians([azimuth + 90, 90 - elevation, roll]).tolist()
+    R = rotation([0, 0, 1], turn) @ rotation([1, 0, 0], tilt) @ rotation([0, 0, 1], spin)
+    return pose(R, target + distance * R[:, 2])
+
+
+def _contains(body: Body, point: Array) -> bool:
+    return bool((np.abs((point - body.centre) @ body.T_world_obj[:3, :3]) < body.half * 1.05).all())

@@ -1,0 +1,95 @@
+"""What the sampler hands to the renderer and the labeller. The world's z points up."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from posegen.geometry import Array, Camera
+from posegen.objects.drawable import Drawable
+from posegen.objects.prepare import Model
+
+
+@dataclass(frozen=True, eq=False)
+class Pattern:
+    """A square RGBA image that tiles. Its identity names it in the renderer's cache."""
+
+    texels: Array
+
+
+@dataclass(frozen=True)
+class Material:
+    """The sRGB albedo is `colour + palette @ texel`, where the texel comes from `pattern`, laid out by `mapping`.
+
+    With no `colour`, it is the mesh's own.
+    """
+
+    colour: Array | None = None
+    roughness: float = 0.6
+    metallic: float = 0.0
+    pattern: Pattern | None = None
+    palette: Array = field(default_factory=lambda: np.zeros((3, 3)))
+    mapping: Array = field(default_factory=lambda: np.zeros((2, 4)))  # from (x, y, z, 1) to texture coordinates
+
+    def mean_colour(self) -> Array:
+        texel = np.zeros(3) if self.pattern is None else self.pattern.texels[::64, ::64, :3].mean(axis=(0, 1)) / 255
+        return np.clip((0.5 if self.colour is None else self.colour) + self.palette @ texel, 0, 1)
+
+
+@dataclass(frozen=True)
+class Body:
+    drawable: Drawable
+    T_world_obj: Array
+    material: Material = field(default_factory=Material)
+    model: Model | None = None  # Bodies without one occlude, and are not labelled.
+    scale: Array = field(default_factory=lambda: np.ones(3))
+
+    @property
+    def centre(self) -> Array:
+        return np.asarray(self.T_world_obj[:3, :3] @ (self.drawable.centre * self.scale) + self.T_world_obj[:3, 3])
+
+    @property
+    def half(self) -> Array:
+        return np.asarray(self.drawable.half * self.scale)
+
+
+@dataclass(frozen=True)
+class Light:
+    direction: Array  # towards the light
+    colour: Array  # linear; 1 shows a facing surface at its albedo
+    softness: float
+
+
+@dataclass(frozen=True)
+class Room:
+    """A box around everything, cameras included. It never hides a body."""
+
+    low: Array
+    high: Array
+    floor: Material
+    walls: Material
+    pool: Array  # x and y of the brightest spot of the floor, and the distance over which its light fades
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """One instant. An instance's id is 1 plus its place among the labelled bodies."""
+
+    bodies: list[Body]
+    lights: list[Light]
+    environment: Array  # the linear colour of the light from all around
+    room: Room
+
+    @property
+    def labelled(self) -> list[Body]:
+        return [body for body in self.bodies if body.model is not None]
+
+
+@dataclass(frozen=True)
+class View:
+    """The pose is that of MuJoCo's and OpenGL's camera: x right, y up, looking along -z."""
+
+    camera: Camera
+    T_world_glcam: Array
+    gain: Array = field(default_factory=lambda: np.ones(3))  # exposure and white balance, linear
+    sampled: dict[str, Any] = field(default_factory=dict)

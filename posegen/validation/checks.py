@@ -1,0 +1,236 @@
+"""Checks one frame: draws each model at its label and holds the drawing against the masks, depth and counts."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from posegen import raster
+from posegen.errors import CorruptData
+from posegen.formats.frame import Frame
+from posegen.formats.masks import Box, Mask, box_slices, intersection, union, window
+from posegen.formats.records import InfoRecord
+from posegen.geometry import MM, Array, Camera, intrinsics, transform
+from posegen.mesh import Mesh
+from posegen.validation import pixels
+from posegen.validation.findings import CORRUPT, COUNT, IN_FRONT, METADATA, ROTATION, Failure, FrameResult
+from posegen.validation.profiles import Profile
+
+Offset = tuple[float, float]
+
+_NO_MASK, _NO_DEPTH = np.zeros((0, 0), bool), np.zeros((0, 0), np.uint16)
+_FEW_PIXELS = 12  # Without exact rays, so few disagreeing pixels say nothing.
+_TELLING_PIXELS = 100  # and a share of fewer says little
+
+
+class MeshLookup(Protocol):
+    def __contains__(self, obj_id: int, /) -> bool: ...
+    def __getitem__(self, obj_id: int, /) -> Mesh: ...
+
+
+@dataclass(frozen=True)
+class Standard:
+    """A profile, and where in a pixel the data was sampled: column i shows u = i + offset."""
+
+    profile: Profile
+    mask_offset: Offset = (0.0, 0.0)
+    depth_offset: Offset = (0.0, 0.0)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One instance's drawing against the frame, within `box` of the image."""
+
+    drawing: raster.Drawing
+    box: Box
+    silhouette: Array
+    inverse_depth: Array
+    flags: Array
+    stats: Array
+    edge_pixels: int
+
+    def info(self, visible: Mask, amodal: Mask, depth: Array | None) -> InfoRecord:
+        """The gt_info record that goes with these masks."""
+        valid = amodal.count if depth is None else np.count_nonzero(depth[amodal.slices][amodal.crop])
+        outside = self.drawing.count - np.count_nonzero(self.silhouette)
+        return InfoRecord.from_masks(visible, amodal, int(valid), int(outside), self.drawing.box)
+
+    def drawn_mask(self, shape: tuple[int, int]) -> Mask:
+        return Mask.from_array(self.silhouette > 0, self.box[0], self.box[1], shape)
+
+
+def check_frame(frame: Frame, models: MeshLookup, standard: Standard, first_only: bool = False) -> FrameResult:
+    """With `first_only`, it stops at the first instance whose geometry fails."""
+    result = FrameResult(frame.key)
+    try:
+        result.failures += _check_records(frame, standard.profile, result)
+        if not any(failure.check == COUNT for failure in result.failures):
+            _check_instances(frame, models, standard, result, first_only)
+    except CorruptData as error:
+        result.failures.append(Failure(CORRUPT, str(error)))
+    return result
+
+
+def shifted(camera: Camera, offset: Offset) -> Camera:
+    """The camera whose integer pixel centres are this one's at `offset`."""
+    if offset == (0, 0):
+        return camera
+    return Camera(intrinsics(1, 1, -offset[0], -offset[1]) @ camera.K, camera.width, camera.height)
+
+
+def held_pixels(frame: Frame) -> Array:
+    """Where any visible mask is set."""
+    held = np.zeros(frame.shape, bool)
+    for mask in frame.visible_masks or []:
+        held[mask.slices] |= mask.crop
+    return held
+
+
+def compare_instance(frame: Frame, index: int, mesh: Mesh, standard: Standard, held: Array) -> Comparison:
+    profile, camera, depth = standard.profile, frame.camera, frame.stored_depth
+    masks = [masks and masks[index] for masks in (frame.visible_masks, frame.amodal_masks)]
+    mask_offset = standard.mask_offset if any(masks) else standard.depth_offset
+    drawing = for_depth = raster.draw(mesh, frame.poses[index], shifted(camera, mask_offset))
+    box = union(intersection(drawing.box, (0, 0, camera.width, camera.height)), *(m.box for m in masks if m))
+    silhouette = inverse_depth = window(drawing.inverse_depth, drawing.x0, drawing.y0, box)
+    if depth is not None and standard.depth_offset != mask_offset and silhouette.size:
+        for_depth = raster.draw(mesh, frame.poses[index], shifted(camera, standard.depth_offset))
+        inverse_depth = window(for_depth.inverse_depth, for_depth.x0, for_depth.y0, box)
+
+    step = 0.0 if depth is None else frame.depth_scale * MM
+    rounding = step / 2 if profile.exact else step
+    limits = np.array(
+        [step, rounding + profile.depth_mm * MM, profile.depth_share, profile.ray_slack_px, profile.visibility_mm * MM, profile.exact]
+    )
+    visible, amodal = (mask.window(box) if mask else _NO_MASK for mask in masks)
+    data = _NO_DEPTH if depth is None else depth[box_slices(box)].copy(), visible, held[box_slices(box)].copy(), amodal
+    flags, stats = pixels.compare(silhouette, inverse_depth, *data, limits)
+    doubted = int(np.count_nonzero(flags)) if profile.exact else 0
+    if doubted:
+        pixels.reconsider(flags, box[0], box[1], drawing.points, drawing.faces, *data, limits)
+        doubted -= int(np.count_nonzero(flags))
+    return Comparison(drawing, box, silhouette, inverse_depth, flags, stats, doubted)
+
+
+def _check_records(frame: Frame, profile: Profile, result: FrameResult) -> Iterator[Failure]:
+    K, count = frame.K, len(frame.obj_ids)
+    if not (np.isfinite(K).all() and K[0, 0] and K[1, 1] and np.abs(K).max() < 1e9):
+        raise CorruptData("camera.json: cam_K is not a camera matrix of finite numbers")
+    if not (np.abs(frame.poses[:, :3, 3]) < 1e12).all():
+        raise CorruptData("gt.json: a translation is not a finite number")
+    depth = frame.stored_depth
+    lists = {"visible masks": frame.visible_masks, "amodal masks": frame.amodal_masks, "gt_info": frame.info}
+    result.skipped |= {name for name, values in {**lists, "depth": depth}.items() if values is None and count}
+    shapes = {mask.shape for mask in (frame.visible_masks or []) + (frame.amodal_masks or [])}
+    if shapes | ({depth.shape} if depth is not None else set()) > {frame.shape} or shapes - {frame.shape}:
+        raise CorruptData("the frame's images and masks differ in size")
+    if depth is not None and depth.shape != frame.shape:
+        raise CorruptData(f"{frame.depth_member}: its size differs from the colour image's")
+    for name, values in lists.items():
+        if values is not None and len(values) != count:
+            yield Failure(COUNT, f"{count} labels, but {len(values)} entries in {name}")
+    frame.meta  # noqa: B018 (decoding it is the check)
+    if depth is not None and frame.float_depth is not None:
+        steps = frame.float_depth.astype(float) / (frame.depth_scale * MM)
+        if not (np.abs(np.where(steps < 65535.5, steps, depth * (steps > 0) * (depth == 0)) - depth) < 0.51).all():
+            yield Failure("float depth", "it differs from depth.png by more than rounding")
+
+
+def _check_instances(frame: Frame, models: MeshLookup, standard: Standard, result: FrameResult, first_only: bool) -> None:
+    profile, held = standard.profile, held_pixels(frame)
+    has_masks = bool(frame.visible_masks or frame.amodal_masks)
+    R = frame.poses[:, :3, :3]
+    with np.errstate(all="ignore"):
+        errors = np.abs(R @ R.transpose(0, 2, 1) - np.eye(3)).max(axis=(1, 2), initial=0) + (np.linalg.det(R) < 0)
+    fitting = 0
+    for index, obj_id in enumerate(frame.obj_ids):
+        found: list[tuple[str, str, int]] = []
+        if not errors[index] <= profile.rotation:
+            found.append((ROTATION, f"R is {errors[index]:.2g} away from a rotation matrix", 0))
+        elif obj_id not in models and profile.exact:
+            found.append(("model", "the dataset has no model with this id", 0))
+        elif obj_id not in models:
+            result.skipped.add(f"object {obj_id}")
+        elif has_masks or frame.stored_depth is not None:
+            comparison = compare_instance(frame, index, models[obj_id], standard, held)
+            found += _judge(frame, index, comparison, profile)
+            if not found and frame.info is not None:
+                found += _check_info(frame, index, comparison, profile)
+            if profile.exact and transform(frame.poses[index], models[obj_id].bounds)[:, 2].mean() <= 0:
+                found += [] if comparison.drawing.count else [(IN_FRONT, "it lies behind the camera", 0)]
+            result.checked += 1
+            result.depth_mm = max(result.depth_mm, float(comparison.stats[pixels.WORST]) / MM)
+            result.edge_pixels += comparison.edge_pixels
+            fitting += comparison.stats[pixels.FITTING] > 0.15 * comparison.stats[pixels.COMPARED]
+        result.failures += [Failure(check, size, index, obj_id, count) for check, size, count in found]
+        if first_only and result.geometric:
+            return
+    result.blind = bool(result.checked) and not has_masks and not fitting
+    if profile.exact and (overlap := sum(m.count for m in frame.visible_masks or []) - int(np.count_nonzero(held))):
+        result.failures.append(Failure("disjoint masks", f"{overlap} pixels lie in two visible masks", pixels=overlap))
+
+
+def _judge(frame: Frame, index: int, comparison: Comparison, profile: Profile) -> Iterator[tuple[str, str, int]]:
+    stats, flags = comparison.stats, comparison.flags
+    for flag, name in pixels.FLAG_NAMES.items() if flags.any() else ():
+        count = int(np.count_nonzero(flags & flag))
+        allowed = profile.outline_share * stats[pixels.OUTLINE]
+        if flag == pixels.WRONG_DEPTH:
+            allowed = profile.area_share * stats[pixels.COMPARED]
+        elif flag == pixels.NOT_HIDDEN and profile.noisy:
+            allowed += profile.area_share * np.count_nonzero(comparison.silhouette)
+        if count > allowed + (0 if profile.exact else _FEW_PIXELS):
+            yield name, f"{count} pixels disagree{_depth_size(frame, comparison, flag)}", count
+    if profile.exact or stats[pixels.COMPARED] < _TELLING_PIXELS:
+        return
+    # A label too deep looks like an object just behind an occluder, unless the data says that it shows.
+    shown = frame.visible_masks[index].count if frame.visible_masks else frame.info and frame.info[index].px_count_visib
+    share = (shown or 0) / np.count_nonzero(comparison.silhouette)
+    expected = stats[pixels.COMPARED] * (1 if frame.visible_masks else min(share, 1))
+    if share > 0.5 and stats[pixels.FITTING] < profile.fit_share * expected:
+        count = int(expected - stats[pixels.FITTING])
+        yield "depth", f"only {stats[pixels.FITTING]:.0f} of {expected:.0f} visible pixels lie on the model", count
+
+
+def _depth_size(frame: Frame, comparison: Comparison, flag: int) -> str:
+    where = (comparison.flags & flag > 0) & (comparison.inverse_depth > 0)
+    if flag != pixels.WRONG_DEPTH or frame.stored_depth is None or not where.any():
+        return ""
+    stored = frame.stored_depth[box_slices(comparison.box)][where] * frame.depth_scale
+    return f", typically by {np.median(np.abs(stored - 1 / comparison.inverse_depth[where] / MM)):.3g} mm"
+
+
+def _check_info(frame: Frame, index: int, comparison: Comparison, profile: Profile) -> Iterator[tuple[str, str, int]]:
+    assert frame.info is not None
+    stored, drawing = frame.info[index], comparison.drawing
+    amodal = frame.amodal_masks[index] if frame.amodal_masks else comparison.drawn_mask(frame.shape)
+    visible = frame.visible_masks[index] if frame.visible_masks else None
+    expected = comparison.info(visible or amodal, amodal, frame.stored_depth)
+    if stored == expected and visible:
+        return
+    # Beyond the image there are no stored pixels, so the drawing stands in, with an edge's worth of doubt.
+    x0, y0, x1, y1 = drawing.box
+    truncated = expected.px_count_all != amodal.count
+    perimeter = 2 * (x1 - x0 + y1 - y0)
+    counts = (2 + 2 * profile.ray_slack_px * perimeter) * truncated if profile.exact else _FEW_PIXELS + profile.outline_share * perimeter
+    boxes = max(profile.box_px, truncated)
+    accepted = {name: [getattr(expected, name)] for name in ("px_count_all", "bbox_obj")}
+    if not profile.exact:  # Older files count within the image, and some give hidden instances a box.
+        whole = comparison.info(amodal, amodal, None)
+        accepted["px_count_all"].append(amodal.count)
+        accepted["bbox_obj"] += [whole.bbox_obj, whole.bbox_visib, *([] if stored.px_count_visib else [[-1] * 4])]
+    if visible is not None:
+        accepted |= {"px_count_visib": [visible.count], "bbox_visib": [expected.bbox_visib]}
+    if frame.stored_depth is not None:
+        accepted["px_count_valid"] = [expected.px_count_valid]
+    if stored.px_count_visib is not None and stored.px_count_all is not None:
+        accepted["visib_fract"] = [stored.px_count_visib / stored.px_count_all if stored.px_count_all else 0.0]
+    slack = {"px_count_all": counts, "px_count_valid": 0 if profile.exact else counts, "visib_fract": 1e-9 if profile.exact else 0.01}
+    slack |= {"px_count_visib": 0, "bbox_visib": min(profile.box_px, 1), "bbox_obj": boxes}
+    for name, values in accepted.items():
+        value = getattr(stored, name)
+        if value is None and not profile.exact:
+            continue
+        if value is None or not any((np.abs(np.subtract(value, other)) <= slack[name]).all() for other in values):
+            yield METADATA, f"{name} is {value}, but the masks and model give {values[0]}", 0

@@ -1,0 +1,251 @@
+"""Compares one instance's drawing with its masks and depth, pixel by pixel.
+
+`compare` judges each pixel by the ray through its centre. `reconsider` gives the few that fail a second hearing, over
+every ray within a small distance of it.
+"""
+
+import math
+
+import numpy as np
+
+from posegen.geometry import Array
+from posegen.jit import kernel
+
+# What can be wrong with a pixel, as bits.
+OFF_MODEL = 1  # in the visible mask, but not on the model
+WRONG_DEPTH = 2  # its depth contradicts the model's
+NOT_HIDDEN = 4  # on the model and not in the visible mask, with nothing in front
+AMODAL = 8  # the amodal mask and the drawing differ
+FLAG_NAMES = {OFF_MODEL: "visible mask", WRONG_DEPTH: "depth", NOT_HIDDEN: "hidden pixels", AMODAL: "amodal mask"}
+
+# The entries of `limits`.
+STEP, ABSOLUTE, RELATIVE, SLACK, DELTA, EXACT = range(6)
+# The entries of the statistics.
+OUTLINE, COMPARED, FITTING, WORST, SQUARES = range(5)
+
+
+@kernel
+def compare(
+    silhouette: Array, inverse_depth: Array, depth: Array, visible: Array, held: Array, amodal: Array, limits: Array
+) -> tuple[Array, Array]:
+    """Each pixel's flags, and statistics. The arrays show one window; those that the data lacks are empty.
+
+    `silhouette` is the model drawn at the masks' pixel centres and `inverse_depth` at the depth's. `held` marks the
+    pixels of any visible mask.
+    """
+    height, width = silhouette.shape
+    flags, stats = np.zeros((height, width), np.uint8), np.zeros(5)
+    has_depth, has_visible, has_amodal = depth.size > 0, visible.size > 0, amodal.size > 0
+    exact, step = limits[EXACT] > 0, limits[STEP]
+    outline = compared = fitting = 0
+    worst = squares = 0.0
+    for y in range(height):
+        for x in range(width):
+            on_model, shown = silhouette[y, x] > 0, has_visible and visible[y, x]
+            flag = AMODAL if has_amodal and amodal[y, x] != on_model else 0
+            if shown and not on_model:
+                flag |= OFF_MODEL
+            if on_model and not exact:
+                outline += _on_rim(silhouette, y, x)
+            if has_depth and on_model and inverse_depth[y, x] > 0:
+                z, stored = 1.0 / inverse_depth[y, x], depth[y, x] * step
+                tolerance, residual = _tolerance(z, limits), stored - z
+                if not exact:
+                    tolerance += limits[SLACK] * _slope(inverse_depth, y, x)
+                if stored == 0:
+                    # BOP takes a pixel without depth as visible. posegen leaves depth out only beyond its range.
+                    if exact and z < 65535 * step:
+                        flag |= WRONG_DEPTH if shown or not has_visible else NOT_HIDDEN
+                elif shown or not has_visible:
+                    compared += tolerance < np.inf
+                    if abs(residual) <= tolerance:
+                        if tolerance < np.inf:
+                            fitting, worst = fitting + 1, max(worst, abs(residual))
+                            squares += residual * residual
+                    elif residual > 0 or (shown and residual < -tolerance - limits[DELTA]):
+                        flag |= WRONG_DEPTH
+                elif residual > (tolerance if held[y, x] else -step):
+                    flag |= NOT_HIDDEN | (WRONG_DEPTH if residual > tolerance and not exact else 0)
+            flags[y, x] = flag
+    stats[OUTLINE], stats[COMPARED], stats[FITTING], stats[WORST], stats[SQUARES] = outline, compared, fitting, worst, squares
+    return flags, stats
+
+
+@kernel
+def reconsider(
+    flags: Array, x0: int, y0: int, points: Array, faces: Array, depth: Array, visible: Array, held: Array, amodal: Array, limits: Array
+) -> None:
+    """Clear the flags that a ray within the slack explains."""
+    slack, step = limits[SLACK], limits[STEP]
+    pairs = _touching(flags, x0, y0, points, faces, slack)
+    pairs = pairs[np.argsort(pairs[:, 0])]
+    start = 0
+    while start < len(pairs):
+        stop = start
+        while stop < len(pairs) and pairs[stop, 0] == pairs[start, 0]:
+            stop += 1
+        y, x = pairs[start, 0] // flags.shape[1], pairs[start, 0] % flags.shape[1]
+        triangles, ranges = np.empty((stop - start, 3, 3)), np.empty((stop - start, 2))
+        for i in range(stop - start):
+            _centre_on(points, faces, pairs[start + i, 1], x + x0, y + y0, triangles[i])
+            ranges[i, 0], ranges[i, 1] = _depth_range(triangles[i], slack)
+        stored = depth[y, x] * step if depth.size else 0.0
+        flag, tolerance = int(flags[y, x]), _tolerance(stored, limits)
+        if flag & AMODAL and (amodal[y, x] or not _sealed(triangles, ranges, np.inf, slack)):
+            flag &= ~AMODAL
+        if flag & (OFF_MODEL | WRONG_DEPTH):
+            on_model = visible.size == 0 or depth.size == 0
+            for i in range(len(ranges)):
+                on_model |= ranges[i, 0] - tolerance <= stored <= ranges[i, 1] + tolerance
+                on_model |= stored == 0 and ranges[i, 1] >= 65535 * step
+            if on_model and not _sealed(triangles, ranges, stored - tolerance if stored else 65535 * step * (depth.size > 0), slack):
+                flag &= ~(OFF_MODEL | WRONG_DEPTH)
+        if flag & NOT_HIDDEN:
+            nearest_hidden = (stored - tolerance if held[y, x] else stored + step) if stored else 65535 * step
+            if not _sealed(triangles, ranges, nearest_hidden, slack):
+                flag &= ~NOT_HIDDEN
+        flags[y, x] = flag
+        start = stop
+
+
+@kernel
+def _tolerance(z: float, limits: Array) -> float:
+    return float(limits[ABSOLUTE] + limits[RELATIVE] * z)
+
+
+@kernel
+def _on_rim(image: Array, y: int, x: int) -> bool:
+    if not (0 < y < image.shape[0] - 1 and 0 < x < image.shape[1] - 1):
+        return True
+    return bool(min(image[y - 1, x], image[y + 1, x], image[y, x - 1], image[y, x + 1]) == 0)
+
+
+@kernel
+def _slope(inverse_depth: Array, y: int, x: int) -> float:
+    """The steepest change of depth to the next pixel. It is unbounded on the silhouette."""
+    if _on_rim(inverse_depth, y, x):
+        return math.inf
+    w = inverse_depth[y, x]
+    across = max(abs(inverse_depth[y, x - 1] - w), abs(inverse_depth[y, x + 1] - w))
+    down = max(abs(inverse_depth[y - 1, x] - w), abs(inverse_depth[y + 1, x] - w))
+    return float((across + down) / (w * w))
+
+
+@kernel
+def _touching(flags: Array, x0: int, y0: int, points: Array, faces: Array, slack: float) -> Array:
+    """Every pair of a flagged pixel, as a flat index, and a face that comes within `slack` of it."""
+    height, width = flags.shape
+    before = np.zeros((height + 1, width + 1), np.int32)  # a summed-area table, to pass over most faces at once
+    for y in range(height):
+        run = 0
+        for x in range(width):
+            run += flags[y, x] > 0
+            before[y + 1, x + 1] = before[y, x + 1] + run
+    pairs, triangle = [(0, 0)], np.empty((3, 3))
+    for face in range(len(faces)):
+        a, b, c = faces[face, 0], faces[face, 1], faces[face, 2]
+        left = max(np.ceil(min(points[a, 0], points[b, 0], points[c, 0]) - slack) - x0, 0)
+        right = min(np.floor(max(points[a, 0], points[b, 0], points[c, 0]) + slack) - x0 + 1, width)
+        top = max(np.ceil(min(points[a, 1], points[b, 1], points[c, 1]) - slack) - y0, 0)
+        bottom = min(np.floor(max(points[a, 1], points[b, 1], points[c, 1]) + slack) - y0 + 1, height)
+        if not (left < right) & (top < bottom):
+            continue
+        i, j = int(left), int(right)
+        if before[int(bottom), j] - before[int(bottom), i] == before[int(top), j] - before[int(top), i]:
+            continue
+        for y in range(int(top), int(bottom)):
+            if before[y + 1, j] - before[y + 1, i] == before[y, j] - before[y, i]:
+                continue
+            for x in range(i, j):
+                if flags[y, x]:
+                    _centre_on(points, faces, face, x + x0, y + y0, triangle)
+                    s0, s1, s2 = _side(triangle, 0), _side(triangle, 1), _side(triangle, 2)
+                    inside = min(s0, s1, s2) > 0 or max(s0, s1, s2) < 0
+                    if inside or _near(triangle, 0, slack) or _near(triangle, 1, slack) or _near(triangle, 2, slack):
+                        pairs.append((y * width + x, face))
+    out = np.empty((len(pairs) - 1, 2), np.int64)
+    for index in range(len(out)):
+        out[index, 0], out[index, 1] = pairs[index + 1]
+    return out
+
+
+@kernel
+def _centre_on(points: Array, faces: Array, face: int, u: int, v: int, out: Array) -> None:
+    """A face's corners, with the pixel's centre as the origin."""
+    for corner in range(3):
+        index = faces[face, corner]
+        out[corner, 0], out[corner, 1], out[corner, 2] = points[index, 0] - u, points[index, 1] - v, points[index, 2]
+
+
+@kernel
+def _side(triangle: Array, edge: int) -> float:
+    """Twice the signed area between the origin and an edge. Edge i faces corner i."""
+    p, q = edge - 2, edge - 1
+    return float(triangle[p, 0] * triangle[q, 1] - triangle[p, 1] * triangle[q, 0])
+
+
+@kernel
+def _near(triangle: Array, edge: int, slack: float) -> bool:
+    x, y = triangle[edge - 2, 0], triangle[edge - 2, 1]
+    dx, dy = triangle[edge - 1, 0] - x, triangle[edge - 1, 1] - y
+    along = min(max(-(x * dx + y * dy) / (dx * dx + dy * dy + 1e-300), 0.0), 1.0)
+    return bool((x + along * dx) ** 2 + (y + along * dy) ** 2 <= slack * slack)
+
+
+@kernel
+def _depth_range(triangle: Array, slack: float) -> tuple[float, float]:
+    """The depths of a face's plane over the rays within the slack, kept within the face's own."""
+    area = centre = du = dv = 0.0
+    for corner in range(3):
+        w = triangle[corner, 2]
+        area += _side(triangle, corner)
+        centre += w * _side(triangle, corner)
+        du += w * (triangle[corner - 2, 1] - triangle[corner - 1, 1])
+        dv += w * (triangle[corner - 1, 0] - triangle[corner - 2, 0])
+    least = min(triangle[0, 2], triangle[1, 2], triangle[2, 2])
+    most = max(triangle[0, 2], triangle[1, 2], triangle[2, 2])
+    if abs(area) < 1e-12:
+        return 1 / most, 1 / least
+    spread = slack * math.hypot(du, dv) / abs(area)
+    return 1 / min(max(centre / area + spread, least), most), 1 / min(max(centre / area - spread, least), most)
+
+
+@kernel
+def _sealed(triangles: Array, ranges: Array, depth: float, slack: float) -> bool:
+    """Whether every ray within the slack meets the model nearer than `depth`.
+
+    It does if some of the faces that near form a patch with no rim within the slack: each edge that passes so
+    close has a twin on another face of the patch, on its other side. Faces without are struck off until none is left.
+    """
+    kept = np.empty(len(ranges), np.bool_)
+    for i in range(len(kept)):
+        kept[i] = ranges[i, 1] < depth
+    changed = True
+    while changed:
+        changed = False
+        for i in range(len(kept)):
+            for edge in range(3):
+                if kept[i] and _near(triangles[i], edge, slack) and not _has_twin(triangles, kept, i, edge):
+                    kept[i], changed = False, True
+    return bool(kept.any())
+
+
+@kernel
+def _has_twin(triangles: Array, kept: Array, face: int, edge: int) -> bool:
+    own = triangles[face]
+    x, y = own[edge - 2, 0], own[edge - 2, 1]
+    dx, dy = own[edge - 1, 0] - x, own[edge - 1, 1] - y
+    side = dx * (own[edge, 1] - y) - dy * (own[edge, 0] - x)
+    for index in range(len(kept)):
+        other = triangles[index]
+        for i in range(3 if kept[index] else 0):
+            forwards = _same(own[edge - 2], other[i - 2]) and _same(own[edge - 1], other[i - 1])
+            backwards = _same(own[edge - 2], other[i - 1]) and _same(own[edge - 1], other[i - 2])
+            if (forwards or backwards) and side * (dx * (other[i, 1] - y) - dy * (other[i, 0] - x)) < 0:
+                return True
+    return False
+
+
+@kernel
+def _same(a: Array, b: Array) -> bool:
+    return bool(a[0] == b[0] and a[1] == b[1] and a[2] == b[2])

@@ -1,0 +1,42 @@
+"""The validator's tolerances. The files in validators/ give the cause of each."""
+
+import os
+import tomllib
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+
+from posegen.errors import InputError
+
+_Bound = Annotated[float, msgspec.Meta(ge=0, le=1e4)]
+
+
+class Profile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    ray_slack_px: _Bound
+    exact: bool
+    depth_mm: _Bound
+    depth_share: _Bound
+    visibility_mm: _Bound
+    outline_share: _Bound
+    area_share: _Bound
+    fit_share: _Bound
+    rotation: _Bound
+    box_px: _Bound
+    max_offset_px: _Bound
+    noisy: bool = False
+    name: str = ""
+
+
+def load_profile(name: str | os.PathLike[str]) -> Profile:
+    """A built-in profile by name, or a TOML file like them."""
+    built_in = {path.stem: path for path in sorted(Path(str(files("posegen.validators"))).glob("*.toml"))}
+    path = built_in.get(os.fspath(name), Path(name))
+    if not path.is_file():
+        raise InputError(f'no profile "{name}". Built in: {", ".join(built_in)}. Or give the path of a TOML file.')
+    try:
+        return msgspec.convert({"name": path.stem} | tomllib.loads(path.read_text(encoding="utf-8-sig")), Profile)
+    except (ValueError, OSError, msgspec.ValidationError) as error:
+        keys = ", ".join(Profile.__struct_fields__)
+        raise InputError(f"{path} is not a profile: {error}. It must be UTF-8 TOML with the keys {keys}.") from None
