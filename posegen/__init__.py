@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from posegen.building.build import Summary, build
     from posegen.config import Recipe
     from posegen.health import doctor
+    from posegen.validation.inject import inject
+    from posegen.validation.repair import repair
     from posegen.validation.report import Report
     from posegen.validation.verify import verify
 
@@ -21,6 +23,8 @@ _HOMES = {
     "Recipe": "config",
     "doctor": "health",
     "verify": "validation.verify",
+    "inject": "validation.inject",
+    "repair": "validation.repair",
     "Report": "validation.report",
 }
 
@@ -35,6 +39,8 @@ __all__ = [
     "Summary",
     "build",
     "doctor",
+    "inject",
+    "repair",
     "verify",
 ]
 

@@ -14,6 +14,7 @@ from posegen.errors import PosegenError
 
 _PATH = click.Path(path_type=Path)
 _models = click.option("--models", type=_PATH, metavar="DIR", help="The BOP models folder, if not the dataset's own.")
+_profile = click.option("--profile", metavar="NAME|FILE", help="strict, synthetic or sensor.  [default: strict for posegen's data, else synthetic]")
 _workers = click.option("--workers", type=click.IntRange(1), help="Processes.  [default: all cores]")
 
 
@@ -62,9 +63,10 @@ def build(recipe: Path | None, **flags: Any) -> None:
 
 @cli.command()
 @click.argument("paths", nargs=-1, required=True, type=_PATH)
-@click.option("--profile", metavar="NAME|FILE", help="strict, synthetic or sensor.  [default: strict for posegen's data, else synthetic]")
+@_profile
 @_models
 @click.option("--json", "json_file", type=_PATH, metavar="FILE", help="Write the report as JSON.")
+@click.option("--html", type=_PATH, metavar="FILE", help="Write a page that shows the worst frames.")
 @_workers
 def verify(paths: tuple[Path, ...], json_file: Path | None, **options: Any) -> None:
     """Check every label against its pixels, and name what is wrong."""
@@ -73,6 +75,30 @@ def verify(paths: tuple[Path, ...], json_file: Path | None, **options: Any) -> N
     if json_file:
         report.write_json(json_file)
     sys.exit(report.exit_status)
+
+
+@cli.command()
+@click.argument("fault")
+@click.argument("source", metavar="IN", type=_PATH)
+@click.argument("out", type=_PATH)
+@_models
+@click.option("--strength", type=float, default=1.0, show_default=True, help="Scales the faults that have a size.")
+@click.option("--frames", type=click.IntRange(1), help="Damage only this many frames.  [default: all]")
+@click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
+def inject(fault: str, source: Path, out: Path, **options: Any) -> None:
+    """Write a copy with one known fault. FAULT is an id, such as camera-axes, or id:variant."""
+    click.echo(f"Wrote {posegen.inject(fault, source, out, progress=True, **options)} with the fault {fault}.")
+
+
+@cli.command()
+@click.argument("source", metavar="IN", type=_PATH)
+@click.argument("out", type=_PATH)
+@_profile
+@_models
+@_workers
+def repair(source: Path, out: Path, **options: Any) -> None:
+    """Write a copy with the diagnosed faults undone, if it then verifies."""
+    click.echo(posegen.repair(source, out, progress=True, **options))
 
 
 @cli.command()

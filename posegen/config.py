@@ -67,11 +67,11 @@ class Views(Table, frozen=True):
 
 class Lighting(Table, frozen=True):
     count: tuple[LightCount, LightCount] = (1, 3)
-    elevation: tuple[LightElevation, LightElevation] = (30.0, 85.0)
-    strength: tuple[Amount, Amount] = (0.3, 1.0)
+    elevation: tuple[LightElevation, LightElevation] = (30.0, 75.0)
+    strength: tuple[Amount, Amount] = (0.5, 1.0)
     tint: Share = 0.25
     softness: tuple[Share, Share] = (0.1, 1.0)
-    environment: tuple[Amount, Amount] = (0.25, 0.9)
+    environment: tuple[Amount, Amount] = (0.08, 0.45)
 
 
 class Materials(Table, frozen=True):

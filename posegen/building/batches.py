@@ -36,7 +36,7 @@ def run_batch(batch: Batch) -> BatchResult:
     from posegen.validation.profiles import load_profile
 
     maker = FrameMaker(batch.job)
-    inspector = Inspector(batch.job.shipped_meshes(), Standard(load_profile("strict")), complete=True)
+    inspector = Inspector(batch.job.shipped_meshes(), Standard(load_profile("strict")))
     result = BatchResult(batch.path, driver_name(), inspector.tally, maker.seconds, maker.redrawn)
     with batch.path.open("wb") as out:
         for index in batch.frames:

@@ -92,7 +92,7 @@ def _run(job: Job, output: Output, workers: Workers, progress: bool, start: floa
     recipe, done = job.recipe, 0
     pending: list[BatchResult] = []
     seconds, redrawn = Counter[str](), Counter[str]()
-    with tqdm(total=recipe.n, unit="frame", disable=not progress, leave=False, smoothing=0.1) as bar:
+    with tqdm(total=recipe.n, unit="frame", disable=not progress, leave=False, smoothing=0.1, mininterval=1) as bar:
         for result in workers.map(run_batch, _batches(job, output.work, workers.count)):
             pending.append(result)
             done += result.tally.frames

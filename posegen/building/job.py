@@ -73,6 +73,9 @@ class ShippedMeshes:
     def __getitem__(self, obj_id: int) -> Mesh:
         return self.models[obj_id].assets.mesh
 
+    def may_lack(self, obj_id: int) -> bool:
+        return False
+
 
 def plan(recipe: Recipe, sources: list[Source], cache: Path, workers: Workers, progress: bool = False) -> Job:
     found = [cached(source, cache) for source in sources]

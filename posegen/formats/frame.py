@@ -121,6 +121,11 @@ class Frame:
         return Camera(self.K, self.shape[1], self.shape[0])
 
     @property
+    def kinds(self) -> set[str]:
+        """The members' names without suffix or number: rgb, depth, mask_visib and so on."""
+        return {name.partition(".")[0].partition("/")[0] for name in self.members}
+
+    @property
     def colour_member(self) -> str | None:
         return next((name for name in COLOUR_MEMBERS if name in self.members), None)
 

@@ -58,7 +58,28 @@ def decode_image(data: bytes) -> Array:
     image_size(data)
     if data.startswith(_JPEG):
         return np.asarray(simplejpeg.decode_jpeg(data))
+    if (depth := _decode_own_depth(data)) is not None:
+        return depth
     return np.asarray(imagecodecs.png_decode(data) if data.startswith(_PNG) else imagecodecs.tiff_decode(data))
+
+
+def _decode_own_depth(data: bytes) -> Array | None:
+    """A 16-bit PNG laid out as `encode_png` does it, in a third of libpng's time. Any other gives `None`."""
+    if data[24:29] != b"\x10\0\0\0\0" or data[37:41] != b"IDAT" or len(data) != 57 + int.from_bytes(data[33:37]):
+        return None
+    width, height = struct.unpack(">II", data[16:24])
+    inflated = imagecodecs.deflate_decode(memoryview(data)[41:-16], out=height * (2 * width + 1))
+    filtered = np.frombuffer(inflated, np.uint8).reshape(height, 2 * width + 1)
+    if (filtered[:, 0] != 2).any() or isal_zlib.crc32(memoryview(data)[37:-16]) != int.from_bytes(data[-16:-12]):
+        return None
+    # A running sum down the rows, in blocks, because numpy's own goes one byte at a time.
+    rows = np.zeros((-(-height // 16), 16, 2 * width), np.uint8)
+    rows.reshape(-1, 2 * width)[:height] = filtered[:, 1:]
+    for row in range(1, 16):
+        rows[:, row] += rows[:, row - 1]
+    for block in range(1, len(rows)):
+        rows[block] += rows[block - 1, -1]
+    return rows.reshape(-1, 2 * width)[:height].view(">u2").astype(np.uint16)
 
 
 def decode_rgb(data: bytes) -> Array:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +38,14 @@ class Models:
         if (path := self.file(obj_id)) is None:
             raise KeyError(obj_id)
         return _load(path, path.stat().st_mtime_ns)
+
+    def may_lack(self, obj_id: int) -> bool:
+        """Whether an id without a model could still be right, because nothing lists the valid ones."""
+        return not self._listed or obj_id in self._listed
+
+    @cached_property
+    def _listed(self) -> set[int]:
+        return set(read_models_info(self.folder)) if self.folder else set()
 
     def file(self, obj_id: int) -> Path | None:
         path = self.folder and self.folder / model_name(obj_id)

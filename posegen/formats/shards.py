@@ -131,6 +131,11 @@ class Shard:
     def is_posegen(self) -> bool:
         return HEADER in self.extras or SUMS in self.extras
 
+    @property
+    def kinds(self) -> set[str]:
+        """The kinds of member that any frame has."""
+        return {name.partition(".")[0] for name in {name for members in self._frames.values() for name in members}}
+
     def frame(self, index: int) -> Frame:
         return Frame(self.keys[index], self._frames[self.keys[index]])
 

@@ -34,16 +34,16 @@ def driver_name() -> str:
 
 
 class Program:
-    """A shader pair from `shaders/`, with `common.glsl` in front of each."""
+    """A shader pair from `shaders/`, with `common.glsl` and any other `includes` in front of each."""
 
-    def __init__(self, vertex: str, fragment: str, **defines: int) -> None:
-        head = "#version 330\n" + "".join(f"#define {name} {value}\n" for name, value in defines.items())
-        head += (_SHADERS / "common.glsl").read_text()
+    def __init__(self, name: str, *includes: str, **defines: int) -> None:
+        head = "#version 330\n" + "".join(f"#define {key} {value}\n" for key, value in defines.items())
+        head += "".join((_SHADERS / f"{include}.glsl").read_text() for include in ("common", *includes))
         self.gl = gl_context().program(
-            vertex_shader=head + (_SHADERS / f"{vertex}.vert").read_text(),
-            fragment_shader=head + (_SHADERS / f"{fragment}.frag").read_text(),
+            vertex_shader=head + (_SHADERS / f"{name}.vert").read_text(),
+            fragment_shader=head + (_SHADERS / f"{name}.frag").read_text(),
         )
-        self._uniforms = {name: self.gl[name] for name in self.gl}
+        self._uniforms = {key.rpartition(".")[2]: self.gl[key] for key in self.gl}  # A struct's go by their own names.
 
     def set(self, **values: ArrayLike) -> None:
         """Matrices go in by rows, so shaders multiply with the vector on the left. Unused names are skipped."""

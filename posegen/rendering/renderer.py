@@ -54,7 +54,7 @@ class _Targets:
 
 class _Renderer:
     def __init__(self) -> None:
-        self.geometry = [Program("geometry", "geometry", TEXTURED=textured) for textured in (0, 1)]
+        self.geometry = [Program("geometry", TEXTURED=textured) for textured in (0, 1)]
         self.shadows = Shadows()
         self.assets = Assets(self.geometry, self.shadows.program)
         self.boxes = gl_context().buffer(reserve=16, dynamic=True)
@@ -97,16 +97,11 @@ class _Renderer:
         ids = itertools.count(1)
         self.looks = [_look(body, 0 if body.model is None else next(ids)) for body in scene.bodies]
         self.frame: ShadowFrame = self.shadows.update(scene, self.placements, self.assets)
-        lights = np.zeros((3, _MAX_LIGHTS, 4))
-        for index, light in enumerate(scene.lights):
-            lights[:, index] = [*light.direction, light.softness], [*light.colour, 0], [*self.frame.slides[2 + index], 0, 0]
-        count = max(len(scene.lights), 1)
         floor_light = scene.environment + sum(light.colour * light.direction[2] for light in scene.lights)
         self.wall_light = (floor_light * 0.7) ** (1 / GAMMA)
         self._lighting(len(scene.lights))[0].set(
-            lights=lights[0, :count],
-            colours=lights[1, :count],
-            slides=lights[2, :count],
+            lights=[[*light.direction, light.softness] for light in scene.lights] or np.zeros(4),
+            colours=[light.colour for light in scene.lights] or np.zeros(3),
             sky=scene.environment,
             walls=scene.room.walls.mean_colour() ** GAMMA * floor_light * 0.7,
             ground=scene.room.floor.mean_colour() ** GAMMA * floor_light,
@@ -118,7 +113,7 @@ class _Renderer:
         )
 
     def _draw_room(self, scene: Scene, view: View, targets: _Targets, to_clip: Array, to_ray: Array) -> None:
-        """Each side's pixels get their depth and texture coordinates from a homography, with no interpolation."""
+        """Each side in view is one quad, whose depth comes from its plane's equation."""
         room, R, eye = scene.room, view.T_world_glcam[:3, :3], view.T_world_glcam[:3, 3]
         targets.room.use()
         gl_context().enable_only(moderngl.NOTHING)
@@ -133,18 +128,17 @@ class _Renderer:
             program, quad = self._room(is_floor)
             material = room.floor if is_floor else room.walls
             a, b = (other for other in range(3) if other != axis)
-            inverse_depth = rays[axis] / ((room.high if upper else room.low)[axis] - eye[axis])
-            to_plane = np.array([rays[a] + eye[a] * inverse_depth, rays[b] + eye[b] * inverse_depth, inverse_depth])
             corners = np.tile(room.high if upper else room.low, (4, 1))
             corners[:, a], corners[:, b] = [room.low[a], room.high[a]] * 2, [room.low[b]] * 2 + [room.high[b]] * 2
             low, size = (self.frame.low, self.frame.size) if is_floor else (room.low[[a, b]], (room.high - room.low)[[a, b]])
             tint = gain * (HEADROOM if is_floor else self.wall_light * (0.8 + 0.07 * side))
             program.set(
                 corners=(corners - eye) @ R @ to_clip.T,
-                to_plane=to_plane,
+                points=corners[:, [a, b]],
+                to_inverse_depth=rays[axis] / (corners[0, axis] - eye[axis]),
                 mapping=material.mapping[:, [0, 1, 3]],
                 extent=[low[0], low[1], 1 / size[0], 1 / size[1]],
-                palette=np.column_stack([material.palette, material.mean_colour() if material.pattern is None else material.colour]) * tint[:, None],
+                mixture=np.vstack([material.palette.T, material.colour]) * tint,
                 pool=room.pool,
             )
             pattern = self.shadows.floor if material.pattern is None else self.assets.pattern(material.pattern)
@@ -196,18 +190,19 @@ class _Renderer:
         context.depth_func = ">"
         self.boxes.orphan(16 * len(boxes))
         self.boxes.write(boxes.astype(np.float32))
-        program.set(to_ray=to_ray, to_world=view.T_world_glcam[:3], gain=view.gain)
+        R, eye = view.T_world_glcam[:3, :3], view.T_world_glcam[:3, 3]
+        program.set(to_ray=R @ to_ray, to_world=R, eye=eye, gain=view.gain)
         program.bind(depths=targets.depth, albedos=targets.albedo, normals=targets.normal, moments=self.shadows.moments)
         quads.render(moderngl.TRIANGLE_STRIP, vertices=4, instances=len(boxes))
 
     @cache  # noqa: B019 (there is one renderer, for the life of the process)
     def _room(self, is_floor: bool) -> tuple[Program, Any]:
-        program = Program("room", "room", FLOOR=int(is_floor))
+        program = Program("room", FLOOR=int(is_floor))
         return program, gl_context().vertex_array(program.gl, [])
 
     @cache  # noqa: B019
     def _lighting(self, lights: int) -> tuple[Program, Any]:
-        program = Program("box", "light", LIGHTS=lights, SLOTS=max(lights, 1), MAX_TILES=2 + _MAX_LIGHTS)
+        program = Program("light", "stage", LIGHTS=lights, SLOTS=max(lights, 1), MAX_TILES=2 + _MAX_LIGHTS)
         return program, gl_context().vertex_array(program.gl, [(self.boxes, "4f/i", "box")])
 
 

@@ -42,7 +42,7 @@ def box_corners(half: Array) -> Array:
 class Shadows:
     def __init__(self) -> None:
         context = gl_context()
-        self.program = Program("heights", "heights", MAX_TILES=_MAX_TILES)
+        self.program = Program("heights", MAX_TILES=_MAX_TILES)
         self._target = context.framebuffer([context.texture((_SIDE, _SIDE * _MAX_TILES), 1, dtype="f4")])
         self.moments = context.texture((_SIDE, _SIDE * _MAX_TILES), 2, dtype="nu2")
         self.floor = context.texture((_SIDE, _SIDE), 4)
@@ -109,7 +109,7 @@ def _floor_light(scene: Scene, frame: ShadowFrame, heights: Array, wide_heights:
     small = cv2.resize(cover, None, fx=1 / _SHRINK, fy=1 / _SHRINK, interpolation=cv2.INTER_AREA)
     wide = cv2.GaussianBlur(small, (0, 0), _WIDE)
     spread = np.array([0, 0, *(light.softness for light in scene.lights)], np.float32).repeat(_SIDE // _SHRINK)
-    blend = np.minimum(wide_heights / (wide + 1e-4) * (spread[:, None] * float(frame.size[2] / frame.reach)), 1)
+    blend = np.minimum(wide_heights / (wide + 1e-4) * (spread[:, None] * float(frame.size[2] / frame.reach / 2)), 1)
     blend[: 2 * _SIDE // _SHRINK] = np.array([0.6, 1], np.float32).repeat(_SIDE // _SHRINK)[:, None]
     shade = cover + (cv2.resize(wide, size) - cover) * cv2.resize(blend, size)
     shade = shade.reshape(tiles, _SIDE, _SIDE)

@@ -36,10 +36,10 @@ def draw_material(rng: Random, recipe: Recipe, item: Item) -> Material:
 def draw_lights(rng: Random, lighting: Lighting) -> tuple[list[Light], Array]:
     """Lamps and the environment's colour, scaled as an automatic exposure would, to show the floor at its albedo."""
     lamps = []
-    for _ in range(whole(rng, lighting.count)):
+    for rank in range(whole(rng, lighting.count)):
         azimuth, elevation = rng.uniform(0, 2 * math.pi), math.radians(rng.uniform(*lighting.elevation))
         direction = unit(np.array([math.cos(azimuth), math.sin(azimuth), math.tan(elevation)]))
-        colour = rng.uniform(*lighting.strength) * _tint(rng, lighting.tint)
+        colour = rng.uniform(*lighting.strength) * _tint(rng, lighting.tint) / (1 + 1.5 * rank)  # a key light, then fills
         lamps.append((direction, colour, rng.uniform(*lighting.softness)))
     environment = rng.uniform(*lighting.environment) * _tint(rng, lighting.tint)
     level = max(float((environment + sum(colour * direction[2] for direction, colour, _ in lamps)).mean()), 1e-9)
@@ -75,9 +75,9 @@ def _patterned(rng: Random, recipe: Recipe, axes: Array, roughness: float = 0.8)
     """`axes` map a point to texture coordinates."""
     mapping = np.column_stack([axes, rng.random(2)])
     pattern = procedural(recipe.seed, int(rng.integers(PATTERN_COUNT)))
-    mean = _colour(rng, saturation=rng.uniform(0.2, 0.8), darkest=0.3) * 0.9
+    mean = _colour(rng, saturation=rng.uniform(0.1, 0.7), darkest=0.35) * 0.9
     # Every channel changes brightness, the first the most, and each shifts the hue a little.
     brightness = rng.uniform([0.3, -0.5, -0.5], [1.2, 0.5, 0.5])
-    palette = np.outer(mean, brightness) + rng.normal(0, 0.25 * rng.random() ** 2, (3, 3))
+    palette = np.outer(mean, brightness) + rng.normal(0, 0.25 * rng.random() ** 3, (3, 3))
     palette /= max(float((np.abs(palette).sum(axis=1) / (2 * mean + 0.1)).max()), 1)
     return Material(mean - palette.sum(axis=1) / 2, roughness, 0.0, pattern, palette, mapping)

@@ -52,8 +52,6 @@ class World:
 
     def settle(self) -> None:
         """Until every body has stayed still for two looks running. Drag shortens the rolling and rocking."""
-        self.model.opt.enableflags |= mujoco.mjtEnableBit.mjENBL_SLEEP
-        self.model.opt.sleep_tolerance = _REST_SPEED / 2
         still = 0
         while still < 2:
             if self.data.time > _MAX_SECONDS:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
+from msgspec.structs import replace
 
 from posegen import raster
 from posegen.errors import CorruptData
@@ -14,7 +15,7 @@ from posegen.formats.records import InfoRecord
 from posegen.geometry import MM, Array, Camera, intrinsics, transform
 from posegen.mesh import Mesh
 from posegen.validation import pixels
-from posegen.validation.findings import CORRUPT, COUNT, IN_FRONT, METADATA, ROTATION, Failure, FrameResult
+from posegen.validation.findings import BLANK, CORRUPT, COUNT, IN_FRONT, METADATA, ROTATION, Failure, FrameResult
 from posegen.validation.profiles import Profile
 
 Offset = tuple[float, float]
@@ -27,6 +28,7 @@ _TELLING_PIXELS = 100  # and a share of fewer says little
 class MeshLookup(Protocol):
     def __contains__(self, obj_id: int, /) -> bool: ...
     def __getitem__(self, obj_id: int, /) -> Mesh: ...
+    def may_lack(self, obj_id: int, /) -> bool: ...
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,12 @@ class Standard:
     profile: Profile
     mask_offset: Offset = (0.0, 0.0)
     depth_offset: Offset = (0.0, 0.0)
+
+    def lenient(self) -> "Standard":
+        """Wide enough for any pixel centre that the profile allows, for use before they can be estimated."""
+        if not self.profile.max_offset_px:
+            return self
+        return Standard(replace(self.profile, ray_slack_px=self.profile.ray_slack_px + 1, outline_share=2.0))
 
 
 @dataclass(frozen=True)
@@ -56,17 +64,25 @@ class Comparison:
         outside = self.drawing.count - np.count_nonzero(self.silhouette)
         return InfoRecord.from_masks(visible, amodal, int(valid), int(outside), self.drawing.box)
 
+    def visible_mask(self, frame: Frame) -> Mask:
+        """By BOP's rule: the model lies no more than 15 mm behind the stored depth, or there is none."""
+        shown = self.silhouette > 0
+        if frame.stored_depth is not None:
+            depth = frame.stored_depth[box_slices(self.box)] * frame.depth_scale * MM
+            shown &= (depth == 0) | ((depth + 15 * MM) * self.silhouette >= 1)
+        return Mask.from_array(shown, self.box[0], self.box[1], frame.shape)
+
     def drawn_mask(self, shape: tuple[int, int]) -> Mask:
         return Mask.from_array(self.silhouette > 0, self.box[0], self.box[1], shape)
 
 
-def check_frame(frame: Frame, models: MeshLookup, standard: Standard, first_only: bool = False) -> FrameResult:
-    """With `first_only`, it stops at the first instance whose geometry fails."""
+def check_frame(frame: Frame, models: MeshLookup, standard: Standard, first_only: bool = False, only: int | None = None) -> FrameResult:
+    """With `first_only`, it stops at the first instance whose geometry fails. `only` picks one instance."""
     result = FrameResult(frame.key)
     try:
         result.failures += _check_records(frame, standard.profile, result)
         if not any(failure.check == COUNT for failure in result.failures):
-            _check_instances(frame, models, standard, result, first_only)
+            _check_instances(frame, models, standard, result, first_only, only)
     except CorruptData as error:
         result.failures.append(Failure(CORRUPT, str(error)))
     return result
@@ -87,7 +103,7 @@ def held_pixels(frame: Frame) -> Array:
     return held
 
 
-def compare_instance(frame: Frame, index: int, mesh: Mesh, standard: Standard, held: Array) -> Comparison:
+def compare_instance(frame: Frame, index: int, mesh: Mesh, standard: Standard, held: Array, patient: bool = False) -> Comparison:
     profile, camera, depth = standard.profile, frame.camera, frame.stored_depth
     masks = [masks and masks[index] for masks in (frame.visible_masks, frame.amodal_masks)]
     mask_offset = standard.mask_offset if any(masks) else standard.depth_offset
@@ -107,7 +123,10 @@ def compare_instance(frame: Frame, index: int, mesh: Mesh, standard: Standard, h
     data = _NO_DEPTH if depth is None else depth[box_slices(box)].copy(), visible, held[box_slices(box)].copy(), amodal
     flags, stats = pixels.compare(silhouette, inverse_depth, *data, limits)
     doubted = int(np.count_nonzero(flags)) if profile.exact else 0
-    if doubted:
+    # Only pixels on edges can be cleared, so far more than the edges could hold fail without a search.
+    if doubted > 8 * sum(flags.shape) + flags.size // 8 and not patient:
+        doubted = 0
+    elif doubted:
         pixels.reconsider(flags, box[0], box[1], drawing.points, drawing.faces, *data, limits)
         doubted -= int(np.count_nonzero(flags))
     return Comparison(drawing, box, silhouette, inverse_depth, flags, stats, doubted)
@@ -123,10 +142,12 @@ def _check_records(frame: Frame, profile: Profile, result: FrameResult) -> Itera
     lists = {"visible masks": frame.visible_masks, "amodal masks": frame.amodal_masks, "gt_info": frame.info}
     result.skipped |= {name for name, values in {**lists, "depth": depth}.items() if values is None and count}
     shapes = {mask.shape for mask in (frame.visible_masks or []) + (frame.amodal_masks or [])}
-    if shapes | ({depth.shape} if depth is not None else set()) > {frame.shape} or shapes - {frame.shape}:
+    if shapes and shapes != {frame.shape}:
         raise CorruptData("the frame's images and masks differ in size")
     if depth is not None and depth.shape != frame.shape:
         raise CorruptData(f"{frame.depth_member}: its size differs from the colour image's")
+    if depth is not None and count and depth[0, 0] == depth[-1, -1] == depth.max() == depth.min() and depth[0, 0] in (0, 65535):
+        yield Failure(BLANK, "the depth image is blank")
     for name, values in lists.items():
         if values is not None and len(values) != count:
             yield Failure(COUNT, f"{count} labels, but {len(values)} entries in {name}")
@@ -137,18 +158,18 @@ def _check_records(frame: Frame, profile: Profile, result: FrameResult) -> Itera
             yield Failure("float depth", "it differs from depth.png by more than rounding")
 
 
-def _check_instances(frame: Frame, models: MeshLookup, standard: Standard, result: FrameResult, first_only: bool) -> None:
-    profile, held = standard.profile, held_pixels(frame)
+def _check_instances(frame: Frame, models: MeshLookup, standard: Standard, result: FrameResult, first_only: bool, only: int | None) -> None:
     has_masks = bool(frame.visible_masks or frame.amodal_masks)
+    profile, held = standard.profile, held_pixels(frame) if has_masks or frame.stored_depth is not None else _NO_MASK
     R = frame.poses[:, :3, :3]
     with np.errstate(all="ignore"):
         errors = np.abs(R @ R.transpose(0, 2, 1) - np.eye(3)).max(axis=(1, 2), initial=0) + (np.linalg.det(R) < 0)
     fitting = 0
-    for index, obj_id in enumerate(frame.obj_ids):
+    for index, obj_id in enumerate(frame.obj_ids) if only is None else [(only, frame.obj_ids[only])]:
         found: list[tuple[str, str, int]] = []
         if not errors[index] <= profile.rotation:
             found.append((ROTATION, f"R is {errors[index]:.2g} away from a rotation matrix", 0))
-        elif obj_id not in models and profile.exact:
+        elif obj_id not in models and (profile.exact or not models.may_lack(obj_id)):
             found.append(("model", "the dataset has no model with this id", 0))
         elif obj_id not in models:
             result.skipped.add(f"object {obj_id}")

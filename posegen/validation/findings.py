@@ -6,14 +6,13 @@ from dataclasses import dataclass, field
 from posegen.validation.colour import Evidence
 
 # The checks that do not compare pixels.
-CORRUPT, COUNT, ROTATION, IN_FRONT, METADATA, COLOUR = (
-    "decoding",
-    "instance count",
-    "rotation",
-    "in front",
-    "metadata",
-    "colour",
-)
+CORRUPT = "decoding"
+COUNT = "instance count"
+BLANK = "blank depth"
+ROTATION = "rotation"
+IN_FRONT = "in front"
+METADATA = "metadata"
+COLOUR = "colour"
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,20 @@
 """Applies every check to a run of frames. `build` and `verify` both go through here."""
 
+from collections.abc import Collection
+
 from posegen.errors import CorruptData
 from posegen.formats.frame import Frame
 from posegen.validation.checks import MeshLookup, Standard, check_frame
 from posegen.validation.contrast import ContrastMeter
 from posegen.validation.findings import CORRUPT, COUNT, Failure, FrameResult, Tally
 
-_MEMBERS = ("depth.png", "gt_info.json", "mask.json", "mask_visib.json", "meta.json")
+POSEGEN_MEMBERS = ("rgb", "depth", "gt_info", "mask", "mask_visib", "meta")
 
 
 class Inspector:
-    def __init__(self, models: MeshLookup, standard: Standard, complete: bool) -> None:
-        """`complete` is for posegen's own frames, where a missing member is damage and not a check to skip."""
-        self._models, self._standard, self._complete = models, standard, complete
+    def __init__(self, models: MeshLookup, standard: Standard, expected: Collection[str] = POSEGEN_MEMBERS) -> None:
+        """A frame that lacks one of the `expected` kinds of member is damaged. Without another, a check is skipped."""
+        self._models, self._standard, self._expected = models, standard, expected
         self._contrast = ContrastMeter()
         self.tally = Tally(colour=self._contrast.evidence)
 
@@ -23,12 +25,13 @@ class Inspector:
                 self._contrast.add(frame)
             except CorruptData as error:
                 result.failures.append(Failure(CORRUPT, str(error)))
-            if self._complete and not frame.obj_ids:
+            if self._expected is POSEGEN_MEMBERS and not frame.obj_ids:
                 result.failures.append(Failure(COUNT, "the frame lists no instance"))
         if frame.colour_member is None:
             result.skipped.add("colour")
-        if self._complete:
-            missing = [name for name in (frame.colour_member or "rgb.jpg", *_MEMBERS) if name not in frame.members]
-            result.failures += [Failure(CORRUPT, f"{name}: it is missing") for name in missing]
+        present = frame.kinds
+        for kind in (kind for kind in self._expected if kind not in present):
+            unlisted = kind.startswith("mask") and not result.failures and not frame.obj_ids
+            result.failures += [] if unlisted else [Failure(CORRUPT, f"its {kind} is missing")]
         self.tally.add(result)
         return result

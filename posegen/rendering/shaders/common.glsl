@@ -16,7 +16,10 @@ vec3 shoulder(vec3 encoded) {
 }
 
 // Lamps are not infinitely far: the encoded brightness falls away from the middle of a pool of light.
-float falloff(vec2 xy, vec3 pool) {
-    vec2 offset = xy - pool.xy;
-    return max(1.0 - dot(offset, offset) * (0.3 / (pool.z * pool.z)), 0.7);
+vec2 pool_offset(vec2 xy, vec3 pool) {
+    return (xy - pool.xy) * (0.55 / pool.z);
+}
+
+float falloff(vec2 offset) {
+    return max(1.0 - dot(offset, offset), 0.7);
 }

@@ -23,7 +23,7 @@ void main() {
 
     // These count only at a face's last vertex, which holds that face's normal and other corners.
     vec3 true_normal = vec4(face_normal * unscale, 0.0) * to_camera;
-    plane = vec4(true_normal, dot(true_normal, point));
+    plane = vec4(to_ray * true_normal, dot(true_normal, point));
     vec3 depths = -vec3(point.z, dot(vec4(first, 1.0), to_camera[2]), dot(vec4(second, 1.0), to_camera[2]));
     // The third value turns the smooth normal to the side that the camera sees.
     range = vec3(min(depths.x, min(depths.y, depths.z)), max(depths.x, max(depths.y, depths.z)), -sign(plane.w));
@@ -32,6 +32,6 @@ void main() {
     vec4 scaled = vec4(position * look[6].xyz, 1.0);
     paint = uv * look[5].w + vec2(dot(look[3], scaled), dot(look[4], scaled));
 #else
-    paint = colour.rgb;
+    paint = colour.rgb * look[5].w + vec3(look[0].w, look[1].w, look[2].w);
 #endif
 }

@@ -1,22 +1,18 @@
 // GGX with a Lambert base, under directional lights and a procedural environment.
 uniform sampler2D depths, albedos, normals, moments;
-uniform mat3 to_ray;
-uniform mat3x4 to_world;
-uniform vec4 lights[SLOTS], colours[SLOTS], slides[SLOTS];
-uniform vec3 sky, walls, ground, low, size, pool, gain;
-uniform float reach, bias;
 
+flat in Stage stage;
 out vec4 colour;
 
 vec2 heights(vec2 xy, int tile) {
-    vec2 within = clamp(xy / size.xy, 0.005, 0.995);
+    vec2 within = clamp(xy / stage.size.xy, 0.005, 0.995);
     return textureLod(moments, vec2(within.x, (within.y + float(tile)) / float(MAX_TILES)), 0.0).rg;
 }
 
 // The share of a light that reaches a point, by Chebyshev's bound on the casters' height.
 float lit(vec3 point, int light) {
-    vec2 m = heights(point.xy - slides[light].xy * point.z, 2 + light);
-    float above = max(m.x - point.z / size.z, 0.0);
+    vec2 m = heights(point.xy - stage.lights[light].xy * (point.z / stage.lights[light].z), 2 + light);
+    float above = max(m.x - point.z / stage.size.z, 0.0);
     float variance = max(m.y - m.x * m.x, 0.0) + 3e-4;
     return clamp(variance / (variance + above * above) * 1.15 - 0.15, 0.0, 1.0);
 }
@@ -24,42 +20,42 @@ float lit(vec3 point, int light) {
 // The room as a mirror shows it: floor, walls with bright windows, and ceiling, blurred by roughness.
 vec3 surroundings(vec3 direction, float blur, vec3 below) {
     float sharp = 1.0 / (0.08 + 2.0 * blur);
-    vec2 wave = abs(fract(direction.xy * vec2(1.3, 0.9) + direction.z * 0.6 + pool.xy / pool.z) - 0.5);
+    vec2 wave = abs(fract(direction.xy * vec2(1.3, 0.9) + direction.z * 0.6 + stage.pool.xy / stage.pool.z) - 0.5);
     float window = clamp((0.2 - max(wave.x, wave.y)) * sharp + 0.5 * blur, 0.0, 1.0);
-    vec3 above = mix(0.5 * (walls + sky), sky, clamp(direction.z * 1.5, 0.0, 1.0)) * (0.8 + 2.5 * (1.0 - blur) * window);
+    vec3 above = mix(0.5 * (stage.walls + stage.sky), stage.sky, clamp(direction.z * 1.5, 0.0, 1.0)) * (0.8 + 2.5 * (1.0 - blur) * window);
     return mix(below, above, clamp(direction.z * sharp + 0.5, 0.0, 1.0));
 }
 
 void main() {
     ivec2 pixel = ivec2(gl_FragCoord.xy);
     vec4 albedo = texelFetch(albedos, pixel, 0), normal = texelFetch(normals, pixel, 0);
-    vec3 ray = vec4(vec3(gl_FragCoord.xy, 1.0) * to_ray, 0.0) * to_world;
-    vec3 world = vec3(to_world[0].w, to_world[1].w, to_world[2].w) + ray * texelFetch(depths, pixel, 0).r;
-    vec3 n = vec4(normal.xyz * 2.0 - 1.0, 0.0) * to_world, v = -normalize(ray), point = world - low;
+    vec3 ray = vec3(gl_FragCoord.xy, 1.0) * stage.to_ray;
+    vec3 world = stage.eye + ray * texelFetch(depths, pixel, 0).r;
+    vec3 n = (normal.xyz * 2.0 - 1.0) * stage.to_world, v = -normalize(ray), point = world - stage.low;
     float roughness = max(albedo.a, 0.12), metallic = normal.a;
     // A cubic within 0.4% of the 2.2 power.
     vec3 base = albedo.rgb * albedo.rgb * (0.76 + 0.24 * albedo.rgb);
     vec3 diffuse = base * (1.0 - metallic), f0 = mix(vec3(0.04), base, metallic);
     float nv = clamp(dot(n, v), 0.02, 1.0);
 
-    float overhead = heights(point.xy + n.xy * reach * 0.7, 1).x * size.z - point.z - max(n.z, 0.0) * bias;
-    float open = 1.0 - 0.7 * clamp(overhead / (1.5 * reach), 0.0, 1.0);
-    float clear_of_floor = 0.35 + 0.65 * clamp(point.z / reach, 0.0, 1.0);
-    vec3 below = ground * clear_of_floor * (0.8 + 0.3 * min(n.z, 0.0));
+    float overhead = heights(point.xy + n.xy * stage.reach * 0.7, 1).x * stage.size.z - point.z - max(n.z, 0.0) * stage.bias;
+    float open = 1.0 - 0.7 * clamp(overhead / (1.5 * stage.reach), 0.0, 1.0);
+    float clear_of_floor = 0.35 + 0.65 * clamp(point.z / stage.reach, 0.0, 1.0);
+    vec3 below = stage.ground * clear_of_floor * (0.8 + 0.3 * min(n.z, 0.0));
     float graze = (1.0 - nv) * (1.0 - nv);
     vec3 fresnel = f0 + (max(vec3(1.0 - roughness), f0) - f0) * graze * graze * (1.0 - nv);
     vec3 radiance = open * (
-        diffuse * mix(below, sky, 0.5 + 0.5 * n.z) + fresnel * surroundings(reflect(-v, n), roughness, below)
+        diffuse * mix(below, stage.sky, 0.5 + 0.5 * n.z) + fresnel * surroundings(reflect(-v, n), roughness, below)
     );
 
     for (int i = 0; i < LIGHTS; i++) {
-        vec3 l = lights[i].xyz, h = normalize(l + v);
-        float alpha = roughness * roughness + 0.08 * lights[i].w;  // A wide lamp gives a wide highlight.
+        vec3 l = stage.lights[i].xyz, h = normalize(l + v);
+        float alpha = roughness * roughness + 0.08 * stage.lights[i].w;  // A wide lamp gives a wide highlight.
         float nl = max(dot(n, l), 0.0), nh = dot(n, h), away = 1.0 - dot(v, h);
         float d = nh * nh * (alpha * alpha - 1.0) + 1.0;
         float specular = 0.5 * alpha * alpha / (d * d * mix(2.0 * nl * nv, nl + nv, alpha));
         vec3 f = f0 + (1.0 - f0) * (away * away) * (away * away) * away;
-        radiance += colours[i].rgb * (nl * lit(point + n * bias, i)) * (diffuse + f * specular);
+        radiance += stage.colours[i] * (nl * lit(point + n * stage.bias, i)) * (diffuse + f * specular);
     }
-    colour = vec4(shoulder(pow(max(radiance * gain, 1e-8), vec3(1.0 / GAMMA)) * falloff(world.xy, pool)), 1.0);
+    colour = vec4(shoulder(pow(max(radiance * stage.gain, 1e-8), vec3(1.0 / GAMMA)) * falloff(pool_offset(world.xy, stage.pool))), 1.0);
 }

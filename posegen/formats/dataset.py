@@ -1,0 +1,87 @@
+"""Finds the shards or scene folders, and the models, behind the paths that a user gives."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from posegen.errors import InputError
+from posegen.formats.frame import Frame
+from posegen.formats.manifest import MANIFEST
+from posegen.formats.models import Models
+from posegen.formats.scenewise import SceneFolder, sensors
+from posegen.formats.shards import Shard
+
+PathArg = str | os.PathLike[str]
+Paths = PathArg | Iterable[PathArg]
+
+
+@dataclass(frozen=True)
+class Part:
+    """A shard or a scene folder. It is only an address, cheap to send to a worker."""
+
+    path: Path
+    models_folder: Path | None
+    sensor: str | None = None  # None for a shard
+
+    def open(self) -> Shard | SceneFolder:
+        return Shard(self.path) if self.sensor is None else SceneFolder(self.path, self.sensor)
+
+    def models(self, reader: Shard | SceneFolder) -> Models:
+        return Models(self.models_folder, reader.embedded if isinstance(reader, Shard) else {})
+
+
+class Dataset:
+    """The parts in order, a few of them open at a time."""
+
+    def __init__(self, paths: Paths, models: PathArg | None = None) -> None:
+        self.paths = [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(path) for path in paths]
+        given = None if models is None else Path(models)
+        if given is not None and not any(given.glob("obj_*.ply")):
+            raise InputError(f"--models {given} holds no obj_000001.ply or the like. Give a BOP models folder.")
+        found = [part for path in self.paths for part in _parts(path, given)]
+        self.parts = list({(part.path.resolve(), part.sensor): part for part in found}.values())
+        self.reader = lru_cache(4)(lambda index: self.parts[index].open())
+        self.models = lru_cache(4)(lambda index: self.parts[index].models(self.reader(index)))
+
+    def neighbour(self, part: int, index: int, step: int) -> Frame:
+        """The frame `step` places on, going round from the dataset's end to its start."""
+        index += step
+        while index < 0:
+            part = (part - 1) % len(self.parts)
+            index += len(self.reader(part).keys)
+        while index >= len(self.reader(part).keys):
+            index -= len(self.reader(part).keys)
+            part = (part + 1) % len(self.parts)
+        return self.reader(part).frame(index)
+
+
+def find_models(folder: Path, levels: int) -> Path | None:
+    """`models`, else `models_<type>`, else a resampled `models_eval`, in this folder or one above."""
+    for root in (folder, *folder.resolve().parents[:levels]):
+        candidates = sorted(root.glob("models*"), key=lambda path: (path.name.endswith("_eval"), path.name))
+        if found := next((path for path in candidates if any(path.glob("obj_*.ply"))), None):
+            return found
+    return None
+
+
+def _parts(path: Path, models: Path | None) -> list[Part]:
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Give shards, a dataset folder or a BOP dataset.")
+    if path.is_file():
+        if path.suffix != ".tar":
+            raise InputError(f"{path} is not a .tar shard. Give shards, or the folder of a dataset.")
+        # A models folder further up may be another dataset's, unless this shard was set aside by a build.
+        return [Part(path, models or find_models(path.parent, int(path.resolve().parent.name == "rejected")))]
+    for depth, pattern in enumerate(("", "*", "*/*")):
+        folders = [path] if not pattern else [sub for sub in sorted(path.glob(pattern)) if sub.is_dir()]
+        folders = [sub for sub in folders if not any(name[0] == "." for name in sub.relative_to(path).parts)]
+        parts = [Part(sub, models or find_models(sub, 2), sensor) for sub in folders for sensor in sensors(sub)]
+        for sub in folders if depth < 2 else []:
+            shards = [shard for shard in sorted(sub.glob("*.tar")) if shard.name[0] != "."]
+            found = models or (find_models(sub, int(not (sub / MANIFEST).exists())) if shards else None)
+            parts += [Part(shard, found) for shard in shards]
+        if parts:
+            return parts
+    return []

@@ -1,0 +1,131 @@
+"""BOP's scenewise layout: a folder for each scene, with a JSON file and an image folder for each kind of data."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from posegen.formats.frame import Frame, mask_file
+from posegen.formats.records import to_json
+from posegen.limits import MAX_MEMBER_BYTES
+
+RECORDS = ("camera", "gt", "gt_info")
+_IMAGES = ("rgb", "gray", "depth", "mask", "mask_visib")
+_IMAGE_NAME = re.compile(r"(\d+)(?:_(\d+))?\.(png|jpg|jpeg|tif|tiff)", re.IGNORECASE)
+
+
+def sensors(folder: Path) -> list[str]:
+    """The suffix of each set of files in a scene folder: "" or "_<sensor>". Empty if it is no scene."""
+    names = [path.stem for path in sorted(folder.glob("scene_*.json"))]
+    labelled = [name[8:] for name in names if re.fullmatch(r"scene_gt(?!_info|_coco)(_.+)?", name)]
+    return labelled or ([""] if "scene_camera" in names else [])
+
+
+class _Members(Mapping[str, bytes]):
+    def __init__(self, sources: dict[str, bytes | Path]) -> None:
+        self.sources = sources
+
+    def __getitem__(self, name: str) -> bytes:
+        source = self.sources[name]
+        if isinstance(source, Path) and source.stat().st_size > MAX_MEMBER_BYTES:
+            raise ValueError(f"it is larger than {MAX_MEMBER_BYTES:,} bytes, the limit")
+        return source if isinstance(source, bytes) else source.read_bytes()
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.sources
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.sources)
+
+    def __len__(self) -> int:
+        return len(self.sources)
+
+
+class SceneFolder:
+    """Offers a scene's images as frames with BOP-WebDataset's member names."""
+
+    is_posegen = False
+
+    def __init__(self, path: Path, sensor: str = "") -> None:
+        self.path, self.sensor = path, sensor
+        self.damage: list[str] = []
+        self._records = {kind: self._read(f"scene_{kind}{sensor}.json") for kind in RECORDS}
+        self.files: dict[int, dict[str, Path]] = {}
+        for kind in _IMAGES:
+            for file in sorted((path / f"{kind}{sensor}").glob("*")):
+                if (match := _IMAGE_NAME.fullmatch(file.name)) and (match[2] is None) != kind.startswith("mask"):
+                    name = f"{kind}.{match[3].lower()}" if match[2] is None else mask_file(kind, int(match[2]))
+                    self.files.setdefault(int(match[1]), {})[name] = file
+        labelled = self._records["gt"]
+        # A split may be published with only some of its images. Those that have no file at all are left out.
+        self.image_ids = sorted(self.files or labelled) if labelled else []
+        self.absent = len(labelled.keys() - set(self.image_ids))
+        scene = int(path.resolve().name) if path.resolve().name.isdecimal() else 0
+        self.keys = [f"{scene:06d}_{image_id:06d}" for image_id in self.image_ids]
+        self.kinds = {kind for kind in RECORDS if self._records[kind]}
+        self.kinds |= {re.split("[./]", name)[0] for files in self.files.values() for name in files}
+        self._nominal = _nominal_camera(path)
+
+    def frame(self, index: int) -> Frame:
+        image_id = self.image_ids[index]
+        records = {kind: table[image_id] for kind, table in self._records.items() if image_id in table}
+        camera = records.get("camera", None if self._records["camera"] else {})
+        if isinstance(camera, dict):
+            records["camera"] = {k: v for k, v in self._nominal.items() if "cam_model" not in camera} | camera
+        return Frame(
+            self.keys[index],
+            _Members({f"{kind}.json": to_json(value) for kind, value in records.items()} | self.files.get(image_id, {})),
+        )
+
+    def _read(self, name: str) -> dict[int, Any]:
+        path = self.path / name
+        try:
+            pairs = json.loads(path.read_bytes(), object_pairs_hook=_unique) if path.is_file() else {}
+            return {int(key): value for key, value in pairs.items()}
+        except (ValueError, AttributeError, RecursionError) as error:
+            self.damage.append(f"{name} is not a JSON table of image ids ({error})")
+            return {}
+
+
+class SceneWriter:
+    """The inverse of `SceneFolder`. The JSON files are written on `close`."""
+
+    def __init__(self, path: Path, sensor: str = "") -> None:
+        self.path, self.sensor = path, sensor
+        self._records: dict[str, list[bytes]] = {}
+
+    def add(self, image_id: int, members: Mapping[str, bytes]) -> None:
+        for name, data in members.items():
+            kind, _, rest = name.replace("/", ".").partition(".")
+            if kind in RECORDS:
+                self._records.setdefault(kind, []).append(b'"%d":%s' % (image_id, data))
+            elif kind in _IMAGES:
+                (folder := self.path / f"{kind}{self.sensor}").mkdir(parents=True, exist_ok=True)
+                (folder / f"{image_id:06d}{'_' if '/' in name else '.'}{rest}").write_bytes(data)
+
+    def close(self) -> None:
+        self.path.mkdir(parents=True, exist_ok=True)
+        for kind, rows in self._records.items():
+            (self.path / f"scene_{kind}{self.sensor}.json").write_bytes(b"{\n%s\n}\n" % b",\n".join(rows))
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    table = dict(pairs)
+    if len(table) < len(pairs):
+        raise ValueError("a key appears twice")
+    return table
+
+
+def _nominal_camera(scene: Path) -> dict[str, Any]:
+    """What the dataset's camera.json gives, for images that do not give their own."""
+    root = scene.resolve().parent.parent
+    kind = scene.resolve().parent.name.partition("_")[2]
+    for path in (root / f"camera_{kind}.json", root / "camera.json"):
+        try:
+            camera = json.loads(path.read_bytes())
+            K = [camera["fx"], 0, camera["cx"], 0, camera["fy"], camera["cy"], 0, 0, 1]
+        except (OSError, ValueError, LookupError, TypeError, RecursionError):
+            continue
+        return {"cam_K": K} | ({"depth_scale": camera["depth_scale"]} if "depth_scale" in camera else {})
+    return {}

@@ -1,0 +1,26 @@
+"""Writes a folder whole or not at all."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from posegen.errors import InputError
+
+
+@contextmanager
+def staged(out: Path, *inputs: Path) -> Iterator[Path]:
+    """A hidden folder beside `out` that takes its name only if the block succeeds."""
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise InputError(f"{out} already holds data, which is never overwritten. Give a new folder.")
+    if any(out.resolve().is_relative_to(path.resolve()) for path in inputs):
+        raise InputError(f"{out} lies inside the input. Give a folder outside it.")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    holder = Path(tempfile.mkdtemp(prefix=f".{out.resolve().name}.", dir=out.resolve().parent))
+    try:
+        (draft := holder / "draft").mkdir()
+        yield draft
+        draft.replace(out.resolve())
+    finally:
+        shutil.rmtree(holder, ignore_errors=True)

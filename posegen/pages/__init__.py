@@ -1,0 +1,33 @@
+"""Self-contained HTML pages. Every value is escaped, and every image is inline."""
+
+import base64
+from pathlib import Path
+from typing import Any
+
+import cv2
+import jinja2
+
+from posegen.formats.images import encode_jpeg
+from posegen.formats.masks import Mask
+from posegen.geometry import Array
+
+
+def write(template: str, path: Path, **values: Any) -> None:
+    environment = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
+    path.write_text(environment.get_template(f"{template}.html").render(**values), "utf-8", errors="replace")
+
+
+def fitted(image: Array, side: int) -> Array:
+    """Shrunk, if need be, until neither side is longer."""
+    scale = min(side / max(image.shape[:2]), 1)
+    return image if scale == 1 else cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+
+
+def data_uri(rgb: Array, side: int = 800) -> str:
+    return "data:image/jpeg;base64," + base64.b64encode(encode_jpeg(fitted(rgb, side), 88)).decode()
+
+
+def outline(image: Array, mask: Mask, colour: tuple[int, int, int]) -> None:
+    if mask.count:
+        contours = cv2.findContours(mask.crop.astype("uint8"), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE, offset=mask.box[:2])[0]
+        cv2.drawContours(image, contours, -1, colour, 1 + max(image.shape) // 1000)

@@ -1,0 +1,115 @@
+"""Faults of the camera matrix, and of where in a pixel the images were sampled."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from posegen.formats.frame import Frame
+from posegen.geometry import Array, intrinsics, project, scale_intrinsics, transform
+from posegen.validation.checks import shifted
+from posegen.validation.faults import masks, registration
+from posegen.validation.faults.hypothesis import Case, Hypothesis
+from posegen.validation.offsets import calibrate
+from posegen.validation.profiles import load_profile
+
+_RESIZES = (2, 1 / 2, 4, 1 / 4, 3, 1 / 3, 1.5, 1 / 1.5)
+
+
+def conventions(cases: list[Case]) -> Iterator[Hypothesis]:
+    for axes, name in (((1,), "vertically"), ((0,), "horizontally"), ((0, 1), "on both axes")):
+        for edge in (1, 0):
+            fix = f"Replace c by {'size - 1 - c' if edge else 'size - c'}: OpenCV counts from the top left."
+            yield _changed(f"The principal point is mirrored {name}", fix, lambda f, a=axes, e=edge: _mirrored(f, a, e))  # type: ignore[misc]
+    for factor in _RESIZES:
+        claim = f"K was not rescaled after the images were resized by {factor:.4g}"
+        fix = f"With s = {factor:.4g}, use f' = s f and c' = s (c + 0.5) - 0.5."
+        yield _changed(claim, fix, lambda frame, s=factor: scale_intrinsics(frame.K, s, s))  # type: ignore[misc]
+        yield _changed(claim, fix, lambda frame, s=factor: np.diag([s, s, 1]) @ frame.K)  # type: ignore[misc]
+    yield _changed("K is stored transposed", "Write K row by row.", lambda frame: frame.K.T)
+
+
+def pixel_centre(cases: list[Case]) -> Iterator[Hypothesis]:
+    """Only a profile that estimates no offset can fail for one."""
+    if cases[0].standard.profile.max_offset_px:
+        return
+    tolerant = load_profile("synthetic")
+    found = calibrate(((case.frame, case.models) for case in cases), tolerant)
+    offsets = {"masks": found.mask_offset, "depth": found.depth_offset}
+    if not any(abs(x) == abs(y) == 0.5 for x, y in offsets.values()):
+        return
+    claim = "The " + " and the ".join(f"{name} at ({x:+g}, {y:+g})" for name, (x, y) in offsets.items())
+    claim += " pixels from OpenCV's pixel centres: half a pixel is off"
+    fix = "Pixel centres are integers, so the middle is (W - 1) / 2. Give an OpenGL renderer cx + 0.5 and cy + 0.5."
+    if found.mask_offset == found.depth_offset:
+        yield Hypothesis("pixel-centre", claim, fix, lambda c: c.frame.replace(K=shifted(c.frame.camera, found.mask_offset).K))
+    if found.depth_offset == (0, 0):
+        yield Hypothesis("pixel-centre", claim, fix, masks.redraw)
+    yield Hypothesis("pixel-centre", claim, fix, repairable=False, profile=tolerant, kinds_changed=2)
+
+
+def fitted(cases: list[Case]) -> Iterator[Hypothesis]:
+    """One map of the image plane for all frames: first from the masks' boxes, then from the depth."""
+    K = cases[0].frame.K
+    focal, middle = K.diagonal()[:2], K[:2, 2]
+
+    def correction(numbers: Array) -> Array:
+        """Stretches and shifts about the principal point, both in focal lengths."""
+        stretch = np.exp(np.clip(numbers[:2], -5, 5))
+        return intrinsics(*stretch, *(middle * (1 - stretch) + numbers[2:] * focal))
+
+    numbers, cost = _from_boxes(cases, focal, middle), 1.0
+    if seen := [sighting for case in cases for sighting in registration.sightings(case)][:60]:
+        numbers, cost = registration.fit(
+            lambda numbers: [sighting.in_model(sighting.points(correction(numbers) @ sighting.K)) for sighting in seen],
+            [sighting.surface for sighting in seen],
+            numbers,
+        )
+    if not np.isfinite(numbers).all():
+        return
+    # What is within noise of no change, or within a convention for pixel centres, is left as it is.
+    kept = np.abs(numbers) * np.append([2000, 2000], focal) > [1, 1, *[max(cases[0].standard.profile.max_offset_px, 0.01)] * 2]
+    for chosen in ([numbers * kept] if kept.any() else []) + [numbers]:
+        (fx, _, cx), (_, fy, cy), _ = (correction(chosen) @ K).tolist()
+        yield Hypothesis(
+            "intrinsics",
+            "K is not the camera that made the images",
+            "Store the K that was rendered with. After a resize by s, f' = s f and c' = s (c + 0.5) - 0.5.",
+            lambda case, A=correction(chosen): case.frame.replace(K=A @ case.frame.K),  # type: ignore[misc]  # noqa: B008
+            detail=f"The images fit fx {fx:.2f}, fy {fy:.2f}, cx {cx:.2f}, cy {cy:.2f}; stored are "
+            f"{K[0, 0]:.2f}, {K[1, 1]:.2f}, {K[0, 2]:.2f}, {K[1, 2]:.2f}.",
+            cost=cost,
+        )
+
+
+def _from_boxes(cases: list[Case], focal: Array, middle: Array) -> Array:
+    """On each axis, the line from where the labels put the objects' ends to where the masks have them."""
+    pairs: list[list[tuple[float, float]]] = [[], []]
+    for case in cases:
+        frame = case.frame
+        for index in case.drawable if (found := frame.amodal_masks or frame.visible_masks) else ():
+            assert found is not None
+            points = transform(frame.poses[index], case.models[frame.obj_ids[index]].vertices)
+            if found[index].count and points[:, 2].min() > 0:
+                pixels = project(points, frame.K)
+                for end, (drawn, seen) in enumerate(zip([*pixels.min(axis=0), *pixels.max(axis=0)], found[index].box, strict=True)):
+                    if 0 < seen < frame.shape[1 - end % 2]:
+                        pairs[end % 2].append((drawn, seen - 0.5))
+    numbers = np.zeros(4)
+    for axis, rows in enumerate(np.array(found) - middle[axis] for axis, found in enumerate(pairs)):
+        for _ in range(4 if len(rows) > 3 else 0):
+            slope, shift = np.linalg.lstsq(np.column_stack([rows[:, 0], np.ones(len(rows))]), rows[:, 1])[0]
+            error = np.abs(slope * rows[:, 0] + shift - rows[:, 1])
+            rows = rows[error <= 3 * np.median(error) + 0.5]
+            numbers[[axis, axis + 2]] = np.log(max(slope, 1e-3)), shift / focal[axis]
+    return numbers
+
+
+def _changed(claim: str, fix: str, change: Callable[[Frame], Array]) -> Hypothesis:
+    return Hypothesis("intrinsics", claim, fix, lambda case: case.frame.replace(K=change(case.frame)))
+
+
+def _mirrored(frame: Frame, axes: tuple[int, ...], edge: int) -> Array:
+    K = frame.K.copy()
+    for axis in axes:
+        K[axis, 2] = frame.shape[1 - axis] - edge - K[axis, 2]
+    return K

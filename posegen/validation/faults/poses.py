@@ -1,0 +1,154 @@
+"""Faults of the stored poses: conventions, units and broken rotations."""
+
+import itertools
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from posegen.formats.frame import Frame
+from posegen.geometry import MM, Array, nearest_rotation, pose, rotation_angle, transform
+from posegen.validation.faults import registration
+from posegen.validation.faults.hypothesis import Case, Hypothesis, all_or_failing
+from posegen.validation.findings import ROTATION
+
+Change = Callable[[Array, Frame], Array | None]
+
+# What a length is multiplied by to become the millimetres that BOP wants.
+UNIT_FACTORS = {"metres": 1000.0, "centimetres": 10.0, "inches": 25.4, "decimetres": 100.0, "micrometres": 0.001}
+AXIS_TURNS = [
+    turn
+    for order in itertools.permutations(range(3))
+    for signs in itertools.product((1, -1), repeat=3)
+    if np.linalg.det(turn := np.eye(3)[list(order)] * signs) > 0
+]
+_FLIPS = [(1, -1, -1), (-1, 1, -1), (-1, -1, 1), (1, -1, 1), (1, 1, -1), (-1, 1, 1), (-1, -1, -1)]
+_Rule = tuple[str, str, str, Change]  # id, claim, fix and the change that undoes it
+
+
+def conventions(cases: list[Case]) -> Iterator[Hypothesis]:
+    return _hypotheses(cases, [*_main_rules(), *_axis_rules(), *_unit_rules()])
+
+
+def combined(cases: list[Case]) -> Iterator[Hypothesis]:
+    """A wrong unit together with a wrong convention."""
+    for (name, claim, fix, change), (_, also, unit_fix, rescale) in itertools.product(_main_rules(), _unit_rules()):
+
+        def both(T: Array, frame: Frame, change: Change = change, rescale: Change = rescale) -> Array | None:
+            return None if (scaled := rescale(T, frame)) is None else change(scaled, frame)
+
+        yield from _hypotheses(cases, [(name, f"{claim}, and {also[0].lower()}{also[1:]},", f"{fix} {unit_fix}", both)])
+
+
+def rotations(cases: list[Case]) -> Iterator[Hypothesis]:
+    if not any(failure.check == ROTATION for failure in cases[0].result.failures):
+        return iter(())
+    fix = "Store R without the object's scale or a change of handedness."
+    rules: list[_Rule] = [("bad-rotation", "R is scaled or sheared", fix, lambda T, _: _orthonormal(T))]
+    for signs in _FLIPS[3:]:
+        F, text = np.diag([*signs, 1.0]), f"diag{signs}".replace(" ", "")
+        rules += [
+            ("bad-rotation", f"R is mirrored, by {text} on the model's side,", fix, lambda T, _, F=F: T @ F),  # type: ignore[misc]
+            ("bad-rotation", f"R is mirrored, by {text} on the camera's side,", fix, _on_rotation(F)),
+        ]
+    return _hypotheses(cases, rules)
+
+
+def common_offset(cases: list[Case]) -> Iterator[Hypothesis]:
+    """One small motion of the camera. It explains nothing by name, but keeps other fits from claiming it."""
+    seen = [sighting for case in cases for sighting in registration.sightings(case)][:40]
+    if not seen:
+        return
+    points = [sighting.points() for sighting in seen]
+    centre, size = np.concatenate(points).mean(axis=0), float(np.concatenate(points).std(axis=0).max())
+
+    def place(numbers: Array) -> list[Array]:
+        T = registration.motion(numbers, centre, size)
+        return [sighting.in_model(transform(T, cloud)) for sighting, cloud in zip(seen, points, strict=True)]
+
+    numbers, cost = registration.fit(place, [sighting.surface for sighting in seen], np.zeros(6))
+    T = np.linalg.inv(registration.motion(numbers, centre, size))
+    size_text = f"{np.linalg.norm(numbers[:3]) / MM:.2f} mm and {np.degrees(rotation_angle(T[:3, :3])):.2f} degrees"
+    yield Hypothesis(
+        "pose-error",
+        f"All labels are off by one motion of the camera, of {size_text},",
+        "Check the camera's pose: a hand-eye calibration, or an offset between the rendered and the stored camera.",
+        lambda case: case.frame.replace(poses=T @ case.frame.poses),
+        repairable=False,
+        cost=cost,
+    )
+
+
+def _main_rules() -> Iterator[_Rule]:
+    F = np.diag([1.0, -1, -1, 1])
+    yield (
+        "camera-axes",
+        "The conversion diag(1,-1,-1) was forgotten: the poses are in the camera axes of MuJoCo, OpenGL and Blender "
+        "(y up, looking along -z), not OpenCV's (y down, looking along +z),",
+        "Multiply both R and t from the left by diag(1,-1,-1).",
+        lambda T, _: F @ T,
+    )
+    yield (
+        "transposed-rotation",
+        "The rotations are stored transposed",
+        "Write R row by row.",
+        lambda T, _: pose(T[:3, :3].T, T[:3, 3]),
+    )
+    yield (
+        "inverse-pose",
+        "The poses are inverted, mapping the camera to the object,",
+        "Store the inverse: R^T and -R^T t.",
+        lambda T, _: pose(T[:3, :3].T, -T[:3, :3].T @ T[:3, 3]),
+    )
+    yield (
+        "world-pose",
+        "The poses are in the world's frame, not the camera's,",
+        "Multiply each pose from the left by the world-to-camera transform.",
+        lambda T, frame: None if frame.T_cam_world is None else frame.T_cam_world @ T,
+    )
+
+
+def _axis_rules() -> Iterator[_Rule]:
+    for signs in _FLIPS:
+        F, text = np.diag([*signs, 1.0]), f"diag{signs}".replace(" ", "")
+        changes: dict[str, Change] = {
+            "t alone": lambda T, _, F=F: pose(T[:3, :3], (F @ T)[:3, 3]),  # type: ignore[misc]
+            "both R and t": lambda T, _, F=F: F @ T,  # type: ignore[misc]
+        }
+        if np.prod(signs) > 0:
+            changes["R alone"] = _on_rotation(F)
+        for what, change in changes.items():
+            claim = f"The change of camera axes {text} is missing from {what}"
+            yield "camera-axes", claim, f"Multiply {what} from the left by {text}.", change
+        claim, fix = f"The axes of both camera and model are flipped by F = {text}", "Store F R F and F t."
+        yield "camera-axes", claim, fix, lambda T, _, F=F: F @ T @ F  # type: ignore[misc]
+    for turn in AXIS_TURNS[4:]:
+        fix = f"Multiply both R and t from the left by {turn.astype(int).tolist()}."
+        yield "camera-axes", "The camera's axes are in another order", fix, lambda T, _, F=pose(turn): F @ T  # type: ignore[misc]  # noqa: B008
+
+
+def _unit_rules() -> Iterator[_Rule]:
+    for name, factor in UNIT_FACTORS.items():
+        claim, fix = f"The translations are in {name}, not millimetres,", f"Multiply cam_t_m2c by {factor:g}."
+        yield "units", claim, fix, lambda T, _, factor=factor: pose(T[:3, :3], T[:3, 3] * factor)  # type: ignore[misc]
+
+
+def _on_rotation(F: Array) -> Change:
+    return lambda T, _: pose((F @ T)[:3, :3], T[:3, 3])
+
+
+def _orthonormal(T: Array) -> Array | None:
+    return pose(nearest_rotation(T[:3, :3]), T[:3, 3]) if np.linalg.det(T[:3, :3]) > 0 else None
+
+
+def _hypotheses(cases: list[Case], rules: list[_Rule]) -> Iterator[Hypothesis]:
+    for hit, (name, claim, fix, change) in itertools.product(all_or_failing(cases), rules):
+
+        def undo(case: Case, hit: Callable[[Case], list[int]] = hit, change: Change = change) -> Frame | None:
+            poses = case.frame.poses.copy()
+            for index in hit(case):
+                if (changed := change(poses[index], case.frame)) is None:
+                    return None
+                poses[index] = changed
+            return case.frame.replace(poses=poses)
+
+        yield Hypothesis(name, claim, fix, undo)

@@ -1,0 +1,122 @@
+"""Writes a changed copy of a dataset in its own layout, with fresh checksums. `inject` and `repair` share it."""
+
+import shutil
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from posegen.errors import InputError
+from posegen.formats import images
+from posegen.formats.dataset import Dataset
+from posegen.formats.frame import Frame
+from posegen.formats.manifest import ShardEntry, write_key_index, write_manifest
+from posegen.formats.models import MODELS_INFO, measure, model_id, read_models_info
+from posegen.formats.ply import model_name, read_ply, write_ply
+from posegen.formats.records import to_json
+from posegen.formats.scenewise import SceneFolder, SceneWriter
+from posegen.formats.shards import Shard, Sums, assemble, pack_header, write_frame
+from posegen.formats.symmetries import Symmetries
+from posegen.geometry import MM, Array
+
+Change = Callable[[int, int], Frame]  # from a part's number and a frame's index in it
+
+
+def rewrite(dataset: Dataset, out: Path, change: Change, model_maps: Mapping[int, Array], progress: bool) -> None:
+    """The copy is a whole dataset: it has a models folder even where the original's lies elsewhere."""
+    source = dataset.paths[0]
+    plys = _write_models(dataset, out, model_maps)
+    entries: dict[Path, list[ShardEntry]] = {}
+    keys: dict[Path, list[tuple[str, int]]] = {}
+    about = {}
+    for number, part in enumerate(tqdm(dataset.parts, "writing", unit="part", disable=not progress, leave=False, delay=1)):
+        reader = dataset.reader(number)
+        frames = (change(number, index) for index in range(len(reader.keys)))
+        if isinstance(reader, SceneFolder):
+            _write_scene(reader, out.joinpath(*part.path.resolve().parts[-2:]), frames, out)
+            continue
+        path = out / (part.path.relative_to(source) if source.is_dir() else part.path.name)
+        entries.setdefault(path.parent, []).append(_write_shard(reader, path, frames, plys))
+        digits = path.stem.rpartition("-")[2]
+        keys.setdefault(path.parent, []).extend((key, int(digits) if digits.isdecimal() else number) for key in reader.keys)
+        about[path.parent] = reader.about
+    for folder, shards in entries.items():
+        write_key_index(folder, keys[folder])
+        if about[folder]:
+            write_manifest(folder, about[folder], shards, complete=True)
+
+
+def _write_scene(reader: SceneFolder, path: Path, frames: Iterator[Frame], root: Path) -> None:
+    writer = SceneWriter(path, reader.sensor)
+    for image_id, frame in zip(reader.image_ids, frames, strict=True):
+        writer.add(image_id, frame.encode())
+    writer.close()
+    original = reader.path.resolve().parent.parent
+    for pattern in ("camera*.json", "dataset_info.*", "test_targets*.json"):
+        for file in original.glob(pattern):
+            shutil.copyfile(file, root / file.name)
+
+
+def _write_shard(reader: Shard, path: Path, frames: Iterator[Frame], plys: Callable[[str, bytes], bytes]) -> ShardEntry:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    sums, body, used = Sums({}), path.with_suffix(".frames"), set()
+    with body.open("wb") as file:
+        for frame in frames:
+            sums.crc32 |= write_frame(file, frame.key, frame.encode())
+            used |= set(frame.obj_ids)
+    header = None
+    if reader.embedded:
+        names = {name for name in reader.embedded if model_id(name) is not None} | set(map(model_name, used))
+        models = {name: data for name in names if (data := plys(name, reader.embedded.get(name, b"")))}
+        header = pack_header(reader.about, models)
+    entry = ShardEntry(path.name, assemble(path, header, [body], sums), len(reader.keys))
+    body.unlink()
+    return entry
+
+
+def _write_models(dataset: Dataset, out: Path, maps: Mapping[int, Array]) -> Callable[[str, bytes], bytes]:
+    """Returns the PLY that a shard of the copy should carry, given the name and bytes of its old one."""
+    folders = {part.models_folder.resolve() for part in dataset.parts if part.models_folder}
+    if len(folders) > 1:
+        raise InputError(f"{dataset.paths[0]} holds several datasets, each with its own models. Give one at a time.")
+    moved: dict[str, bytes] = {}
+    for folder in folders:
+        target = out / ("models_eval" if folder.name.endswith("_eval") else "models")
+        moved = _copy_models(folder, target, maps)
+        if (resampled := folder.with_name(f"{folder.name}_eval")).is_dir():
+            _copy_models(resampled, out / "models_eval", maps)
+
+    def ply(name: str, old: bytes) -> bytes:
+        obj_id = model_id(name) or 0
+        if name in moved or not old or obj_id not in maps:
+            return moved.get(name, old)
+        return write_ply(read_ply(old).transformed(maps[obj_id]), "")
+
+    return ply
+
+
+def _copy_models(folder: Path, target: Path, maps: Mapping[int, Array]) -> dict[str, bytes]:
+    """Returns the PLYs that were changed."""
+    target.mkdir()
+    for file in (file for file in folder.iterdir() if file.is_file()):
+        shutil.copyfile(file, target / file.name)
+    info, moved = read_models_info(folder), {}
+    for obj_id, T in maps.items():
+        if (path := folder / model_name(obj_id)).is_file():
+            from posegen.formats.meshfiles import read_mesh
+
+            mesh = read_mesh(path, confined=True).mesh
+            mesh = replace(mesh, vertices=mesh.vertices * MM).transformed(T)
+            moved[path.name] = write_ply(mesh, model_name(obj_id, ".png"))
+            (target / path.name).write_bytes(moved[path.name])
+            if mesh.texture is not None:
+                (target / model_name(obj_id, ".png")).write_bytes(images.encode_png(mesh.texture))
+            # Symmetries move with the mesh only if they described it: a mesh swapped for another leaves them right.
+            old, was = info.get(obj_id, {}), measure(mesh.transformed(np.linalg.inv(T)))
+            if obj_id in info and all(abs(old.get(key, value) - value) < 0.01 * was["diameter"] for key, value in was.items()):
+                info[obj_id] = old | measure(mesh) | Symmetries.from_bop(old).transformed(T).as_bop()
+    if moved and info:
+        (target / MODELS_INFO).write_bytes(to_json(info, 1))
+    return moved

@@ -1,0 +1,121 @@
+"""Checks every frame of a dataset, on all cores."""
+
+import hashlib
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from tqdm import tqdm
+
+from posegen.errors import CorruptData
+from posegen.formats.dataset import Dataset, Part
+from posegen.formats.models import Models
+from posegen.formats.scenewise import SceneFolder
+from posegen.formats.shards import Shard
+from posegen.validation.findings import Tally
+from posegen.validation.profiles import Profile, load_profile
+from posegen.workers import Workers, core_count
+
+if TYPE_CHECKING:
+    from posegen.validation.checks import Standard
+
+_BYTES_PER_WORKER = 40 << 20  # Less is checked before a process has started.
+_CALIBRATION_FRAMES = 12
+_OPTIONAL = ("rgb", "gray", "depth", "gt_info", "mask", "mask_visib")
+
+
+@dataclass(frozen=True)
+class _Task:
+    part: Part
+    profile: Profile | None
+    slice: int
+    slices: int
+
+
+@dataclass
+class PartResult:
+    profile: Profile
+    mask_offset: tuple[float, float] = (0.0, 0.0)
+    depth_offset: tuple[float, float] = (0.0, 0.0)
+    tally: Tally = field(default_factory=Tally)
+    damage: list[str] = field(default_factory=list)
+    mismatches: dict[str, str] = field(default_factory=dict)  # members that differ from their checksums
+    edited_models: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    sha256: str = ""
+
+    @property
+    def standard(self) -> "Standard":
+        from posegen.validation.checks import Standard
+
+        return Standard(self.profile, self.mask_offset, self.depth_offset)
+
+
+def scan(dataset: Dataset, profile: Profile | None, workers: int | None, progress: bool) -> list[PartResult]:
+    """One result for each part. With no profile, posegen's shards get `strict` and other data `synthetic`."""
+    if workers is None:
+        workers = min(core_count(), 1 + sum(map(_weight, dataset.parts[:256])) // _BYTES_PER_WORKER)
+    slices = 1 if workers == 1 or len(dataset.parts) > 2 * workers else workers // math.gcd(workers, len(dataset.parts))
+    tasks = [_Task(part, profile, index, slices) for part in dataset.parts for index in range(slices)]
+    results: list[PartResult] = []
+    with Workers(workers) as pool:
+        running = tqdm(pool.map(_run, tasks), "verifying", len(tasks), False, unit="part", disable=not progress, delay=1)
+        for result, task in zip(running, tasks, strict=True):
+            if task.slice == 0:
+                results.append(result)
+            else:
+                results[-1].tally.extend(result.tally)
+    return results
+
+
+def _weight(part: Part) -> int:
+    """Roughly the work, as bytes of a shard."""
+    if part.sensor is None:
+        return part.path.stat().st_size
+    return 200 * sum(file.stat().st_size for file in part.path.glob(f"scene_gt{part.sensor}.json"))
+
+
+def _run(task: _Task) -> PartResult:
+    from posegen.validation.inspector import POSEGEN_MEMBERS, Inspector
+    from posegen.validation.offsets import calibrate
+
+    reader = task.part.open()
+    result = PartResult(task.profile or load_profile("strict" if reader.is_posegen else "synthetic"))
+    result.damage += reader.damage
+    try:
+        models = task.part.models(reader)
+    except CorruptData as error:
+        result.damage.append(str(error))
+        models = Models(task.part.models_folder)
+    if task.slice == 0:
+        _check_integrity(reader, models, result)
+
+    count = len(reader.keys)
+    spread = (reader.frame(index) for index in range(0, count, max(count // _CALIBRATION_FRAMES, 1)))
+    standard = calibrate(((frame, models) for frame in spread), result.profile)
+    result.mask_offset, result.depth_offset = standard.mask_offset, standard.depth_offset
+    expected = POSEGEN_MEMBERS if reader.is_posegen else [kind for kind in _OPTIONAL if kind in reader.kinds]
+    inspector = Inspector(models, standard, expected)
+    for index in _share(count, task) if "gt" in reader.kinds or reader.is_posegen else ():
+        inspector.check(reader.frame(index))
+    result.tally = inspector.tally
+    return result
+
+
+def _share(count: int, task: _Task) -> Iterator[int]:
+    return iter(range(count * task.slice // task.slices, count * (task.slice + 1) // task.slices))
+
+
+def _check_integrity(reader: Shard | SceneFolder, models: Models, result: PartResult) -> None:
+    if isinstance(reader, SceneFolder):
+        if reader.absent:
+            result.notes.append(f"{reader.path}: {reader.absent} labelled images have no files, and were not checked.")
+        return
+    result.edited_models = models.edited()
+    try:
+        result.mismatches = reader.mismatches()
+    except CorruptData as error:
+        result.damage.append(str(error))
+    with reader.path.open("rb") as file:
+        result.sha256 = hashlib.file_digest(file, "sha256").hexdigest()
