@@ -14,7 +14,11 @@ from posegen.errors import PosegenError
 
 _PATH = click.Path(path_type=Path)
 _models = click.option("--models", type=_PATH, metavar="DIR", help="The BOP models folder, if not the dataset's own.")
-_profile = click.option("--profile", metavar="NAME|FILE", help="strict, synthetic or sensor.  [default: strict for posegen's data, else synthetic]")
+_profile = click.option(
+    "--profile",
+    metavar="NAME|FILE",
+    help="strict, synthetic or sensor.  [default: strict for posegen's data, else synthetic]",
+)
 _workers = click.option("--workers", type=click.IntRange(1), help="Processes.  [default: all cores]")
 
 
@@ -46,7 +50,9 @@ def cli() -> None:
 
 @cli.command()
 @click.argument("recipe", required=False, type=_PATH)
-@click.option("--objects", metavar="LIST", help="Built-ins (puck, block, bracket, nut, cone), mesh files or folders, with commas.")
+@click.option(
+    "--objects", metavar="LIST", help="Built-ins (puck, block, bracket, nut, cone), mesh files or folders, with commas."
+)
 @click.option("--n", type=int, help="Frames.  [default: 1000]")
 @click.option("--out", metavar="DIR", help="[default: datasets/<objects>]")
 @click.option("--seed", type=int, help="[default: 0]")

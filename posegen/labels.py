@@ -19,7 +19,14 @@ def opencv_from_mujoco(T_glcam_world: Array) -> Array:
 
 
 def label(
-    key: str, scene: Scene, view: View, depth: Array, ids: Array, depth_scale: float, meta: dict[str, Any], keep_all: bool
+    key: str,
+    scene: Scene,
+    view: View,
+    depth: Array,
+    ids: Array,
+    depth_scale: float,
+    meta: dict[str, Any],
+    keep_all: bool,
 ) -> Frame:
     """Lists each instance whose silhouette reaches the image, hidden or not; with `keep_all`, each one in front."""
     camera, bodies = view.camera, scene.labelled

@@ -52,7 +52,9 @@ def _clip(vertices: Array, faces: Array) -> tuple[Array, Array]:
         lone = np.argmax(front[cut] == (in_front == 1), axis=1)
         a, b, c = (triangles[cut][np.arange(len(lone)), (lone + step) % 3] for step in range(3))
         ab, ac = (a + (end - a) * (NEAR - a[:, 2:]) / (end[:, 2:] - a[:, 2:]) for end in (b, c))
-        kept += [np.stack(corners, axis=1) for corners in ([(a, ab, ac)] if in_front == 1 else [(ab, b, c), (ab, c, ac)])]
+        kept += [
+            np.stack(corners, axis=1) for corners in ([(a, ab, ac)] if in_front == 1 else [(ab, b, c), (ab, c, ac)])
+        ]
     corners = np.concatenate(kept).reshape(-1, 3)
     return corners, np.arange(len(corners), dtype=np.int32).reshape(-1, 3)
 

@@ -143,7 +143,9 @@ def _conform(value: Any, kind: inspect.Type, where: str) -> Any:
     if isinstance(kind, inspect.LiteralType) and value not in kind.values:
         raise ValueError(f'{where}: "{value}" is not one of {", ".join(map(str, kind.values))}.')
     if isinstance(kind, inspect.TupleType) and where != "size":
-        pair = [_conform(item, kind.item_types[0], where) for item in (value if isinstance(value, list) else [value] * 2)]
+        pair = [
+            _conform(item, kind.item_types[0], where) for item in (value if isinstance(value, list) else [value] * 2)
+        ]
         if len(pair) == 2 and all(isinstance(item, int | float) for item in pair) and pair[0] > pair[1]:
             raise ValueError(f"{where}: the range {pair} runs backwards. Give the lower number first.")
         return pair

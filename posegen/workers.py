@@ -1,6 +1,7 @@
 """Runs tasks in order on one process per core."""
 
 import ctypes
+import math
 import signal
 import sys
 from collections import deque
@@ -41,7 +42,7 @@ class Workers:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
         if self._pool is not None:
-            self._pool.shutdown(kill_workers=True)
+            self._pool.shutdown(kill_workers=error is not None)
 
     def map(self, function: Callable[[T], R], tasks: Iterable[T]) -> Iterator[R]:
         """Results in the order of the tasks. Only a few tasks run ahead of the consumer."""
@@ -68,5 +69,7 @@ class Workers:
 
 def _start() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent handles Ctrl-C.
+    # loky takes growth by 300 MB for a leak and restarts the worker, but that is one large mesh being loaded.
+    loky.process_executor._MAX_MEMORY_LEAK_SIZE = math.inf
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)

@@ -104,8 +104,16 @@ def _run(job: Job, output: Output, workers: Workers, progress: bool, start: floa
                 pending = []
     worst = {name: max(shard.residuals[name] for shard in output.shards) for name in output.shards[0].residuals}
     return Summary(
-        output.folder, done, len(output.shards), time.perf_counter() - start, job.camera, job.depth_scale,
-        result.renderer, worst, dict(seconds), dict(redrawn),
+        output.folder,
+        done,
+        len(output.shards),
+        time.perf_counter() - start,
+        job.camera,
+        job.depth_scale,
+        result.renderer,
+        worst,
+        dict(seconds),
+        dict(redrawn),
     )
 
 

@@ -42,7 +42,9 @@ class FrameMaker:
         view, images = self._shoot(stage, number)
         with self.timed("label"):
             meta = {"sampled": stage.sampled(view), "axis": None}
-            frame = labels.label(job.key(index), stage.scene, view, images.depth, images.ids, job.depth_scale, meta, False)
+            frame = labels.label(
+                job.key(index), stage.scene, view, images.depth, images.ids, job.depth_scale, meta, False
+            )
         with self.timed("encode"):
             frame = frame.replace(rgb=images.rgbx, float_depth=images.depth if output.float_depth else None)
             return Frame(frame.key, frame.encode(f"rgb.{output.rgb}", output.jpeg_quality))

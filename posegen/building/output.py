@@ -13,7 +13,7 @@ from posegen.formats.manifest import ShardEntry, write_key_index, write_manifest
 from posegen.formats.models import MODELS_INFO
 from posegen.formats.ply import model_name
 from posegen.formats.records import to_json
-from posegen.formats.shards import Sums, assemble, pack_header, shard_name
+from posegen.formats.shards import Sums, assemble, shard_name, write_header
 from posegen.validation.colour import colour_fault
 from posegen.validation.findings import Tally
 
@@ -40,7 +40,9 @@ class Output:
         self._about: dict[str, Any] = {}
         self._existed = folder.exists()
         if self._existed and (not folder.is_dir() or any(folder.iterdir())):
-            raise InputError(f"{folder} already holds data, which is never overwritten. Give another --out, or delete it.")
+            raise InputError(
+                f"{folder} already holds data, which is never overwritten. Give another --out, or delete it."
+            )
         self.work.mkdir(parents=True)
 
     def publish(self, job: Job, results: list[BatchResult]) -> Tally:
@@ -52,11 +54,12 @@ class Output:
             self._about = job.about(results[0].renderer)
             self._write_models(job)
         used = set().union(*(result.obj_ids for result in results))
-        plys = {model_name(m.obj_id): m.shipped_file(".ply") or b"" for m in job.models if m.obj_id in used}
+        plys = ((model_name(m.obj_id), m.shipped_file(".ply") or b"") for m in job.models if m.obj_id in used)
+        header = write_header(self.work / "header.zip", self._about, plys)
         sums = Sums({name: crc for result in results for name, crc in result.crc32.items()}, tally.residuals)
         name = shard_name(len(self.shards))
         draft = self.work / "shard.draft"
-        sha256 = assemble(draft, pack_header(self._about, plys), (result.batch_path for result in results), sums)
+        sha256 = assemble(draft, header, (result.batch_path for result in results), sums)
         for result in results:
             result.batch_path.unlink()
         if tally.failed or colour_fault(tally.colour):

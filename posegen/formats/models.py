@@ -1,7 +1,7 @@
 """Finds the model of each object id, in a BOP models folder or inside a shard."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -15,7 +15,7 @@ from posegen.geometry import MM, Array
 from posegen.mesh import Mesh
 
 MODELS_INFO = "models_info.json"
-_KEPT = 128  # meshes held in memory by a process
+_KEPT = 48  # meshes held in memory by a process
 
 
 @dataclass
@@ -30,9 +30,16 @@ class Models:
         return model_name(obj_id) in self.embedded or self.file(obj_id) is not None
 
     def __getitem__(self, obj_id: int) -> Mesh:
+        return self._meshes(obj_id)
+
+    @cached_property
+    def _meshes(self) -> Callable[[int], Mesh]:
+        return lru_cache(_KEPT)(self._read)
+
+    def _read(self, obj_id: int) -> Mesh:
         if self._uses_embedded(obj_id):
             try:
-                return _parse(self.embedded[model_name(obj_id)])
+                return read_ply(self.embedded[model_name(obj_id)])
             except ValueError as error:
                 raise CorruptData(f"the shard's {model_name(obj_id)} cannot be read: {error}") from None
         if (path := self.file(obj_id)) is None:
@@ -92,7 +99,9 @@ def hull_vertices(points: Array) -> Array:
     from scipy.spatial import ConvexHull
 
     # Joggling lets qhull take flat sets too; the points returned are the given ones.
-    return points if len(points) < 5 else np.asarray(points[ConvexHull(points - points[0], qhull_options="QJ").vertices])
+    return (
+        points if len(points) < 5 else np.asarray(points[ConvexHull(points - points[0], qhull_options="QJ").vertices])
+    )
 
 
 def _diameter(points: Array) -> float:
@@ -100,9 +109,6 @@ def _diameter(points: Array) -> float:
 
     hull = hull_vertices(points)
     return max(float(cdist(hull[start : start + 256], hull[start:]).max()) for start in range(0, len(hull), 256))
-
-
-_parse = lru_cache(_KEPT)(read_ply)
 
 
 @lru_cache(_KEPT)

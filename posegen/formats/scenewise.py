@@ -75,7 +75,9 @@ class SceneFolder:
             records["camera"] = {k: v for k, v in self._nominal.items() if "cam_model" not in camera} | camera
         return Frame(
             self.keys[index],
-            _Members({f"{kind}.json": to_json(value) for kind, value in records.items()} | self.files.get(image_id, {})),
+            _Members(
+                {f"{kind}.json": to_json(value) for kind, value in records.items()} | self.files.get(image_id, {})
+            ),
         )
 
     def _read(self, name: str) -> dict[int, Any]:

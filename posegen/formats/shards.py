@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import itertools
 import json
 import os
 import tarfile
@@ -23,6 +24,7 @@ FORMAT_VERSION = 1
 HEADER, SUMS = "__posegen__", "__posegen_sums__"
 _ABOUT = "dataset.json"
 _BLOCK = tarfile.BLOCKSIZE
+_ZIP_ENTRY_BYTES = 30  # in front of each file's name
 
 
 class Sums(msgspec.Struct):
@@ -36,13 +38,12 @@ def shard_name(number: int) -> str:
     return f"shard-{number:06d}.tar"
 
 
-def pack_header(about: Mapping[str, Any], models: Mapping[str, bytes]) -> bytes:
+def write_header(path: Path, about: Mapping[str, Any], models: Iterable[tuple[str, bytes]]) -> Path:
     """The first member: a zip file of the dataset's description and the PLYs that the shard uses."""
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        for name, data in {_ABOUT: to_json(about), **dict(sorted(models.items()))}.items():
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, data in itertools.chain([(_ABOUT, to_json(about))], models):
             archive.writestr(zipfile.ZipInfo(name), data)  # A bare ZipInfo has a fixed date.
-    return buffer.getvalue()
+    return path
 
 
 def write_member(out: BinaryIO, name: str, data: bytes) -> dict[str, int]:
@@ -60,18 +61,22 @@ def write_frame(out: BinaryIO, key: str, members: Mapping[str, bytes]) -> dict[s
     return sums
 
 
-def assemble(path: Path, header: bytes | None, pieces: Iterable[Path], sums: Sums) -> str:
-    """Write a shard from files of frames, flush it to the disk and return its SHA-256."""
-    first, last = io.BytesIO(), io.BytesIO()
-    if header is not None:
-        crc32 = write_member(first, HEADER, header) | sums.crc32
-        write_member(last, SUMS, msgspec.json.encode(Sums(crc32, sums.residuals)))
+def assemble(path: Path, header: Path | None, pieces: Iterable[Path], sums: Sums) -> str:
+    """Write a shard from a header and files of frames, flush it to the disk and return its SHA-256."""
 
     def chunks() -> Iterator[bytes]:
-        yield first.getvalue()
+        last, crc = io.BytesIO(), 0
+        if header is not None:
+            entry = tarfile.TarInfo(HEADER)
+            entry.size = header.stat().st_size
+            yield entry.tobuf()
+            for chunk in _chunks(header):
+                crc = isal_zlib.crc32(chunk, crc)
+                yield chunk
+            yield bytes(-entry.size % _BLOCK)
+            write_member(last, SUMS, msgspec.json.encode(Sums({HEADER: crc} | sums.crc32, sums.residuals)))
         for piece in pieces:
-            with piece.open("rb") as source:
-                yield from iter(lambda: source.read(1 << 20), b"")
+            yield from _chunks(piece)
         yield last.getvalue() + bytes(2 * _BLOCK)
 
     digest = hashlib.sha256()
@@ -82,6 +87,14 @@ def assemble(path: Path, header: bytes | None, pieces: Iterable[Path], sums: Sum
         out.flush()
         os.fsync(out.fileno())
     return digest.hexdigest()
+
+
+def _chunks(path: Path, offset: int = 0, size: int = 1 << 62) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        file.seek(offset)
+        while chunk := file.read(min(size, 1 << 20)):
+            size -= len(chunk)
+            yield chunk
 
 
 class _Members(Mapping[str, bytes]):
@@ -116,6 +129,7 @@ class Shard:
         self.path = path
         self.damage: list[str] = []
         self.extras = _Members(path)
+        self._header = tarfile.TarInfo()
         self._frames: dict[str, _Members] = {}
         try:
             self._scan()
@@ -140,17 +154,25 @@ class Shard:
         return Frame(self.keys[index], self._frames[self.keys[index]])
 
     @cached_property
-    def embedded(self) -> dict[str, bytes]:
-        """The files in the first member."""
+    def embedded(self) -> Mapping[str, bytes]:
+        """The files in the first member. They are stored uncompressed, so each is a range of the shard."""
+        files = _Members(self.path)
         if HEADER not in self.extras:
-            return {}
+            return files
+        start, size = self.extras.ranges[HEADER]
         try:
-            with zipfile.ZipFile(io.BytesIO(self.extras[HEADER])) as archive:
-                if sum(entry.file_size for entry in archive.infolist()) > self.extras.ranges[HEADER][1]:
-                    raise ValueError("it is compressed")
-                files = {name: archive.read(name) for name in archive.namelist()}
+            with tarfile.open(self.path, "r:") as tar, zipfile.ZipFile(tar.extractfile(self._header)) as archive:  # type: ignore[arg-type]
+                for entry in archive.infolist():
+                    offset = entry.header_offset + _ZIP_ENTRY_BYTES + len(entry.filename)
+                    if (
+                        entry.compress_type
+                        or not 0 < offset <= size - entry.file_size
+                        or entry.file_size > MAX_MEMBER_BYTES
+                    ):
+                        raise ValueError(f"{entry.filename} is compressed or does not fit in it")
+                    files.ranges[entry.filename] = start + offset, entry.file_size
             version = json.loads(files[_ABOUT])["format_version"]
-        except (zipfile.BadZipFile, ValueError, LookupError, TypeError, RuntimeError, EOFError) as error:
+        except (zipfile.BadZipFile, ValueError, LookupError, TypeError, RuntimeError, EOFError, OSError) as error:
             raise CorruptData(f"{HEADER} cannot be read ({error})") from None
         if version != FORMAT_VERSION:
             raise InputError(f"{self.path} has format {version}; this posegen reads {FORMAT_VERSION}. Upgrade posegen.")
@@ -171,7 +193,9 @@ class Shard:
         """The members that differ from the recorded checksums, each with how."""
         if self.sums is None:
             return {}
-        found = {HEADER: isal_zlib.crc32(self.extras[HEADER])} if HEADER in self.extras else {}
+        found: dict[str, int] = {}
+        for chunk in _chunks(self.path, *self.extras.ranges.get(HEADER, (0, 0))):
+            found[HEADER] = isal_zlib.crc32(chunk, found.get(HEADER, 0))
         for key, members in self._frames.items():
             found |= {f"{key}.{name}": isal_zlib.crc32(data) for name, data in members.items()}
         recorded = self.sums.crc32
@@ -185,7 +209,9 @@ class Shard:
         size, previous = self.path.stat().st_size, None
         with self.path.open("rb") as file, tarfile.open(fileobj=file, mode="r:") as archive:
             for entry in archive:
-                if entry.size > MAX_MEMBER_BYTES or entry.offset_data + entry.size > size:
+                if entry.name == HEADER:
+                    self._header = entry
+                if (entry.size > MAX_MEMBER_BYTES and entry.name != HEADER) or entry.offset_data + entry.size > size:
                     raise ValueError(f"{entry.name} does not fit in it")
                 key, _, name = entry.name.rpartition("/")[2].partition(".")
                 if not entry.isfile() or not key:

@@ -6,10 +6,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from posegen.formats.symmetries import Symmetries
 from posegen.geometry import pose, rotation
 from posegen.mesh import Mesh
 from posegen.objects import shapes
-from posegen.formats.symmetries import Symmetries
 
 X, Z = np.array([1.0, 0, 0]), np.array([0, 0, 1.0])
 _ABOUT_Z = [(Z, np.zeros(3))]

@@ -29,5 +29,7 @@ def data_uri(rgb: Array, side: int = 800) -> str:
 
 def outline(image: Array, mask: Mask, colour: tuple[int, int, int]) -> None:
     if mask.count:
-        contours = cv2.findContours(mask.crop.astype("uint8"), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE, offset=mask.box[:2])[0]
+        contours = cv2.findContours(
+            mask.crop.astype("uint8"), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE, offset=mask.box[:2]
+        )[0]
         cv2.drawContours(image, contours, -1, colour, 1 + max(image.shape) // 1000)

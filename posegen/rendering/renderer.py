@@ -130,7 +130,9 @@ class _Renderer:
             a, b = (other for other in range(3) if other != axis)
             corners = np.tile(room.high if upper else room.low, (4, 1))
             corners[:, a], corners[:, b] = [room.low[a], room.high[a]] * 2, [room.low[b]] * 2 + [room.high[b]] * 2
-            low, size = (self.frame.low, self.frame.size) if is_floor else (room.low[[a, b]], (room.high - room.low)[[a, b]])
+            low, size = (
+                (self.frame.low, self.frame.size) if is_floor else (room.low[[a, b]], (room.high - room.low)[[a, b]])
+            )
             tint = gain * (HEADROOM if is_floor else self.wall_light * (0.8 + 0.07 * side))
             program.set(
                 corners=(corners - eye) @ R @ to_clip.T,

@@ -39,7 +39,9 @@ def draw_lights(rng: Random, lighting: Lighting) -> tuple[list[Light], Array]:
     for rank in range(whole(rng, lighting.count)):
         azimuth, elevation = rng.uniform(0, 2 * math.pi), math.radians(rng.uniform(*lighting.elevation))
         direction = unit(np.array([math.cos(azimuth), math.sin(azimuth), math.tan(elevation)]))
-        colour = rng.uniform(*lighting.strength) * _tint(rng, lighting.tint) / (1 + 1.5 * rank)  # a key light, then fills
+        colour = (
+            rng.uniform(*lighting.strength) * _tint(rng, lighting.tint) / (1 + 1.5 * rank)
+        )  # a key light, then fills
         lamps.append((direction, colour, rng.uniform(*lighting.softness)))
     environment = rng.uniform(*lighting.environment) * _tint(rng, lighting.tint)
     level = max(float((environment + sum(colour * direction[2] for direction, colour, _ in lamps)).mean()), 1e-9)

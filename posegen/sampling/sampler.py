@@ -12,8 +12,8 @@ from posegen.objects.prepare import Model
 from posegen.sampling import appearance, floating, tabletop
 from posegen.sampling.distractors import draw_distractor
 from posegen.sampling.layout import Item, Layout, Request, typical_size
-from posegen.sampling.streams import Factor, stream, whole
 from posegen.sampling.ranges import distance_range
+from posegen.sampling.streams import Factor, stream, whole
 from posegen.sampling.views import draw_view
 from posegen.scene import Body, Scene, View
 

@@ -76,7 +76,9 @@ class Comparison:
         return Mask.from_array(self.silhouette > 0, self.box[0], self.box[1], shape)
 
 
-def check_frame(frame: Frame, models: MeshLookup, standard: Standard, first_only: bool = False, only: int | None = None) -> FrameResult:
+def check_frame(
+    frame: Frame, models: MeshLookup, standard: Standard, first_only: bool = False, only: int | None = None
+) -> FrameResult:
     """With `first_only`, it stops at the first instance whose geometry fails. `only` picks one instance."""
     result = FrameResult(frame.key)
     try:
@@ -103,7 +105,9 @@ def held_pixels(frame: Frame) -> Array:
     return held
 
 
-def compare_instance(frame: Frame, index: int, mesh: Mesh, standard: Standard, held: Array, patient: bool = False) -> Comparison:
+def compare_instance(
+    frame: Frame, index: int, mesh: Mesh, standard: Standard, held: Array, patient: bool = False
+) -> Comparison:
     profile, camera, depth = standard.profile, frame.camera, frame.stored_depth
     masks = [masks and masks[index] for masks in (frame.visible_masks, frame.amodal_masks)]
     mask_offset = standard.mask_offset if any(masks) else standard.depth_offset
@@ -117,7 +121,14 @@ def compare_instance(frame: Frame, index: int, mesh: Mesh, standard: Standard, h
     step = 0.0 if depth is None else frame.depth_scale * MM
     rounding = step / 2 if profile.exact else step
     limits = np.array(
-        [step, rounding + profile.depth_mm * MM, profile.depth_share, profile.ray_slack_px, profile.visibility_mm * MM, profile.exact]
+        [
+            step,
+            rounding + profile.depth_mm * MM,
+            profile.depth_share,
+            profile.ray_slack_px,
+            profile.visibility_mm * MM,
+            profile.exact,
+        ]
     )
     visible, amodal = (mask.window(box) if mask else _NO_MASK for mask in masks)
     data = _NO_DEPTH if depth is None else depth[box_slices(box)].copy(), visible, held[box_slices(box)].copy(), amodal
@@ -146,7 +157,12 @@ def _check_records(frame: Frame, profile: Profile, result: FrameResult) -> Itera
         raise CorruptData("the frame's images and masks differ in size")
     if depth is not None and depth.shape != frame.shape:
         raise CorruptData(f"{frame.depth_member}: its size differs from the colour image's")
-    if depth is not None and count and depth[0, 0] == depth[-1, -1] == depth.max() == depth.min() and depth[0, 0] in (0, 65535):
+    if (
+        depth is not None
+        and count
+        and depth[0, 0] == depth[-1, -1] == depth.max() == depth.min()
+        and depth[0, 0] in (0, 65535)
+    ):
         yield Failure(BLANK, "the depth image is blank")
     for name, values in lists.items():
         if values is not None and len(values) != count:
@@ -158,7 +174,9 @@ def _check_records(frame: Frame, profile: Profile, result: FrameResult) -> Itera
             yield Failure("float depth", "it differs from depth.png by more than rounding")
 
 
-def _check_instances(frame: Frame, models: MeshLookup, standard: Standard, result: FrameResult, first_only: bool, only: int | None) -> None:
+def _check_instances(
+    frame: Frame, models: MeshLookup, standard: Standard, result: FrameResult, first_only: bool, only: int | None
+) -> None:
     has_masks = bool(frame.visible_masks or frame.amodal_masks)
     profile, held = standard.profile, held_pixels(frame) if has_masks or frame.stored_depth is not None else _NO_MASK
     R = frame.poses[:, :3, :3]
@@ -181,6 +199,9 @@ def _check_instances(frame: Frame, models: MeshLookup, standard: Standard, resul
             if profile.exact and transform(frame.poses[index], models[obj_id].bounds)[:, 2].mean() <= 0:
                 found += [] if comparison.drawing.count else [(IN_FRONT, "it lies behind the camera", 0)]
             result.checked += 1
+            masks = (masks[index].count for masks in (frame.visible_masks, frame.amodal_masks) if masks)
+            if any(masks) or comparison.stats[pixels.FITTING]:
+                result.seen.add(index)
             result.depth_mm = max(result.depth_mm, float(comparison.stats[pixels.WORST]) / MM)
             result.edge_pixels += comparison.edge_pixels
             fitting += comparison.stats[pixels.FITTING] > 0.15 * comparison.stats[pixels.COMPARED]
@@ -234,7 +255,11 @@ def _check_info(frame: Frame, index: int, comparison: Comparison, profile: Profi
     x0, y0, x1, y1 = drawing.box
     truncated = expected.px_count_all != amodal.count
     perimeter = 2 * (x1 - x0 + y1 - y0)
-    counts = (2 + 2 * profile.ray_slack_px * perimeter) * truncated if profile.exact else _FEW_PIXELS + profile.outline_share * perimeter
+    counts = (
+        (2 + 2 * profile.ray_slack_px * perimeter) * truncated
+        if profile.exact
+        else _FEW_PIXELS + profile.outline_share * perimeter
+    )
     boxes = max(profile.box_px, truncated)
     accepted = {name: [getattr(expected, name)] for name in ("px_count_all", "bbox_obj")}
     if not profile.exact:  # Older files count within the image, and some give hidden instances a box.
@@ -247,8 +272,16 @@ def _check_info(frame: Frame, index: int, comparison: Comparison, profile: Profi
         accepted["px_count_valid"] = [expected.px_count_valid]
     if stored.px_count_visib is not None and stored.px_count_all is not None:
         accepted["visib_fract"] = [stored.px_count_visib / stored.px_count_all if stored.px_count_all else 0.0]
-    slack = {"px_count_all": counts, "px_count_valid": 0 if profile.exact else counts, "visib_fract": 1e-9 if profile.exact else 0.01}
-    slack |= {"px_count_visib": 0, "bbox_visib": min(profile.box_px, 1), "bbox_obj": boxes}
+    slack = {
+        "px_count_all": counts,
+        "px_count_valid": 0 if profile.exact else counts,
+        "visib_fract": 1e-9 if profile.exact else 0.01,
+    }
+    slack |= {
+        "px_count_visib": 0 if profile.exact else _FEW_PIXELS,
+        "bbox_visib": min(profile.box_px, 1),
+        "bbox_obj": boxes,
+    }
     for name, values in accepted.items():
         value = getattr(stored, name)
         if value is None and not profile.exact:

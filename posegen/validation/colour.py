@@ -37,11 +37,19 @@ def colour_fault(evidence: Sequence[Evidence]) -> str | None:
         for name in FLIPS | NEIGHBOURS
     }
     name = max(wins, key=lambda name: (wins[name], sum(frame.rivals.get(name, 0) for frame in evidence)))
-    losses = sum(frame.own > frame.rivals.get(name, float('inf')) for frame in evidence)
+    losses = sum(frame.own > frame.rivals.get(name, float("inf")) for frame in evidence)
     if wins[name] > 0.5 * len(evidence) and losses < 0.25 * len(evidence):
         return name
     # An image of something else fits no better than its own flips do, in about half of the frames.
-    ratios = [frame.own / max(statistics.median([frame.rivals[name] for name in FLIPS]), 0.1) for frame in evidence if not frame.dark]
-    if len(ratios) >= 5 * _MIN_FRAMES and statistics.median(ratios) < 1.2 and sum(ratio > _CLEARLY for ratio in ratios) < 0.35 * len(ratios):
+    ratios = [
+        frame.own / max(statistics.median([frame.rivals[name] for name in FLIPS]), 0.1)
+        for frame in evidence
+        if not frame.dark
+    ]
+    if (
+        len(ratios) >= 5 * _MIN_FRAMES
+        and statistics.median(ratios) < 1.2
+        and sum(ratio > _CLEARLY for ratio in ratios) < 0.35 * len(ratios)
+    ):
         return "unrelated to the labels"
     return None

@@ -60,7 +60,9 @@ def diagnose(dataset: Dataset, results: Sequence[PartResult], notes: list[str]) 
         for trials, hit in zip(groups, _attribute(groups, geometric), strict=True):
             explanations += [_describe(trial, hit, total, rank > 0) for rank, trial in enumerate(trials)]
         if groups[0][0].hypothesis.id == "pose-error" and _passes_as_sensor(sample):
-            notes.append("The failed frames that were tried pass --profile sensor. Use it if the depth is a real camera's.")
+            notes.append(
+                "The failed frames that were tried pass --profile sensor. Use it if the depth is a real camera's."
+            )
     # A wrong pose spoils boxes and outlines too, so these are faults of their own only where the geometry holds.
     rest = {place: frame for place, frame in failed.items() if place not in geometric}
     for check, propose in ((METADATA, records.metadata), (COLOUR, pictures.colour)):
@@ -100,13 +102,17 @@ def _explain(cases: list[Case], controls: list[Case], widespread: bool) -> list[
 def _best_trials(cases: list[Case], controls: list[Case], widespread: bool) -> list[_Trial]:
     """From the cheapest stage that explains the first frame."""
     for stage, needs_many in STAGES:
-        hypotheses = (hypothesis for propose in stage for hypothesis in propose(cases)) if widespread or not needs_many else ()
+        hypotheses = (
+            (hypothesis for propose in stage for hypothesis in propose(cases)) if widespread or not needs_many else ()
+        )
         with np.errstate(all="ignore"):
             trials = [trial for hypothesis in hypotheses if (trial := _try(hypothesis, cases, controls))]
         # A fitted fault has freedom enough to explain one frame by chance.
         trials = [trial for trial in trials if not needs_many or len(trial.explained) >= min(3, len(cases))]
         if trials:
-            trials.sort(key=lambda t: (-len(t.explained), not t.colour_fits, t.hypothesis.cost, t.hypothesis.kinds_changed))
+            trials.sort(
+                key=lambda t: (-len(t.explained), not t.colour_fits, t.hypothesis.cost, t.hypothesis.kinds_changed)
+            )
             best = trials[0]
             equal = [
                 trial
@@ -114,7 +120,9 @@ def _best_trials(cases: list[Case], controls: list[Case], widespread: bool) -> l
                 if (len(trial.explained), trial.colour_fits) == (len(best.explained), best.colour_fits)
                 and trial.hypothesis.cost <= 1.03 * best.hypothesis.cost
             ]
-            return [trial for i, trial in enumerate(equal) if all(trial.hypothesis.id != t.hypothesis.id for t in equal[:i])]
+            return [
+                trial for i, trial in enumerate(equal) if all(trial.hypothesis.id != t.hypothesis.id for t in equal[:i])
+            ]
     return []
 
 
@@ -130,7 +138,9 @@ def _try(hypothesis: Hypothesis, cases: list[Case], controls: list[Case]) -> _Tr
     if glance.geometric and not (hypothesis.cost and profile.exact):
         return None
     frames = [first, *(undone(hypothesis, case) for case in cases[1:])]
-    tried = [(case, frame, meshes) for case, frame, meshes in zip(cases, frames, models, strict=True) if frame is not None]
+    tried = [
+        (case, frame, meshes) for case, frame, meshes in zip(cases, frames, models, strict=True) if frame is not None
+    ]
     standard = calibrate(((frame, meshes) for _, frame, meshes in tried), profile)
     explained, worst, meter = [], 0.0, ContrastMeter()
     for case, frame, meshes in tried:
@@ -151,6 +161,10 @@ def _try(hypothesis: Hypothesis, cases: list[Case], controls: list[Case]) -> _Tr
 
 def _collapsed(before: FrameResult, after: FrameResult, frame: Frame) -> bool:
     if after.blind or any(failure.check == CORRUPT for failure in after.failures):
+        return False
+    # Moving a label out of the picture also silences its failures.
+    failing = {failure.instance for failure in before.geometric if failure.instance is not None}
+    if after.checked and not (after.seen & failing if failing and len(failing) < before.checked else after.seen):
         return False
     left, had = (sum(failure.pixels for failure in result.geometric) for result in (after, before))
     return all(failure.pixels for failure in after.geometric) and left <= min(_COLLAPSE * had, 20 * len(frame.obj_ids))
@@ -192,7 +206,11 @@ def _describe(trial: _Trial, hit: list[FrameResult], total: int, alternative: bo
     which = f" (object{'s' * (len(objects) > 1)} {', '.join(map(str, objects[:12]))}{' ...' * (len(objects) > 12)})"
     message = f"{'Or: ' * alternative}{hypothesis.claim} in {where}{which * bool(objects)}. {hypothesis.detail}".strip()
     if trial.explained and hypothesis.repairable:
-        message += f" With that undone, every pixel fits to {trial.depth_mm:.2g} mm." if trial.depth_mm else " With that undone, the labels fit."
+        message += (
+            f" With that undone, every pixel fits to {trial.depth_mm:.2g} mm."
+            if trial.depth_mm
+            else " With that undone, the labels fit."
+        )
     fix = hypothesis.fix + " `posegen repair` writes a corrected copy." * (hypothesis.repairable and not alternative)
     keys = [frame.key for frame in hit[:1000]]
     fault = Fault(hypothesis.id, len(hit), keys[0], message, fix, objects, keys, hypothesis.repairable)

@@ -34,6 +34,7 @@ class FrameResult:
     failures: list[Failure] = field(default_factory=list)
     skipped: set[str] = field(default_factory=set)
     checked: int = 0  # instances compared with pixels
+    seen: set[int] = field(default_factory=set)  # the instances that have pixels to vouch for them
     depth_mm: float = 0.0  # the worst residual among pixels that their centre ray explains
     edge_pixels: int = 0  # pixels that needed a ray beside their centre
     blind: bool = False  # There are no masks, and no instance shows in the depth.

@@ -48,7 +48,9 @@ class _Target:
 
     def need(self, name: str) -> Any:
         if (value := getattr(self.frame, name)) is None:
-            raise InputError(f"this fault needs {name.replace('_', ' ')}, which frame {self.frame.key} lacks. Choose another.")
+            raise InputError(
+                f"this fault needs {name.replace('_', ' ')}, which frame {self.frame.key} lacks. Choose another."
+            )
         return value
 
     def direction(self) -> Array:
@@ -133,16 +135,22 @@ FAULTS: dict[str, dict[str, Variant]] = {
         "focal": Variant(lambda t: t.refocused(1 + 0.05 * t.strength)),
         "resized": Variant(lambda t: t.frame.replace(K=scale_intrinsics(t.frame.K, 2, 2))),
         "mirrored": Variant(
-            lambda t: t.frame.replace(K=t.frame.K + np.outer([0, t.frame.shape[0] - 1 - 2 * t.frame.K[1, 2], 0], [0, 0, 1]))
+            lambda t: t.frame.replace(
+                K=t.frame.K + np.outer([0, t.frame.shape[0] - 1 - 2 * t.frame.K[1, 2], 0], [0, 0, 1])
+            )
         ),
         "centre": Variant(lambda t: t.frame.replace(K=intrinsics(1, 1, 8 * t.strength, -5 * t.strength) @ t.frame.K)),
     },
     "pixel-centre": {"half": Variant(lambda t: t.frame.replace(K=intrinsics(1, 1, 0.5, 0.5) @ t.frame.K))},
     "depth-scale": {
         "tenfold": Variant(lambda t: t.depth(lambda depth: depth, depth_scale=t.frame.depth_scale * 10)),
-        "percent": Variant(lambda t: t.depth(lambda depth: depth, depth_scale=t.frame.depth_scale * (1 + 0.02 * t.strength))),
+        "percent": Variant(
+            lambda t: t.depth(lambda depth: depth, depth_scale=t.frame.depth_scale * (1 + 0.02 * t.strength))
+        ),
     },
-    "ray-depth": {"length": Variant(lambda t: t.depth(lambda d: (x := np.round(d * ray_factors(t.frame))) * (x < 65535)))},
+    "ray-depth": {
+        "length": Variant(lambda t: t.depth(lambda d: (x := np.round(d * ray_factors(t.frame))) * (x < 65535)))
+    },
     "depth-overflow": {
         "wrapped": Variant(lambda t: t.shrunk_range(lambda depth: depth % 65536)),
         "saturated": Variant(lambda t: t.shrunk_range(lambda depth: np.minimum(depth, 65535))),
@@ -203,7 +211,11 @@ def inject(
         raise InputError(f'{name} has no variant "{chosen}". Valid ones: {", ".join(FAULTS[name])}.')
     if not 0 < strength <= 100:
         raise InputError("--strength must lie above 0 and at most at 100.")
-    variant, dataset, rng = FAULTS[name][chosen or next(iter(FAULTS[name]))], Dataset(source, models), np.random.default_rng(seed)
+    variant, dataset, rng = (
+        FAULTS[name][chosen or next(iter(FAULTS[name]))],
+        Dataset(source, models),
+        np.random.default_rng(seed),
+    )
     places, obj_ids = [], set()
     for part in range(len(dataset.parts)):
         if damage := dataset.reader(part).damage:
@@ -223,8 +235,14 @@ def inject(
         frame = dataset.reader(part).frame(index)
         if hit is not None and (part, index) not in hit:
             return frame
-        faulty = variant.frame(_Target(frame, lambda: dataset.neighbour(part, index, -1), sorted(obj_ids), strength, rng)) or frame
-        changed = changed or faulty.encode() != frame.replace(**{name: getattr(frame, name) for name in faulty.changes}).encode()
+        faulty = (
+            variant.frame(_Target(frame, lambda: dataset.neighbour(part, index, -1), sorted(obj_ids), strength, rng))
+            or frame
+        )
+        changed = (
+            changed
+            or faulty.encode() != frame.replace(**{name: getattr(frame, name) for name in faulty.changes}).encode()
+        )
         return faulty
 
     with staged(Path(out), *dataset.paths) as draft:

@@ -24,7 +24,9 @@ def find_damage(dataset: Dataset, results: Sequence[PartResult], notes: list[str
     problems, keys = [], []
     for part, result in zip(dataset.parts, results, strict=True):
         frames = damaged_frames(result)
-        texts = [*result.damage, *frames.values()] + [f"{n} {how}" for n, how in result.mismatches.items() if "." not in n]
+        texts = [*result.damage, *frames.values()] + [
+            f"{n} {how}" for n, how in result.mismatches.items() if "." not in n
+        ]
         problems += [f"{part.path}: {text}" for text in texts]
         problems += [f"{part.models_folder}/{name} differs from the shards' copy" for name in result.edited_models]
         keys += frames
@@ -39,7 +41,9 @@ def find_damage(dataset: Dataset, results: Sequence[PartResult], notes: list[str
 def manifest_problems(dataset: Dataset, results: Sequence[PartResult], notes: list[str]) -> list[str]:
     shards = {part.path: result for part, result in zip(dataset.parts, results, strict=True) if part.sensor is None}
     problems = []
-    for folder in dict.fromkeys([*(path.parent for path in shards), *(path for path in dataset.paths if path.is_dir())]):
+    for folder in dict.fromkeys(
+        [*(path.parent for path in shards), *(path for path in dataset.paths if path.is_dir())]
+    ):
         try:
             manifest = read_manifest(folder)
         except CorruptData as error:
@@ -57,5 +61,9 @@ def manifest_problems(dataset: Dataset, results: Sequence[PartResult], notes: li
                 problems.append(f"{folder / entry.name}: its SHA-256 differs from the manifest's")
         if manifest.complete and folder in dataset.paths:
             listed = {folder / entry.name for entry in manifest.shards}
-            problems += [f"{path}: the manifest does not list it" for path in shards if path.parent == folder and path not in listed]
+            problems += [
+                f"{path}: the manifest does not list it"
+                for path in shards
+                if path.parent == folder and path not in listed
+            ]
     return problems

@@ -12,7 +12,9 @@ from posegen.validation.checks import Comparison, MeshLookup, Offset, Standard, 
 from posegen.validation.profiles import Profile
 
 _ENOUGH_INSTANCES = 24
-_SNAP = 0.13  # An estimate this near to 0 or to half a pixel is taken to be that.
+_SNAP = (
+    0.07  # An estimate this near to 0 or to half a pixel is taken to be that; others go to sixteenths, as samples do.
+)
 
 
 def calibrate(frames: Iterable[tuple[Frame, MeshLookup]], profile: Profile) -> Standard:
@@ -57,7 +59,7 @@ def _depth_rows(frame: Frame, index: int, comparison: Comparison) -> list[Array]
         residual = frame.stored_depth[box_slices(comparison.box)] * frame.depth_scale * MM - z
         rows = np.stack([dx / width, dy / width, np.ones_like(z), residual / width], axis=-1)
         usable = (np.abs(rows) < [3, 3, 2, 4]).all(axis=-1)
-    if frame.visible_masks:
+    if frame.visible_masks and frame.visible_masks[index].count:
         usable &= frame.visible_masks[index].window(comparison.box)
     return [rows[usable][:: max(int(usable.sum()) // 1000, 1)]] if usable.sum() > 30 else []
 
@@ -74,5 +76,5 @@ def _snapped(estimate: Array, profile: Profile) -> Offset:
     if np.abs(estimate).max() > profile.max_offset_px:
         return 0.0, 0.0
     halves = np.round(estimate * 2) / 2
-    x, y = (np.where(np.abs(estimate - halves) < _SNAP, halves, estimate.round(2)) + 0.0).tolist()
+    x, y = (np.where(np.abs(estimate - halves) < _SNAP, halves, np.round(estimate * 16) / 16) + 0.0).tolist()
     return x, y

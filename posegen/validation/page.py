@@ -32,7 +32,10 @@ def write_page(examination: Examination, path: Path) -> None:
     cards = []
     for part, index in dict.fromkeys(places):
         failure = results[part].tally.failed.get(index)
-        card: dict[str, Any] = {"key": examination.dataset.reader(part).keys[index], "failures": failure.failures if failure else []}
+        card: dict[str, Any] = {
+            "key": examination.dataset.reader(part).keys[index],
+            "failures": failure.failures if failure else [],
+        }
         try:
             card |= _pictures(Case.at(examination.dataset, part, index, results[part].standard, failure))
         except (CorruptData, IndexError, ValueError):
@@ -61,6 +64,8 @@ def _pictures(case: Case) -> dict[str, Any]:
         limit = max(float(np.quantile(np.abs(residual[known]), 0.8)), 2 * frame.depth_scale)
         ramp = np.array([(30, 80, 220), (245, 245, 245), (220, 40, 30)])
         colours = np.repeat(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)[..., None] // 4, 3, axis=2)
-        colours[known] = np.stack([np.interp(residual[known], [-limit, 0, limit], channel) for channel in ramp.T], axis=1)
+        colours[known] = np.stack(
+            [np.interp(residual[known], [-limit, 0, limit], channel) for channel in ramp.T], axis=1
+        )
         pictures |= {"residual": pages.data_uri(colours), "limit": f"{limit:.3g}"}
     return pictures

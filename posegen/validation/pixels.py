@@ -64,16 +64,31 @@ def compare(
                             squares += residual * residual
                     elif residual > 0 or (shown and residual < -tolerance - limits[DELTA]):
                         flag |= WRONG_DEPTH
-                elif residual > (tolerance if held[y, x] else -step):
+                elif residual > (tolerance if held[y, x] else -step) and (exact or stored * silhouette[y, x] > 0.999):
                     flag |= NOT_HIDDEN | (WRONG_DEPTH if residual > tolerance and not exact else 0)
             flags[y, x] = flag
-    stats[OUTLINE], stats[COMPARED], stats[FITTING], stats[WORST], stats[SQUARES] = outline, compared, fitting, worst, squares
+    stats[OUTLINE], stats[COMPARED], stats[FITTING], stats[WORST], stats[SQUARES] = (
+        outline,
+        compared,
+        fitting,
+        worst,
+        squares,
+    )
     return flags, stats
 
 
 @kernel
 def reconsider(
-    flags: Array, x0: int, y0: int, points: Array, faces: Array, depth: Array, visible: Array, held: Array, amodal: Array, limits: Array
+    flags: Array,
+    x0: int,
+    y0: int,
+    points: Array,
+    faces: Array,
+    depth: Array,
+    visible: Array,
+    held: Array,
+    amodal: Array,
+    limits: Array,
 ) -> None:
     """Clear the flags that a ray within the slack explains."""
     slack, step = limits[SLACK], limits[STEP]
@@ -98,7 +113,9 @@ def reconsider(
             for i in range(len(ranges)):
                 on_model |= ranges[i, 0] - tolerance <= stored <= ranges[i, 1] + tolerance
                 on_model |= stored == 0 and ranges[i, 1] >= 65535 * step
-            if on_model and not _sealed(triangles, ranges, stored - tolerance if stored else 65535 * step * (depth.size > 0), slack):
+            if on_model and not _sealed(
+                triangles, ranges, stored - tolerance if stored else 65535 * step * (depth.size > 0), slack
+            ):
                 flag &= ~(OFF_MODEL | WRONG_DEPTH)
         if flag & NOT_HIDDEN:
             nearest_hidden = (stored - tolerance if held[y, x] else stored + step) if stored else 65535 * step

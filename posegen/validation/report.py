@@ -45,13 +45,17 @@ class Report:
     def headline(self) -> str:
         frames = f"{self.frames:,} frame{'s' * (self.frames != 1)}"
         if self.verdict == "unchecked":
-            return f"unchecked: there is nothing to check {frames} against." if self.frames else "unchecked: no labelled frames were found."
+            return (
+                f"unchecked: there is nothing to check {frames} against."
+                if self.frames
+                else "unchecked: no labelled frames were found."
+            )
         if self.verdict == "rejected" and not self.failed_frames:
             return "rejected: the dataset is damaged."
         if self.verdict == "rejected":
-            return f"rejected: {self.failed_frames:,} of {frames} fail the {self.profile} profile."
+            return f"rejected: {self.failed_frames:,} of {frames} failed the {self.profile} profile."
         depth = f"; depth fits to {self.residuals['depth_mm']:.3g} mm" if self.profile == "strict" else ""
-        return f"{self.verdict}: {frames} pass the {self.profile} profile{depth}."
+        return f"{self.verdict}: {frames} passed the {self.profile} profile{depth}."
 
     def as_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -65,5 +69,7 @@ class Report:
             paragraphs += [f"{fault.id}: {fault.message}", f"  Fix: {fault.fix}"]
         paragraphs += [f"skipped: {text}" for text in self.checks_skipped] + [f"note: {text}" for text in self.notes]
         keep = {"break_long_words": False, "break_on_hyphens": False}
-        wrapped = (textwrap.fill(text, 116, initial_indent="  ", subsequent_indent="    ", **keep) for text in paragraphs)  # type: ignore[arg-type]
+        wrapped = (
+            textwrap.fill(text, 116, initial_indent="  ", subsequent_indent="    ", **keep) for text in paragraphs
+        )  # type: ignore[arg-type]
         return "\n".join([self.headline, *wrapped])

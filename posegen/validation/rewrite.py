@@ -17,7 +17,7 @@ from posegen.formats.models import MODELS_INFO, measure, model_id, read_models_i
 from posegen.formats.ply import model_name, read_ply, write_ply
 from posegen.formats.records import to_json
 from posegen.formats.scenewise import SceneFolder, SceneWriter
-from posegen.formats.shards import Shard, Sums, assemble, pack_header, write_frame
+from posegen.formats.shards import Shard, Sums, assemble, write_frame, write_header
 from posegen.formats.symmetries import Symmetries
 from posegen.geometry import MM, Array
 
@@ -31,7 +31,9 @@ def rewrite(dataset: Dataset, out: Path, change: Change, model_maps: Mapping[int
     entries: dict[Path, list[ShardEntry]] = {}
     keys: dict[Path, list[tuple[str, int]]] = {}
     about = {}
-    for number, part in enumerate(tqdm(dataset.parts, "writing", unit="part", disable=not progress, leave=False, delay=1)):
+    for number, part in enumerate(
+        tqdm(dataset.parts, "writing", unit="part", disable=not progress, leave=False, delay=1)
+    ):
         reader = dataset.reader(number)
         frames = (change(number, index) for index in range(len(reader.keys)))
         if isinstance(reader, SceneFolder):
@@ -40,7 +42,9 @@ def rewrite(dataset: Dataset, out: Path, change: Change, model_maps: Mapping[int
         path = out / (part.path.relative_to(source) if source.is_dir() else part.path.name)
         entries.setdefault(path.parent, []).append(_write_shard(reader, path, frames, plys))
         digits = path.stem.rpartition("-")[2]
-        keys.setdefault(path.parent, []).extend((key, int(digits) if digits.isdecimal() else number) for key in reader.keys)
+        keys.setdefault(path.parent, []).extend(
+            (key, int(digits) if digits.isdecimal() else number) for key in reader.keys
+        )
         about[path.parent] = reader.about
     for folder, shards in entries.items():
         write_key_index(folder, keys[folder])
@@ -69,10 +73,11 @@ def _write_shard(reader: Shard, path: Path, frames: Iterator[Frame], plys: Calla
     header = None
     if reader.embedded:
         names = {name for name in reader.embedded if model_id(name) is not None} | set(map(model_name, used))
-        models = {name: data for name in names if (data := plys(name, reader.embedded.get(name, b"")))}
-        header = pack_header(reader.about, models)
+        models = ((name, plys(name, reader.embedded.get(name, b""))) for name in sorted(names))
+        header = write_header(path.with_suffix(".header"), reader.about, (model for model in models if model[1]))
     entry = ShardEntry(path.name, assemble(path, header, [body], sums), len(reader.keys))
-    body.unlink()
+    for piece in filter(None, (body, header)):
+        piece.unlink()
     return entry
 
 
@@ -115,7 +120,9 @@ def _copy_models(folder: Path, target: Path, maps: Mapping[int, Array]) -> dict[
                 (target / model_name(obj_id, ".png")).write_bytes(images.encode_png(mesh.texture))
             # Symmetries move with the mesh only if they described it: a mesh swapped for another leaves them right.
             old, was = info.get(obj_id, {}), measure(mesh.transformed(np.linalg.inv(T)))
-            if obj_id in info and all(abs(old.get(key, value) - value) < 0.01 * was["diameter"] for key, value in was.items()):
+            if obj_id in info and all(
+                abs(old.get(key, value) - value) < 0.01 * was["diameter"] for key, value in was.items()
+            ):
                 info[obj_id] = old | measure(mesh) | Symmetries.from_bop(old).transformed(T).as_bop()
     if moved and info:
         (target / MODELS_INFO).write_bytes(to_json(info, 1))

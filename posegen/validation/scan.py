@@ -60,7 +60,9 @@ def scan(dataset: Dataset, profile: Profile | None, workers: int | None, progres
     tasks = [_Task(part, profile, index, slices) for part in dataset.parts for index in range(slices)]
     results: list[PartResult] = []
     with Workers(workers) as pool:
-        running = tqdm(pool.map(_run, tasks), "verifying", len(tasks), False, unit="part", disable=not progress, delay=1)
+        running = tqdm(
+            pool.map(_run, tasks), "verifying", len(tasks), False, unit="part", disable=not progress, delay=1
+        )
         for result, task in zip(running, tasks, strict=True):
             if task.slice == 0:
                 results.append(result)

@@ -17,11 +17,11 @@ if TYPE_CHECKING:
     from posegen.validation.diagnosis import Explanation
 
 _SKIPPED = {
-    "depth": "depth ({} frames have no depth image)",
-    "visible masks": "visible masks ({} frames have none)",
-    "amodal masks": "amodal masks ({} frames have none)",
-    "gt_info": "boxes and counts ({} frames have no gt_info)",
-    "colour": "colour ({} frames have no colour image)",
+    "depth": "depth (no depth image in {})",
+    "visible masks": "visible masks (none in {})",
+    "amodal masks": "amodal masks (none in {})",
+    "gt_info": "boxes and counts (no gt_info in {})",
+    "colour": "colour (no colour image in {})",
 }
 
 
@@ -77,7 +77,10 @@ def examine(dataset: Dataset, profile: PathArg | None, workers: int | None, prog
         faults.append(damage)
 
     skipped = sum((result.tally.skipped for result in results), Counter[str]())
-    checks_skipped = [_SKIPPED.get(name, f"{name} (no model, in {{}} frames)").format(n) for name, n in sorted(skipped.items())]
+    checks_skipped = [
+        _SKIPPED.get(name, f"{name} (no model, in {{}})").format(f"{n:,} frame{'s' * (n > 1)}")
+        for name, n in sorted(skipped.items())
+    ]
     frames = sum(result.tally.frames for result in results)
     failed = sum(len({f.key for f in r.tally.failed.values()} | damaged_frames(r).keys()) for r in results)
     verdict: Verdict = "verified"
@@ -93,7 +96,9 @@ def examine(dataset: Dataset, profile: PathArg | None, workers: int | None, prog
         verdict = "consistent"
     if not faults:
         notes += _offset_notes(results)
-    residuals = {name: max((r.tally.residuals[name] for r in results), default=0) for name in ("depth_mm", "edge_pixels")}
+    residuals = {
+        name: max((r.tally.residuals[name] for r in results), default=0) for name in ("depth_mm", "edge_pixels")
+    }
     names = " and ".join(dict.fromkeys(result.profile.name for result in results))
     report = Report(verdict, frames, min(failed, frames), faults, checks_skipped, notes, names, residuals)
     return Examination(dataset, results, report, explanations)
@@ -115,13 +120,17 @@ def _add_pooled_failures(dataset: Dataset, results: list[PartResult]) -> None:
 
 def _offset_notes(results: list[PartResult]) -> list[str]:
     notes = []
-    for kind, name, lacking in (("Masks are", "mask_offset", {"visible masks", "amodal masks"}), ("Depth is", "depth_offset", {"depth"})):
+    for kind, name, lacking in (
+        ("Masks are", "mask_offset", {"visible masks", "amodal masks"}),
+        ("Depth is", "depth_offset", {"depth"}),
+    ):
         present = (r for r in results if r.tally.checked and not lacking <= r.tally.skipped.keys())
         offsets = Counter(getattr(r, name) for r in present if not (r.profile.noisy and name == "depth_offset"))
         for (x, y), _ in offsets.most_common(2):
             if x or y:
                 notes.append(
-                    f"pixel-centre: {kind} sampled at ({x:+g}, {y:+g}) pixels from OpenCV's pixel centres"
-                    f"{', the half-pixel offset of an OpenGL renderer' if x == y == 0.5 else ''}. The checks allow for it."
+                    f"pixel-centre: {kind} sampled at ({x:+g}, {y:+g}) pixels from OpenCV's pixel centres: the "
+                    f"half-pixel offset of OpenGL renderers{'' if x == y == 0.5 else ', plus a multisample position'}. "
+                    "The checks allow for it."
                 )
     return notes

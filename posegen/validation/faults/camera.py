@@ -29,8 +29,13 @@ def conventions(cases: list[Case]) -> Iterator[Hypothesis]:
 
 
 def pixel_centre(cases: list[Case]) -> Iterator[Hypothesis]:
-    """Only a profile that estimates no offset can fail for one."""
     if cases[0].standard.profile.max_offset_px:
+        # Such a profile allows for half a pixel. It fails for one only where that was applied twice.
+        for half in (0.5, -0.5):
+            claim, fix = "K is half a pixel off, beyond the renderer's own half pixel,", f"Add {-half:g} to cx and cy."
+            yield Hypothesis(
+                "pixel-centre", claim, fix, lambda c, h=half: c.frame.replace(K=shifted(c.frame.camera, (h, h)).K)
+            )  # type: ignore[misc]
         return
     tolerant = load_profile("synthetic")
     found = calibrate(((case.frame, case.models) for case in cases), tolerant)
@@ -41,7 +46,9 @@ def pixel_centre(cases: list[Case]) -> Iterator[Hypothesis]:
     claim += " pixels from OpenCV's pixel centres: half a pixel is off"
     fix = "Pixel centres are integers, so the middle is (W - 1) / 2. Give an OpenGL renderer cx + 0.5 and cy + 0.5."
     if found.mask_offset == found.depth_offset:
-        yield Hypothesis("pixel-centre", claim, fix, lambda c: c.frame.replace(K=shifted(c.frame.camera, found.mask_offset).K))
+        yield Hypothesis(
+            "pixel-centre", claim, fix, lambda c: c.frame.replace(K=shifted(c.frame.camera, found.mask_offset).K)
+        )
     if found.depth_offset == (0, 0):
         yield Hypothesis("pixel-centre", claim, fix, masks.redraw)
     yield Hypothesis("pixel-centre", claim, fix, repairable=False, profile=tolerant, kinds_changed=2)
@@ -67,7 +74,11 @@ def fitted(cases: list[Case]) -> Iterator[Hypothesis]:
     if not np.isfinite(numbers).all():
         return
     # What is within noise of no change, or within a convention for pixel centres, is left as it is.
-    kept = np.abs(numbers) * np.append([2000, 2000], focal) > [1, 1, *[max(cases[0].standard.profile.max_offset_px, 0.01)] * 2]
+    kept = np.abs(numbers) * np.append([2000, 2000], focal) > [
+        1,
+        1,
+        *[max(cases[0].standard.profile.max_offset_px, 0.01)] * 2,
+    ]
     for chosen in ([numbers * kept] if kept.any() else []) + [numbers]:
         (fx, _, cx), (_, fy, cy), _ = (correction(chosen) @ K).tolist()
         yield Hypothesis(
@@ -91,7 +102,9 @@ def _from_boxes(cases: list[Case], focal: Array, middle: Array) -> Array:
             points = transform(frame.poses[index], case.models[frame.obj_ids[index]].vertices)
             if found[index].count and points[:, 2].min() > 0:
                 pixels = project(points, frame.K)
-                for end, (drawn, seen) in enumerate(zip([*pixels.min(axis=0), *pixels.max(axis=0)], found[index].box, strict=True)):
+                for end, (drawn, seen) in enumerate(
+                    zip([*pixels.min(axis=0), *pixels.max(axis=0)], found[index].box, strict=True)
+                ):
                     if 0 < seen < frame.shape[1 - end % 2]:
                         pairs[end % 2].append((drawn, seen - 0.5))
     numbers = np.zeros(4)

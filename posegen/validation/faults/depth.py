@@ -20,18 +20,27 @@ def scale(cases: list[Case]) -> Iterator[Hypothesis]:
             ratios.append(drawn[stored > 0] / (stored[stored > 0] * case.frame.depth_scale * MM))
     if not ratios:
         return
-    ratio = np.concatenate(ratios if np.ptp([np.median(r) for r in ratios]) < 0.01 * np.median(ratios[0]) else ratios[:1])
+    ratio = np.concatenate(
+        ratios if np.ptp([np.median(r) for r in ratios]) < 0.01 * np.median(ratios[0]) else ratios[:1]
+    )
     middle = np.median(ratio)
     fitted = float(ratio[np.abs(ratio - middle) <= 3 * np.median(np.abs(ratio - middle))].mean())
+    exact = cases[0].standard.profile.exact
     # The roundest number that fits is the likely truth; a factor may be round either way up.
     round_numbers = [f(float(f"{f(fitted):.{digits}g}")) for digits in (1, 2, 3) for f in (float, lambda x: 1 / x)]
-    factors = [factor for factor in round_numbers if abs(factor / fitted - 1) < 3e-4][:1] + [fitted]
+    factors = [factor for factor in round_numbers if abs(factor / fitted - 1) < (2e-5 if exact else 3e-4)][:1] + [
+        fitted
+    ]
     for factor in (factor for factor in factors if abs(factor - 1) > 1e-4):
         claim = f"The depth is {1 / factor:.6g} times what the labels give"
         fix = f"Multiply depth_scale by {factor:.6g}. BOP's depth in millimetres is the stored value times depth_scale."
 
         def rescaled(case: Case, factor: float = factor) -> Frame | None:
-            return None if case.frame.stored_depth is None else case.frame.replace(depth_scale=float(f"{case.frame.depth_scale * factor:.12g}"))
+            return (
+                None
+                if case.frame.stored_depth is None
+                else case.frame.replace(depth_scale=float(f"{case.frame.depth_scale * factor:.12g}"))
+            )
 
         if 0.5 < factor < 1:  # Values that were stretched after rounding come back exactly.
             yield Hypothesis("depth-scale", claim, fix, lambda case, f=factor: _divided(case.frame, 1 / f))  # type: ignore[misc]
@@ -90,11 +99,13 @@ def _overflow(case: Case) -> str | None:
     if len(stored) < 30 or case.frame.stored_depth is None:
         return None
     expected, top = drawn / (case.frame.depth_scale * MM), int(case.frame.stored_depth.max())
-    slack = 2 + (0 if case.standard.profile.exact else 2 * np.median(expected) / case.frame.K[0, 0])
+    slack = 2 + 2 * np.median(expected) / case.frame.K[0, 0]  # two pixels' width, in stored units
     fits = np.abs(stored - expected) <= slack
 
     def wraps(period: int) -> Array:
-        return np.asarray((expected >= period) & (np.abs((stored - expected + period / 2) % period - period / 2) <= slack))
+        return np.asarray(
+            (expected >= period) & (np.abs((stored - expected + period / 2) % period - period / 2) <= slack)
+        )
 
     signs = {
         "wrapped past 65535": wraps(_RANGE),
@@ -104,8 +115,12 @@ def _overflow(case: Case) -> str | None:
         signs["cut to its lower 8 bits"] = wraps(256)
         if np.ptp(stored) > 0:
             # Scaled to 8 bits, by the high byte or by each image's own range: coarse, but still in step.
-            coarse = np.corrcoef(stored, expected)[0, 1] > 0.8 and np.median(drawn) / max(np.median(stored), 1) > 2.5 * MM
+            coarse = (
+                np.corrcoef(stored, expected)[0, 1] > 0.8 and np.median(drawn) / max(np.median(stored), 1) > 2.5 * MM
+            )
             signs["cut to 8 bits"] = np.full(len(stored), coarse and np.median(expected) > 255)
     enough = 0.8 if case.frame.visible_masks else 0.4
-    explains = (how for how, sign in signs.items() if (sign | fits).mean() > enough and sign.sum() > 0.3 * (~fits).sum() > 0)
+    explains = (
+        how for how, sign in signs.items() if (sign | fits).mean() > enough and sign.sum() > 0.3 * (~fits).sum() > 0
+    )
     return next(explains, None)

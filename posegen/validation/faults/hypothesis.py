@@ -51,7 +51,9 @@ class Case:
     @cached_property
     def comparisons(self) -> dict[int, Comparison]:
         frame, held = self.frame, held_pixels(self.frame)
-        return {i: compare_instance(frame, i, self.models[frame.obj_ids[i]], self.standard, held) for i in self.drawable}
+        return {
+            i: compare_instance(frame, i, self.models[frame.obj_ids[i]], self.standard, held) for i in self.drawable
+        }
 
     def depth_pairs(self) -> tuple[Array, Array]:
         """The stored value and the model's depth in metres, at the visible pixels that lie on the model."""

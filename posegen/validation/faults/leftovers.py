@@ -11,7 +11,11 @@ from posegen.validation.findings import BLANK, COUNT, ROTATION
 
 _BY_CHECK = {
     ROTATION: ("bad-rotation", "R is not a rotation", "Store a finite, orthonormal R whose determinant is +1."),
-    COUNT: ("corrupt", "The lists of labels, masks and boxes differ in length", "Write one entry of each for every instance."),
+    COUNT: (
+        "corrupt",
+        "The lists of labels, masks and boxes differ in length",
+        "Write one entry of each for every instance.",
+    ),
     BLANK: ("corrupt", "The depth image is blank", "Render or copy these frames again."),
     "float depth": ("corrupt", "The two depth images disagree", "Render or copy these frames again."),
     "model": ("wrong-object", "An obj_id has no model", "Store the number in the model's file name, or add the model."),
@@ -40,7 +44,10 @@ def _size(case: Case, index: int) -> str:
     """How far the label is from the pose that fits the depth."""
     if not (seen := registration.sightings(case, [index])):
         return ""
-    surface, points = seen[0].surface, seen[0].in_model(seen[0].points(seen[0].K - np.outer([*case.standard.depth_offset, 0], [0, 0, 1])))
+    surface, points = (
+        seen[0].surface,
+        seen[0].in_model(seen[0].points(seen[0].K - np.outer([*case.standard.depth_offset, 0], [0, 0, 1]))),
+    )
     centre, radius = surface.mesh.centre, surface.mesh.radius
 
     def refine(start: Array) -> tuple[float, Array]:
@@ -52,7 +59,10 @@ def _size(case: Case, index: int) -> str:
 
     far = np.linalg.norm(points.mean(axis=0) - centre) > radius
     cost, T = refine(pose(t=centre - points.mean(axis=0)) if far else np.eye(4))
-    shift, turn = np.linalg.norm(transform(np.linalg.inv(T), centre) - centre) / MM, np.degrees(rotation_angle(T[:3, :3]))
+    shift, turn = (
+        np.linalg.norm(transform(np.linalg.inv(T), centre) - centre) / MM,
+        np.degrees(rotation_angle(T[:3, :3])),
+    )
     if cost > 0.01 * radius + case.frame.depth_scale * MM:
         return f" No pose near the label fits the depth; the best is {shift:.3g} mm and {turn:.3g} degrees away."
     return f" The pose that fits the depth is {shift:.2f} mm and {turn:.2f} degrees from the label."

@@ -41,7 +41,9 @@ def redraw(case: Case) -> Frame | None:
     for index in set(case.drawable) - set(case.failing):
         taken[visible[index].slices] |= visible[index].crop & case.standard.profile.exact
     for index in case.failing:
-        comparison = compare_instance(whole, index, case.models[frame.obj_ids[index]], case.standard, taken, patient=True)
+        comparison = compare_instance(
+            whole, index, case.models[frame.obj_ids[index]], case.standard, taken, patient=True
+        )
         box = box_slices(comparison.box)
         residual = np.abs(frame.stored_depth[box] * frame.depth_scale * MM * comparison.inverse_depth - 1)
         close = np.count_nonzero(residual < 0.01)

@@ -64,7 +64,9 @@ def _align(surface: Surface, scan: Array) -> tuple[Array, float]:
         def motion(numbers: Array) -> Array:
             return registration.motion(np.bincount(free, numbers, 7), mesh.centre, mesh.radius)
 
-        numbers, cost = registration.fit(lambda n: [transform(motion(n), moved)], [surface], np.zeros(len(free)), rounds)
+        numbers, cost = registration.fit(
+            lambda n: [transform(motion(n), moved)], [surface], np.zeros(len(free)), rounds
+        )
         T = motion(numbers) @ start
         return cost / _scale(T), T
 
@@ -84,9 +86,17 @@ def _align(surface: Surface, scan: Array) -> tuple[Array, float]:
     promising = [turn for turn, (c, _) in zip(_TURNS, rough[1:], strict=True) if c < 3 * min(c for c, _ in rough)]
     for turn in [np.eye(3), *promising[:3], nearest]:
         for scale in dict.fromkeys((1.0 if abs(found - 1) < 0.003 else 1 / float(f"{1 / found:.3g}"), found)):
-            for start, free in ((pose(turn.T * scale), []), (pose(turn.T * scale, mesh.centre - turn.T * scale @ transform(np.linalg.inv(T), mesh.centre)), [0, 1, 2])):
+            for start, free in (
+                (pose(turn.T * scale), []),
+                (
+                    pose(turn.T * scale, mesh.centre - turn.T * scale @ transform(np.linalg.inv(T), mesh.centre)),
+                    [0, 1, 2],
+                ),
+            ):
                 if np.median(surface.distance(transform(start, scan[:80]))) / scale < 4 * cost + 0.002 * mesh.radius:
-                    simple_cost, simple = refine(start, scan, free, 12) if free else (_cost(surface, start, scan), start)
+                    simple_cost, simple = (
+                        refine(start, scan, free, 12) if free else (_cost(surface, start, scan), start)
+                    )
                     if simple_cost < 1.05 * cost:
                         return np.linalg.inv(simple), simple_cost
     return np.linalg.inv(T), cost
@@ -103,7 +113,9 @@ def _scale(T: Array) -> float:
 def _describe(obj_id: int, T: Array) -> str:
     scale = _scale(T)
     degrees = np.degrees(rotation_angle(T[:3, :3] / scale))
-    steps = [f"scaled by {scale:.5g}"] * (abs(scale - 1) > 1e-6) + [f"turned by {degrees:.2f} degrees"] * bool(degrees > 0.005)
+    steps = [f"scaled by {scale:.5g}"] * (abs(scale - 1) > 1e-6) + [f"turned by {degrees:.2f} degrees"] * bool(
+        degrees > 0.005
+    )
     if np.abs(T[:3, 3]).max() > 1e-6:
         steps.append("moved by ({:.2f}, {:.2f}, {:.2f}) mm".format(*T[:3, 3] / MM))
     return f"Object {obj_id} fits once it is {' and '.join(steps) or 'left as it is'}."

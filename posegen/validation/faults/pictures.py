@@ -39,7 +39,9 @@ def colour(failure: Failure) -> Hypothesis:
     if what in FLIPS:
         return Hypothesis("colour", claim, fix, lambda case: flipped(case.frame, ["rgb"], FLIPS[what]))
     if what in NEIGHBOURS:
-        return Hypothesis("colour", claim, fix, lambda case: with_colour_of(case.frame, case.neighbour(NEIGHBOURS[what])))
+        return Hypothesis(
+            "colour", claim, fix, lambda case: with_colour_of(case.frame, case.neighbour(NEIGHBOURS[what]))
+        )
     return Hypothesis("colour", claim, fix, repairable=False)
 
 

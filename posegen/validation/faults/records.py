@@ -39,9 +39,13 @@ def identity(cases: list[Case]) -> Iterator[Hypothesis]:
             if (right := next((i for i in others[:_MAX_CANDIDATES] if _fits_as(case, index, i)), None)) is None:
                 return None
             obj_ids[index] = found[stored] = right
+        if case.result.seen <= set(case.failing):  # Then those out of sight will be numbered the same way.
+            obj_ids = [new if i in case.failing else found.get(new, new) for i, new in enumerate(obj_ids)]
         return case.frame.replace(obj_ids=obj_ids)
 
     if cases[0].failing and undo(cases[0]):
+        for case in cases[1:]:
+            undo(case)
         yield Hypothesis(
             "wrong-object",
             "An obj_id names the wrong model",
@@ -53,7 +57,12 @@ def identity(cases: list[Case]) -> Iterator[Hypothesis]:
 
 def stale(cases: list[Case]) -> Iterator[Hypothesis]:
     for what, fields in _STALE.items():
-        for step, whose in ((1, "the previous frame"), (-1, "the next frame"), (2, "two frames before"), (-2, "two frames on")):
+        for step, whose in (
+            (1, "the previous frame"),
+            (-1, "the next frame"),
+            (2, "two frames before"),
+            (-2, "two frames on"),
+        ):
             yield Hypothesis(
                 "stale-frame",
                 f"The {what} belong to {whose}",
@@ -105,8 +114,12 @@ def _reordered(case: Case) -> Frame | None:
         return None
     # Where everything else agrees, it is the labels that are out of order. Hidden instances' empty masks say nothing.
     first, visible = next(iter(orders.values())), frame.visible_masks or []
-    together = all(first[label] == mask for label, mask in enumerate(orders.get("visible_masks", [])) if visible[mask].count)
-    if together and (not frame.info or all(i.px_count_visib == m.count for i, m in zip(frame.info, visible, strict=False))):
+    together = all(
+        first[label] == mask for label, mask in enumerate(orders.get("visible_masks", [])) if visible[mask].count
+    )
+    if together and (
+        not frame.info or all(i.px_count_visib == m.count for i, m in zip(frame.info, visible, strict=False))
+    ):
         back = np.argsort(first)
         return frame.replace(obj_ids=[frame.obj_ids[index] for index in back], poses=frame.poses[back])
     return frame.replace(**{name: [lists[name][index] for index in order] for name, order in orders.items()})

@@ -38,10 +38,14 @@ def sightings(case: Case, instances: Sequence[int] | None = None) -> list[Sighti
     if frame.stored_depth is None:
         return []
     for index in (index for index in case.drawable if instances is None or index in instances):
-        mask: Mask = frame.visible_masks[index] if frame.visible_masks else case.comparisons[index].drawn_mask(frame.shape)
+        mask: Mask = (
+            frame.visible_masks[index] if frame.visible_masks else case.comparisons[index].drawn_mask(frame.shape)
+        )
         # Outline pixels may be the background's in data whose masks and depth are sampled apart.
         core = np.zeros_like(mask.crop)
-        core[1:-1, 1:-1] = mask.crop[1:-1, 1:-1] & mask.crop[2:, 2:] & mask.crop[:-2, :-2] & mask.crop[2:, :-2] & mask.crop[:-2, 2:]
+        core[1:-1, 1:-1] = (
+            mask.crop[1:-1, 1:-1] & mask.crop[2:, 2:] & mask.crop[:-2, :-2] & mask.crop[2:, :-2] & mask.crop[:-2, 2:]
+        )
         v, u = np.nonzero(core & (frame.stored_depth[mask.slices] > 0))
         if len(u) >= 30:
             pick = np.random.default_rng(0).permutation(len(u))[:_POINTS]
@@ -52,7 +56,9 @@ def sightings(case: Case, instances: Sequence[int] | None = None) -> list[Sighti
     return found
 
 
-def fit(place: Callable[[Array], list[Array]], surfaces: Sequence[Surface], start: Array, rounds: int = 25) -> tuple[Array, float]:
+def fit(
+    place: Callable[[Array], list[Array]], surfaces: Sequence[Surface], start: Array, rounds: int = 25
+) -> tuple[Array, float]:
     """Robust point-to-plane ICP. `place` puts each surface's points in its frame, given the numbers.
 
     Returns the numbers and the points' typical distance from the surfaces. Directions that the points cannot
@@ -63,7 +69,9 @@ def fit(place: Callable[[Array], list[Array]], surfaces: Sequence[Surface], star
         groups = place(numbers)
         nearest = [surface.nearest(points) for surface, points in zip(surfaces, groups, strict=True)]
         points, targets = np.concatenate(groups), np.concatenate([found for found, _ in nearest])
-        normals = np.concatenate([surface.normals[faces] for surface, (_, faces) in zip(surfaces, nearest, strict=True)])
+        normals = np.concatenate(
+            [surface.normals[faces] for surface, (_, faces) in zip(surfaces, nearest, strict=True)]
+        )
         distance = np.linalg.norm(points - targets, axis=1)
         # Beyond an edge, the way back to the surface is not the face's normal.
         normals = np.where(distance[:, None] > 1e-7, (points - targets) / np.maximum(distance, 1e-7)[:, None], normals)
@@ -83,7 +91,9 @@ def fit(place: Callable[[Array], list[Array]], surfaces: Sequence[Surface], star
 def motion(numbers: Array, centre: Array, size: float) -> Array:
     """The similarity about `centre` of a shift, a turn and an optional stretch, each as metres moved at `size`."""
     turn = numbers[3:6] / size
-    linear = rotation(turn, float(np.linalg.norm(turn))) * (np.exp(np.clip(numbers[6] / size, -9, 9)) if len(numbers) > 6 else 1)
+    linear = rotation(turn, float(np.linalg.norm(turn))) * (
+        np.exp(np.clip(numbers[6] / size, -9, 9)) if len(numbers) > 6 else 1
+    )
     return pose(linear, centre + numbers[:3] - linear @ centre)
 
 

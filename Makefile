@@ -1,0 +1,28 @@
+BIN := .venv/bin
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+APT := $(SUDO) apt-get update && $(SUDO) apt-get install -y --no-install-recommends
+
+.PHONY: demo test lint setup
+
+demo: setup
+	test -d datasets/demo || $(BIN)/posegen build --objects puck,block --n 500 --out datasets/demo
+	$(BIN)/posegen verify datasets/demo
+
+test: setup
+	$(BIN)/pytest -q
+
+lint: setup
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+setup: .venv/installed
+
+# libgl1 is for MuJoCo's own renderer, which the tests and the benchmark compare with.
+.venv/installed: pyproject.toml
+	dpkg -s libegl1 libgl1 libgl1-mesa-dri >/dev/null 2>&1 || { $(APT) libegl1 libgl1 libgl1-mesa-dri; }
+	python3 -c 'import ensurepip' 2>/dev/null || { $(APT) python3-venv; }
+	python3 -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@

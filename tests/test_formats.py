@@ -1,0 +1,62 @@
+"""Seeded properties of the codecs and the rasteriser."""
+
+import cv2
+import numpy as np
+import pytest
+import trimesh
+from scipy.spatial.transform import Rotation
+from support import decode_rle
+
+from posegen import raster
+from posegen.formats import images
+from posegen.formats.masks import Mask
+from posegen.geometry import Camera, back_project, pose, transform
+from posegen.mesh import Mesh
+from posegen.surface import Surface
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_run_length_code(seed):
+    rng = np.random.default_rng(seed)
+    pixels = rng.random(rng.integers(1, 9, 2)) < [0, 0.1, 0.5, 0.9, 1][seed % 5]
+    rle = Mask.from_array(pixels).as_rle()
+    assert (decode_rle(rle) == pixels).all() and 0 not in rle["counts"][1:]
+    assert (Mask.from_rle(rle["counts"], pixels.shape).as_array() == pixels).all()
+
+
+def test_the_documented_run_lengths_and_their_compressed_form():
+    pixels = np.array([[1, 0, 0], [1, 1, 0]], bool)
+    assert Mask.from_array(pixels).as_rle()["counts"] == [0, 2, 1, 1, 2]
+    assert (Mask.from_rle("021O1", (2, 3)).as_array() == pixels).all()
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (17, 5), (48, 64)])
+def test_png_agrees_with_opencv_both_ways(shape):
+    depth = np.random.default_rng(0).integers(0, 65536, shape).astype(np.uint16)
+    ours = images.encode_png(depth)
+    assert (cv2.imdecode(np.frombuffer(ours, np.uint8), cv2.IMREAD_UNCHANGED) == depth).all()
+    assert (images.decode_image(ours) == depth).all()
+    assert (images.decode_image(cv2.imencode(".png", depth)[1].tobytes()) == depth).all()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_rasteriser_agrees_with_ray_casting_even_across_the_camera_plane(seed):
+    rng = np.random.default_rng(seed)
+    mesh, camera = Mesh(rng.normal(size=(24, 3)), np.arange(24).reshape(8, 3)), Camera.from_fov(70, 40, 30)
+    T = pose(Rotation.random(random_state=seed).as_matrix(), (0, 0, 1 + seed))
+    rays = back_project(np.arange(40), np.arange(30)[:, None], 1.0, camera.K)
+    expected = np.zeros((30, 40))
+    for triangle in transform(T, mesh.vertices)[mesh.faces]:
+        weights = rays @ np.linalg.inv(triangle)
+        expected = np.maximum(expected, weights.sum(axis=-1) * (weights > 0).all(axis=-1))
+    drawing = raster.draw(mesh, T, camera)
+    from posegen.formats.masks import window
+
+    assert expected.any()
+    assert window(drawing.inverse_depth, drawing.x0, drawing.y0, (0, 0, 40, 30)) == pytest.approx(expected, rel=1e-5)
+
+
+def test_nearest_points_agree_with_trimesh():
+    solid, points = trimesh.creation.torus(1, 0.3, 12, 7), np.random.default_rng(0).normal(size=(100, 3))
+    expected = trimesh.proximity.closest_point_naive(solid, points)[1]
+    assert Surface(Mesh(solid.vertices, solid.faces)).distance(points) == pytest.approx(expected, abs=1e-7)

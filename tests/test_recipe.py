@@ -1,0 +1,57 @@
+from pathlib import Path
+
+import pytest
+
+from posegen import InputError
+from posegen.recipe import load_recipe
+
+
+def test_flags_override_the_recipe_which_overrides_the_scene(tmp_path):
+    (tmp_path / "scene.toml").write_text("[views]\nper_scene = 2\nroll = 5\nfov = 60")
+    (tmp_path / "r.toml").write_text('objects = ["puck"]\nscene = "scene.toml"\nn = 7\n[views]\nfov = 50\naim = 0.1')
+    recipe = load_recipe(tmp_path / "r.toml", n=9, views={"aim": 0.2}, size="320x240", copies="2:3")
+    assert (recipe.n, recipe.size, recipe.copies) == (9, (320, 240), (2, 3))
+    assert (recipe.views.per_scene, recipe.views.roll, recipe.views.fov, recipe.views.aim) == (2, (5, 5), 50, 0.2)
+
+
+def test_paths_are_relative_to_the_recipe(tmp_path):
+    (tmp_path / "r.toml").write_text('objects = ["puck", {source = "parts/a.stl", units = "mm"}]\nout = "data"')
+    recipe = load_recipe(tmp_path / "r.toml")
+    assert [spec.source for spec in recipe.objects] == ["puck", str(tmp_path / "parts/a.stl")]
+    assert recipe.out == str(tmp_path / "data")
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("[views]\nelevaton = 3", r'unknown key "views.elevaton". Did you mean "elevation"\? Valid keys: per_scene'),
+        ('objects = [{source = "puck", color = [1, 0, 0]}]', 'Did you mean "colour"'),
+        ("[views]\nelevation = [10, 200]", "views.elevation"),
+        ("[views]\ndistance = nan", "finite"),
+        ('n = "many"', "n: Expected `int`"),
+        ("n = ", "not valid TOML"),
+    ],
+)
+def test_errors_name_the_file_and_the_key(text, words, tmp_path):
+    (tmp_path / "r.toml").write_text(text)
+    with pytest.raises(InputError, match=rf"r\.toml.*{words}"):
+        load_recipe(tmp_path / "r.toml")
+
+
+def test_a_misspelt_argument_is_an_error():
+    with pytest.raises(InputError, match="shard_size"):
+        load_recipe(shardsize=3)
+
+
+def test_a_file_saved_on_windows(tmp_path):
+    (tmp_path / "r.toml").write_bytes(b"\xef\xbb\xbfn = 3\r\nseed = 4\r\n")
+    assert load_recipe(tmp_path / "r.toml") == load_recipe(n=3, seed=4)
+
+
+@pytest.mark.parametrize(
+    "path", sorted(Path(__file__).parent.parent.glob("datasets/*.toml")), ids=lambda path: path.name
+)
+def test_example_recipes_build(path, tmp_path):
+    import posegen
+
+    assert posegen.build(path, n=2, size="160x120", out=tmp_path / "d", workers=1).frames == 2
