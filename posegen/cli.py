@@ -56,10 +56,17 @@ def cli() -> None:
 @click.option("--n", type=int, help="Frames.  [default: 1000]")
 @click.option("--out", metavar="DIR", help="[default: datasets/<objects>]")
 @click.option("--seed", type=int, help="[default: 0]")
-@click.option("--scene", metavar="NAME|FILE", help="tabletop, floating, or a scene file.  [default: tabletop]")
+@click.option(
+    "--scene",
+    metavar="NAME|FILE",
+    help="tabletop, floating, bin, sequence, or a TOML or MJCF file.  [default: tabletop]",
+)
 @click.option("--copies", metavar="A:B", help="Copies of each object in a scene.  [default: 1]")
 @click.option("--size", metavar="WxH", help="[default: 640x480]")
 @click.option("--units", metavar="m|cm|mm|in", help="The unit of mesh files that do not state theirs.")
+@click.option("--camera", metavar="FILE", help="An OpenCV or ROS calibration (YAML), or BOP's camera.json.")
+@click.option("--samples", type=int, help="Samples a pixel, for antialiased colour.  [default: 1]")
+@click.option("--textures", metavar="DIR", help="Photographs for the floor, walls and distractors.")
 @click.option("--shard-size", type=int, help="Frames in a shard.  [default: 250]")
 @_workers
 def build(recipe: Path | None, **flags: Any) -> None:

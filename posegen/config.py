@@ -5,7 +5,7 @@ Lengths are metres. A `[low, high]` pair is sampled uniformly; a single number f
 
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from posegen.limits import MAX_IMAGE_SIDE, MAX_INSTANCES
 
@@ -29,6 +29,16 @@ class Table(Struct, frozen=True, forbid_unknown_fields=True):
     """Base of every table of a recipe."""
 
 
+class Spin(Table, frozen=True):
+    axis: Vector
+    offset: Vector = field(default_factory=lambda: [0.0, 0.0, 0.0])
+
+
+class GivenSymmetries(Table, frozen=True):
+    discrete: list[Annotated[list[float], Meta(min_length=16, max_length=16)]] = []
+    continuous: list[Spin] = []
+
+
 class ObjectSpec(Table, frozen=True):
     source: str
     name: str | None = None
@@ -36,6 +46,8 @@ class ObjectSpec(Table, frozen=True):
     colour: Colour | None = None
     roughness: Share | None = None
     metallic: Share | None = None
+    up: Literal["x", "y", "z", "-x", "-y", "-z"] | None = None
+    symmetries: Literal["auto", "find", "none"] | GivenSymmetries = "auto"
 
 
 class Intrinsics(Table, frozen=True):
@@ -45,13 +57,25 @@ class Intrinsics(Table, frozen=True):
     cy: float
     width: Side
     height: Side
+    skew: float = 0.0
+
+
+class CameraPose(Table, frozen=True):
+    position: Vector
+    look_at: Vector = field(default_factory=lambda: [0.0, 0.0, 0.0])
+    roll: Degrees = 0.0
 
 
 class Placement(Table, frozen=True):
-    kind: Literal["tabletop", "floating"] = "tabletop"
+    kind: Literal["tabletop", "floating", "bin", "mjcf"] = "tabletop"
     objects_per_scene: tuple[Count, Count] = (12, 12)
     distractors: tuple[Copies, Copies] = (0, 6)
     spread: tuple[Positive, Positive] = (1.0, 1.5)
+    rest: Literal["drop", "stable", "upright"] = "drop"
+    bin_size: Annotated[list[Positive], Meta(min_length=3, max_length=3)] | None = None
+    mjcf: str | None = None
+    centre: Vector | None = None
+    jitter: Amount = 0.5
 
 
 class Views(Table, frozen=True):
@@ -63,6 +87,16 @@ class Views(Table, frozen=True):
     azimuth: tuple[Degrees, Degrees] = (0.0, 360.0)
     roll: tuple[Degrees, Degrees] = (-30.0, 30.0)
     aim: Share = 0.4
+    k_jitter: Annotated[float, Meta(ge=0, le=0.5)] = 0.0
+    poses: list[CameraPose] = []
+    cameras: list[str] | None = None
+
+
+class Sequence(Table, frozen=True):
+    frames: Annotated[int, Meta(ge=1, le=100_000)] = 60
+    fps: Annotated[float, Meta(ge=0.1, le=10_000)] = 30.0
+    motion: Literal["still", "fall", "slide"] = "still"
+    orbit: tuple[Degrees, Degrees] = (10.0, 40.0)
 
 
 class Lighting(Table, frozen=True):
@@ -78,11 +112,14 @@ class Materials(Table, frozen=True):
     recolour: bool = False
     roughness: tuple[Share, Share] = (0.2, 0.9)
     metal: Share = 0.2
+    photographs: Share = 0.8
 
 
 class Sensor(Table, frozen=True):
     exposure: tuple[Stops, Stops] = (-0.8, 0.6)
     white_balance: Share = 0.12
+    blur: tuple[Amount, Amount] = (0.0, 0.0)
+    noise: tuple[Amount, Amount] = (0.0, 0.0)
 
 
 class Output(Table, frozen=True):
@@ -100,12 +137,15 @@ class Recipe(Table, frozen=True):
     scene: str = "tabletop"
     copies: tuple[Copies, Copies] = (1, 1)
     size: tuple[Side, Side] | None = None
-    camera: Intrinsics | None = None
+    camera: Intrinsics | str | None = None  # A file's name is replaced by its content on loading.
+    samples: Annotated[int, Meta(ge=1, le=64)] = 1
+    textures: str | None = None
     units: Units | None = None
     shard_size: Annotated[int, Meta(ge=1, le=100_000)] = 250
     workers: Annotated[int, Meta(ge=1, le=1024)] | None = None
     placement: Placement = Placement()
     views: Views = Views()
+    sequence: Sequence | None = None
     lighting: Lighting = Lighting()
     materials: Materials = Materials()
     sensor: Sensor = Sensor()

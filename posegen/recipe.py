@@ -26,10 +26,36 @@ def load_recipe(recipe: str | os.PathLike[str] | Recipe | None = None, **overrid
     """Read a recipe and apply overrides, which take the recipe's own keys. `None` overrides nothing."""
     given = _layer({key: value for key, value in overrides.items() if value is not None}, Path(), "arguments")
     if isinstance(recipe, Recipe):
-        return msgspec.convert(_merge(_plain(recipe), given), Recipe)
-    if recipe is not None:
-        given = _merge(_read(Path(recipe)), given)
-    return msgspec.convert(_merge(_scene(given.get("scene", Recipe().scene)), given), Recipe)
+        settings = _merge(_plain(recipe), _merge(_scene(given["scene"]) if "scene" in given else {}, given))
+    else:
+        given = given if recipe is None else _merge(_read(Path(recipe)), given)
+        settings = _merge(_scene(given.get("scene", Recipe().scene)), given)
+    if isinstance(path := settings.get("camera"), str):
+        from posegen.formats.calibration import read_calibration
+
+        settings |= _layer({"camera": read_calibration(Path(path), settings.get("size"))}, Path(), path)
+    return _consistent(msgspec.convert(settings, Recipe))
+
+
+def _consistent(recipe: Recipe) -> Recipe:
+    """Refuses keys that would be ignored in silence beside others."""
+    placement, views, kind = recipe.placement, recipe.views, recipe.placement.kind
+    moving = recipe.sequence is not None and recipe.sequence.motion != "still"
+    conflicts = {
+        'placement.kind = "mjcf" and placement.mjcf go together. Or give the file as the scene': (kind == "mjcf")
+        != bool(placement.mjcf),
+        "views.cameras names cameras of an MJCF scene. Use views.poses here": views.cameras and kind != "mjcf",
+        "views.cameras and views.poses both fix the cameras. Keep one": views.cameras and views.poses,
+        "a floating scene is laid out for its own camera. Remove views.poses": views.poses and kind == "floating",
+        "a floating scene has one view. Remove views.per_scene": views.per_scene > 1 and kind == "floating",
+        'placement.bin_size needs scene = "bin"': placement.bin_size and kind != "bin",
+        "placement.rest is for tabletop and MJCF scenes": placement.rest != "drop" and kind in ("bin", "floating"),
+        "only in tabletop and MJCF scenes can objects fall or slide": moving and kind in ("bin", "floating"),
+        "a camera in views.poses looks at its own position": any(pose.position == pose.look_at for pose in views.poses),
+    }
+    for message in (message for message, found in conflicts.items() if found):
+        raise InputError(f"the recipe cannot be used: {message}.")
+    return recipe
 
 
 def suggestion(word: str, valid: Iterable[str]) -> str:
@@ -44,8 +70,10 @@ def _scene(name: str) -> Settings:
     if not path.is_file():
         raise InputError(
             f'no scene "{name}".{suggestion(name, presets)} Built in: {", ".join(presets)}. '
-            "Or give the path of a scene file."
+            "Or give the path of a TOML or MJCF file."
         )
+    if path.suffix.lower() in (".xml", ".mjcf"):
+        return {"placement": {"kind": "mjcf", "mjcf": str(path), "distractors": [0, 0]}}
     settings = _read(path)
     if settings.get("scene") in presets and name not in presets:
         return _merge(_scene(settings["scene"]), settings)
@@ -95,11 +123,11 @@ def _expand(settings: Settings, folder: Path) -> Settings:
     """Spell out the short forms that flags use."""
 
     def anchored(name: Any) -> Any:
-        """A name that is no file beside the recipe may be a built-in's."""
+        """A name that is no file beside the recipe may be a built-in's or an MJCF body's."""
         if not isinstance(name, str):
             return name
         path = folder / Path(name).expanduser()
-        return str(path) if not name.isidentifier() or (folder != Path() and path.exists()) else name
+        return str(path) if os.path.exists(path) or re.search(r"[/.]", name) else name  # noqa: PTH110
 
     objects = settings.get("objects", [])
     if isinstance(objects, str):
@@ -110,9 +138,10 @@ def _expand(settings: Settings, folder: Path) -> Settings:
         settings["objects"] = [{k: anchored(v) if k == "source" else v for k, v in table.items()} for table in tables]
     if "scene" in settings:
         settings["scene"] = anchored(settings["scene"])
-    for key in ("out",):
-        if isinstance(settings.get(key), str):
-            settings[key] = str(folder / Path(settings[key]).expanduser())
+    placement = settings.get("placement")
+    for table, key in ((settings, "out"), (settings, "camera"), (settings, "textures"), (placement, "mjcf")):
+        if isinstance(table, dict) and isinstance(table.get(key), str):
+            table[key] = str(folder / Path(table[key]).expanduser())
     for key, pattern, example in (("size", r"(\d+) *[xX] *(\d+)", "640x480"), ("copies", r"(\d+)(?::(\d+))?", "2:5")):
         if isinstance(text := settings.get(key), str):
             if not (match := re.fullmatch(pattern, text.strip())):
@@ -127,7 +156,8 @@ def _conform(value: Any, kind: inspect.Type, where: str) -> Any:
         raise ValueError(f"{where}: {value} is not a finite number.")
     if isinstance(kind, inspect.UnionType):
         tables = [option for option in kind.types if isinstance(option, inspect.StructType)]
-        chosen = tables[0] if tables and isinstance(value, dict) else kind.types[0]
+        others = [option for option in kind.types if option not in tables]
+        chosen = tables[0] if tables and isinstance(value, dict) else others[0]
         return None if value is None else _conform(value, chosen, where)
     if isinstance(kind, inspect.StructType) and isinstance(value, dict):
         fields = {field.name: field.type for field in kind.fields}

@@ -79,6 +79,7 @@ class Scene:
     lights: list[Light]
     environment: Array  # the linear colour of the light from all around
     room: Room
+    ground: float | None = None  # the height that the bodies stand at, where that is not the room's floor
 
     @property
     def labelled(self) -> list[Body]:
@@ -92,4 +93,6 @@ class View:
     camera: Camera
     T_world_glcam: Array
     gain: Array = field(default_factory=lambda: np.ones(3))  # exposure and white balance, linear
+    blur: float = 0.0  # pixels
+    noise: float = 0.0  # grey levels
     sampled: dict[str, Any] = field(default_factory=dict)

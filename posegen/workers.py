@@ -1,7 +1,6 @@
 """Runs tasks in order on one process per core."""
 
 import ctypes
-import math
 import signal
 import sys
 from collections import deque
@@ -19,9 +18,16 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 # One process per core beats each library's own threads.
-_SINGLE_THREADED = {"LP_NUM_THREADS": "0", "OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+_SINGLE_THREADED = {
+    "LP_NUM_THREADS": "0",
+    "OPENBLAS_NUM_THREADS": "1",
+    "OMP_NUM_THREADS": "1",
+    "OPENCV_FOR_THREADS_NUM": "1",
+}
 # Image-sized arrays then reuse the heap, and are not mapped and zeroed anew for every frame.
 _KEEP_HEAP = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(64 << 20)}
+# loky takes growth by 300 MB for a leak and restarts the worker, but that is one large mesh being loaded.
+_NO_RESTART = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
 _PR_SET_PDEATHSIG = 1
 
 
@@ -53,7 +59,7 @@ class Workers:
         try:
             for task in tasks:
                 if self._pool is None:
-                    environment = _SINGLE_THREADED | _KEEP_HEAP | {"OPENCV_FOR_THREADS_NUM": "1"}
+                    environment = _SINGLE_THREADED | _KEEP_HEAP | _NO_RESTART
                     self._pool = loky.ProcessPoolExecutor(self.count, initializer=_start, env=environment)
                 pending.append(self._pool.submit(function, task))
                 if len(pending) > 3 * self.count:
@@ -69,7 +75,5 @@ class Workers:
 
 def _start() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent handles Ctrl-C.
-    # loky takes growth by 300 MB for a leak and restarts the worker, but that is one large mesh being loaded.
-    loky.process_executor._MAX_MEMORY_LEAK_SIZE = math.inf
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)

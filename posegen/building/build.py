@@ -72,7 +72,7 @@ def build(recipe: str | os.PathLike[str] | Recipe | None = None, *, progress: bo
     start = time.perf_counter()
     recipe = load_recipe(recipe, **settings)
     sources = find_sources(recipe)
-    folder = Path(recipe.out) if recipe.out else default_folder(spec.source for spec in recipe.objects)
+    folder = Path(recipe.out) if recipe.out else default_folder([s.source for s in recipe.objects] or [recipe.scene])
     count = recipe.workers or min(core_count(), math.ceil(recipe.n / _FRAMES_PER_WORKER))
     try:
         output, job = Output(folder), None

@@ -13,12 +13,17 @@ from posegen.errors import InputError
 from posegen.formats.frame import Frame
 from posegen.geometry import MM
 from posegen.rendering.renderer import Images, render
+from posegen.rendering.sensor import develop
 from posegen.sampling.layout import BadLayout
 from posegen.sampling.sampler import Stage, draw_stage
-from posegen.scene import View
+from posegen.sampling.streams import Factor, stream
+from posegen.scene import Scene, View
+
+Shot = tuple[Scene, View, Images]
 
 _SCENE_ATTEMPTS = 20
 _VIEW_ATTEMPTS = 30
+_KEPT_SHOTS = 8
 _MIN_VISIBLE_PIXELS = 16
 _TIE_STEPS = 2  # Labelled bodies win depth ties by this many stored steps, so that "hidden" survives rounding.
 
@@ -31,6 +36,7 @@ class FrameMaker:
         self.seconds: dict[str, float] = dict.fromkeys(("sample", "render", "label", "encode", "verify", "write"), 0.0)
         self.redrawn: Counter[str] = Counter()
         self._stage: Stage | None = None
+        self._shots: dict[int, Shot] = {}  # those rendered to accept the scene
 
     def make(self, index: int) -> Frame:
         """The frame as encoded bytes, with nothing decoded yet."""
@@ -39,14 +45,20 @@ class FrameMaker:
         if self._stage is None or self._stage.index != scene_index:
             self._stage = self._draw_stage(scene_index, count=number == 0)
         stage = self._stage
-        view, images = self._shoot(stage, number)
+        scene, view, images = self._shots.pop(number, None) or self._shoot(stage, number)
+        with self.timed("render"):
+            noise = stream(job.recipe.seed, Factor.NOISE, index) if view.noise else None
+            rgbx = develop(scene, view, images.rgbx, job.recipe.samples, noise)
         with self.timed("label"):
-            meta = {"sampled": stage.sampled(view), "axis": None}
-            frame = labels.label(
-                job.key(index), stage.scene, view, images.depth, images.ids, job.depth_scale, meta, False
+            meta = {"sampled": stage.sampled(view, number), "axis": None}
+            keep_all = job.recipe.sequence is not None
+            frame = labels.label(job.key(index), scene, view, images.depth, images.ids, job.depth_scale, meta, keep_all)
+        if not frame.obj_ids:
+            raise InputError(
+                f"in frame {frame.key} every object is behind the camera. Shorten the sequence, or move the camera back."
             )
         with self.timed("encode"):
-            frame = frame.replace(rgb=images.rgbx, float_depth=images.depth if output.float_depth else None)
+            frame = frame.replace(rgb=rgbx, float_depth=images.depth if output.float_depth else None)
             return Frame(frame.key, frame.encode(f"rgb.{output.rgb}", output.jpeg_quality))
 
     @contextmanager
@@ -63,6 +75,10 @@ class FrameMaker:
             try:
                 with self.timed("sample"):
                     stage = draw_stage(job.recipe, job.camera, job.models, index, attempt)
+                # With fixed cameras every view must show something, and in a sequence the first.
+                required = range(0 if stage.cameras_are_free else 1 if job.recipe.sequence else job.frames_per_scene)
+                shots = ((number, self._shoot(stage, number)) for number in required)
+                self._shots = {number: shot for number, shot in shots if number < _KEPT_SHOTS}
             except BadLayout as reason:
                 reasons[str(reason)] += 1
                 continue
@@ -70,20 +86,23 @@ class FrameMaker:
             return stage
         raise InputError(
             f"scene {index} was drawn {_SCENE_ATTEMPTS} times without success, mostly because "
-            f"{reasons.most_common(1)[0][0]}. Use fewer bodies, or give them more room."
+            f"{reasons.most_common(1)[0][0]}. Check the numbers of bodies, their room and the cameras."
         )
 
-    def _shoot(self, stage: Stage, number: int) -> tuple[View, Images]:
-        reason = "no object is large enough to see; lower views.distance or the number of distractors"
-        for attempt in range(_VIEW_ATTEMPTS):
+    def _shoot(self, stage: Stage, number: int) -> Shot:
+        reason = "no object was large enough to see from the camera"
+        for attempt in range(_VIEW_ATTEMPTS if stage.cameras_are_free else 1):
             try:
                 with self.timed("sample"):
-                    view = stage.view(number, attempt)
+                    scene, view = stage.scene(number), stage.view(number, attempt)
             except BadLayout as error:
                 reason = str(error)
                 break
             with self.timed("render"):
-                images = render(stage.scene, view, _TIE_STEPS * self.job.depth_scale * MM)
-            if np.count_nonzero(images.ids) >= min(_MIN_VISIBLE_PIXELS, images.ids.size // 200):
-                return view, images
-        raise InputError(f"scene {stage.index} has no usable view: {reason}.")
+                images = render(scene, view, _TIE_STEPS * self.job.depth_scale * MM)
+            shows = np.count_nonzero(images.ids) >= min(_MIN_VISIBLE_PIXELS, images.ids.size // 200)
+            if shows or (number and self.job.recipe.sequence):
+                return scene, view, images
+        if stage.cameras_are_free:
+            raise InputError(f"scene {stage.index} has no usable view: {reason}. Change views.distance, or the camera.")
+        raise BadLayout(reason)

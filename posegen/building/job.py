@@ -1,5 +1,6 @@
 """Everything that fixes a dataset's frames, resolved once and sent to the workers."""
 
+import itertools
 import math
 from dataclasses import dataclass
 from functools import partial
@@ -8,10 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 from tqdm import tqdm
 
 import posegen
-from posegen.config import Recipe
+from posegen.config import Intrinsics, Recipe
 from posegen.errors import InputError
 from posegen.formats.shards import FORMAT_VERSION
 from posegen.geometry import MM, Camera, intrinsics
@@ -19,6 +21,7 @@ from posegen.limits import MAX_INSTANCES, MAX_SCENES
 from posegen.mesh import Mesh
 from posegen.objects.prepare import Model, cached, prepare
 from posegen.objects.sources import Source
+from posegen.sampling.photographs import list_photographs
 from posegen.sampling.ranges import distance_range
 from posegen.workers import Workers
 
@@ -36,7 +39,8 @@ class Job:
 
     @property
     def frames_per_scene(self) -> int:
-        return self.recipe.views.per_scene
+        views, sequence = self.recipe.views, self.recipe.sequence
+        return sequence.frames if sequence else len(views.poses or views.cameras or ()) or views.per_scene
 
     def key(self, index: int) -> str:
         return "{:06d}_{:06d}".format(*divmod(index, self.frames_per_scene))
@@ -47,7 +51,8 @@ class Job:
     def about(self, renderer: str) -> dict[str, Any]:
         """The description that the manifest and every shard carry. It holds no time and no folder."""
         recipe = {key: value for key, value in msgspec.to_builtins(self.recipe).items() if key not in _NOT_OF_THE_DATA}
-        recipe["scene"] = Path(recipe["scene"]).name
+        for table, key in ((recipe, "scene"), (recipe, "textures"), (recipe["placement"], "mjcf")):
+            table[key] = table[key] and Path(table[key]).resolve().name
         recipe["objects"] = [spec | {"source": Path(spec["source"]).resolve().name} for spec in recipe["objects"]]
         installed = {name: found.version for name in _LIBRARIES for found in metadata.distributions(name=name)}
         return {
@@ -78,33 +83,60 @@ class ShippedMeshes:
 
 
 def plan(recipe: Recipe, sources: list[Source], cache: Path, workers: Workers, progress: bool = False) -> Job:
+    if recipe.textures:
+        list_photographs(recipe.textures)
     found = [cached(source, cache) for source in sources]
     missing = [source for source, model in zip(sources, found, strict=True) if model is None]
     running = workers.map(partial(prepare, folder=cache), missing)
     prepared = list(tqdm(running, "preparing objects", len(missing), leave=False, disable=not (progress and missing)))
     models = [model or prepared.pop(0) for model in found]
-    camera = _camera(recipe)
-    per_scene = min(len(models), recipe.placement.objects_per_scene[1]) * recipe.copies[1]
+    recipe, camera, reach = _with_cameras(recipe)
+    free = sum(source.body is None for source in sources)
+    per_scene = min(free, recipe.placement.objects_per_scene[1]) * recipe.copies[1] + len(sources) - free
     if not 0 < per_scene <= MAX_INSTANCES:
         raise InputError(f"copies: a scene would hold up to {per_scene} objects. It must be 1 to {MAX_INSTANCES}.")
-    job = Job(recipe, models, camera, recipe.output.depth_scale or _depth_scale(recipe, camera, models, per_scene))
+    job = Job(
+        recipe, models, camera, recipe.output.depth_scale or _depth_scale(recipe, camera, models, per_scene, reach)
+    )
     if recipe.n > MAX_SCENES * job.frames_per_scene:
         raise InputError(f"n: a dataset holds at most {MAX_SCENES:,} scenes. Raise views.per_scene, or use more seeds.")
     return job
 
 
-def _camera(recipe: Recipe) -> Camera:
-    given = recipe.camera
-    if given is None:
-        return Camera.from_fov(recipe.views.fov, *recipe.size or _DEFAULT_SIZE)
-    camera = Camera(intrinsics(given.fx, given.fy, given.cx, given.cy), given.width, given.height)
-    return camera.resized(*recipe.size) if recipe.size else camera
+def _with_cameras(recipe: Recipe) -> tuple[Recipe, Camera, float]:
+    """The recipe with a setting's cameras spelt out, the first camera, and how far fixed ones stand from the objects."""
+    given, views = recipe.camera, recipe.views
+    camera = Camera.from_fov(views.fov, *recipe.size or _DEFAULT_SIZE)
+    reach = max((math.hypot(*pose.position) for pose in views.poses), default=0.0)
+    if recipe.placement.mjcf:
+        from posegen.objects.mjcf import load_setting
+
+        setting = load_setting(recipe.placement.mjcf)
+        names = views.cameras if views.cameras is not None else [] if views.poses else setting.cameras
+        recipe = replace(recipe, views=replace(views, cameras=names))
+        camera = next(iter([setting.camera(name, recipe.size, _DEFAULT_SIZE) for name in names]), camera)
+        data = setting.start(setting.model)
+        eyes = [*data.cam_xpos, *(pose.position for pose in views.poses)] if names or views.poses else []
+        places = [*data.xpos, recipe.placement.centre or (0, 0, 0)]
+        reach = max((math.dist(eye, place) for eye in eyes for place in places), default=0.0)
+    if isinstance(given, Intrinsics):
+        K = intrinsics(given.fx, given.fy, given.cx, given.cy)
+        K[0, 1] = given.skew
+        camera = Camera(K, given.width, given.height)
+        camera = camera.resized(*recipe.size) if recipe.size else camera
+    return recipe, camera, reach
 
 
-def _depth_scale(recipe: Recipe, camera: Camera, models: list[Model], per_scene: int) -> float:
+def _depth_scale(recipe: Recipe, camera: Camera, models: list[Model], per_scene: int, reach: float) -> float:
     """The finest of 0.1, 0.2, 0.5, 1, 2 ... mm whose 16 bits reach the farthest labelled object."""
-    size = max(model.diameter for model in models)
-    across = size * (1 + 2 * math.sqrt(per_scene + 2) * recipe.placement.spread[1])
-    farthest_mm = (distance_range(recipe.views, camera, size)[1] + across) / MM
-    scales = (round(digit * 10.0**power, 1) for power in range(-1, 9) for digit in (1, 2, 5))
-    return next(scale for scale in scales if scale * 65535 > farthest_mm)
+    size, placement = max(model.diameter for model in models), recipe.placement
+    across = size * (1 + 2 * math.sqrt(per_scene + 2) * placement.spread[1])
+    if placement.kind == "bin":
+        size = across = (
+            math.hypot(*placement.bin_size) if placement.bin_size else size * max(1.2 * math.sqrt(per_scene), 2.6)
+        )
+    distance = reach or distance_range(recipe.views, camera, size)[1] * (
+        4 if placement.kind == "floating" and per_scene > 20 else 1
+    )
+    scales = (round(digit * 10.0**power, 1) for power in itertools.count(-1) for digit in (1, 2, 5))
+    return next(scale for scale in scales if scale * 65535 > (distance + across) / MM)

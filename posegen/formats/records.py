@@ -61,3 +61,13 @@ def bop_box(box: Box) -> list[float]:
 
 def to_json(value: Any, indent: int | None = None) -> bytes:
     return json.dumps(value, indent=indent, separators=(",", ": " if indent else ":")).encode()
+
+
+def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A table, for parsers that would otherwise let a repeated key win in silence."""
+    table: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in table:
+            raise ValueError(f"{key} appears twice")
+        table[key] = value
+    return table

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from posegen.formats.frame import Frame, mask_file
-from posegen.formats.records import to_json
+from posegen.formats.records import to_json, unique_keys
 from posegen.limits import MAX_MEMBER_BYTES
 
 RECORDS = ("camera", "gt", "gt_info")
@@ -83,7 +83,7 @@ class SceneFolder:
     def _read(self, name: str) -> dict[int, Any]:
         path = self.path / name
         try:
-            pairs = json.loads(path.read_bytes(), object_pairs_hook=_unique) if path.is_file() else {}
+            pairs = json.loads(path.read_bytes(), object_pairs_hook=unique_keys) if path.is_file() else {}
             return {int(key): value for key, value in pairs.items()}
         except (ValueError, AttributeError, RecursionError) as error:
             self.damage.append(f"{name} is not a JSON table of image ids ({error})")
@@ -110,13 +110,6 @@ class SceneWriter:
         self.path.mkdir(parents=True, exist_ok=True)
         for kind, rows in self._records.items():
             (self.path / f"scene_{kind}{self.sensor}.json").write_bytes(b"{\n%s\n}\n" % b",\n".join(rows))
-
-
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    table = dict(pairs)
-    if len(table) < len(pairs):
-        raise ValueError("a key appears twice")
-    return table
 
 
 def _nominal_camera(scene: Path) -> dict[str, Any]:

@@ -4,8 +4,13 @@ import numpy as np
 
 from posegen.formats.models import hull_vertices
 from posegen.geometry import Array
+from posegen.mesh import Mesh
+from posegen.surface import Surface
 
 _HULL_POINTS = 64
+_MAX_PARTS = 16
+_CONCAVITY = 0.02  # of the radius: a dent this shallow is filled
+_MIN_TILT = 0.1  # radians that a pose must withstand to count as stable
 _MIN_THICKNESS = 0.004  # of the largest extent: MuJoCo cannot compile a flat mesh
 
 
@@ -29,3 +34,42 @@ def reduced_hull(points: Array) -> Array:
             break
         chosen.append(outside.argmax())
     return np.asarray(points[sorted(chosen)])
+
+
+def convex_parts(mesh: Mesh) -> list[Array]:
+    """Hulls that together follow a concave mesh, from CoACD."""
+    import coacd
+    from scipy.spatial import ConvexHull
+
+    hull, surface = reduced_hull(mesh.vertices), Surface(mesh)
+    lid = hull[ConvexHull(hull, qhull_options="QJ").simplices]
+    if surface.distance(np.concatenate([lid.mean(axis=1), lid[:, :2].mean(axis=1)])).max() < _CONCAVITY * mesh.radius:
+        return [hull]
+    coacd.set_log_level("off")
+    used, faces = np.unique(mesh.welded_faces(), return_inverse=True)
+    source = coacd.Mesh((mesh.vertices[used] - mesh.centre) / mesh.radius, faces.reshape(-1, 3))
+    parts = coacd.run_coacd(
+        source, 2 * _CONCAVITY, _MAX_PARTS, mcts_nodes=8, mcts_iterations=30, mcts_max_depth=2, seed=0
+    )
+    # CoACD's hulls stand off the surface, which would make parts hover. Their corners are put back on it.
+    corners = [hull_vertices(vertices * mesh.radius + mesh.centre) for vertices, _ in parts if len(vertices) > 3]
+    snapped = [surface.nearest(points)[0] for points in corners]
+    return [reduced_hull(points) for points in snapped if np.ptp(points, axis=0).max() > 0.02 * mesh.radius] or [hull]
+
+
+def resting_directions(hull: Array) -> Array:
+    """The directions of the model that can point down at rest, each with the tilt in radians that it withstands."""
+    from scipy.spatial import ConvexHull
+
+    centred = hull - hull.mean(axis=0)
+    solid = ConvexHull(centred)
+    corners = centred[solid.simplices]
+    volumes = np.abs(np.linalg.det(corners))
+    mass_centre = volumes @ corners.sum(axis=1) / 4 / volumes.sum()
+    planes = solid.equations[np.unique(solid.equations[:, :3].round(3) + 0.0, axis=0, return_index=True)[1]]
+    normals, heights = planes[:, :3], -(planes[:, :3] @ mass_centre + planes[:, 3])
+    # How far the point under the centre of mass can move within each face before another face cuts it off.
+    cosines = normals @ normals.T
+    room = (heights - heights[:, None] * cosines) / np.sqrt(np.maximum(1 - cosines**2, 1e-12))
+    tilts = np.arctan(np.where(np.abs(cosines) > 1 - 1e-5, np.inf, room).min(axis=1) / heights)
+    return np.column_stack([normals, tilts])[tilts >= min(_MIN_TILT, tilts.max())]

@@ -16,7 +16,7 @@ from posegen.formats import images
 from posegen.formats.models import measure
 from posegen.formats.ply import model_name, read_ply, write_ply
 from posegen.formats.symmetries import Symmetries
-from posegen.geometry import MM, UNITS, Array
+from posegen.geometry import MM, UNITS, Array, nearest_rotation, pose, unit
 from posegen.mesh import Mesh
 from posegen.objects.builtins import BUILT_IN
 from posegen.objects.cache import digest, entry_name
@@ -33,6 +33,8 @@ class Assets:
     mesh: Mesh  # as shipped
     drawable: "Drawable"
     hull: Array
+    parts: list[Array]  # convex, for piles
+    resting: Array  # per stable pose, the direction that points down and the tilt that it withstands
 
 
 @dataclass(frozen=True)
@@ -81,18 +83,19 @@ def cached(source: Source, folder: Path) -> Model | None:
 
 
 def prepare(source: Source, folder: Path) -> Model:
-    from posegen.objects.collision import reduced_hull
+    from posegen.objects.collision import convex_parts, reduced_hull, resting_directions
     from posegen.objects.drawable import make_drawable
     from posegen.objects.sidedness import orient
 
-    mesh, symmetries, sidecars, warnings = _read(source)
+    mesh, declared, sidecars, warnings = _read(source)
     if source.spec.colour is not None:
         mesh = mesh.painted(source.spec.colour)
     ply = write_ply(mesh, model_name(source.obj_id, ".png"))
     # From here on the mesh is the one that the PLY holds, rounding included.
     mesh = replace(read_ply(ply), texture=mesh.texture)
+    info = measure(mesh)
     about = {
-        "info": measure(mesh) | symmetries.as_bop(),
+        "info": info | _symmetries(source, mesh, declared, info["diameter"] * MM).as_bop(),
         "sha256": hashlib.sha256(ply).hexdigest(),
         "warnings": [f"{source.path}: {warning}. It gets random materials instead." for warning in warnings],
     }
@@ -104,9 +107,30 @@ def prepare(source: Source, folder: Path) -> Model:
     arrays |= {field.name: getattr(drawable, field.name) for field in fields(drawable) if field.name != "texture"}
     path = _entry(source, folder)
     draft = path.with_suffix(f".{os.getpid()}.npz")
-    np.savez(draft, hull=reduced_hull(mesh.vertices), **arrays)
+    hull = reduced_hull(mesh.vertices)
+    arrays |= {f"part{index:03d}": part for index, part in enumerate(convex_parts(mesh) if source.concave else [hull])}
+    np.savez(draft, hull=hull, resting=resting_directions(hull), **arrays)
     draft.replace(path)
     return Model(source, path, **about)  # type: ignore[arg-type]
+
+
+def _symmetries(source: Source, mesh: Mesh, declared: Symmetries | None, diameter: float) -> Symmetries:
+    from posegen.objects.symmetry_search import find_symmetries
+
+    given = source.spec.symmetries
+    if not isinstance(given, str):
+        matrices = [np.reshape(values, (4, 4)) for values in given.discrete]
+        rigid = all(np.allclose(T, pose(nearest_rotation(T[:3, :3]), T[:3, 3]), atol=1e-3) for T in matrices)
+        if not rigid or not all(any(spin.axis) for spin in given.continuous):
+            raise InputError(
+                f"the symmetries of {source.name} must be rigid 4x4 matrices, row by row, and axes of some length."
+            )
+        return Symmetries(matrices, [(unit(np.array(spin.axis)), np.array(spin.offset)) for spin in given.continuous])
+    if given == "none":
+        return Symmetries()
+    if given == "auto" and declared is not None:
+        return declared
+    return find_symmetries(Mesh(mesh.vertices, mesh.faces) if source.recoloured else mesh, diameter)
 
 
 def _entry(source: Source, folder: Path) -> Path:
@@ -114,9 +138,13 @@ def _entry(source: Source, folder: Path) -> Path:
     return folder / entry_name(replace(source, name=""), content)
 
 
-def _read(source: Source) -> tuple[Mesh, Symmetries, list[Path], list[str]]:
+def _read(source: Source) -> tuple[Mesh, Symmetries | None, list[Path], list[str]]:
     if source.path is None:
         return *BUILT_IN[source.spec.source](), [], []
+    if source.body is not None:
+        from posegen.objects.mjcf import load_setting
+
+        return load_setting(source.path).body_mesh(source.body, source.context[1:]), None, [], []
     from posegen.formats.meshfiles import read_mesh
 
     file = read_mesh(source.path)
@@ -133,7 +161,7 @@ def _read(source: Source) -> tuple[Mesh, Symmetries, list[Path], list[str]]:
             f"recipe, or with the flag:{choices}"
         )
     try:
-        symmetries = Symmetries.from_bop(source.declared or {})
+        symmetries = None if source.declared is None else Symmetries.from_bop(source.declared)
     except (ValueError, TypeError, KeyError):
         raise InputError(f"models_info.json beside {source.path} has malformed symmetries. Correct them.") from None
     mesh = replace(file.mesh, vertices=file.mesh.vertices * UNITS[source.spec.units])
@@ -147,4 +175,11 @@ def _load_assets(path: Path) -> Assets:
     with np.load(path) as entry:
         values = {field.name: entry[field.name][()] for field in fields(Drawable) if field.name != "texture"}
         texture = images.decode_rgb(entry["png"].tobytes()) if "png" in entry else None
-        return Assets(read_ply(entry["ply"].tobytes()), Drawable(**values, texture=texture), entry["hull"])
+        parts = [entry[name] for name in sorted(entry) if name.startswith("part")]
+        return Assets(
+            read_ply(entry["ply"].tobytes()),
+            Drawable(**values, texture=texture),
+            entry["hull"],
+            parts,
+            entry["resting"],
+        )

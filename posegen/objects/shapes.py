@@ -49,11 +49,6 @@ def capsule(radius: float, half_length: float, segments: int) -> Mesh:
     return lathe(np.concatenate([lower, upper if half_length else upper[1:]]), segments)
 
 
-def torus(radius: float, tube: float, segments: int) -> Mesh:
-    angle = np.arange(segments // 2 + 1) % (segments // 2) * 4 * math.pi / segments
-    return lathe(np.column_stack([radius + tube * np.cos(angle), tube * np.sin(angle)]), segments)
-
-
 def _faceted(mesh: Mesh) -> Mesh:
     """With no vertex shared, so that the shipped normals keep edges sharp."""
     corners = mesh.vertices[mesh.faces].reshape(-1, 3)

@@ -1,6 +1,7 @@
 """Resolves the recipe's list of names, files and folders to one numbered source per object."""
 
 import itertools
+import logging
 from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -24,18 +25,57 @@ class Source:
     path: Path | None = None  # None for a built-in
     obj_id: int = -1
     declared: dict[str, Any] | None = None  # its entry in a BOP folder's models_info.json
+    body: str | None = None  # its name in the MJCF at `path`
+    context: tuple[str, ...] = ()  # for a body: the compiled MJCF's digest, then all labelled bodies
+    concave: bool = False  # whether the physics needs more than one hull
+    recoloured: bool = False  # whether its own colours are never drawn
 
 
 def find_sources(recipe: Recipe) -> list[Source]:
-    if not recipe.objects:
+    bodies = _bodies(recipe) if recipe.placement.mjcf else {}
+    specs = recipe.objects or [source.spec for source in bodies.values()]
+    if not specs:
         raise InputError(f"no objects given. Pass --objects with built-ins ({', '.join(BUILT_IN)}) or mesh files.")
-    sources = [source for spec in recipe.objects for source in _expand(spec, recipe)]
+    sources = [s for spec in specs for s in ([bodies[spec.source]] if spec.source in bodies else _expand(spec, recipe))]
+    if recipe.units and (
+        fixed := [
+            s
+            for s in sources
+            if s.path and not s.body and s.spec.units != recipe.units and not any(spec.units for spec in specs)
+        ]
+    ):
+        logging.getLogger("posegen").warning(
+            f"{fixed[0].path} is in {fixed[0].spec.units}, as its format defines, and not in {recipe.units}. To "
+            "override that, give the object its own units in a recipe."
+        )
+    sources = [
+        replace(s, concave=recipe.placement.kind == "bin", recoloured=recipe.materials.recolour) for s in sources
+    ]
     kept = Counter(source.obj_id for source in sources if source.obj_id >= 0)
     if clash := [obj_id for obj_id, count in kept.items() if count > 1]:
         raise InputError(f"two BOP folders both hold object {clash[0]}. List one folder's files singly instead.")
     free = (obj_id for obj_id in itertools.count(1) if obj_id not in kept)
     sources = [source if source.obj_id >= 0 else replace(source, obj_id=next(free)) for source in sources]
     return _distinctly_named(sources)
+
+
+def _bodies(recipe: Recipe) -> dict[str, Source]:
+    """The setting's bodies to label: those listed as objects or, with no list, all its named free bodies."""
+    from posegen.objects.mjcf import load_setting
+
+    assert recipe.placement.mjcf is not None
+    setting = load_setting(recipe.placement.mjcf)
+    free = [ObjectSpec(name) for name, body in setting.bodies.items() if setting.free_joint(body) is not None]
+    for spec in recipe.objects:
+        if spec.source not in setting.bodies | BUILT_IN and not Path(spec.source).exists():
+            raise InputError(
+                f'no object "{spec.source}".{suggestion(spec.source, setting.bodies)} The bodies of {setting.path}: {", ".join(setting.bodies) or "none"}. Or give a built-in or a mesh file.'
+            )
+    specs = [spec for spec in recipe.objects or free if spec.source in setting.bodies]
+    if len({spec.source for spec in specs}) < len(specs):
+        raise InputError(f"a body of {setting.path} is listed twice among the objects. List it once.")
+    context = (setting.sha256, *(spec.source for spec in specs))
+    return {s.source: Source(s, s.name or s.source, setting.path, body=s.source, context=context) for s in specs}
 
 
 def _expand(spec: ObjectSpec, recipe: Recipe) -> list[Source]:
@@ -58,7 +98,8 @@ def _expand(spec: ObjectSpec, recipe: Recipe) -> list[Source]:
     for file in files:
         bop_id = model_id(file.name)
         units = spec.units or ("mm" if bop_id is not None else "m" if ".gl" in file.suffix.lower() else recipe.units)
-        source = Source(replace_spec(spec, units=units), spec.name or file.stem, file)
+        up = spec.up or ("y" if ".gl" in file.suffix.lower() else None)
+        source = Source(replace_spec(spec, units=units, up=up), spec.name or file.stem, file)
         if bop_id is not None:
             kept_id = bop_id if file.parent == path else -1
             source = replace(source, obj_id=kept_id, declared=infos[file.parent].get(bop_id))

@@ -15,6 +15,7 @@ from posegen.rendering.shadows import GAMMA, HEADROOM, ShadowFrame, Shadows, box
 from posegen.scene import Body, Scene, View
 
 _MAX_LIGHTS = 4
+_NEAR = 1e-4  # as in common.glsl
 
 
 @dataclass(frozen=True)
@@ -158,6 +159,8 @@ class _Renderer:
         to_camera = (invert(view.T_world_glcam) @ self.placements)[:, :3]
         clip = (self.corners @ to_camera[:, :, :3].transpose(0, 2, 1) + to_camera[:, None, :, 3]) @ to_clip.T
         ahead = clip[..., 2] > 0
+        # A camera inside a body sees its back faces.
+        outside = (clip[..., 2] > 2 * _NEAR).all(axis=1)
         flat = clip[..., :2] / np.where(ahead, clip[..., 2], 1)[..., None]
         boxes = np.concatenate([flat.min(axis=1), flat.max(axis=1)], axis=1)
         boxes[~ahead.all(axis=1)] = -1, -1, 1, 1
@@ -174,7 +177,7 @@ class _Renderer:
             program.set(to_camera=to_camera[index], look=self.looks[index])
             if texture is not None:
                 program.bind(pattern=texture)
-            culled, total = 3 * int(drawable.one_sided), drawable.faces.size
+            culled, total = 3 * int(drawable.one_sided * outside[index]), drawable.faces.size
             for flags, first, count in ((moderngl.CULL_FACE, 0, culled), (0, culled, total - culled)):
                 if count:
                     context.enable_only(moderngl.DEPTH_TEST | flags)

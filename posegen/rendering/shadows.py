@@ -88,7 +88,9 @@ def _fit(scene: Scene, placements: Array) -> ShadowFrame:
     labelled = corners[[body.model is not None for body in scene.bodies]]
     middle = np.median(labelled.mean(axis=1), axis=0)
     span = 6 * float(np.median(np.abs(labelled - middle).max(axis=(1, 2))))
-    floor = scene.room.low[2]
+    floor = (
+        scene.ground if scene.ground is not None and scene.ground > scene.room.low[2] + span / 50 else scene.room.low[2]
+    )
     corners = np.clip(corners.reshape(-1, 3), middle - span, middle + span)
     height = np.maximum(corners[:, 2] - floor, 0)
     slides = np.array([[0, 0], [0, 0], *(light.direction[:2] / light.direction[2] for light in scene.lights)])
@@ -114,6 +116,9 @@ def _floor_light(scene: Scene, frame: ShadowFrame, heights: Array, wide_heights:
     shade = cover + (cv2.resize(wide, size) - cover) * cv2.resize(blend, size)
     shade = shade.reshape(tiles, _SIDE, _SIDE)
     shade[:, [0, -1]] = shade[:, :, [0, -1]] = 0  # The edge texels light the rest of the floor.
+
+    if frame.low[2] != scene.room.low[2]:  # The maps lie on a table, and do not reach the floor.
+        shade[:] = 0
 
     direct = [light.colour * light.direction[2] for light in scene.lights]
     lost = np.array([0.75 * scene.environment, 0.2 * scene.environment, *direct])

@@ -2,6 +2,8 @@
 
 import colorsys
 import math
+from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
 
@@ -9,8 +11,9 @@ from posegen.config import Lighting, Recipe, Sensor
 from posegen.geometry import Array, unit
 from posegen.sampling.layout import Item, uniform_rotation
 from posegen.sampling.patterns import PATTERN_COUNT, procedural
+from posegen.sampling.photographs import list_photographs, read_photograph
 from posegen.sampling.streams import Random, whole
-from posegen.scene import Light, Material, Room
+from posegen.scene import Light, Material, Pattern, Room
 
 _WARM_TO_COOL = np.array([1.0, 0.0, -1.3])
 
@@ -19,7 +22,7 @@ def draw_material(rng: Random, recipe: Recipe, item: Item) -> Material:
     if item.material is not None:
         return item.material
     roughness, metallic = rng.uniform(*recipe.materials.roughness), float(rng.random() < recipe.materials.metal)
-    colour = _colour(rng, saturation=0.3 if metallic else 1.0, darkest=0.5 if metallic else 0.15)
+    colour = _colour(rng, saturation=0.3 if metallic else 1.0, darkest=0.65 if metallic else 0.25)
     if item.model is None:
         if rng.random() < 0.5:
             return Material(colour, roughness, metallic)
@@ -73,11 +76,20 @@ def _colour(rng: Random, saturation: float, darkest: float) -> Array:
     return np.array(colorsys.hsv_to_rgb(rng.random(), saturation * 0.9 * rng.random(), rng.uniform(darkest, 0.92)))
 
 
+@lru_cache(24)
+def _photograph(path: Path) -> Pattern:
+    return Pattern(read_photograph(path))
+
+
 def _patterned(rng: Random, recipe: Recipe, axes: Array, roughness: float = 0.8) -> Material:
     """`axes` map a point to texture coordinates."""
     mapping = np.column_stack([axes, rng.random(2)])
+    if recipe.textures and rng.random() < recipe.materials.photographs:
+        paths = list_photographs(recipe.textures)
+        pattern = _photograph(paths[rng.integers(len(paths))])
+        return Material(np.zeros(3), roughness, 0.0, pattern, np.eye(3) * rng.uniform(0.7, 0.95), mapping)
     pattern = procedural(recipe.seed, int(rng.integers(PATTERN_COUNT)))
-    mean = _colour(rng, saturation=rng.uniform(0.1, 0.7), darkest=0.35) * 0.9
+    mean = _colour(rng, saturation=rng.uniform(0.1, 0.6), darkest=0.45) * 0.8
     # Every channel changes brightness, the first the most, and each shifts the hue a little.
     brightness = rng.uniform([0.3, -0.5, -0.5], [1.2, 0.5, 0.5])
     palette = np.outer(mean, brightness) + rng.normal(0, 0.25 * rng.random() ** 3, (3, 3))

@@ -35,4 +35,4 @@ def place(request: Request) -> Layout:
             if item.model:
                 raise BadLayout("the objects do not fit in the view at that distance")
     floor = min(float((spheres[:, 2] - spheres[:, 3]).min()), 0) - request.size * request.rng.uniform(0.2, 1.5)
-    return Layout(items, np.array(poses)[None], [View(camera, T_world_glcam)], floor)
+    return Layout(items, np.array(poses)[None], [[View(camera, T_world_glcam)]], floor)

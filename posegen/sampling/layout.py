@@ -1,6 +1,7 @@
 """What a placement works on, and what it returns."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -43,20 +44,20 @@ class Request:
     camera: Camera
     objects: list[Item]
     distractors: list[Item]
+    size: float  # of a typical object
     rng: Random  # for the objects
     distractor_rng: Random
-
-    @property
-    def size(self) -> float:
-        return typical_size(self.objects)
 
 
 @dataclass(frozen=True)
 class Layout:
     items: list[Item]
     poses: Array  # T_world_obj by instant and item: (T, N, 4, 4)
-    views: list[View] = field(default_factory=list)  # cameras that the placement fixes
+    views: list[list[View]] = field(default_factory=list)  # by instant, the cameras that the placement fixes
     floor: float = 0.0
+    ground: float | None = None  # the height that the objects stand at, if not the floor's
+    focus: tuple[Array, float] | None = None  # the centre and size of what cameras frame, if not one object
+    sampled: dict[str, Any] = field(default_factory=dict)
 
 
 def typical_size(items: list[Item]) -> float:

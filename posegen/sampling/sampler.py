@@ -7,56 +7,90 @@ from typing import Any
 import numpy as np
 
 from posegen.config import Recipe
-from posegen.geometry import Array, Camera
+from posegen.geometry import Array, Camera, pose, rotation, transform
 from posegen.objects.prepare import Model
-from posegen.sampling import appearance, floating, tabletop
+from posegen.sampling import appearance, bins, floating, settings, tabletop, views
 from posegen.sampling.distractors import draw_distractor
 from posegen.sampling.layout import Item, Layout, Request, typical_size
 from posegen.sampling.ranges import distance_range
 from posegen.sampling.streams import Factor, stream, whole
-from posegen.sampling.views import draw_view
 from posegen.scene import Body, Scene, View
 
-PLACEMENTS: dict[str, Callable[[Request], Layout]] = {"tabletop": tabletop.place, "floating": floating.place}
+PLACEMENTS: dict[str, Callable[[Request], Layout]] = {
+    "tabletop": tabletop.place,
+    "floating": floating.place,
+    "bin": bins.place,
+    "mjcf": settings.place,
+}
 
 
 @dataclass(frozen=True)
 class Stage:
-    """One scene of the dataset, with what its views are drawn from."""
+    """One scene of the dataset. Its frames are views of one instant, or the instants of a sequence."""
 
     recipe: Recipe
     camera: Camera
     index: int
+    attempt: int
     layout: Layout
-    scene: Scene
+    first: Scene
+
+    @property
+    def cameras_are_free(self) -> bool:
+        """Whether a view that shows nothing can be drawn again alone. Otherwise the whole scene must be."""
+        return not (self.layout.views or self.recipe.sequence)
+
+    def scene(self, number: int) -> Scene:
+        return self._instant(number) if number and len(self.layout.poses) > 1 else self.first
 
     def view(self, number: int, attempt: int = 0) -> View:
-        recipe = self.recipe
-        if number < len(self.layout.views) and not attempt:
-            view = self.layout.views[number]
+        recipe, sequence, fixed = self.recipe, self.recipe.sequence, self.layout.views
+        shot = 0 if sequence else number  # A sequence is one shot, with one lens and one exposure.
+        rng = stream(recipe.seed, Factor.CAMERA, self.index, self.attempt, shot, attempt)
+        if fixed:
+            choices = fixed[min(number, len(fixed) - 1)]
+            view = choices[(self.index if sequence else number) % len(choices)]
         else:
-            rng = stream(recipe.seed, Factor.CAMERA, self.index, number, attempt)
-            view = draw_view(rng, recipe.views, self.camera, self.scene.bodies, typical_size(self.layout.items))
-        gain = appearance.draw_gain(stream(recipe.seed, Factor.SENSOR, self.index, number), recipe.sensor)
-        return replace(view, gain=gain)
+            # Where bodies fall or slide, the camera looks at where they end.
+            bodies = self.scene(sequence.frames - 1 if sequence else 0).bodies
+            view = views.draw_view(
+                rng, recipe.views, self.camera, bodies, typical_size(self.layout.items), self.layout.focus
+            )
+        if sequence and not fixed:
+            pivot = transform(view.T_world_glcam, np.array([0, 0, -view.sampled["distance"]]))
+            angle = rng.uniform(*sequence.orbit) * rng.choice([-1, 1]) * number / sequence.fps
+            R = rotation([0, 0, 1], np.radians(angle))
+            sampled = view.sampled | {"azimuth": view.sampled["azimuth"] + angle}
+            view = replace(view, T_world_glcam=pose(R, pivot - R @ pivot) @ view.T_world_glcam, sampled=sampled)
+        sensor = stream(recipe.seed, Factor.SENSOR, self.index, shot)
+        return replace(
+            view,
+            gain=appearance.draw_gain(sensor, recipe.sensor),
+            blur=sensor.uniform(*recipe.sensor.blur),
+            noise=sensor.uniform(*recipe.sensor.noise),
+            camera=views.jittered(sensor, view.camera, recipe.views.k_jitter),
+        )
 
-    def sampled(self, view: View) -> dict[str, Any]:
+    def sampled(self, view: View, number: int) -> dict[str, Any]:
         """The drawn values, for meta.json."""
-
-        def short(values: Array | float) -> Any:
-            return np.round(values, 4).tolist()
-
         lights = [
-            {"direction": short(light.direction), "colour": short(light.colour), "softness": short(light.softness)}
-            for light in self.scene.lights
+            {"direction": light.direction, "colour": light.colour, "softness": light.softness}
+            for light in self.first.lights
         ]
-        return {
-            "view": {name: round(value, 4) for name, value in view.sampled.items()},
-            "gain": short(view.gain),
+        values = {
+            "view": view.sampled,
+            "sensor": {"gain": view.gain, "blur": view.blur, "noise": view.noise},
             "lights": lights,
-            "environment": short(self.scene.environment),
+            "environment": self.first.environment,
             "distractors": sum(item.primitive is not None for item in self.layout.items),
+            **self.layout.sampled,
+            **({"time": number / self.recipe.sequence.fps} if self.recipe.sequence else {}),
         }
+        return dict(_rounded(values))
+
+    def _instant(self, number: int) -> Scene:
+        moved = zip(self.first.bodies, self.layout.poses[number], strict=True)
+        return replace(self.first, bodies=[replace(body, T_world_obj=T) for body, T in moved])
 
 
 def draw_stage(recipe: Recipe, camera: Camera, models: list[Model], index: int, attempt: int = 0) -> Stage:
@@ -66,27 +100,55 @@ def draw_stage(recipe: Recipe, camera: Camera, models: list[Model], index: int, 
     size = typical_size(objects)
     clutter = stream(seed, Factor.DISTRACTORS, index, attempt)
     distractors = [draw_distractor(clutter, size) for _ in range(whole(clutter, recipe.placement.distractors))]
-    request = Request(recipe, camera, objects, distractors, stream(seed, Factor.PLACEMENT, index, attempt), clutter)
+    request = Request(
+        recipe, camera, objects, distractors, size, stream(seed, Factor.PLACEMENT, index, attempt), clutter
+    )
     layout = PLACEMENTS[recipe.placement.kind](request)
+    if recipe.views.poses:
+        layout = replace(layout, views=[[views.fixed_view(camera, given) for given in recipe.views.poses]])
 
     paint = stream(seed, Factor.MATERIALS, index)
-    bodies = [
-        Body(item.drawable, T, appearance.draw_material(paint, recipe, item), item.model, item.scale)
-        for item, T in zip(layout.items, layout.poses[0], strict=True)
-    ]
+    # Copies in a bin come from one batch, and so look alike.
+    batches: dict[object, Any] = {}
+    bodies = []
+    for place, (item, T) in enumerate(zip(layout.items, layout.poses[0], strict=True)):
+        batch = ("object", item.model.obj_id) if item.model and recipe.placement.kind == "bin" else place
+        if batch not in batches:
+            batches[batch] = appearance.draw_material(paint, recipe, item)
+        bodies.append(Body(item.drawable, T, batches[batch], item.model, item.scale))
     lights, environment = appearance.draw_lights(stream(seed, Factor.LIGHTING, index), recipe.lighting)
-    centres = np.array([body.centre for body in bodies] + [view.T_world_glcam[:3, 3] for view in layout.views])
-    reach = max(item.size for item in layout.items)
-    reach += distance_range(recipe.views, camera, max(item.size for item in objects))[1]
-    low, high = np.append(centres.min(axis=0)[:2] - reach, layout.floor), centres.max(axis=0) + reach
-    distance = float(np.mean(distance_range(recipe.views, camera, size)))
+
+    subject = layout.focus[1] if layout.focus else max(item.size for item in objects)
+    reach = subject + distance_range(recipe.views, camera, subject)[1]
+    extents: list[Array] = [
+        view.T_world_glcam[:3, 3] + side * size for instant in layout.views for view in instant for side in (-1, 1)
+    ]
+    for item, poses in zip(layout.items, layout.poses[[0, -1]].swapaxes(0, 1), strict=True):
+        extents += [
+            transform(T, item.centre) + side * (reach if item.model else item.size / 2)
+            for T in poses
+            for side in (-1, 1)
+        ]
+    low, high = np.append(np.min(extents, axis=0)[:2], layout.floor), np.max(extents, axis=0)
+    low[2] = min([low[2], *(view.T_world_glcam[2, 3] - 0.01 * size for instant in layout.views for view in instant)])
+    distance = float(np.mean(distance_range(recipe.views, camera, layout.focus[1] if layout.focus else size)))
     room = appearance.draw_room(stream(seed, Factor.ROOM, index), recipe, low, high, distance)
-    return Stage(recipe, camera, index, layout, Scene(bodies, lights, environment, room))
+    return Stage(recipe, camera, index, attempt, layout, Scene(bodies, lights, environment, room, layout.ground))
 
 
 def _choose(recipe: Recipe, models: list[Model], index: int) -> list[Item]:
+    """A setting's own bodies are always there, once each."""
     rng = stream(recipe.seed, Factor.OBJECTS, index)
-    count = min(whole(rng, recipe.placement.objects_per_scene), len(models))
-    kinds = [models[choice] for choice in sorted(rng.choice(len(models), count, replace=False))]
-    chosen = [model for model in kinds for _ in range(whole(rng, recipe.copies))]
+    fixed, free = [model for model in models if model.source.body], [model for model in models if not model.source.body]
+    count = min(whole(rng, recipe.placement.objects_per_scene), len(free))
+    kinds = [free[choice] for choice in sorted(rng.choice(len(free), count, replace=False))]
+    chosen = fixed + [model for model in kinds for _ in range(whole(rng, recipe.copies))]
     return [Item.from_model(model) for model in chosen or [kinds[rng.integers(count)]]]
+
+
+def _rounded(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _rounded(item) for key, item in value.items()}
+    if isinstance(value, list | np.ndarray):
+        return [_rounded(item) for item in (value if isinstance(value, list) else value.tolist())]
+    return round(float(value), 5) if isinstance(value, float) else value

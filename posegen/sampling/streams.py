@@ -17,6 +17,7 @@ class Factor(IntEnum):
     ROOM = 6
     SENSOR = 7
     PATTERNS = 8
+    NOISE = 9
 
 
 def stream(seed: int, factor: Factor, *indices: int) -> Random:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from posegen.config import Views
+from posegen.config import CameraPose, Views
 from posegen.geometry import Array, Camera, back_project, pose, rotation, unit
 from posegen.sampling.layout import BadLayout
 from posegen.sampling.ranges import distance_range, half_view
@@ -14,13 +14,17 @@ from posegen.scene import Body, View
 _CLEARANCE_TRIES = 50
 
 
-def draw_view(rng: Random, views: Views, camera: Camera, bodies: list[Body], size: float) -> View:
-    """A camera outside every body, aimed near one of the labelled ones."""
-    labelled = [(body.centre, body.model.diameter) for body in bodies if body.model]
+def draw_view(
+    rng: Random, views: Views, camera: Camera, bodies: list[Body], size: float, focus: tuple[Array, float] | None
+) -> View:
+    """A camera outside every body, aimed near the focus or else one of the labelled bodies."""
+    labelled = [focus] if focus else [(body.centre, body.model.diameter) for body in bodies if body.model]
     middle = np.mean([centre for centre, _ in labelled], axis=0)
     for _ in range(_CLEARANCE_TRIES):
         centre, diameter = labelled[rng.integers(len(labelled))]
-        distance = draw_distance(rng, views, camera, diameter if diameter < size / 2 else math.sqrt(diameter * size))
+        distance = draw_distance(
+            rng, views, camera, diameter if focus or not size / 2 < diameter < 2 * size else math.sqrt(diameter * size)
+        )
         azimuth, elevation, roll = draw_angles(rng, views)
         # Leaning towards the middle of the group brings more of it into the picture.
         lean = (middle - centre) * rng.uniform(0.3, 1)
@@ -30,10 +34,27 @@ def draw_view(rng: Random, views: Views, camera: Camera, bodies: list[Body], siz
         u, v = (np.array([camera.width, camera.height]) * (1 + views.aim * rng.uniform(-1, 1, 2)) - 1) / 2
         x, y, _ = back_project(u, v, 1.0, camera.K)
         T[:3, :3] = T[:3, :3] @ rotation([y, x, 0], math.atan(math.hypot(x, y)))
-        if not any(_contains(body, T[:3, 3]) for body in bodies):
+        if not any(_contains(body, T[:3, 3]) for body in bodies if body.model or max(body.half) < 10 * size):
             angles = {"azimuth": azimuth, "elevation": elevation, "roll": roll}
             return View(camera, T, sampled={"distance": distance, **angles})
     raise BadLayout("the camera keeps landing inside a body; raise views.distance")
+
+
+def fixed_view(camera: Camera, given: CameraPose) -> View:
+    target = np.array(given.look_at)
+    x, y, z = np.array(given.position) - target
+    angles = math.degrees(math.atan2(y, x) if x or y else -math.pi / 2), math.degrees(math.atan2(z, math.hypot(x, y)))
+    return View(camera, orbit(target, math.hypot(x, y, z), *angles, given.roll))
+
+
+def jittered(rng: Random, camera: Camera, share: float) -> Camera:
+    """With the focal length and the principal point moved by up to this share of themselves and of the image."""
+    if not share:
+        return camera
+    K = camera.K.copy()
+    K[:2, :2] *= 1 + rng.uniform(-share, share)
+    K[:2, 2] += rng.uniform(-share, share, 2) * (camera.width, camera.height)
+    return Camera(K, camera.width, camera.height)
 
 
 def draw_angles(rng: Random, views: Views) -> tuple[float, float, float]:

@@ -22,7 +22,7 @@ vec3 surroundings(vec3 direction, float blur, vec3 below) {
     float sharp = 1.0 / (0.08 + 2.0 * blur);
     vec2 wave = abs(fract(direction.xy * vec2(1.3, 0.9) + direction.z * 0.6 + stage.pool.xy / stage.pool.z) - 0.5);
     float window = clamp((0.2 - max(wave.x, wave.y)) * sharp + 0.5 * blur, 0.0, 1.0);
-    vec3 above = mix(0.5 * (stage.walls + stage.sky), stage.sky, clamp(direction.z * 1.5, 0.0, 1.0)) * (0.8 + 2.5 * (1.0 - blur) * window);
+    vec3 above = mix(0.5 * (stage.walls + stage.sky), stage.sky, clamp(direction.z * 1.5, 0.0, 1.0)) * (1.4 + 5.0 * (1.0 - blur) * window);
     return mix(below, above, clamp(direction.z * sharp + 0.5, 0.0, 1.0));
 }
 
