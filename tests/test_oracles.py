@@ -73,7 +73,8 @@ def test_mask_and_depth_agree_with_mujoco(x, y):
     (fx, _, cx), (_, fy, cy), _ = OFF_CENTRE.K
     spec = mujoco.MjSpec.from_string(
         f"""<mujoco><visual><quality offsamples="0"/><map znear="0.1"/></visual><statistic extent="1"/><worldbody>
-        <camera resolution="320 240" sensorsize="1 1" focalpixel="{fx} {fy}" principalpixel="{159.5 - cx} {119.5 - cy}"/>
+        <camera resolution="320 240" sensorsize="1 1" focalpixel="{fx} {fy}"
+         principalpixel="{159.5 - cx} {119.5 - cy}"/>
         </worldbody></mujoco>"""
     )
     mesh = bracket.assets.mesh

@@ -19,7 +19,8 @@ CELL = """<mujoco>
   <worldbody>
     <geom type="plane" size="2 2 .1"/>
     <geom type="box" size=".4 .3 .02" pos="0 0 .7" rgba=".6 .5 .3 1"/>
-    <camera name="front" pos="0 -.6 1.2" xyaxes="1 0 0 0 .6 .8" resolution="160 120" sensorsize=".004 .003" focalpixel="170 160" principalpixel="9 -5"/>
+    <camera name="front" pos="0 -.6 1.2" xyaxes="1 0 0 0 .6 .8" resolution="160 120"
+      sensorsize=".004 .003" focalpixel="170 160" principalpixel="9 -5"/>
     <body name="arm" pos="-.25 .1 .72"><joint axis="0 1 0"/><geom type="box" size=".02 .02 .15" pos=".1 0 .2"/>
       <camera name="wrist" pos=".25 -.1 .5" fovy="60"/></body>
     <body name="a&lt;b&gt;" pos="0 0 .721"><freejoint/><geom type="mesh" mesh="wedge" rgba="0 1 0 1"/>

@@ -44,12 +44,13 @@ class Summary:
 
     def __str__(self) -> str:
         (fx, _, cx), (_, fy, cy), _ = self.camera.K.tolist()
+        rate, worst = self.frames / self.seconds, self.residuals["depth_mm"]
         lines = [
-            f"Built and verified {self.frames:,} frames in {self.seconds:.1f} s ({self.frames / self.seconds:.0f} frames/s).",
+            f"Built and verified {self.frames:,} frames in {self.seconds:.1f} s ({rate:,.1f} frames/s).",
             f"  data       {self.path} ({self.shards} shard{'s' * (self.shards > 1)})",
-            f"  residuals  depth within {self.residuals['depth_mm']:.3f} mm (stored in steps of {self.depth_scale:g} mm); "
-            "no pixel unexplained",
-            f"  camera     {self.camera.width}x{self.camera.height}, fx {fx:.7g}, fy {fy:.7g}, cx {cx:.7g}, cy {cy:.7g}",
+            f"  residuals  no pixel unexplained; depth within {worst:.3f} mm, stored in steps of {self.depth_scale:g}",
+            f"  camera     {self.camera.width}x{self.camera.height}, "
+            f"fx {fx:.7g}, fy {fy:.7g}, cx {cx:.7g}, cy {cy:.7g}",
             f"  renderer   {self.renderer}",
             *(f"  redrawn    {count} scene{'s' * (count > 1)}: {reason}" for reason, count in self.redrawn.items()),
         ]
@@ -96,7 +97,7 @@ def _run(job: Job, output: Output, workers: Workers, progress: bool, start: floa
         for result in workers.map(run_batch, _batches(job, output.work, workers.count)):
             pending.append(result)
             done += result.tally.frames
-            seconds.update(result.seconds)  # type: ignore[arg-type]
+            seconds.update(result.seconds)
             redrawn += result.redrawn
             bar.update(result.tally.frames)
             if done % recipe.shard_size == 0 or done == recipe.n:

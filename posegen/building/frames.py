@@ -45,7 +45,7 @@ class FrameMaker:
         if self._stage is None or self._stage.index != scene_index:
             self._stage = self._draw_stage(scene_index, count=number == 0)
         stage = self._stage
-        scene, view, images = self._shots.pop(number, None) or self._shoot(stage, number)
+        scene, view, images = self._shots.pop(number) if number in self._shots else self._shoot(stage, number)
         with self.timed("render"):
             noise = stream(job.recipe.seed, Factor.NOISE, index) if view.noise else None
             rgbx = develop(scene, view, images.rgbx, job.recipe.samples, noise)
@@ -54,9 +54,7 @@ class FrameMaker:
             keep_all = job.recipe.sequence is not None
             frame = labels.label(job.key(index), scene, view, images.depth, images.ids, job.depth_scale, meta, keep_all)
         if not frame.obj_ids:
-            raise InputError(
-                f"in frame {frame.key} every object is behind the camera. Shorten the sequence, or move the camera back."
-            )
+            raise InputError(f"in frame {frame.key} every object is behind the camera. Shorten the sequence.")
         with self.timed("encode"):
             frame = frame.replace(rgb=rgbx, float_depth=images.depth if output.float_depth else None)
             return Frame(frame.key, frame.encode(f"rgb.{output.rgb}", output.jpeg_quality))

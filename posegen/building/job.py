@@ -104,7 +104,7 @@ def plan(recipe: Recipe, sources: list[Source], cache: Path, workers: Workers, p
 
 
 def _with_cameras(recipe: Recipe) -> tuple[Recipe, Camera, float]:
-    """The recipe with a setting's cameras spelt out, the first camera, and how far fixed ones stand from the objects."""
+    """The recipe with a setting's cameras spelt out, the first camera, and how far away fixed ones stand."""
     given, views = recipe.camera, recipe.views
     camera = Camera.from_fov(views.fov, *recipe.size or _DEFAULT_SIZE)
     reach = max((math.hypot(*pose.position) for pose in views.poses), default=0.0)

@@ -189,7 +189,7 @@ class Frame:
 
     @cached_property
     def _gt(self) -> list[PoseRecord]:
-        return self._record("gt.json", _Poses)  # type: ignore[arg-type]
+        return self._record("gt.json", _Poses)
 
     def _mask_files(self, kind: str) -> list[str]:
         return sorted(name for name in self.members if name.startswith(f"{kind}/"))

@@ -58,7 +58,10 @@ def convex_parts(mesh: Mesh) -> list[Array]:
 
 
 def resting_directions(hull: Array) -> Array:
-    """The directions of the model that can point down at rest, each with the tilt in radians that it withstands."""
+    """The directions of the model that can point down at rest, each with its share of the draws.
+
+    Faces at one height, such as those around a cylinder, count as one pose, and rolling between them as no fall.
+    """
     from scipy.spatial import ConvexHull
 
     centred = hull - hull.mean(axis=0)
@@ -71,5 +74,9 @@ def resting_directions(hull: Array) -> Array:
     # How far the point under the centre of mass can move within each face before another face cuts it off.
     cosines = normals @ normals.T
     room = (heights - heights[:, None] * cosines) / np.sqrt(np.maximum(1 - cosines**2, 1e-12))
-    tilts = np.arctan(np.where(np.abs(cosines) > 1 - 1e-5, np.inf, room).min(axis=1) / heights)
-    return np.column_stack([normals, tilts])[tilts >= min(_MIN_TILT, tilts.max())]
+    room[np.abs(cosines) > 1 - 1e-5] = np.inf
+    lower = heights < 0.99 * heights[:, None]
+    tilts = np.where(room.min(axis=1) > 0, np.arctan(np.where(lower, room, np.inf).min(axis=1) / heights), 0)
+    stable = np.flatnonzero(tilts >= min(_MIN_TILT, tilts.max()))
+    shares = 1 / (np.abs(heights[stable] / heights[stable, None] - 1) < 0.02).sum(axis=1)
+    return np.column_stack([normals[stable], shares / shares.sum()])

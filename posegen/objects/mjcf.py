@@ -33,7 +33,7 @@ class Setting:
         except ValueError as error:
             raise InputError(f"MuJoCo cannot load {path}: {' '.join(str(error).split())}") from None
         mujoco.mj_saveModel(self.model, None, compiled := np.zeros(mujoco.mj_sizeModel(self.model), np.uint8))
-        self.sha256 = hashlib.sha256(compiled).hexdigest()
+        self.sha256 = hashlib.sha256(compiled.data).hexdigest()
         self.bodies = {name: body for body in range(1, self.model.nbody) if (name := self.model.body(body).name)}
         self.cameras = [self.model.camera(camera).name or str(camera) for camera in range(self.model.ncam)]
 

@@ -34,7 +34,7 @@ class Assets:
     drawable: "Drawable"
     hull: Array
     parts: list[Array]  # convex, for piles
-    resting: Array  # per stable pose, the direction that points down and the tilt that it withstands
+    resting: Array  # per stable pose, the direction that points down and how often it is drawn
 
 
 @dataclass(frozen=True)
@@ -149,10 +149,11 @@ def _read(source: Source) -> tuple[Mesh, Symmetries | None, list[Path], list[str
 
     file = read_mesh(source.path)
     extent = np.ptp(file.mesh.bounds, axis=0)
-    choices = "".join(
-        f"\n  --units {name:2}  {' x '.join(f'{side:,.4g}' if side < 1e4 else f'{side:,.0f}' for side in extent * metres / MM)} mm"
-        for name, metres in UNITS.items()
-    )
+    sizes = {
+        name: [f"{side:,.{0 if side >= 1000 else 2}f}".removesuffix(".00") for side in extent * m / MM]
+        for name, m in UNITS.items()
+    }
+    choices = "".join(f"\n  --units {name:2}  {' x '.join(sides)} mm" for name, sides in sizes.items())
     if source.spec.units is None:
         raise InputError(f"{source.path} does not say its unit. Pass the flag that gives its true size:{choices}")
     if not _SIZE_RANGE[0] <= np.linalg.norm(extent) * UNITS[source.spec.units] <= _SIZE_RANGE[1]:

@@ -10,7 +10,7 @@ from posegen.mesh import Mesh
 
 
 def lathe(profile: ArrayLike, segments: int) -> Mesh:
-    """A (radius, z) outline turned about z. It runs from the bottom outwards and up, and ends on the axis or its start."""
+    """A (radius, z) outline turned about z. It runs outwards and up, and ends on the axis or at its start."""
     radius, z = np.asarray(profile, float).T
     angle = np.arange(segments) * 2 * math.pi / segments
     rings = np.broadcast_arrays(np.outer(radius, np.cos(angle)), np.outer(radius, np.sin(angle)), z[:, None])

@@ -69,7 +69,8 @@ def _bodies(recipe: Recipe) -> dict[str, Source]:
     for spec in recipe.objects:
         if spec.source not in setting.bodies | BUILT_IN and not Path(spec.source).exists():
             raise InputError(
-                f'no object "{spec.source}".{suggestion(spec.source, setting.bodies)} The bodies of {setting.path}: {", ".join(setting.bodies) or "none"}. Or give a built-in or a mesh file.'
+                f'no object "{spec.source}".{suggestion(spec.source, setting.bodies)} '
+                f"The bodies of {setting.path}: {', '.join(setting.bodies) or 'none'}. Or give a built-in or a mesh file."
             )
     specs = [spec for spec in recipe.objects or free if spec.source in setting.bodies]
     if len({spec.source for spec in specs}) < len(specs):

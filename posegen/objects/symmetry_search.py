@@ -6,7 +6,7 @@ import numpy as np
 
 from posegen.formats.models import hull_vertices
 from posegen.formats.symmetries import Symmetries
-from posegen.geometry import Array, nearest_rotation, pose, rotation, rotation_angle, unit
+from posegen.geometry import Array, pose, rotation, unit
 from posegen.mesh import Mesh
 from posegen.surface import Surface
 
@@ -56,7 +56,7 @@ class _Shape:
         mix = np.linalg.norm([np.cross(b, c), np.cross(c, a), np.cross(a, b)], axis=2).T + 1e-300
         differs = (
             np.abs(self._colours(faces, mix / mix.sum(axis=1, keepdims=True)) - self.colours).max(axis=1) > _COLOUR_STEP
-        )  # type: ignore[operator]
+        )
         return np.zeros((0, 3)) if differs.mean() > _COLOUR_SHARE else None
 
     def spins_about(self, axis: Array) -> bool:
@@ -134,6 +134,7 @@ def _vertex_matches(shape: _Shape) -> list[Array]:
 def _group(shape: _Shape, candidates: Array) -> list[Array]:
     """Tests the most promising candidates in full. Each failure adds the points that showed it to the screen."""
     group, errors = [np.eye(3)], np.zeros(len(candidates))
+    generators: list[Array] = []
     probes: Array | None = shape.points[:: len(shape.points) // 24]
     for _ in range(_MAX_TESTS):
         live = np.flatnonzero(errors < 4 * _DISCRETE)
@@ -145,22 +146,25 @@ def _group(shape: _Shape, candidates: Array) -> list[Array]:
             break
         exact, best = errors.min() < 1e-6, errors.argmin()
         R, errors[best] = candidates[best] if exact else shape.polished(candidates[best]), np.inf
-        probes = shape.misfits(R, _DISCRETE)
-        if probes is None:
-            group = _closure(shape, group, R) or group
+        known = _among(R, group)
+        probes = None if known else shape.misfits(R, _DISCRETE)
+        if probes is None and not known and (larger := _closure(shape, group, [*generators, R])):
+            group, generators = larger, [*generators, R]
     return group[1:]
 
 
-def _closure(shape: _Shape, group: list[Array], new: Array) -> list[Array] | None:
-    """The group with one more generator, unless a product of them is no symmetry."""
-    members, generators = list(group), [*group[1:], new]
+def _among(R: Array, group: list[Array]) -> bool:
+    return bool(np.einsum("gij,ij->g", np.array(group), R).max() > 1 + 2 * math.cos(_SAME))
+
+
+def _closure(shape: _Shape, group: list[Array], generators: list[Array]) -> list[Array] | None:
+    """All products of the generators, unless one of them is no symmetry."""
+    members = list(group)
     for member in members:  # It grows while it is walked.
-        for product in (nearest_rotation(member @ generator) for generator in generators):
-            if rotation_angle(product.T @ members[np.einsum("gij,ij->g", np.array(members), product).argmax()]) > _SAME:
-                if (
-                    len(members) >= 2 * _MAX_ORDER
-                    or shape.surface.distance(shape.points[::20] @ product.T).max() > 2 * _DISCRETE
-                ):
+        for product in (member @ generator for generator in generators):
+            if not _among(product, members):
+                misfit = shape.surface.distance(shape.points[::20] @ product.T).max()
+                if len(members) >= 2 * _MAX_ORDER or misfit > 2 * _DISCRETE:
                     return None
                 members.append(product)
     return members

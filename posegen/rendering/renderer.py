@@ -49,7 +49,8 @@ class _Targets:
 
     def read(self, texture: Any, dtype: type) -> Array:
         shape = (self.size[1], self.size[0], *([4] if texture.components == 4 else []))
-        texture.read_into(pixels := np.empty(shape, dtype))
+        pixels: Array = np.empty(shape, dtype)
+        texture.read_into(pixels)
         return pixels
 
 
@@ -141,7 +142,7 @@ class _Renderer:
                 to_inverse_depth=rays[axis] / (corners[0, axis] - eye[axis]),
                 mapping=material.mapping[:, [0, 1, 3]],
                 extent=[low[0], low[1], 1 / size[0], 1 / size[1]],
-                mixture=np.vstack([material.palette.T, material.colour]) * tint,
+                mixture=np.vstack([material.palette.T, np.asarray(material.colour)]) * tint,
                 pool=room.pool,
             )
             pattern = self.shadows.floor if material.pattern is None else self.assets.pattern(material.pattern)
@@ -182,7 +183,7 @@ class _Renderer:
                 if count:
                     context.enable_only(moderngl.DEPTH_TEST | flags)
                     array.render(vertices=count, first=first)
-        return np.clip(boxes[shown] + np.array([-2, -2, 2, 2]) / (targets.size * 2), -1, 1)
+        return np.asarray(np.clip(boxes[shown] + np.array([-2, -2, 2, 2]) / (targets.size * 2), -1, 1))
 
     def _light(self, scene: Scene, view: View, targets: _Targets, to_ray: Array, boxes: Array) -> None:
         """Boxes at the far plane pass the depth test on bodies only, and reset it there, so no pixel is lit twice."""

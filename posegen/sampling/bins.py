@@ -6,7 +6,7 @@ from functools import lru_cache
 import mujoco
 import numpy as np
 
-from posegen.geometry import Array, pose, transform
+from posegen.geometry import Array, invert, pose, transform
 from posegen.mesh import join
 from posegen.objects import shapes
 from posegen.objects.drawable import solid_drawable
@@ -19,6 +19,7 @@ _MAX_SPEED = 0.4  # Faster parts sink into each other, or through.
 _SETTLED_SHARE = 0.95  # A pile never stops trembling altogether.
 _MAX_PENETRATION = 0.001  # at the nominal size or above; it shrinks with smaller parts
 _MAX_GAP = 0.02  # of its diameter, between a part's visible mesh and what it rests on
+_FREE_SECONDS = 1.5  # After this, growing drag ends the rocking.
 _LAYERS = 1.2  # of bounding boxes, in a bin whose size is not given
 
 _surface = lru_cache(32)(Surface)
@@ -65,7 +66,8 @@ def _floor_for(items: list[Item], request: Request) -> Array:
     """Half the sides of a floor that the parts would cover a few times, lying flat."""
     area = sum(float(np.prod(np.sort(np.ptp(item.outline, axis=0))[1:])) for item in items) / _LAYERS
     aspect = request.rng.uniform(1.1, 1.25)
-    return np.maximum(math.sqrt(area) * np.array([aspect, 1 / aspect]), 1.8 * max(item.size for item in items)) / 2
+    shortest = 1.8 * max(item.size for item in items)
+    return np.array([max(math.sqrt(area) * stretch, shortest) / 2 for stretch in (aspect, 1 / aspect)])
 
 
 def _stack(items: list[Item], half: Array, request: Request) -> list[Array]:
@@ -92,16 +94,21 @@ def _stack(items: list[Item], half: Array, request: Request) -> list[Array]:
 
 
 def _settle(world: World) -> None:
-    velocities, calm = world.data.qvel.reshape(-1, 2, 3), 0
+    """Rest is judged by how far parts get in a while, since thin ones chatter on the spot for ever."""
+    velocities, positions = world.data.qvel.reshape(-1, 2, 3), world.data.qpos.reshape(-1, 7)
     limits = np.array([[_MAX_SPEED], [4 * _MAX_SPEED / NOMINAL_SIZE]])
-    while calm < 3:
-        if world.data.time > 2 * MAX_SECONDS:
-            raise BadLayout("the pile did not come to rest")
-        for _ in range(STEPS_PER_LOOK // 2):
+    while world.data.time < 2 * MAX_SECONDS:
+        before, start = positions.copy(), world.data.time
+        for _ in range(2 * STEPS_PER_LOOK):
             world.step(2)
-            velocities /= np.maximum(np.linalg.norm(velocities, axis=2, keepdims=True) / limits, 1.01)
-        speeds = world.speeds()
-        calm = calm + 1 if np.mean(speeds < REST_SPEED) >= _SETTLED_SHARE and speeds.max() < 8 * REST_SPEED else 0
+            drag = 1.01 + 0.05 * max(start - _FREE_SECONDS, 0)
+            velocities /= np.maximum(np.linalg.norm(velocities, axis=2, keepdims=True) / limits, drag)
+        change = positions - before
+        moved = np.linalg.norm(change[:, :3], axis=1) + NOMINAL_SIZE * np.linalg.norm(change[:, 3:], axis=1)
+        speeds = moved / (world.data.time - start)
+        if np.mean(speeds < REST_SPEED) >= _SETTLED_SHARE and speeds.max() < 4 * REST_SPEED:
+            return
+    raise BadLayout("the pile did not come to rest")
 
 
 def _largest_gap(items: list[Item], poses: Array, pairs: Array, points: Array, normals_z: Array) -> float:
@@ -109,11 +116,14 @@ def _largest_gap(items: list[Item], poses: Array, pairs: Array, points: Array, n
 
     A contact's normal points from its first body to its second. Negative indices stand for the bin.
     """
-    gaps = np.zeros(len(points))
-    for index, item in enumerate(items):
-        own = (pairs == index).any(axis=1)
-        if item.model is not None and own.any():
-            gaps[own] += _surface(item.model.assets.mesh).distance(transform(np.linalg.inv(poses[index]), points[own]))
+    ends = [points.copy(), points.copy()]
+    for side in (0, 1) * 3:  # Hopping from mesh to mesh finds where the two come closest.
+        for index, item in enumerate(items):
+            own = pairs[:, side] == index
+            if item.model is not None and own.any():
+                local = transform(invert(poses[index]), ends[1 - side][own])
+                ends[side][own] = transform(poses[index], _surface(item.model.assets.mesh).nearest(local)[0])
+    gaps = np.linalg.norm(ends[0] - ends[1], axis=1)
     nearest, upper = np.full(len(items) + 1, np.inf), np.where(normals_z > 0, pairs[:, 1], pairs[:, 0])
     carrying = np.abs(normals_z) > 0.05
     np.minimum.at(nearest, upper[carrying], gaps[carrying])

@@ -20,7 +20,7 @@ STEPS_PER_LOOK = 10
 
 
 class World:
-    """Free bodies on a floor or in a setting. Compiled afresh for each scene: state kept would change where they land."""
+    """Free bodies on a floor or in a setting. Compiled afresh for each scene, as any kept state would move them."""
 
     def __init__(
         self, items: list[Item], poses: list[Array], size: float, setting: Setting | None = None, concave: bool = False

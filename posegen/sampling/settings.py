@@ -107,7 +107,7 @@ def _drop_poses(request: Request, setting: Setting, own: dict[int, Item], guests
 
     down, given = np.array([0, 0, -1.0]), request.recipe.placement.centre
     if given is not None:
-        spot = hit(np.array(given) + [0, 0, 0.1 * request.size], down)
+        spot = hit(np.array(given) - 0.1 * request.size * down, down)
     elif own:
         spot = hit(centres[0], down, next(iter(own)))
     elif model.ncam:
@@ -118,7 +118,7 @@ def _drop_poses(request: Request, setting: Setting, own: dict[int, Item], guests
         raise BadLayout("there is no surface to put objects on; set placement.centre to a point above one")
     taken = [np.append((centre - spot)[:2], item.size / 2) for centre, item in zip(centres, own.values(), strict=True)]
     poses = tabletop.scatter(replace(request, objects=guests), taken)
-    return [pose(t=spot + [0, 0, 0.01 * request.size]) @ T for T in poses]
+    return [pose(t=spot - 0.01 * request.size * down) @ T for T in poses]
 
 
 def _jitter(world: World, body: int, item: Item, request: Request) -> None:

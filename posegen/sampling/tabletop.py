@@ -70,7 +70,7 @@ def _start_rotation(item: Item, rng: Random, rest: str) -> Array:
         up = np.eye(3)["xyz".index(axis[-1])] * (-1 if "-" in axis else 1)
     elif item.model is not None:
         faces = item.model.assets.resting
-        up = -faces[rng.integers(len(faces)), :3]
+        up = -faces[rng.choice(len(faces), p=faces[:, 3]), :3]
     tilt = rotation(np.cross(up, _Z) if abs(up[2]) < 1 - 1e-12 else [1, 0, 0], math.acos(min(max(up[2], -1), 1)))
     return np.asarray(rotation(_Z, rng.uniform(0, 2 * math.pi)) @ tilt)
 

@@ -199,8 +199,8 @@ def _check_instances(
             if profile.exact and transform(frame.poses[index], models[obj_id].bounds)[:, 2].mean() <= 0:
                 found += [] if comparison.drawing.count else [(IN_FRONT, "it lies behind the camera", 0)]
             result.checked += 1
-            masks = (masks[index].count for masks in (frame.visible_masks, frame.amodal_masks) if masks)
-            if any(masks) or comparison.stats[pixels.FITTING]:
+            masks = frame.visible_masks or (frame.amodal_masks if frame.stored_depth is None else None)
+            if (masks and masks[index].count) or comparison.stats[pixels.FITTING]:
                 result.seen.add(index)
             result.depth_mm = max(result.depth_mm, float(comparison.stats[pixels.WORST]) / MM)
             result.edge_pixels += comparison.edge_pixels

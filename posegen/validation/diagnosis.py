@@ -17,6 +17,7 @@ from posegen.validation.faults import STAGES, leftovers, pictures, records
 from posegen.validation.faults.hypothesis import Case, Hypothesis
 from posegen.validation.findings import COLOUR, CORRUPT, METADATA, FrameResult
 from posegen.validation.offsets import calibrate
+from posegen.validation.pixels import FLAG_NAMES, NOT_HIDDEN, OFF_MODEL, WRONG_DEPTH
 from posegen.validation.profiles import load_profile
 from posegen.validation.report import Fault
 from posegen.validation.scan import PartResult
@@ -24,6 +25,7 @@ from posegen.validation.scan import PartResult
 _SAMPLE = 10  # frames
 _CONTROLS = 4
 _COLLAPSE = 0.02  # the share of the failed pixels that may remain
+_OF_VISIBLE_PIXELS = (FLAG_NAMES[OFF_MODEL], FLAG_NAMES[WRONG_DEPTH], FLAG_NAMES[NOT_HIDDEN])
 
 Place = tuple[int, int]  # a part, and a frame's index in it
 
@@ -162,8 +164,8 @@ def _try(hypothesis: Hypothesis, cases: list[Case], controls: list[Case]) -> _Tr
 def _collapsed(before: FrameResult, after: FrameResult, frame: Frame) -> bool:
     if after.blind or any(failure.check == CORRUPT for failure in after.failures):
         return False
-    # Moving a label out of the picture also silences its failures.
-    failing = {failure.instance for failure in before.geometric if failure.instance is not None}
+    # Moving a label out of the picture, or the depth in front of it, also silences a failure.
+    failing = {f.instance for f in before.geometric if f.instance is not None and f.check in _OF_VISIBLE_PIXELS}
     if after.checked and not (after.seen & failing if failing and len(failing) < before.checked else after.seen):
         return False
     left, had = (sum(failure.pixels for failure in result.geometric) for result in (after, before))

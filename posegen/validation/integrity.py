@@ -16,12 +16,14 @@ def damaged_frames(result: PartResult) -> dict[str, str]:
     """Why each damaged frame of a part is so, by key."""
     found = {name.partition(".")[0]: f"{name} {how}" for name, how in result.mismatches.items() if "." in name}
     for frame in result.tally.failed.values():
-        found |= {frame.key: f"frame {frame.key}, {f.size}" for f in frame.failures[::-1] if f.check == CORRUPT}
+        for failure in (failure for failure in frame.failures[::-1] if failure.check == CORRUPT):
+            found[frame.key] = f"frame {frame.key}, {failure.size}"
     return found
 
 
 def find_damage(dataset: Dataset, results: Sequence[PartResult], notes: list[str]) -> Fault | None:
-    problems, keys = [], []
+    problems: list[str] = []
+    keys: list[str] = []
     for part, result in zip(dataset.parts, results, strict=True):
         frames = damaged_frames(result)
         texts = [*result.damage, *frames.values()] + [

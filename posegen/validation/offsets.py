@@ -18,7 +18,7 @@ _SNAP = (
 
 
 def calibrate(frames: Iterable[tuple[Frame, MeshLookup]], profile: Profile) -> Standard:
-    """An offset beyond the profile's limit is a fault and not a convention, so it is left at 0 for the checks to find."""
+    """An offset beyond the profile's limit is a fault, so it is left at 0 for the checks to find."""
     plain = Standard(profile)
     shifts: list[Array] = []
     rows: list[Array] = []

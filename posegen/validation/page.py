@@ -1,6 +1,7 @@
 """The HTML report: the verdict, and the worst frames with their labels drawn over them."""
 
 import heapq
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -36,10 +37,8 @@ def write_page(examination: Examination, path: Path) -> None:
             "key": examination.dataset.reader(part).keys[index],
             "failures": failure.failures if failure else [],
         }
-        try:
+        with suppress(CorruptData, IndexError, ValueError):  # The list of failures says what cannot be read.
             card |= _pictures(Case.at(examination.dataset, part, index, results[part].standard, failure))
-        except (CorruptData, IndexError, ValueError):
-            pass  # The list of failures says what cannot be read.
         cards.append(card)
     pages.write("report", path, report=examination.report, paths=examination.dataset.paths, cards=cards)
 

@@ -68,8 +68,5 @@ class Report:
         for fault in self.faults:
             paragraphs += [f"{fault.id}: {fault.message}", f"  Fix: {fault.fix}"]
         paragraphs += [f"skipped: {text}" for text in self.checks_skipped] + [f"note: {text}" for text in self.notes]
-        keep = {"break_long_words": False, "break_on_hyphens": False}
-        wrapped = (
-            textwrap.fill(text, 116, initial_indent="  ", subsequent_indent="    ", **keep) for text in paragraphs
-        )  # type: ignore[arg-type]
-        return "\n".join([self.headline, *wrapped])
+        wrapper = textwrap.TextWrapper(116, "  ", "    ", break_long_words=False, break_on_hyphens=False)
+        return "\n".join([self.headline, *map(wrapper.fill, paragraphs)])

@@ -1,6 +1,7 @@
 """Faults of the camera matrix, and of where in a pixel the images were sampled."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -18,24 +19,24 @@ _RESIZES = (2, 1 / 2, 4, 1 / 4, 3, 1 / 3, 1.5, 1 / 1.5)
 def conventions(cases: list[Case]) -> Iterator[Hypothesis]:
     for axes, name in (((1,), "vertically"), ((0,), "horizontally"), ((0, 1), "on both axes")):
         for edge in (1, 0):
+            claim = f"The principal point is mirrored {name}"
             fix = f"Replace c by {'size - 1 - c' if edge else 'size - c'}: OpenCV counts from the top left."
-            yield _changed(f"The principal point is mirrored {name}", fix, lambda f, a=axes, e=edge: _mirrored(f, a, e))  # type: ignore[misc]
+            yield Hypothesis("intrinsics", claim, fix, partial(_mirrored, axes, edge))
     for factor in _RESIZES:
         claim = f"K was not rescaled after the images were resized by {factor:.4g}"
         fix = f"With s = {factor:.4g}, use f' = s f and c' = s (c + 0.5) - 0.5."
-        yield _changed(claim, fix, lambda frame, s=factor: scale_intrinsics(frame.K, s, s))  # type: ignore[misc]
-        yield _changed(claim, fix, lambda frame, s=factor: np.diag([s, s, 1]) @ frame.K)  # type: ignore[misc]
-    yield _changed("K is stored transposed", "Write K row by row.", lambda frame: frame.K.T)
+        for resize in (scale_intrinsics(np.eye(3), factor, factor), np.diag([factor, factor, 1])):
+            yield Hypothesis("intrinsics", claim, fix, partial(_mapped, resize))
+    claim, fix = "K is stored transposed", "Write K row by row."
+    yield Hypothesis("intrinsics", claim, fix, lambda case: case.frame.replace(K=case.frame.K.T))
 
 
 def pixel_centre(cases: list[Case]) -> Iterator[Hypothesis]:
     if cases[0].standard.profile.max_offset_px:
         # Such a profile allows for half a pixel. It fails for one only where that was applied twice.
-        for half in (0.5, -0.5):
-            claim, fix = "K is half a pixel off, beyond the renderer's own half pixel,", f"Add {-half:g} to cx and cy."
-            yield Hypothesis(
-                "pixel-centre", claim, fix, lambda c, h=half: c.frame.replace(K=shifted(c.frame.camera, (h, h)).K)
-            )  # type: ignore[misc]
+        for half in (-0.5, 0.5):
+            claim, fix = "K is half a pixel off, beyond the renderer's own half pixel,", f"Add {half:g} to cx and cy."
+            yield Hypothesis("pixel-centre", claim, fix, partial(_mapped, intrinsics(1, 1, half, half)))
         return
     tolerant = load_profile("synthetic")
     found = calibrate(((case.frame, case.models) for case in cases), tolerant)
@@ -85,7 +86,7 @@ def fitted(cases: list[Case]) -> Iterator[Hypothesis]:
             "intrinsics",
             "K is not the camera that made the images",
             "Store the K that was rendered with. After a resize by s, f' = s f and c' = s (c + 0.5) - 0.5.",
-            lambda case, A=correction(chosen): case.frame.replace(K=A @ case.frame.K),  # type: ignore[misc]  # noqa: B008
+            partial(_mapped, correction(chosen)),
             detail=f"The images fit fx {fx:.2f}, fy {fy:.2f}, cx {cx:.2f}, cy {cy:.2f}; stored are "
             f"{K[0, 0]:.2f}, {K[1, 1]:.2f}, {K[0, 2]:.2f}, {K[1, 2]:.2f}.",
             cost=cost,
@@ -117,12 +118,12 @@ def _from_boxes(cases: list[Case], focal: Array, middle: Array) -> Array:
     return numbers
 
 
-def _changed(claim: str, fix: str, change: Callable[[Frame], Array]) -> Hypothesis:
-    return Hypothesis("intrinsics", claim, fix, lambda case: case.frame.replace(K=change(case.frame)))
+def _mapped(image_map: Array, case: Case) -> Frame:
+    return case.frame.replace(K=image_map @ case.frame.K)
 
 
-def _mirrored(frame: Frame, axes: tuple[int, ...], edge: int) -> Array:
-    K = frame.K.copy()
+def _mirrored(axes: tuple[int, ...], edge: int, case: Case) -> Frame:
+    K = case.frame.K.copy()
     for axis in axes:
-        K[axis, 2] = frame.shape[1 - axis] - edge - K[axis, 2]
-    return K
+        K[axis, 2] = case.frame.shape[1 - axis] - edge - K[axis, 2]
+    return case.frame.replace(K=K)

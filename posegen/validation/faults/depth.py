@@ -1,6 +1,7 @@
 """Faults of the depth image: its factor, its meaning and its range."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -28,23 +29,14 @@ def scale(cases: list[Case]) -> Iterator[Hypothesis]:
     exact = cases[0].standard.profile.exact
     # The roundest number that fits is the likely truth; a factor may be round either way up.
     round_numbers = [f(float(f"{f(fitted):.{digits}g}")) for digits in (1, 2, 3) for f in (float, lambda x: 1 / x)]
-    factors = [factor for factor in round_numbers if abs(factor / fitted - 1) < (2e-5 if exact else 3e-4)][:1] + [
-        fitted
-    ]
+    near = [factor for factor in round_numbers if abs(factor / fitted - 1) < (2e-5 if exact else 3e-4)]
+    factors = [*near[:1], fitted]
     for factor in (factor for factor in factors if abs(factor - 1) > 1e-4):
         claim = f"The depth is {1 / factor:.6g} times what the labels give"
         fix = f"Multiply depth_scale by {factor:.6g}. BOP's depth in millimetres is the stored value times depth_scale."
-
-        def rescaled(case: Case, factor: float = factor) -> Frame | None:
-            return (
-                None
-                if case.frame.stored_depth is None
-                else case.frame.replace(depth_scale=float(f"{case.frame.depth_scale * factor:.12g}"))
-            )
-
         if 0.5 < factor < 1:  # Values that were stretched after rounding come back exactly.
-            yield Hypothesis("depth-scale", claim, fix, lambda case, f=factor: _divided(case.frame, 1 / f))  # type: ignore[misc]
-        yield Hypothesis("depth-scale", claim, fix, rescaled, lossy=True)
+            yield Hypothesis("depth-scale", claim, fix, partial(_divided, 1 / factor))
+        yield Hypothesis("depth-scale", claim, fix, partial(_rescaled, factor), lossy=True)
     for name, factor in UNIT_FACTORS.items():
         if abs(factor * fitted - 1) < 0.002:
             stretch = np.diag([factor, factor, factor, 1])
@@ -52,7 +44,7 @@ def scale(cases: list[Case]) -> Iterator[Hypothesis]:
                 "units",
                 f"Both the translations and the models are in {name}, not millimetres,",
                 f"Multiply cam_t_m2c and the models' vertices by {factor:g}.",
-                lambda case, S=stretch: case.frame.replace(poses=S @ case.frame.poses @ np.linalg.inv(S)),  # type: ignore[misc]
+                partial(_with_translations_times, factor),
                 dict.fromkeys(cases[0].models.ids(), stretch),
                 kinds_changed=2,
             )
@@ -63,7 +55,7 @@ def ray_length(cases: list[Case]) -> Iterator[Hypothesis]:
         "ray-depth",
         "The depth images hold the length of each pixel's ray, not z,",
         "Divide each value by sqrt(1 + ((u - cx) / fx)^2 + ((v - cy) / fy)^2).",
-        lambda case: None if case.frame.stored_depth is None else _divided(case.frame, ray_factors(case.frame)),
+        lambda case: None if case.frame.stored_depth is None else _divided(ray_factors(case.frame), case),
         lossy=True,
     )
 
@@ -86,7 +78,21 @@ def ray_factors(frame: Frame) -> Array:
     return np.asarray(np.linalg.norm(back_project(np.arange(width), np.arange(height)[:, None], 1.0, frame.K), axis=-1))
 
 
-def _divided(frame: Frame, divisor: Array | float) -> Frame | None:
+def _rescaled(factor: float, case: Case) -> Frame | None:
+    frame = case.frame
+    return (
+        None if frame.stored_depth is None else frame.replace(depth_scale=float(f"{frame.depth_scale * factor:.12g}"))
+    )
+
+
+def _with_translations_times(factor: float, case: Case) -> Frame:
+    poses = case.frame.poses.copy()
+    poses[:, :3, 3] *= factor
+    return case.frame.replace(poses=poses)
+
+
+def _divided(divisor: Array | float, case: Case) -> Frame | None:
+    frame = case.frame
     if frame.stored_depth is None:
         return None
     # 65535 is how some writers mark the sky.

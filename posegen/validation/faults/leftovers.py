@@ -36,7 +36,7 @@ def name_by_symptom(cases: list[Case]) -> Iterator[tuple[Hypothesis, list[Case]]
             continue
         if worst.instance is not None:
             detail += _size(hit[0], worst.instance)
-        fix = "No known convention explains it. Compare the code that writes labels with the code that renders; --html shows where they differ."
+        fix = "No known convention explains it. --html shows where labels and pixels differ."
         yield Hypothesis("pose-error", "Labels do not fit their pixels", fix, detail=detail, repairable=False), hit
 
 

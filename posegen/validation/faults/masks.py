@@ -22,7 +22,7 @@ def redrawn(cases: list[Case]) -> Iterator[Hypothesis]:
     flags = case.comparisons[index].flags
     extra = np.count_nonzero((flags > 0) & (case.comparisons[index].silhouette == 0))
     blank = any(masks and not masks[index].count for masks in (frame.visible_masks, frame.amodal_masks))
-    share = extra / max(np.count_nonzero(flags), 1)
+    share = extra / max(int(np.count_nonzero(flags)), 1)
     how = "is blank" if blank else "is too small" if share < 0.1 else "is too large" if share > 0.6 else "is misplaced"
     if frame.stored_depth is not None:
         yield Hypothesis("mask", f"A mask {how}, though its label fits the depth,", _FIX, redraw)

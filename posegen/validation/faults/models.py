@@ -55,7 +55,7 @@ def _align(surface: Surface, scan: Array) -> tuple[Array, float]:
     """The simplest similarity that lays the mesh on the scan, and the distance that remains."""
     mesh = surface.mesh
     low, high = np.quantile(scan, [0.003, 0.997], axis=0)
-    sizes = float(np.linalg.norm(np.ptp(mesh.bounds, axis=0)) / max(np.linalg.norm(high - low), 1e-12))
+    sizes = float(np.linalg.norm(np.ptp(mesh.bounds, axis=0)) / (np.linalg.norm(high - low) + 1e-12))
 
     def refine(start: Array, points: Array, free: list[int], rounds: int) -> tuple[float, Array]:
         """Maps run from the scan to the mesh here. `free` picks from the shift, turn and stretch."""

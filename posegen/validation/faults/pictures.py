@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Collection, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ def flips(cases: list[Case]) -> Iterator[Hypothesis]:
             "image-flip",
             f"The {what} are {how} against the labels",
             "Flip them back. OpenGL reads pixels from the bottom row up.",
-            lambda case, fields=fields, axes=axes: flipped(case.frame, fields, axes),  # type: ignore[misc]
+            partial(_flipped_back, fields, axes),
             kinds_changed=1 + (" and " in what),
         )
 
@@ -61,6 +62,10 @@ def with_colour_of(frame: Frame, other: Frame) -> Frame | None:
     if name is None or name != other.colour_member:
         return None
     return Frame(frame.key, {**frame.members, name: other.members[name]}, **frame.changes)
+
+
+def _flipped_back(fields: Collection[str], axes: tuple[int, ...], case: Case) -> Frame:
+    return flipped(case.frame, fields, axes)
 
 
 def _flipped_mask(mask: Mask, axes: tuple[int, ...]) -> Mask:

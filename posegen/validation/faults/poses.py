@@ -22,6 +22,7 @@ AXIS_TURNS = [
     if np.linalg.det(turn := np.eye(3)[list(order)] * signs) > 0
 ]
 _FLIPS = [(1, -1, -1), (-1, 1, -1), (-1, -1, 1), (1, -1, 1), (1, 1, -1), (-1, 1, 1), (-1, -1, -1)]
+_SAME = np.eye(3)
 _Rule = tuple[str, str, str, Change]  # id, claim, fix and the change that undoes it
 
 
@@ -45,10 +46,10 @@ def rotations(cases: list[Case]) -> Iterator[Hypothesis]:
     fix = "Store R without the object's scale or a change of handedness."
     rules: list[_Rule] = [("bad-rotation", "R is scaled or sheared", fix, lambda T, _: _orthonormal(T))]
     for signs in _FLIPS[3:]:
-        F, text = np.diag([*signs, 1.0]), f"diag{signs}".replace(" ", "")
+        F, text = np.diag(signs), f"diag{signs}".replace(" ", "")
         rules += [
-            ("bad-rotation", f"R is mirrored, by {text} on the model's side,", fix, lambda T, _, F=F: T @ F),  # type: ignore[misc]
-            ("bad-rotation", f"R is mirrored, by {text} on the camera's side,", fix, _on_rotation(F)),
+            ("bad-rotation", f"R is mirrored, by {text} on the model's side,", fix, _linear(after_R=F)),
+            ("bad-rotation", f"R is mirrored, by {text} on the camera's side,", fix, _linear(on_R=F)),
         ]
     return _hypotheses(cases, rules)
 
@@ -109,31 +110,28 @@ def _main_rules() -> Iterator[_Rule]:
 
 def _axis_rules() -> Iterator[_Rule]:
     for signs in _FLIPS:
-        F, text = np.diag([*signs, 1.0]), f"diag{signs}".replace(" ", "")
-        changes: dict[str, Change] = {
-            "t alone": lambda T, _, F=F: pose(T[:3, :3], (F @ T)[:3, 3]),  # type: ignore[misc]
-            "both R and t": lambda T, _, F=F: F @ T,  # type: ignore[misc]
-        }
+        F, text = np.diag(signs), f"diag{signs}".replace(" ", "")
+        changes = {"t alone": _linear(on_t=F), "both R and t": _linear(F, F)}
         if np.prod(signs) > 0:
-            changes["R alone"] = _on_rotation(F)
+            changes["R alone"] = _linear(on_R=F)
         for what, change in changes.items():
             claim = f"The change of camera axes {text} is missing from {what}"
             yield "camera-axes", claim, f"Multiply {what} from the left by {text}.", change
-        claim, fix = f"The axes of both camera and model are flipped by F = {text}", "Store F R F and F t."
-        yield "camera-axes", claim, fix, lambda T, _, F=F: F @ T @ F  # type: ignore[misc]
+        claim = f"The axes of both camera and model are flipped by F = {text}"
+        yield "camera-axes", claim, "Store F R F and F t.", _linear(F, F, F)
     for turn in AXIS_TURNS[4:]:
         fix = f"Multiply both R and t from the left by {turn.astype(int).tolist()}."
-        yield "camera-axes", "The camera's axes are in another order", fix, lambda T, _, F=pose(turn): F @ T  # type: ignore[misc]  # noqa: B008
+        yield "camera-axes", "The camera's axes are in another order", fix, _linear(turn, turn)
 
 
 def _unit_rules() -> Iterator[_Rule]:
     for name, factor in UNIT_FACTORS.items():
         claim, fix = f"The translations are in {name}, not millimetres,", f"Multiply cam_t_m2c by {factor:g}."
-        yield "units", claim, fix, lambda T, _, factor=factor: pose(T[:3, :3], T[:3, 3] * factor)  # type: ignore[misc]
+        yield "units", claim, fix, _linear(on_t=factor * _SAME)
 
 
-def _on_rotation(F: Array) -> Change:
-    return lambda T, _: pose((F @ T)[:3, :3], T[:3, 3])
+def _linear(on_R: Array = _SAME, on_t: Array = _SAME, after_R: Array = _SAME) -> Change:
+    return lambda T, _: pose(on_R @ T[:3, :3] @ after_R, on_t @ T[:3, 3])
 
 
 def _orthonormal(T: Array) -> Array | None:

@@ -1,6 +1,7 @@
 """Faults of bookkeeping: labels paired with the wrong mask, object or frame, and stale boxes and counts."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -67,7 +68,7 @@ def stale(cases: list[Case]) -> Iterator[Hypothesis]:
                 "stale-frame",
                 f"The {what} belong to {whose}",
                 "Read poses and pixels at the same instant: refresh the simulator's kinematics, then render and label.",
-                lambda case, fields=fields, step=step: borrowed(case.frame, case.neighbour(step), fields),  # type: ignore[misc]
+                partial(_borrowed, fields, step),
                 kinds_changed=len(fields),
             )
 
@@ -77,8 +78,9 @@ def metadata(failure: Failure) -> Hypothesis:
     return Hypothesis("metadata", "Boxes or counts disagree with the masks", fix, detail=f"For example, {failure}.")
 
 
-def borrowed(frame: Frame, other: Frame, fields: tuple[str, ...]) -> Frame:
+def _borrowed(fields: tuple[str, ...], step: int, case: Case) -> Frame:
     """With the other frame's values. Its boxes and counts come too where the frame's own cannot be those labels'."""
+    frame, other = case.frame, case.neighbour(step)
     changes: dict[str, Any] = {name: getattr(other, name) for name in fields}
     if "poses" in fields and frame.info is not None and len(frame.info) != len(other.poses):
         changes["info"] = other.info
