@@ -70,7 +70,7 @@ def _bodies(recipe: Recipe) -> dict[str, Source]:
         if spec.source not in setting.bodies | BUILT_IN and not Path(spec.source).exists():
             raise InputError(
                 f'no object "{spec.source}".{suggestion(spec.source, setting.bodies)} '
-                f"The bodies of {setting.path}: {', '.join(setting.bodies) or 'none'}. Or give a built-in or a mesh file."
+                f"The bodies of {setting.path}: {', '.join(setting.bodies) or 'none'}."
             )
     specs = [spec for spec in recipe.objects or free if spec.source in setting.bodies]
     if len({spec.source for spec in specs}) < len(specs):

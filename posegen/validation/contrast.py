@@ -48,12 +48,14 @@ def _across(mask: Array, x0: int, y0: int, height: int, width: int) -> Array:
         for x in range(columns + 1):
             inside = y < rows and x < columns and mask[y, x]
             if inside != (y < rows and x > 0 and mask[y, x - 1]) and 2 <= x + x0 < width - 1:
-                pairs[count] = (y + y0) // 2, (x + x0 - 2) // 2, (y + y0) // 2, (x + x0 + 1) // 2
+                pairs[count, 0] = pairs[count, 2] = (y + y0) // 2
+                pairs[count, 1], pairs[count, 3] = (x + x0 - 2) // 2, (x + x0 + 1) // 2
                 count += 1
     for y in range(rows + 1):
         for x in range(0, columns, 2):
             if (y < rows and mask[y, x]) != (y > 0 and mask[y - 1, x]) and 2 <= y + y0 < height - 1:
-                pairs[count] = (y + y0 - 2) // 2, (x + x0) // 2, (y + y0 + 1) // 2, (x + x0) // 2
+                pairs[count, 0], pairs[count, 2] = (y + y0 - 2) // 2, (y + y0 + 1) // 2
+                pairs[count, 1] = pairs[count, 3] = (x + x0) // 2
                 count += 1
     return pairs[:count]
 

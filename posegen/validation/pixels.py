@@ -77,7 +77,6 @@ def compare(
     return flags, stats
 
 
-@kernel
 def reconsider(
     flags: Array,
     x0: int,
@@ -91,9 +90,32 @@ def reconsider(
     limits: Array,
 ) -> None:
     """Clear the flags that a ray within the slack explains."""
+    # A summed-area table of the flags lets the search pass over most faces at once.
+    before = np.zeros((flags.shape[0] + 1, flags.shape[1] + 1), np.int32)
+    np.cumsum(np.cumsum(flags > 0, axis=1, dtype=np.int32), axis=0, out=before[1:, 1:])
+    pairs = np.empty((64 + 16 * before[-1, -1], 2), np.int64)
+    while (count := _touching(flags, before, x0, y0, points, faces, limits[SLACK], pairs)) > len(pairs):
+        pairs = np.empty((count, 2), np.int64)
+    pairs = pairs[np.argsort(pairs[:count, 0])]
+    _clear(flags, pairs, x0, y0, points, faces, depth, visible, held, amodal, limits)
+
+
+@kernel
+def _clear(
+    flags: Array,
+    pairs: Array,
+    x0: int,
+    y0: int,
+    points: Array,
+    faces: Array,
+    depth: Array,
+    visible: Array,
+    held: Array,
+    amodal: Array,
+    limits: Array,
+) -> None:
+    """`pairs` come from `_touching`, sorted by pixel."""
     slack, step = limits[SLACK], limits[STEP]
-    pairs = _touching(flags, x0, y0, points, faces, slack)
-    pairs = pairs[np.argsort(pairs[:, 0])]
     start = 0
     while start < len(pairs):
         stop = start
@@ -149,16 +171,12 @@ def _slope(inverse_depth: Array, y: int, x: int) -> float:
 
 
 @kernel
-def _touching(flags: Array, x0: int, y0: int, points: Array, faces: Array, slack: float) -> Array:
-    """Every pair of a flagged pixel, as a flat index, and a face that comes within `slack` of it."""
+def _touching(
+    flags: Array, before: Array, x0: int, y0: int, points: Array, faces: Array, slack: float, pairs: Array
+) -> int:
+    """Count the pairs of a flagged pixel, as a flat index, and a face within `slack` of it, and store those that fit."""
     height, width = flags.shape
-    before = np.zeros((height + 1, width + 1), np.int32)  # a summed-area table, to pass over most faces at once
-    for y in range(height):
-        run = 0
-        for x in range(width):
-            run += flags[y, x] > 0
-            before[y + 1, x + 1] = before[y, x + 1] + run
-    pairs, triangle = [(0, 0)], np.empty((3, 3))
+    count, triangle = 0, np.empty((3, 3))
     for face in range(len(faces)):
         a, b, c = faces[face, 0], faces[face, 1], faces[face, 2]
         left = max(np.ceil(min(points[a, 0], points[b, 0], points[c, 0]) - slack) - x0, 0)
@@ -176,14 +194,14 @@ def _touching(flags: Array, x0: int, y0: int, points: Array, faces: Array, slack
             for x in range(i, j):
                 if flags[y, x]:
                     _centre_on(points, faces, face, x + x0, y + y0, triangle)
-                    s0, s1, s2 = _side(triangle, 0), _side(triangle, 1), _side(triangle, 2)
-                    inside = min(s0, s1, s2) > 0 or max(s0, s1, s2) < 0
-                    if inside or _near(triangle, 0, slack) or _near(triangle, 1, slack) or _near(triangle, 2, slack):
-                        pairs.append((y * width + x, face))
-    out = np.empty((len(pairs) - 1, 2), np.int64)
-    for index in range(len(out)):
-        out[index, 0], out[index, 1] = pairs[index + 1]
-    return out
+                    near, turns = False, 0.0
+                    for edge in range(3):
+                        near, turns = near or _near(triangle, edge, slack), turns + np.sign(_side(triangle, edge))
+                    if near or abs(turns) == 3:
+                        if count < len(pairs):
+                            pairs[count, 0], pairs[count, 1] = y * width + x, face
+                        count += 1
+    return count
 
 
 @kernel
