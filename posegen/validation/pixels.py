@@ -174,7 +174,7 @@ def _slope(inverse_depth: Array, y: int, x: int) -> float:
 def _touching(
     flags: Array, before: Array, x0: int, y0: int, points: Array, faces: Array, slack: float, pairs: Array
 ) -> int:
-    """Count the pairs of a flagged pixel, as a flat index, and a face within `slack` of it, and store those that fit."""
+    """Count the pairs of a flagged pixel, as a flat index, and a face within `slack` of it; store those that fit."""
     height, width = flags.shape
     count, triangle = 0, np.empty((3, 3))
     for face in range(len(faces)):
