@@ -7,12 +7,18 @@ from posegen.errors import CorruptData, DataRejected, GLUnavailable, InputError,
 
 if TYPE_CHECKING:
     from posegen.building.build import Summary, build
+    from posegen.building.stream import stream
     from posegen.config import Recipe
+    from posegen.exports.export import export
     from posegen.health import doctor
+    from posegen.reading.load import Frames, load
+    from posegen.reading.noise import DepthNoise
+    from posegen.reading.sample import Instance, Sample
     from posegen.validation.inject import inject
     from posegen.validation.repair import repair
     from posegen.validation.report import Report
     from posegen.validation.verify import verify
+    from posegen.viewer import view
 
 __version__ = "0.1.0"
 
@@ -20,6 +26,14 @@ __version__ = "0.1.0"
 _HOMES = {
     "build": "building.build",
     "Summary": "building.build",
+    "stream": "building.stream",
+    "export": "exports.export",
+    "load": "reading.load",
+    "Frames": "reading.load",
+    "DepthNoise": "reading.noise",
+    "Instance": "reading.sample",
+    "Sample": "reading.sample",
+    "view": "viewer",
     "Recipe": "config",
     "doctor": "health",
     "verify": "validation.verify",
@@ -31,17 +45,25 @@ _HOMES = {
 __all__ = [
     "CorruptData",
     "DataRejected",
+    "DepthNoise",
+    "Frames",
     "GLUnavailable",
     "InputError",
+    "Instance",
     "PosegenError",
     "Recipe",
     "Report",
+    "Sample",
     "Summary",
     "build",
     "doctor",
+    "export",
     "inject",
+    "load",
     "repair",
+    "stream",
     "verify",
+    "view",
 ]
 
 

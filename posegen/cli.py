@@ -115,6 +115,42 @@ def repair(source: Path, out: Path, **options: Any) -> None:
 
 
 @cli.command()
+@click.argument("source", metavar="IN", type=_PATH)
+@click.option(
+    "--out", type=_PATH, metavar="FILE", help="The page; the contact sheet goes beside it.  [default: <IN>-view.html]"
+)
+@_models
+@click.option("--frames", type=click.IntRange(1, 200), default=24, show_default=True, help="In the gallery.")
+def view(source: Path, **options: Any) -> None:
+    """Write a page with a gallery and statistics, and a PNG contact sheet."""
+    page = posegen.view(source, progress=True, **options)
+    click.echo(f"Wrote {page} and {page.with_suffix('.png')}.")
+
+
+@cli.command()
+@click.argument("format_", metavar="FORMAT")
+@click.argument("source", metavar="IN", type=_PATH)
+@click.argument("out", type=_PATH)
+@click.option(
+    "--val", type=float, metavar="SHARE", help="Of the scenes, for validation.  [default: 0.1 for YOLO, else 0]"
+)
+@click.option("--min-visibility", type=float, default=0.0, metavar="SHARE", help="Leave out instances that show less.")
+@click.option("--objects", metavar="LIST", help="Names or ids to keep, with commas.  [default: all]")
+@click.option("--xyz", is_flag=True, help="Add object-coordinate maps (bop).")
+@click.option("--depth-noise", is_flag=True, help="Add a real sensor's noise to the exported depth.")
+@click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Of the split and the noise.")
+@_profile
+@_models
+@_workers
+def export(format_: str, source: Path, out: Path, **options: Any) -> None:
+    """Verify a dataset and write it for another tool.
+
+    FORMAT: bop, hdf5, coco, yolo-detect, yolo-segment, yolo-pose, dope, megapose or foundationpose.
+    """
+    click.echo(posegen.export(format_, source, out, progress=True, **options))
+
+
+@cli.command()
 def doctor() -> None:
     """Name the GL driver, and render and verify one frame."""
     click.echo(posegen.doctor())

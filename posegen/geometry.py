@@ -86,6 +86,14 @@ def rotation_from_quaternion(wxyz: ArrayLike) -> Array:
     )
 
 
+def quaternion_xyzw(R: Array) -> Array:
+    """With the scalar last and not negative. It is the main eigenvector of this matrix, for any turn."""
+    skew = np.array([R[2, 1] - R[1, 2], R[0, 2] - R[2, 0], R[1, 0] - R[0, 1]])
+    matrix = np.block([[R + R.T - np.trace(R) * np.eye(3), skew[:, None]], [skew, np.trace(R)]])
+    quaternion = np.linalg.eigh(matrix)[1][:, -1]
+    return np.asarray(quaternion if quaternion[3] >= 0 else -quaternion)
+
+
 def rotation(axis: ArrayLike, angle: float) -> Array:
     """The right-handed turn about an axis, in radians."""
     return rotation_from_quaternion([math.cos(angle / 2), *(math.sin(angle / 2) * unit(np.asarray(axis, float)))])

@@ -4,13 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from posegen import raster
 from posegen.formats.frame import Frame
-from posegen.formats.masks import Mask, box_slices, intersection, union, window
-from posegen.formats.records import InfoRecord
+from posegen.formats.masks import Mask, box_slices, union
 from posegen.geometry import MM, Array, invert, transform
 from posegen.jit import kernel
 from posegen.scene import Scene, View
+from posegen.silhouette import Drawn
 
 
 def opencv_from_mujoco(T_glcam_world: Array) -> Array:
@@ -30,7 +29,7 @@ def label(
 ) -> Frame:
     """Lists each instance whose silhouette reaches the image, hidden or not; with `keep_all`, each one in front."""
     camera, bodies = view.camera, scene.labelled
-    shape, image = (camera.height, camera.width), (0, 0, camera.width, camera.height)
+    shape = camera.height, camera.width
     T_cam_world = opencv_from_mujoco(invert(view.T_world_glcam))
     stored_depth = _quantise(depth, 1 / (depth_scale * MM))
     boxes = _boxes(ids, len(bodies)).tolist()
@@ -41,15 +40,11 @@ def label(
         T_cam_obj = T_cam_world @ body.T_world_obj
         box = union(boxes[instance_id])
         visible = Mask(shape, box[0], box[1], ids[box_slices(box)] == instance_id)
-        drawing = raster.draw(body.model.assets.mesh, T_cam_obj, camera)
-        box = union(box, intersection(drawing.box, image))
-        if box[2] == box[0] and not (keep_all and transform(T_cam_world, body.centre)[2] > 0):
+        drawn = Drawn.at(body.model.assets.mesh, T_cam_obj, camera, box)
+        if not drawn.silhouette.size and not (keep_all and transform(T_cam_world, body.centre)[2] > 0):
             continue
-        drawn = window(drawing.inverse_depth, drawing.x0, drawing.y0, box) > 0
-        amodal = Mask.from_array(drawn | visible.window(box), box[0], box[1], shape)
-        valid = np.count_nonzero(stored_depth[amodal.slices][amodal.crop])
-        outside = drawing.count - np.count_nonzero(drawn)
-        info = InfoRecord.from_masks(visible, amodal, int(valid), int(outside), drawing.box)
+        amodal = Mask.from_array((drawn.silhouette > 0) | visible.window(drawn.box), *drawn.box[:2], shape)
+        info = drawn.info(visible, amodal, stored_depth)
         for values, value in zip(fields.values(), (body.model.obj_id, T_cam_obj, visible, amodal, info), strict=True):
             values.append(value)
         material = body.material

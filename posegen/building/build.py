@@ -1,6 +1,5 @@
 """`posegen.build`: from a recipe to a validated dataset."""
 
-import logging
 import math
 import os
 import time
@@ -25,8 +24,6 @@ from posegen.workers import Workers, core_count
 
 _BATCH_FRAMES = 25
 _FRAMES_PER_WORKER = 15  # A process costs about this many frames to start.
-
-log = logging.getLogger("posegen")
 
 
 @dataclass(frozen=True)
@@ -80,8 +77,6 @@ def build(recipe: str | os.PathLike[str] | Recipe | None = None, *, progress: bo
         try:
             with Workers(count) as workers:
                 job = plan(recipe, sources, cache_folder(output.work), workers, progress)
-                for warning in (warning for model in job.models for warning in model.warnings):
-                    log.warning(warning)
                 return _run(job, output, workers, progress, start)
         finally:
             output.close(job)

@@ -1,6 +1,7 @@
 """Everything that fixes a dataset's frames, resolved once and sent to the workers."""
 
 import itertools
+import logging
 import math
 from dataclasses import dataclass
 from functools import partial
@@ -15,6 +16,7 @@ from tqdm import tqdm
 import posegen
 from posegen.config import Intrinsics, Recipe
 from posegen.errors import InputError
+from posegen.formats.records import to_json
 from posegen.formats.shards import FORMAT_VERSION
 from posegen.geometry import MM, Camera, intrinsics
 from posegen.limits import MAX_INSTANCES, MAX_SCENES
@@ -47,6 +49,10 @@ class Job:
 
     def shipped_meshes(self) -> "ShippedMeshes":
         return ShippedMeshes({model.obj_id: model for model in self.models})
+
+    def models_info(self, obj_ids: set[int]) -> bytes:
+        entries = {m.obj_id: m.info | {"name": m.name} for m in self.models if m.obj_id in obj_ids}
+        return to_json(dict(sorted(entries.items())), 1)
 
     def about(self, renderer: str) -> dict[str, Any]:
         """The description that the manifest and every shard carry. It holds no time and no folder."""
@@ -90,6 +96,8 @@ def plan(recipe: Recipe, sources: list[Source], cache: Path, workers: Workers, p
     running = workers.map(partial(prepare, folder=cache), missing)
     prepared = list(tqdm(running, "preparing objects", len(missing), leave=False, disable=not (progress and missing)))
     models = [model or prepared.pop(0) for model in found]
+    for warning in (warning for model in models for warning in model.warnings):
+        logging.getLogger("posegen").warning(warning)
     recipe, camera, reach = _with_cameras(recipe)
     free = sum(source.body is None for source in sources)
     per_scene = min(free, recipe.placement.objects_per_scene[1]) * recipe.copies[1] + len(sources) - free

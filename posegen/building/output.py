@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,6 @@ from posegen.errors import DataRejected, InputError
 from posegen.formats.manifest import ShardEntry, write_key_index, write_manifest
 from posegen.formats.models import MODELS_INFO
 from posegen.formats.ply import model_name
-from posegen.formats.records import to_json
 from posegen.formats.shards import Sums, assemble, shard_name, write_header
 from posegen.validation.colour import colour_fault
 from posegen.validation.findings import Tally
@@ -55,13 +55,16 @@ class Output:
             self._write_models(job)
         used = set().union(*(result.obj_ids for result in results))
         plys = ((model_name(m.obj_id), m.shipped_file(".ply") or b"") for m in job.models if m.obj_id in used)
-        header = write_header(self.work / "header.zip", self._about, plys)
+        header = write_header(
+            self.work / "header.zip", self._about, chain([(MODELS_INFO, job.models_info(used))], plys)
+        )
         sums = Sums({name: crc for result in results for name, crc in result.crc32.items()}, tally.residuals)
         name = shard_name(len(self.shards))
         draft = self.work / "shard.draft"
-        sha256 = assemble(draft, header, (result.batch_path for result in results), sums)
-        for result in results:
-            result.batch_path.unlink()
+        pieces = [result.batch_path for result in results if result.batch_path]
+        sha256 = assemble(draft, header, pieces, sums)
+        for piece in pieces:
+            piece.unlink()
         if tally.failed or colour_fault(tally.colour):
             raise self._reject(draft, name)
         draft.replace(self.folder / name)
@@ -91,8 +94,7 @@ class Output:
             for suffix in (".ply", ".png"):
                 if data := model.shipped_file(suffix):
                     (folder / model_name(model.obj_id, suffix)).write_bytes(data)
-        info = {model.obj_id: model.info | {"name": model.name} for model in sorted(job.models, key=lambda m: m.obj_id)}
-        (folder / MODELS_INFO).write_bytes(to_json(info, 1))
+        (folder / MODELS_INFO).write_bytes(job.models_info({model.obj_id for model in job.models}))
 
     def _reject(self, draft: Path, name: str) -> DataRejected:
         from posegen.validation.verify import verify

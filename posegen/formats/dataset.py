@@ -1,9 +1,9 @@
 """Finds the shards or scene folders, and the models, behind the paths that a user gives."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from posegen.errors import InputError
@@ -42,8 +42,17 @@ class Dataset:
             raise InputError(f"--models {given} holds no obj_000001.ply or the like. Give a BOP models folder.")
         found = [part for path in self.paths for part in _parts(path, given)]
         self.parts = list({(part.path.resolve(), part.sensor): part for part in found}.values())
-        self.reader = lru_cache(4)(lambda index: self.parts[index].open())
-        self.models = lru_cache(4)(lambda index: self.parts[index].models(self.reader(index)))
+
+    def __getstate__(self) -> dict[str, object]:
+        return {"paths": self.paths, "parts": self.parts}
+
+    @cached_property
+    def reader(self) -> Callable[[int], Shard | SceneFolder]:
+        return lru_cache(4)(lambda index: self.parts[index].open())
+
+    @cached_property
+    def models(self) -> Callable[[int], Models]:
+        return lru_cache(4)(lambda index: self.parts[index].models(self.reader(index)))
 
     def neighbour(self, part: int, index: int, step: int) -> Frame:
         """The frame `step` places on, going round from the dataset's end to its start."""

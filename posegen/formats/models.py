@@ -46,13 +46,18 @@ class Models:
             raise KeyError(obj_id)
         return _load(path, path.stat().st_mtime_ns)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Another process starts with empty caches."""
+        return {"folder": self.folder, "embedded": self.embedded, "_embedded_is_current": {}}
+
     def may_lack(self, obj_id: int) -> bool:
         """Whether an id without a model could still be right, because nothing lists the valid ones."""
-        return not self._listed or obj_id in self._listed
+        return not self.info or obj_id in self.info
 
     @cached_property
-    def _listed(self) -> set[int]:
-        return set(read_models_info(self.folder)) if self.folder else set()
+    def info(self) -> dict[int, dict[str, Any]]:
+        own = _parse_info(self.embedded.get(MODELS_INFO, b"{}"), f"the shard's {MODELS_INFO}")
+        return own | (read_models_info(self.folder) if self.folder else {})
 
     def file(self, obj_id: int) -> Path | None:
         path = self.folder and self.folder / model_name(obj_id)
@@ -82,10 +87,14 @@ def model_id(name: str) -> int | None:
 
 def read_models_info(folder: Path) -> dict[int, dict[str, Any]]:
     path = folder / MODELS_INFO
+    return _parse_info(path.read_bytes(), path) if path.is_file() else {}
+
+
+def _parse_info(data: bytes, origin: object) -> dict[int, dict[str, Any]]:
     try:
-        return {int(k): dict(v) for k, v in json.loads(path.read_bytes()).items()} if path.is_file() else {}
+        return {int(key): dict(value) for key, value in json.loads(data).items()}
     except (ValueError, TypeError, AttributeError, RecursionError) as error:
-        raise InputError(f"{path} cannot be read ({error}). It must map object ids to tables.") from None
+        raise InputError(f"{origin} cannot be read ({error}). It must map object ids to tables.") from None
 
 
 def measure(mesh: Mesh) -> dict[str, float]:

@@ -24,6 +24,7 @@ FORMAT_VERSION = 1
 HEADER, SUMS = "__posegen__", "__posegen_sums__"
 _ABOUT = "dataset.json"
 _BLOCK = tarfile.BLOCKSIZE
+END_MARKER = bytes(2 * _BLOCK)
 _ZIP_ENTRY_BYTES = 30  # in front of each file's name
 
 
@@ -77,7 +78,7 @@ def assemble(path: Path, header: Path | None, pieces: Iterable[Path], sums: Sums
             write_member(last, SUMS, msgspec.json.encode(Sums({HEADER: crc} | sums.crc32, sums.residuals)))
         for piece in pieces:
             yield from _chunks(piece)
-        yield last.getvalue() + bytes(2 * _BLOCK)
+        yield last.getvalue() + END_MARKER
 
     digest = hashlib.sha256()
     with path.open("wb") as out:
@@ -227,5 +228,5 @@ class Shard:
                 members.ranges[name] = entry.offset_data, entry.size
             # tarfile stops in silence at a cut between members, or at a damaged header.
             file.seek(archive.offset)
-            if file.read(2 * _BLOCK) != bytes(2 * _BLOCK):
+            if file.read(2 * _BLOCK) != END_MARKER:
                 raise ValueError("its end marker is missing")

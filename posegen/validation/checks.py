@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from posegen import raster
 from posegen.errors import CorruptData
 from posegen.formats.frame import Frame
-from posegen.formats.masks import Box, Mask, box_slices, intersection, union, window
-from posegen.formats.records import InfoRecord
+from posegen.formats.masks import box_slices, window
 from posegen.geometry import MM, Array, Camera, intrinsics, transform
 from posegen.mesh import Mesh
+from posegen.silhouette import Drawn
 from posegen.validation import pixels
 from posegen.validation.findings import BLANK, CORRUPT, COUNT, IN_FRONT, METADATA, ROTATION, Failure, FrameResult
 from posegen.validation.profiles import Profile
@@ -47,33 +47,13 @@ class Standard:
 
 
 @dataclass(frozen=True)
-class Comparison:
-    """One instance's drawing against the frame, within `box` of the image."""
+class Comparison(Drawn):
+    """One instance's drawing against the frame, within its box."""
 
-    drawing: raster.Drawing
-    box: Box
-    silhouette: Array
-    inverse_depth: Array
+    inverse_depth: Array  # drawn at the depth's pixel centres, where `silhouette` is at the masks'
     flags: Array
     stats: Array
     edge_pixels: int
-
-    def info(self, visible: Mask, amodal: Mask, depth: Array | None) -> InfoRecord:
-        """The gt_info record that goes with these masks."""
-        valid = amodal.count if depth is None else np.count_nonzero(depth[amodal.slices][amodal.crop])
-        outside = self.drawing.count - np.count_nonzero(self.silhouette)
-        return InfoRecord.from_masks(visible, amodal, int(valid), int(outside), self.drawing.box)
-
-    def visible_mask(self, frame: Frame) -> Mask:
-        """By BOP's rule: the model lies no more than 15 mm behind the stored depth, or there is none."""
-        shown = self.silhouette > 0
-        if frame.stored_depth is not None:
-            depth = frame.stored_depth[box_slices(self.box)] * frame.depth_scale * MM
-            shown &= (depth == 0) | ((depth + 15 * MM) * self.silhouette >= 1)
-        return Mask.from_array(shown, self.box[0], self.box[1], frame.shape)
-
-    def drawn_mask(self, shape: tuple[int, int]) -> Mask:
-        return Mask.from_array(self.silhouette > 0, self.box[0], self.box[1], shape)
 
 
 def check_frame(
@@ -111,9 +91,9 @@ def compare_instance(
     profile, camera, depth = standard.profile, frame.camera, frame.stored_depth
     masks = [masks and masks[index] for masks in (frame.visible_masks, frame.amodal_masks)]
     mask_offset = standard.mask_offset if any(masks) else standard.depth_offset
-    drawing = for_depth = raster.draw(mesh, frame.poses[index], shifted(camera, mask_offset))
-    box = union(intersection(drawing.box, (0, 0, camera.width, camera.height)), *(m.box for m in masks if m))
-    silhouette = inverse_depth = window(drawing.inverse_depth, drawing.x0, drawing.y0, box)
+    drawn = Drawn.at(mesh, frame.poses[index], shifted(camera, mask_offset), *(mask.box for mask in masks if mask))
+    drawing, box = drawn.drawing, drawn.box
+    silhouette = inverse_depth = drawn.silhouette
     if depth is not None and standard.depth_offset != mask_offset and silhouette.size:
         for_depth = raster.draw(mesh, frame.poses[index], shifted(camera, standard.depth_offset))
         inverse_depth = window(for_depth.inverse_depth, for_depth.x0, for_depth.y0, box)

@@ -17,7 +17,9 @@ from posegen.validation.integrity import damaged_frames
 from posegen.validation.offsets import calibrate
 from posegen.validation.report import Fault, Report
 from posegen.validation.rewrite import rewrite
+from posegen.validation.scan import worker_count
 from posegen.validation.verify import Examination, examine
+from posegen.workers import Workers
 
 _ROUNDS = 3  # One fault can hide another, such as flipped masks a flipped colour image.
 
@@ -48,14 +50,14 @@ def repair(
         DataRejected: A fault cannot be undone, or the copy does not verify. Nothing is written then.
     """
     dataset, faults = Dataset(source, models), []
-    with staged(Path(out), *dataset.paths) as draft:
-        examination = examine(dataset, profile, workers, progress)
+    with staged(Path(out), *dataset.paths) as draft, Workers(workers or worker_count(dataset)) as pool:
+        examination = examine(dataset, profile, pool, progress)
         if examination.report.verdict == "unchecked":
             raise InputError(f"{source} cannot be checked, and so not repaired.\n{examination.report}")
         for round_ in range(_ROUNDS):
             faults += _write_round(examination, copy := draft.with_name(str(round_)), source, progress)
             shutil.rmtree(draft.with_name(str(round_ - 1)), ignore_errors=True)
-            examination = examine(Dataset(copy), profile, workers, progress)
+            examination = examine(Dataset(copy), profile, pool, progress)
             if examination.report.ok:
                 copy.replace(draft)
                 return Repair(Path(out), faults, examination.report)

@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -73,8 +74,10 @@ def _write_shard(reader: Shard, path: Path, frames: Iterator[Frame], plys: Calla
     header = None
     if reader.embedded:
         names = {name for name in reader.embedded if model_id(name) is not None} | set(map(model_name, used))
+        info = plys(MODELS_INFO, reader.embedded.get(MODELS_INFO, b"{}"))
         models = ((name, plys(name, reader.embedded.get(name, b""))) for name in sorted(names))
-        header = write_header(path.with_suffix(".header"), reader.about, (model for model in models if model[1]))
+        files = chain([(MODELS_INFO, info)], (model for model in models if model[1]))
+        header = write_header(path.with_suffix(".header"), reader.about, files)
     entry = ShardEntry(path.name, assemble(path, header, [body], sums), len(reader.keys))
     for piece in filter(None, (body, header)):
         piece.unlink()
@@ -82,7 +85,7 @@ def _write_shard(reader: Shard, path: Path, frames: Iterator[Frame], plys: Calla
 
 
 def _write_models(dataset: Dataset, out: Path, maps: Mapping[int, Array]) -> Callable[[str, bytes], bytes]:
-    """Returns the PLY that a shard of the copy should carry, given the name and bytes of its old one."""
+    """Returns the model file that a shard of the copy should carry, given the name and bytes of its old one."""
     folders = {part.models_folder.resolve() for part in dataset.parts if part.models_folder}
     if len(folders) > 1:
         raise InputError(f"{dataset.paths[0]} holds several datasets, each with its own models. Give one at a time.")
@@ -94,7 +97,7 @@ def _write_models(dataset: Dataset, out: Path, maps: Mapping[int, Array]) -> Cal
             _copy_models(resampled, out / "models_eval", maps)
 
     def ply(name: str, old: bytes) -> bytes:
-        obj_id = model_id(name) or 0
+        obj_id = model_id(name) or -1
         if name in moved or not old or obj_id not in maps:
             return moved.get(name, old)
         return write_ply(read_ply(old).transformed(maps[obj_id]), "")
@@ -103,7 +106,7 @@ def _write_models(dataset: Dataset, out: Path, maps: Mapping[int, Array]) -> Cal
 
 
 def _copy_models(folder: Path, target: Path, maps: Mapping[int, Array]) -> dict[str, bytes]:
-    """Returns the PLYs that were changed."""
+    """Returns the files that were changed."""
     target.mkdir()
     for file in (file for file in folder.iterdir() if file.is_file()):
         shutil.copyfile(file, target / file.name)
@@ -125,5 +128,6 @@ def _copy_models(folder: Path, target: Path, maps: Mapping[int, Array]) -> dict[
             ):
                 info[obj_id] = old | measure(mesh) | Symmetries.from_bop(old).transformed(T).as_bop()
     if moved and info:
-        (target / MODELS_INFO).write_bytes(to_json(info, 1))
+        moved[MODELS_INFO] = to_json(info, 1)
+        (target / MODELS_INFO).write_bytes(moved[MODELS_INFO])
     return moved

@@ -52,23 +52,24 @@ class PartResult:
         return Standard(self.profile, self.mask_offset, self.depth_offset)
 
 
-def scan(dataset: Dataset, profile: Profile | None, workers: int | None, progress: bool) -> list[PartResult]:
+def scan(dataset: Dataset, profile: Profile | None, pool: Workers, progress: bool) -> list[PartResult]:
     """One result for each part. With no profile, posegen's shards get `strict` and other data `synthetic`."""
-    if workers is None:
-        workers = min(core_count(), 1 + sum(map(_weight, dataset.parts[:256])) // _BYTES_PER_WORKER)
-    slices = 1 if workers == 1 or len(dataset.parts) > 2 * workers else workers // math.gcd(workers, len(dataset.parts))
+    parts = len(dataset.parts)
+    slices = 1 if parts > 2 * pool.count else pool.count // math.gcd(pool.count, parts)
     tasks = [_Task(part, profile, index, slices) for part in dataset.parts for index in range(slices)]
     results: list[PartResult] = []
-    with Workers(workers) as pool:
-        running = tqdm(
-            pool.map(_run, tasks), "verifying", len(tasks), False, unit="part", disable=not progress, delay=1
-        )
-        for result, task in zip(running, tasks, strict=True):
-            if task.slice == 0:
-                results.append(result)
-            else:
-                results[-1].tally.extend(result.tally)
+    running = tqdm(pool.map(_run, tasks), "verifying", len(tasks), False, unit="part", disable=not progress, delay=1)
+    for result, task in zip(running, tasks, strict=True):
+        if task.slice == 0:
+            results.append(result)
+        else:
+            results[-1].tally.extend(result.tally)
     return results
+
+
+def worker_count(dataset: Dataset) -> int:
+    """As many cores as the data can keep busy."""
+    return min(core_count(), 1 + sum(map(_weight, dataset.parts[:1024])) // _BYTES_PER_WORKER)
 
 
 def _weight(part: Part) -> int:

@@ -11,7 +11,8 @@ from posegen.validation.findings import COLOUR, Failure, FrameResult
 from posegen.validation.integrity import damaged_frames, find_damage
 from posegen.validation.profiles import load_profile
 from posegen.validation.report import Fault, Report, Verdict
-from posegen.validation.scan import PartResult, scan
+from posegen.validation.scan import PartResult, scan, worker_count
+from posegen.workers import Workers
 
 if TYPE_CHECKING:
     from posegen.validation.diagnosis import Explanation
@@ -55,7 +56,9 @@ def verify(
         workers: Processes; by default, as many cores as the data can keep busy.
         progress: Show a bar on standard error.
     """
-    examination = examine(Dataset(paths, models), profile, workers, progress)
+    dataset = Dataset(paths, models)
+    with Workers(workers or worker_count(dataset)) as pool:
+        examination = examine(dataset, profile, pool, progress)
     if html is not None:
         from posegen.validation.page import write_page
 
@@ -63,8 +66,8 @@ def verify(
     return examination.report
 
 
-def examine(dataset: Dataset, profile: PathArg | None, workers: int | None, progress: bool) -> Examination:
-    results = scan(dataset, None if profile is None else load_profile(profile), workers, progress)
+def examine(dataset: Dataset, profile: PathArg | None, pool: Workers, progress: bool) -> Examination:
+    results = scan(dataset, None if profile is None else load_profile(profile), pool, progress)
     _add_pooled_failures(dataset, results)
     notes = [note for result in results for note in result.notes]
     explanations: list[Explanation] = []

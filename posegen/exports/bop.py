@@ -1,0 +1,109 @@
+"""BOP's scenewise layout, with masks, gt_info, COCO files and targets."""
+
+import itertools
+import json
+import shutil
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from posegen.exports.common import Format, Item, Plan, coco_annotation, link, put, write_json_list, write_models
+from posegen.formats.frame import mask_file
+from posegen.formats.images import encode_png
+from posegen.formats.records import to_json
+from posegen.formats.scenewise import SceneWriter
+from posegen.reading.sample import Instance
+
+_MIN_TARGET_VISIBILITY = 0.1
+
+
+def write(plan: Plan, items: Iterator[Item]) -> tuple[dict[str, Any], list[bytes]]:
+    """Returns the nominal camera, and the targets of the last split."""
+    targets = []
+    for (split, scene), group in itertools.groupby(items, lambda item: (item.split, item.ids[0])):
+        # The toolkit looks for JPEG files in splits of the type "pbr" only.
+        first = next(group)
+        folder = plan.out / f"{split}{'_pbr' * (first.colour_file()[0] == '.jpg')}" / f"{scene:06d}"
+        writer, pictures, annotations = SceneWriter(folder), [], []
+        for item in itertools.chain([first], group):  # noqa: B031
+            image, (height, width) = item.ids[1], item.sample.frame.shape
+            writer.add(image, _members(item))
+            size = {"width": width, "height": height}
+            unknown = {"date_captured": "", "license": 1, "coco_url": "", "flickr_url": ""}
+            pictures.append({"id": image, "file_name": f"rgb/{image:06d}{item.colour_file()[0]}", **size, **unknown})
+            for instance in item.seen:
+                ignore = instance.visib_fract < _MIN_TARGET_VISIBILITY
+                annotations.append(coco_annotation(instance, image, instance.amodal) | size | {"ignore": ignore})
+            for index, instance in enumerate(item.instances) if plan.xyz else ():
+                put(folder / "xyz" / f"{image:06d}_{index:06d}.png", _xyz(instance))
+            counts = Counter(i.obj_id for i in item.instances if i.visib_fract >= _MIN_TARGET_VISIBILITY)
+            rows = (
+                {"scene_id": scene, "im_id": image, "obj_id": i, "inst_count": n} for i, n in sorted(counts.items())
+            )
+            targets += [to_json(row) for row in rows if split == plan.splits[-1]]
+        writer.close()
+        coco = {
+            "info": {
+                "description": f"posegen_{split}",
+                "url": "",
+                "version": "1",
+                "year": 0,
+                "contributor": "",
+                "date_created": "",
+            },
+            "licenses": [],
+            "categories": [{"id": i, "name": str(i), "supercategory": "posegen"} for i in plan.names],
+            "images": pictures,
+            "annotations": [{"id": number, **row} for number, row in enumerate(annotations, start=1)],
+        }
+        put(folder / "scene_gt_coco.json", to_json(coco))
+    (fx, _, cx), (_, fy, cy), _ = item.sample.K.tolist()
+    scale = {"depth_scale": item.sample.frame.depth_scale} if item.sample.frame.depth_member else {}
+    return {"fx": fx, "fy": fy, "cx": cx, "cy": cy, **size, **scale}, targets
+
+
+def finish(plan: Plan, results: Iterator[tuple[dict[str, Any], list[bytes]]]) -> None:
+    camera, targets = next(results)
+    put(plan.out / "camera.json", to_json(camera, 1))
+    with (plan.out / "test_targets_bop19.json").open("wb") as out:
+        write_json_list(out, itertools.chain(targets, (row for _, rows in results for row in rows)))
+    write_models(plan, plan.out / "models")
+    shutil.copytree(plan.out / "models", plan.out / "models_eval", copy_function=link)
+
+
+def _members(item: Item) -> dict[str, bytes]:
+    frame, (suffix, colour) = item.sample.frame, item.colour_file()
+    gt, info = json.loads(frame.members["gt.json"]), [msgspec.to_builtins(instance.info) for instance in item.instances]
+    members = {f"rgb{suffix}": colour, "camera.json": frame.members["camera.json"]}
+    if item.sample.noise is None and "depth.png" in frame.members:
+        members["depth.png"] = frame.members["depth.png"]
+    elif frame.depth_member:
+        members["depth.png"] = encode_png(depth := item.depth_in(frame.depth_scale))
+        for record, instance in zip(info, item.instances, strict=True):
+            record["px_count_valid"] = int(np.count_nonzero(depth[instance.amodal.slices][instance.amodal.crop]))
+    for index, instance in enumerate(item.instances):
+        for kind, mask in (("mask", instance.mask), ("mask_visib", instance.mask_visib)):
+            members[mask_file(kind, index)] = encode_png(mask.view(np.uint8) * np.uint8(255))
+    members["gt.json"] = to_json([gt[i.index] | {"instance_id": i.instance_id} for i in item.instances])
+    return members | {"gt_info.json": to_json([_whole_numbers(record) for record in info])}
+
+
+def _whole_numbers(record: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: value if key == "visib_fract" else np.round(value).astype(int).tolist() for key, value in record.items()
+    }
+
+
+def _xyz(instance: Instance) -> bytes:
+    """16-bit RGB over the amodal mask: 1 to 65535 span the model's box on each axis, and 0 is off the model."""
+    pixels, points = instance.surface_points(visible_only=False)
+    low, high = instance.model.mesh.bounds
+    image = np.zeros((*instance.sample.frame.shape, 3), ">u2")
+    image[pixels] = 1.5 + np.clip((points - low) / np.maximum(high - low, 1e-12), 0, 1) * 65534
+    return encode_png(image)
+
+
+FORMAT = Format(write, finish)

@@ -1,0 +1,142 @@
+"""What every format is given, and the few things that several of them write."""
+
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from posegen.errors import InputError
+from posegen.formats import images
+from posegen.formats.dataset import Dataset
+from posegen.formats.masks import Mask
+from posegen.formats.models import MODELS_INFO, measure, model_id
+from posegen.formats.ply import model_name
+from posegen.formats.records import to_json
+from posegen.geometry import MM, Array
+from posegen.reading.sample import Instance, Sample
+
+
+@dataclass(frozen=True)
+class Plan:
+    dataset: Dataset
+    out: Path
+    names: dict[int, str]  # of the chosen objects, in the order of their ids
+    splits: list[str]
+    min_visibility: float
+    xyz: bool
+
+
+@dataclass(frozen=True)
+class Item:
+    """A frame to export, with its chosen instances."""
+
+    sample: Sample
+    instances: list[Instance]
+    split: str
+    number: int  # its place in the dataset
+
+    @property
+    def ids(self) -> tuple[int, int]:
+        """Its scene and image."""
+        return split_key(self.sample.key)
+
+    @property
+    def seen(self) -> list[Instance]:
+        return [instance for instance in self.instances if instance.visible.count]
+
+    def colour_file(self) -> tuple[str, bytes]:
+        """The suffix and bytes, with no second compression."""
+        name = self.sample.frame.colour_member or ""
+        if name.startswith("rgb."):
+            return name[3:].replace("jpeg", "jpg"), self.sample.frame.members[name]
+        return ".png", self.colour_png()
+
+    def colour_png(self) -> bytes:
+        members = self.sample.frame.members
+        return members["rgb.png"] if "rgb.png" in members else images.encode_png(self.sample.rgb)
+
+    def depth_in(self, step_mm: float) -> Array:
+        """uint16 in steps of this size, with 0 for what does not fit."""
+        frame = self.sample.frame
+        if frame.stored_depth is not None and self.sample.noise is None and step_mm == frame.depth_scale:
+            return frame.stored_depth
+        if self.sample.depth is None:
+            raise InputError(f"this format needs depth, which frame {self.sample.key} lacks. Choose another.")
+        steps = self.sample.depth * np.float32(1 / (step_mm * MM)) + np.float32(0.5)
+        return np.asarray((steps * (steps < 65536)).astype(np.uint16))
+
+
+@dataclass(frozen=True)
+class Format:
+    """Workers `write` runs of whole scenes. `finish` takes what they return, in order and as it comes."""
+
+    write: Callable[[Plan, Iterator[Item]], Any]
+    finish: Callable[[Plan, Iterator[Any]], None]
+    default_val: float = 0.0
+
+
+def split_key(key: str) -> tuple[int, int]:
+    scene, _, image = key.partition("_")
+    if not (scene.isdecimal() and image.isdecimal()):
+        raise InputError(f'frame "{key}" is not named <scene>_<image>, as BOP-WebDataset requires. Rename its members.')
+    return int(scene), int(image)
+
+
+def put(path: Path, data: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(data)
+
+
+def link(source: str | Path, target: str | Path) -> None:
+    """A second name for a file, or a copy where the file system has no hard links or no more of them."""
+    Path(target).parent.mkdir(parents=True, exist_ok=True)
+    try:
+        Path(target).hardlink_to(source)
+    except OSError:
+        shutil.copyfile(source, target)
+
+
+def write_json_list(out: BinaryIO, rows: Iterable[bytes]) -> None:
+    """A list of encoded values, never all in memory."""
+    out.write(b"[")
+    for index, row in enumerate(rows):
+        out.writelines((b",\n" if index else b"", row))
+    out.write(b"]")
+
+
+def coco_annotation(instance: Instance, image_id: int, boxed: Mask) -> dict[str, Any]:
+    """With the visible mask, and the box of `boxed`."""
+    x0, y0, x1, y1 = boxed.box
+    return {
+        "image_id": image_id,
+        "category_id": instance.obj_id,
+        "instance_id": instance.instance_id,
+        "iscrowd": 0,
+        "area": instance.visible.count,
+        "bbox": [x0, y0, x1 - x0, y1 - y0],
+        "segmentation": instance.visible.as_rle(),
+    }
+
+
+def write_models(plan: Plan, folder: Path) -> None:
+    """The chosen objects as a BOP models folder."""
+    folder.mkdir(parents=True)
+    info: dict[int, dict[str, Any]] = {}
+    for part in range(len(plan.dataset.parts)):
+        if len(info) == len(plan.names):
+            break
+        models = plan.dataset.models(part)
+        for obj_id in (obj_id for obj_id in plan.names if obj_id not in info and obj_id in models):
+            name, file = model_name(obj_id), models.file(obj_id)
+            put(folder / name, file.read_bytes() if file else models.embedded[name])
+            known = models.info.get(obj_id, {})
+            info[obj_id] = known if "diameter" in known else measure(models[obj_id]) | known
+    # Textures may have any name.
+    for source in {part.models_folder for part in plan.dataset.parts if part.models_folder}:
+        for file in (file for file in source.iterdir() if file.suffix.lower() in (".png", ".jpg", ".jpeg")):
+            if model_id(f"{file.stem}.ply") in (None, *plan.names):
+                shutil.copyfile(file, folder / file.name)
+    put(folder / MODELS_INFO, to_json(dict(sorted(info.items())), 1))

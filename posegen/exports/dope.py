@@ -1,0 +1,47 @@
+"""DOPE's PNG and JSON pairs, in metres and OpenCV's camera frame."""
+
+from collections import deque
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from posegen.exports.common import Format, Item, Plan, put, write_models
+from posegen.formats.records import to_json
+from posegen.geometry import quaternion_xyzw
+from posegen.reading.sample import Instance
+
+_OFF_IMAGE = -10_000.0  # for a corner behind the camera
+
+
+def write(plan: Plan, items: Iterator[Item]) -> None:
+    for item in items:
+        (fx, _, cx), (_, fy, cy), _ = item.sample.K.tolist()
+        height, width = item.sample.frame.shape
+        camera = {"width": width, "height": height, "intrinsics": {"fx": fx, "fy": fy, "cx": cx, "cy": cy}}
+        stem = plan.out / item.split / item.sample.key
+        put(stem.with_suffix(".png"), item.colour_png())
+        put(
+            stem.with_suffix(".json"), to_json({"camera_data": camera, "objects": [_object(i) for i in item.instances]})
+        )
+
+
+def finish(plan: Plan, results: Iterator[None]) -> None:
+    deque(results, 0)
+    write_models(plan, plan.out / "models")
+
+
+def _object(instance: Instance) -> dict[str, Any]:
+    T = instance.model.canonical(instance.T_cam_obj)
+    return {
+        "class": instance.name,
+        "instance_id": instance.instance_id,
+        "visibility": instance.visib_fract,
+        "projected_cuboid": np.nan_to_num(instance.keypoints(), nan=_OFF_IMAGE).tolist(),
+        "location": T[:3, 3].tolist(),
+        "quaternion_xyzw": quaternion_xyzw(T[:3, :3]).tolist(),
+        "raw_T_cam_obj": instance.T_cam_obj.tolist(),
+    }
+
+
+FORMAT = Format(write, finish)

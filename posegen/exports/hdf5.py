@@ -1,0 +1,109 @@
+"""One HDF5 file for each split, with a chunk for each image. Workers compress; the parent only copies chunks."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from isal import isal_zlib
+
+from posegen.errors import InputError
+from posegen.exports.common import Format, Item, Plan, write_models
+from posegen.geometry import MM, Array
+
+_TYPES = {"key": h5py.string_dtype(), "instances/mask_rle": h5py.vlen_dtype(np.uint32)}
+
+
+def write(plan: Plan, items: Iterator[Item]) -> list[tuple[str, Path]]:
+    paths, files, rows = {}, {}, dict[str, dict[str, list[Any]]]()
+    with ExitStack() as stack:
+        for item in items:
+            if item.split not in files:
+                paths[item.split] = plan.out / f".{item.number}.h5"
+                files[item.split] = stack.enter_context(h5py.File(paths[item.split], "w"))
+            for name, image in _images(item).items():
+                # HDF5's shuffle filter, which groups the bytes by significance, and then its deflate filter.
+                shuffled = np.ascontiguousarray(image.reshape(-1, 1).view(np.uint8).T)
+                _append_chunk(files[item.split], name, image.shape, image.dtype, isal_zlib.compress(shuffled, 1))
+            for name, values in _columns(item).items():
+                rows.setdefault(item.split, {}).setdefault(name, []).extend(values)
+        for split, columns in rows.items():
+            for name, values in columns.items():
+                _append_rows(files[split], name, values)
+    return list(paths.items())
+
+
+def finish(plan: Plan, results: Iterator[list[tuple[str, Path]]]) -> None:
+    with ExitStack() as stack:
+        files = {split: stack.enter_context(h5py.File(plan.out / f"{split}.h5", "w")) for split in plan.splits}
+        for split, path in (piece for pieces in results for piece in pieces):
+            with h5py.File(path) as piece:
+                piece.visititems(lambda name, data, out=files[split]: _copy(name, data, out))
+            path.unlink()
+        for file in files.values():
+            file["instance_start"] = np.concatenate([[0], np.cumsum(file["instance_count"])])
+            del file["instance_count"]
+            file["objects/obj_id"], file["objects/name"] = list(plan.names), list(plan.names.values())
+    write_models(plan, plan.out / "models")
+
+
+def _images(item: Item) -> dict[str, Array]:
+    frame = item.sample.frame
+    depth = {"depth": item.depth_in(frame.depth_scale)} if frame.depth_member else {}
+    return {"rgb": item.sample.rgb, "instance_map": item.sample.instance_map(item.instances), **depth}
+
+
+def _columns(item: Item) -> dict[str, list[Any]]:
+    sample, instances = item.sample, item.instances
+    return {
+        "key": [sample.key],
+        "K": [sample.K],
+        "T_cam_world": [np.full((4, 4), np.nan) if sample.T_cam_world is None else sample.T_cam_world],
+        "depth_scale": [sample.frame.depth_scale * MM if sample.frame.depth_member else np.nan],
+        "instance_count": [len(instances)],
+        "instances/obj_id": [instance.obj_id for instance in instances],
+        "instances/instance_id": [instance.instance_id for instance in instances],
+        "instances/T_cam_obj": [instance.T_cam_obj for instance in instances],
+        "instances/visib_fract": [instance.visib_fract for instance in instances],
+        "instances/bbox": [instance.amodal.box for instance in instances],
+        "instances/bbox_visib": [instance.visible.box for instance in instances],
+        "instances/mask_rle": [np.array(instance.amodal.as_rle()["counts"], np.uint32) for instance in instances],
+    }
+
+
+def _copy(name: str, data: Any, out: Any) -> None:
+    if isinstance(data, h5py.Dataset) and data.compression:
+        for index in range(len(data)):
+            chunk = data.id.read_direct_chunk((index, *[0] * (data.ndim - 1)))[1]
+            _append_chunk(out, name, data.shape[1:], data.dtype, chunk)
+    elif isinstance(data, h5py.Dataset):
+        _append_rows(out, name, list(data[:]))
+
+
+def _append_chunk(file: Any, name: str, shape: tuple[int, ...], dtype: Any, chunk: bytes) -> None:
+    if name not in file:
+        file.create_dataset(
+            name, (0, *shape), dtype, maxshape=(None, *shape), chunks=(1, *shape), compression="gzip", shuffle=True
+        )
+    data = file[name]
+    if data.shape[1:] != shape:
+        raise InputError("HDF5 needs images of one size, and this dataset has several. Export one camera at a time.")
+    data.resize(len(data) + 1, 0)
+    data.id.write_direct_chunk((len(data) - 1, *[0] * len(shape)), chunk)
+
+
+def _append_rows(file: Any, name: str, rows: list[Any]) -> None:
+    if not rows:
+        return
+    values = np.fromiter(rows, _TYPES[name], len(rows)) if name in _TYPES else np.array(rows)
+    if name not in file:
+        row = values.shape[1:]
+        file.create_dataset(name, (0, *row), values.dtype, maxshape=(None, *row), chunks=(256, *row))
+    start = len(file[name])
+    file[name].resize(start + len(rows), 0)
+    file[name].write_direct(values, dest_sel=np.s_[start:])
+
+
+FORMAT = Format(write, finish)
