@@ -67,6 +67,11 @@ class Frame:
         return [record.obj_id for record in self._gt]
 
     @cached_property
+    def instance_ids(self) -> list[int]:
+        """As a `bop` export stores them, or else by place."""
+        return [record.instance_id or place for place, record in enumerate(self._gt, start=1)]
+
+    @cached_property
     def poses(self) -> Array:
         """`T_cam_obj` of every instance: (N, 4, 4)."""
         poses = [pose(np.reshape(record.cam_R_m2c, (3, 3)), np.array(record.cam_t_m2c) * MM) for record in self._gt]

@@ -25,6 +25,7 @@ class PoseRecord(Struct):
     obj_id: Annotated[int, Meta(ge=0, le=999_999)]
     cam_R_m2c: Nine
     cam_t_m2c: Three
+    instance_id: int | None = None
 
 
 class RleRecord(Struct):

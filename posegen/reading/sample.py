@@ -117,7 +117,7 @@ class Instance:
     def instance_id(self) -> int:
         """From 1. It stays with a body through all frames of a scene, and joins every export."""
         listed = self.sample.meta.get("instances")
-        return int(listed[self.index]["instance_id"]) if listed else self.index + 1
+        return int(listed[self.index]["instance_id"]) if listed else self.sample.frame.instance_ids[self.index]
 
     @property
     def model(self) -> ObjectModel:

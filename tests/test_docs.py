@@ -1,0 +1,29 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from posegen.recipe import load_recipe
+
+ROOT = Path(__file__).parent.parent
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+def test_the_python_examples_run_in_order(tmp_path, monkeypatch):
+    pytest.importorskip("torch")
+    monkeypatch.chdir(tmp_path)
+    pages = [page for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")] if blocks(page, "python")]
+    assert pages == [ROOT / "docs/python.md"]
+    exec("\n".join(blocks(pages[0], "python")), scope := {})
+    assert scope["depth_mm"].max() > 300 and scope["batch"]["rgb"].shape == (8, 3, 240, 320)
+    assert (tmp_path / "exports/yolo/data.yaml").is_file()
+
+
+def test_the_toml_examples_are_recipes(tmp_path):
+    (tmp_path / "head_camera.yaml").write_text("{fx: 500, fy: 500, cx: 320, cy: 240, width: 640, height: 480}")
+    for text in (text for page in ROOT.glob("docs/*.md") for text in blocks(page, "toml")):
+        (tmp_path / "recipe.toml").write_text(text)
+        assert load_recipe(tmp_path / "recipe.toml").objects
