@@ -20,9 +20,8 @@ def main(n: int) -> None:
         folder, rng = Path(name), np.random.default_rng(0)
 
         def cost(frames: int, **settings: Any) -> dict[str, float]:
-            summary = posegen.build(
-                n=frames, workers=1, out=tempfile.mkdtemp(dir=folder), **{"objects": "puck,block"} | settings
-            )
+            settings.setdefault("objects", "puck,block")
+            summary = posegen.build(n=frames, workers=1, out=tempfile.mkdtemp(dir=folder), **settings)
             return {stage: seconds / frames * 1000 for stage, seconds in summary.stage_seconds.items()}
 
         (folder / "photos").mkdir()

@@ -109,7 +109,7 @@ def _statistics(data: Frames, progress: bool) -> dict[str, Any]:
             for instance in sample.instances:
                 names[instance.obj_id] = instance.name
                 centre = transform(instance.T_cam_obj, instance.model.keypoints[8])
-                x, y, z = -centre @ instance.T_cam_obj[:3, :3] / (distance := np.linalg.norm(centre))
+                x, y, z = -centre @ instance.T_cam_obj[:3, :3] / (distance := float(np.linalg.norm(centre)))
                 size = max((instance.info.bbox_visib or [0] * 4)[2:]) + 1
                 rows[instance.obj_id].append([distance, instance.visib_fract, size, np.arctan2(y, x), z])
     tables = {obj_id: np.array(values) for obj_id, values in sorted(rows.items())}

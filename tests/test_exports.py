@@ -1,4 +1,4 @@
-"""Each export is read back by its format's own rules. The scenes hold three copies of an object, the middle one hidden."""
+"""Each export is read back by its format's own rules. Of three copies of an object, the middle one is hidden."""
 
 import json
 
@@ -21,7 +21,9 @@ from posegen.exports.export import FORMATS
 from posegen.geometry import back_project, pose, transform
 
 NAME = 'a<b> & "c"'
-SIGNS = np.array([[1 if c == "+" else -1 for c in s] for s in "+-+ --+ -++ +++ +-- --- -+- ++-".split()] + [[0, 0, 0]])
+SIGNS = np.array(
+    [[1 if c == "+" else -1 for c in s] for s in ["+-+", "--+", "-++", "+++", "+--", "---", "-+-", "++-"]] + [[0, 0, 0]]
+)
 
 
 @pytest.fixture(scope="module")
@@ -103,7 +105,7 @@ def test_bop(exported, truth):
             T = pose(np.reshape(record["cam_R_m2c"], (3, 3)), np.array(record["cam_t_m2c"]) / 1000)
             name = f"{number:06d}_{index:06d}.png"
             assert (
-                T == pytest.approx(instance.T_cam_obj)
+                pytest.approx(instance.T_cam_obj) == T
                 and (image(scene / "mask_visib" / name) == 255 * instance.mask_visib).all()
             )
             xyz = image(scene / "xyz" / name)[..., ::-1]
@@ -123,7 +125,7 @@ def test_hdf5(exported, truth):
             assert file["depth"][index] * file["depth_scale"][index] == pytest.approx(frame.depth)
             columns = (file[f"instances/{name}"][rows] for name in ("instance_id", "T_cam_obj", "mask_rle"))
             for instance, instance_id, T, counts in zip(frame.instances, *columns, strict=True):
-                assert (T == instance.T_cam_obj).all() and (
+                assert (instance.T_cam_obj == T).all() and (
                     (file["instance_map"][index] == instance_id) == instance.mask_visib
                 ).all()
                 assert (decode_rle({"counts": counts, "size": (240, 320)}) == instance.mask).all()

@@ -28,7 +28,7 @@ def write(plan: Plan, items: Iterator[Item]) -> tuple[dict[str, Any], list[bytes
         first = next(group)
         folder = plan.out / f"{split}{'_pbr' * (first.colour_file()[0] == '.jpg')}" / f"{scene:06d}"
         writer, pictures, annotations = SceneWriter(folder), [], []
-        for item in itertools.chain([first], group):  # noqa: B031
+        for item in itertools.chain([first], group):
             image, (height, width) = item.ids[1], item.sample.frame.shape
             writer.add(image, _members(item))
             size = {"width": width, "height": height}

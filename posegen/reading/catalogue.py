@@ -58,7 +58,7 @@ class ObjectModel:
         poses = [T_cam_obj @ S for S in (np.eye(4), *self.symmetries.discrete)]
         for axis, point in spins:
             poses = [T @ _best_spin(_UPRIGHT.T @ T[:3, :3], unit(axis), point) for T in poses]
-        return max(poses, key=lambda T: float(np.vdot(_UPRIGHT, T[:3, :3])))
+        return np.asarray(max(poses, key=lambda T: float(np.vdot(_UPRIGHT, T[:3, :3]))))
 
 
 class Catalogue:

@@ -194,7 +194,7 @@ class Instance:
         return out
 
     def surface_points(self, visible_only: bool) -> tuple[tuple[Array, Array], Array]:
-        """The rows and columns of its pixels, and the model's point at each. Depth's rounding and noise play no part."""
+        """The rows and columns of its pixels, and the model's point at each, free of depth's rounding and noise."""
         drawn = self._drawn
         covered = drawn.silhouette > 0
         v, u = np.nonzero(covered & self.visible.window(drawn.box) if visible_only else covered)
