@@ -25,3 +25,9 @@ class DataRejected(PosegenError):
     """The validator found wrong labels, so nothing was published from them."""
 
     exit_status = 1
+
+
+def invisible_cause(text: str) -> str:
+    """A sentence about a character that breaks a parser and that an editor does not show, or nothing."""
+    line = text.count("\n", 0, text.find("\xa0")) + 1
+    return f" Line {line} holds a non-breaking space; type a plain one." if "\xa0" in text else ""

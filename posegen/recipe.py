@@ -15,7 +15,7 @@ import numpy as np
 from msgspec import inspect
 
 from posegen.config import Recipe
-from posegen.errors import InputError
+from posegen.errors import InputError, invisible_cause
 
 Settings = dict[str, Any]
 
@@ -82,14 +82,15 @@ def _scene(name: str) -> Settings:
 
 def _read(path: Path) -> Settings:
     try:
-        settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
+        settings = tomllib.loads(text)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Give the path of a TOML recipe.") from None
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text, as TOML must be. Save it with the encoding UTF-8.") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(
-            f"{path} is not valid TOML: {error}. Text needs straight quotes, numbers a decimal point, and paths "
+            f"{path} is not valid TOML: {error}.{invisible_cause(text)} Text needs straight quotes, numbers a decimal point, and paths "
             "forward slashes."
         ) from None
     return _layer(settings, path.parent, str(path))
@@ -178,7 +179,7 @@ def _conform(value: Any, kind: inspect.Type, where: str) -> Any:
         ]
         if len(pair) == 2 and all(isinstance(item, int | float) for item in pair) and pair[0] > pair[1]:
             raise ValueError(f"{where}: the range {pair} runs backwards. Give the lower number first.")
-        return pair
+        return pair if isinstance(value, list | int | float) else value
     return value
 
 

@@ -21,9 +21,8 @@ from posegen.exports.export import FORMATS
 from posegen.geometry import back_project, pose, transform
 
 NAME = 'a<b> & "c"'
-SIGNS = np.array(
-    [[1 if c == "+" else -1 for c in s] for s in ["+-+", "--+", "-++", "+++", "+--", "---", "-+-", "++-"]] + [[0, 0, 0]]
-)
+CORNERS = ["+-+", "--+", "-++", "+++", "+--", "---", "-+-", "++-", "000"]
+SIGNS = np.array([["-0+".index(sign) - 1 for sign in corner] for corner in CORNERS])
 
 
 @pytest.fixture(scope="module")

@@ -60,3 +60,14 @@ def test_nearest_points_agree_with_trimesh():
     solid, points = trimesh.creation.torus(1, 0.3, 12, 7), np.random.default_rng(0).normal(size=(100, 3))
     expected = trimesh.proximity.closest_point_naive(solid, points)[1]
     assert Surface(Mesh(solid.vertices, solid.faces)).distance(points) == pytest.approx(expected, abs=1e-7)
+
+
+@pytest.mark.parametrize("count", [3, 50, 3000])
+def test_the_diameter_is_the_largest_distance(count):
+    from scipy.spatial.distance import pdist
+
+    from posegen.formats.models import measure
+
+    points = np.random.default_rng(count).normal(size=(count, 3))
+    points /= np.linalg.norm(points, axis=1, keepdims=True)
+    assert measure(Mesh(points, [[0, 1, 2]]))["diameter"] == pytest.approx(pdist(points).max() * 1000, rel=1e-12)

@@ -181,6 +181,9 @@ def test_the_image_wins_over_camera_json_which_fills_gaps(bop):
 def test_one_missing_file_of_a_scene_is_damage(bop):
     (bop / "train_pbr/000000/depth/000007.png").unlink()
     assert ids(posegen.verify(bop)) == ["corrupt"]
+    for path in bop.glob("*/*/*/000007*"):
+        path.unlink()
+    assert ids(posegen.verify(bop)) == ["corrupt"]
 
 
 def test_half_a_pixel_is_a_note_in_other_peoples_data(bop, tmp_path):

@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from posegen.errors import InputError
+from posegen.errors import InputError, invisible_cause
 from posegen.formats.records import unique_keys
 
 _MAX_BYTES = 4 << 20
@@ -26,10 +26,13 @@ class _Loader(yaml.BaseLoader):  # type: ignore[misc]
 
 def read_calibration(path: Path, size: tuple[int, int] | None) -> dict[str, float]:
     """The fields of a recipe's `camera` table: those of the undistorted image. `size` serves if the file has none."""
+    text = ""
     try:
         if path.stat().st_size > _MAX_BYTES:
             raise ValueError("it is larger than 4 MB, the limit")
         text = path.read_text(encoding="utf-8-sig")
+        if not text.strip():
+            raise ValueError("it is empty")
         if path.suffix.lower() == ".json":
             table = json.loads(text, object_pairs_hook=unique_keys)
         else:  # OpenCV's first line is not valid YAML.
@@ -43,7 +46,7 @@ def read_calibration(path: Path, size: tuple[int, int] | None) -> dict[str, floa
         raise InputError(f"{path} is not UTF-8 text. Save it with the encoding UTF-8.") from None
     except (ValueError, TypeError, yaml.YAMLError, RecursionError) as error:
         raise InputError(
-            f"cannot read a camera from {path}: {' '.join(str(error).split())}. Give the YAML file of an OpenCV or "
+            f"cannot read a camera from {path}: {' '.join(str(error).split())}.{invisible_cause(text)} Give the YAML file of an OpenCV or "
             "ROS calibration, or BOP's camera.json."
         ) from None
 
@@ -90,6 +93,6 @@ def _number(table: dict[str, Any], key: str) -> float:
     except (ValueError, TypeError, OverflowError):
         value = math.nan
     if not math.isfinite(value):
-        shown = repr(table[key])[:40] if isinstance(table[key], str | float) else "something"
-        raise ValueError(f"{key} holds {shown} that is not a number")
+        shown = "" if isinstance(table[key], list | dict) else f" ({str(table[key])[:40]})"
+        raise ValueError(f"a value of {key} is not a number{shown}")
     return value

@@ -1,6 +1,7 @@
 """Finds the model of each object id, in a BOP models folder or inside a shard."""
 
 import json
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
@@ -12,7 +13,7 @@ import numpy as np
 from posegen.errors import CorruptData, InputError
 from posegen.formats.ply import model_name, read_ply
 from posegen.geometry import MM, Array
-from posegen.mesh import Mesh
+from posegen.mesh import Mesh, morton_order
 
 MODELS_INFO = "models_info.json"
 _KEPT = 48  # meshes held in memory by a process
@@ -104,20 +105,19 @@ def measure(mesh: Mesh) -> dict[str, float]:
     return {"diameter": _diameter(mesh.vertices) / MM, **box}
 
 
-def hull_vertices(points: Array) -> Array:
-    from scipy.spatial import ConvexHull
-
-    # Joggling lets qhull take flat sets too; the points returned are the given ones.
-    return (
-        points if len(points) < 5 else np.asarray(points[ConvexHull(points - points[0], qhull_options="QJ").vertices])
-    )
-
-
 def _diameter(points: Array) -> float:
     from scipy.spatial.distance import cdist
 
-    hull = hull_vertices(points)
-    return max(float(cdist(hull[start : start + 256], hull[start:]).max()) for start in range(0, len(hull), 256))
+    # Only pairs of clusters whose bounding spheres could beat the best so far are compared point by point.
+    clusters = np.array_split(points[morton_order(points)], math.ceil(math.sqrt(len(points))))
+    centres = np.array([cluster.mean(axis=0) for cluster in clusters])
+    radii = np.array([np.linalg.norm(c - centre, axis=1).max() for c, centre in zip(clusters, centres, strict=True)])
+    bounds, best = np.triu(cdist(centres, centres) + radii + radii[:, None]), 0.0
+    for a, b in zip(*np.unravel_index(np.argsort(-bounds, axis=None), bounds.shape), strict=True):
+        if bounds[a, b] <= best:
+            break
+        best = max(best, float(cdist(clusters[a], clusters[b]).max()))
+    return best
 
 
 @lru_cache(_KEPT)

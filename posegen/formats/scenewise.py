@@ -58,8 +58,9 @@ class SceneFolder:
                     name = f"{kind}.{match[3].lower()}" if match[2] is None else mask_file(kind, int(match[2]))
                     self.files.setdefault(int(match[1]), {})[name] = file
         labelled = self._records["gt"]
-        # A split may be published with only some of its images. Those that have no file at all are left out.
-        self.image_ids = sorted(self.files or labelled) if labelled else []
+        # A split may be published with a minority of its images. If only a few have no files, they are lost.
+        excerpt = 0 < len(self.files) < len(labelled) / 2
+        self.image_ids = sorted(self.files.keys() | (set() if excerpt else labelled.keys())) if labelled else []
         self.absent = len(labelled.keys() - set(self.image_ids))
         scene = int(path.resolve().name) if path.resolve().name.isdecimal() else 0
         self.keys = [f"{scene:06d}_{image_id:06d}" for image_id in self.image_ids]

@@ -2,16 +2,29 @@
 
 import numpy as np
 
-from posegen.formats.models import hull_vertices
 from posegen.geometry import Array
 from posegen.mesh import Mesh
 from posegen.surface import Surface
 
 _HULL_POINTS = 64
+_MANY_POINTS = 50_000
 _MAX_PARTS = 16
 _CONCAVITY = 0.02  # of the radius: a dent this shallow is filled
 _MIN_TILT = 0.1  # radians that a pose must withstand to count as stable
 _MIN_THICKNESS = 0.004  # of the largest extent: MuJoCo cannot compile a flat mesh
+
+
+def hull_vertices(points: Array) -> Array:
+    """Of very many points, those that are outermost in some direction of a fine set stand for the rest."""
+    from scipy.spatial import ConvexHull
+
+    if len(points) > _MANY_POINTS:
+        directions = np.random.default_rng(0).normal(size=(32, 64, 3))
+        points = points[np.unique([(batch @ points.T).argmax(axis=1) for batch in directions])]
+    if len(points) < 5:
+        return points
+    # Joggling lets qhull take flat sets too; the points returned are the given ones.
+    return np.asarray(points[ConvexHull(points - points[0], qhull_options="QJ").vertices])
 
 
 def reduced_hull(points: Array) -> Array:

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from posegen.formats.models import hull_vertices
 from posegen.formats.symmetries import Symmetries
 from posegen.geometry import Array, pose, rotation, unit
 from posegen.mesh import Mesh
+from posegen.objects.collision import hull_vertices
 from posegen.surface import Surface
 
 # How far a turned surface may lie from itself, as shares of the diameter. Round shapes are stored as polygons, so a

@@ -94,7 +94,8 @@ def compare_instance(
     drawn = Drawn.at(mesh, frame.poses[index], shifted(camera, mask_offset), *(mask.box for mask in masks if mask))
     drawing, box = drawn.drawing, drawn.box
     silhouette = inverse_depth = drawn.silhouette
-    if depth is not None and standard.depth_offset != mask_offset and silhouette.size:
+    # A model that swallows the camera is slow to draw, and wrong wherever its pixels are sampled.
+    if depth is not None and standard.depth_offset != mask_offset and 0 < drawing.count < 4 * depth.size:
         for_depth = raster.draw(mesh, frame.poses[index], shifted(camera, standard.depth_offset))
         inverse_depth = window(for_depth.inverse_depth, for_depth.x0, for_depth.y0, box)
 
@@ -137,12 +138,9 @@ def _check_records(frame: Frame, profile: Profile, result: FrameResult) -> Itera
         raise CorruptData("the frame's images and masks differ in size")
     if depth is not None and depth.shape != frame.shape:
         raise CorruptData(f"{frame.depth_member}: its size differs from the colour image's")
-    if (
-        depth is not None
-        and count
-        and depth[0, 0] == depth[-1, -1] == depth.max() == depth.min()
-        and depth[0, 0] in (0, 65535)
-    ):
+    # No depth at all is right only if every object lies beyond the range.
+    uniform = depth is not None and depth[0, 0] in (0, 65535) and depth.max() == depth.min()
+    if uniform and (frame.poses[:, 2, 3] < 65535 * frame.depth_scale * MM / 2).any():
         yield Failure(BLANK, "the depth image is blank")
     for name, values in lists.items():
         if values is not None and len(values) != count:

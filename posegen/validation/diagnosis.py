@@ -137,7 +137,7 @@ def _try(hypothesis: Hypothesis, cases: list[Case], controls: list[Case]) -> _Tr
         profile = replace(profile, depth_mm=profile.depth_mm + first.depth_scale)
     # The pixel centres can be estimated only once the fault is undone, so the first look allows for any.
     glance = check_frame(first, models[0], Standard(profile).lenient(), first_only=True)
-    if glance.geometric and not (hypothesis.cost and profile.exact):
+    if (glance.geometric and not (hypothesis.cost and profile.exact)) or (glance.checked and not glance.seen):
         return None
     frames = [first, *(undone(hypothesis, case) for case in cases[1:])]
     tried = [

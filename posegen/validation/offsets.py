@@ -7,7 +7,7 @@ import numpy as np
 from posegen.errors import CorruptData
 from posegen.formats.frame import Frame
 from posegen.formats.masks import box_slices
-from posegen.geometry import MM, Array
+from posegen.geometry import MM, Array, transform
 from posegen.validation.checks import Comparison, MeshLookup, Offset, Standard, compare_instance, held_pixels
 from posegen.validation.profiles import Profile
 
@@ -26,6 +26,8 @@ def calibrate(frames: Iterable[tuple[Frame, MeshLookup]], profile: Profile) -> S
         try:
             for index, obj_id in enumerate(frame.obj_ids):
                 if obj_id in models and (np.abs(frame.poses[index]) < 1e6).all() and (np.abs(frame.K) < 1e9).all():
+                    if transform(frame.poses[index], models[obj_id].centre)[2] < models[obj_id].radius:
+                        continue
                     comparison = compare_instance(frame, index, models[obj_id], plain, held_pixels(frame))
                     shifts += _mask_shift(frame, index, comparison)
                     rows += [] if profile.noisy else _depth_rows(frame, index, comparison)

@@ -21,6 +21,7 @@ from posegen.validation.scan import worker_count
 from posegen.validation.verify import Examination, examine
 from posegen.workers import Workers
 
+_VOUCHED_FOR = ("gt.json", "gt_info.json", "mask.json", "mask_visib.json")  # Verifying the copy checks all they hold.
 _ROUNDS = 3  # One fault can hide another, such as flipped masks a flipped colour image.
 
 
@@ -75,7 +76,7 @@ def _write_round(examination: Examination, out: Path, source: PathArg, progress:
         raise _refusal(source, f"{stuck[0]} cannot be undone", report)
     maps = {obj_id: T for explanation in chosen for obj_id, T in explanation.hypothesis.model_maps.items()}
     moved = Hypothesis("", "", "", model_maps=maps)
-    # An edit by hand breaks a checksum too. That is forgiven only for what the repair itself replaces.
+    # An edit by hand breaks a checksum too. That is forgiven only for what the repair replaces or checks.
     lost = any(result.damage or any(how == "is missing" for how in result.mismatches.values()) for result in results)
     lost |= any(fault.id == "corrupt" for fault in report.faults) and not chosen
     if lost or any(frame.failures[0].check == "decoding" for r in results for frame in r.tally.failed.values()):
@@ -102,7 +103,7 @@ def _write_round(examination: Examination, out: Path, source: PathArg, progress:
         if case.frame.key in damaged:
             encoded = frame.encode()
             names = (name.partition(".")[2] for name in results[part].mismatches if name.startswith(f"{frame.key}."))
-            if any(encoded.get(name) == case.frame.members[name] for name in names):
+            if any(encoded.get(name) == case.frame.members[name] for name in names if name not in _VOUCHED_FOR):
                 raise _refusal(source, f"frame {frame.key} fails its checksum for a reason that is not known", report)
         return frame
 

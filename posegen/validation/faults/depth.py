@@ -117,7 +117,7 @@ def _overflow(case: Case) -> str | None:
         "wrapped past 65535": wraps(_RANGE),
         f"saturated at {top}": (stored == top) & (expected > top + slack) & (top > 0),
     }
-    if top < 256:
+    if 0 < top < 256:
         signs["cut to its lower 8 bits"] = wraps(256)
         if np.ptp(stored) > 0:
             # Scaled to 8 bits, by the high byte or by each image's own range: coarse, but still in step.

@@ -10,6 +10,7 @@ from posegen.validation.faults import registration
 from posegen.validation.faults.hypothesis import Case, Hypothesis
 from posegen.validation.faults.poses import AXIS_TURNS, UNIT_FACTORS
 
+_POINTS = 30_000  # in all: enough to average depth in steps of 1 mm down to a few micrometres
 _TURNS = sorted(AXIS_TURNS, key=lambda R: (round(rotation_angle(R), 3) > 1.6, R[0, 0] != 1, -np.trace(R)))
 
 
@@ -23,7 +24,8 @@ def units(cases: list[Case]) -> Iterator[Hypothesis]:
 
 def frame(cases: list[Case]) -> Iterator[Hypothesis]:
     """Seen from all its frames, an object's points form a scan in the frame of its labels. The mesh is laid on that."""
-    seen = [sighting for case in cases for sighting in registration.sightings(case)]
+    points = max(_POINTS // max(sum(len(case.drawable) for case in cases), 1), 100)
+    seen = [sighting for case in cases for sighting in registration.sightings(case, points=points)]
     for offset in (0.0, 0.5) if cases[0].standard.profile.max_offset_px else (0.0,):
         maps, costs = {}, []
         for obj_id in _failing_objects(cases):

@@ -11,8 +11,6 @@ from posegen.geometry import MM, Array, back_project, pose, rotation
 from posegen.surface import Surface
 from posegen.validation.faults.hypothesis import Case
 
-_POINTS = 250  # an instance
-
 
 @dataclass(frozen=True)
 class Sighting:
@@ -33,7 +31,8 @@ class Sighting:
         return np.asarray((points_cam - self.T_cam_obj[:3, 3]) @ self.T_cam_obj[:3, :3])
 
 
-def sightings(case: Case, instances: Sequence[int] | None = None) -> list[Sighting]:
+def sightings(case: Case, instances: Sequence[int] | None = None, points: int = 250) -> list[Sighting]:
+    """With at most so many `points` of each instance."""
     frame, found = case.frame, []
     if frame.stored_depth is None:
         return []
@@ -48,7 +47,7 @@ def sightings(case: Case, instances: Sequence[int] | None = None) -> list[Sighti
         )
         v, u = np.nonzero(core & (frame.stored_depth[mask.slices] > 0))
         if len(u) >= 30:
-            pick = np.random.default_rng(0).permutation(len(u))[:_POINTS]
+            pick = np.random.default_rng(0).permutation(len(u))[:points]
             u, v = u[pick] + mask.x0, v[pick] + mask.y0
             depth = frame.stored_depth[v, u] * frame.depth_scale * MM
             surface = _surface(case.models[frame.obj_ids[index]])
