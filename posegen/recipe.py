@@ -90,8 +90,8 @@ def _read(path: Path) -> Settings:
         raise InputError(f"{path} is not UTF-8 text, as TOML must be. Save it with the encoding UTF-8.") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(
-            f"{path} is not valid TOML: {error}.{invisible_cause(text)} Text needs straight quotes, numbers a decimal point, and paths "
-            "forward slashes."
+            f"{path} is not valid TOML: {error}.{invisible_cause(text)} "
+            "Text needs straight quotes, numbers a decimal point, and paths forward slashes."
         ) from None
     return _layer(settings, path.parent, str(path))
 

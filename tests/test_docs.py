@@ -15,10 +15,13 @@ def blocks(page, language):
 def test_the_python_examples_run_in_order(tmp_path, monkeypatch):
     pytest.importorskip("torch")
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "hub"))
     pages = [page for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")] if blocks(page, "python")]
     assert pages == [ROOT / "docs/python.md"]
     exec("\n".join(blocks(pages[0], "python")), scope := {})
     assert scope["depth_mm"].max() > 300 and scope["batch"]["rgb"].shape == (8, 3, 240, 320)
+    assert len(scope["rows"]["train"]) == 40
     assert (tmp_path / "exports/yolo/data.yaml").is_file()
 
 

@@ -135,6 +135,13 @@ def test_a_missing_shard_and_a_swapped_model(dataset, tmp_path):
     assert "obj_000002.ply differs" in posegen.verify(copy / "shard-000000.tar").faults[-1].message
 
 
+@pytest.mark.parametrize("name", ["obj_000003.ply", "models_info.json"])
+def test_a_truncated_model_file_is_damage(bop, name):
+    (bop / "models" / name).write_bytes((bop / "models" / name).read_bytes()[:500])
+    (fault,) = posegen.verify(bop).faults
+    assert fault.id == "corrupt" and name in fault.message
+
+
 @pytest.mark.parametrize("inside", ["", "train_pbr", "train_pbr/000000"])
 def test_a_bop_root_split_or_scene(bop, inside):
     report = posegen.verify(bop / inside)

@@ -88,13 +88,7 @@ def _members(item: Item) -> dict[str, bytes]:
         for kind, mask in (("mask", instance.mask), ("mask_visib", instance.mask_visib)):
             members[mask_file(kind, index)] = encode_png(mask.view(np.uint8) * np.uint8(255))
     members["gt.json"] = to_json([gt[i.index] | {"instance_id": i.instance_id} for i in item.instances])
-    return members | {"gt_info.json": to_json([_whole_numbers(record) for record in info])}
-
-
-def _whole_numbers(record: dict[str, Any]) -> dict[str, Any]:
-    return {
-        key: value if key == "visib_fract" else np.round(value).astype(int).tolist() for key, value in record.items()
-    }
+    return members | {"gt_info.json": to_json(info)}
 
 
 def _xyz(instance: Instance) -> bytes:

@@ -46,8 +46,8 @@ def read_calibration(path: Path, size: tuple[int, int] | None) -> dict[str, floa
         raise InputError(f"{path} is not UTF-8 text. Save it with the encoding UTF-8.") from None
     except (ValueError, TypeError, yaml.YAMLError, RecursionError) as error:
         raise InputError(
-            f"cannot read a camera from {path}: {' '.join(str(error).split())}.{invisible_cause(text)} Give the YAML file of an OpenCV or "
-            "ROS calibration, or BOP's camera.json."
+            f"cannot read a camera from {path}: {' '.join(str(error).split())}.{invisible_cause(text)} "
+            "Give the YAML file of an OpenCV or ROS calibration, or BOP's camera.json."
         ) from None
 
 

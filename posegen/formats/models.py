@@ -1,7 +1,6 @@
 """Finds the model of each object id, in a BOP models folder or inside a shard."""
 
 import json
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
@@ -13,7 +12,7 @@ import numpy as np
 from posegen.errors import CorruptData, InputError
 from posegen.formats.ply import model_name, read_ply
 from posegen.geometry import MM, Array
-from posegen.mesh import Mesh, morton_order
+from posegen.mesh import Mesh
 
 MODELS_INFO = "models_info.json"
 _KEPT = 48  # meshes held in memory by a process
@@ -45,7 +44,10 @@ class Models:
                 raise CorruptData(f"the shard's {model_name(obj_id)} cannot be read: {error}") from None
         if (path := self.file(obj_id)) is None:
             raise KeyError(obj_id)
-        return _load(path, path.stat().st_mtime_ns)
+        try:
+            return _load(path, path.stat().st_mtime_ns)
+        except InputError as error:
+            raise CorruptData(str(error).rstrip(".")) from None
 
     def __getstate__(self) -> dict[str, Any]:
         """Another process starts with empty caches."""
@@ -69,9 +71,9 @@ class Models:
         return sorted({obj_id for name in names if (obj_id := model_id(name)) is not None})
 
     def edited(self) -> list[str]:
-        """The folder's files that differ from the shard's copies."""
-        ids = [obj_id for name in self.embedded if (obj_id := model_id(name)) is not None]
-        return [model_name(obj_id) for obj_id in ids if not self._uses_embedded(obj_id)]
+        """The shard's models that the folder lacks, or holds another version of."""
+        ids = [obj_id for name in self.embedded if self.folder and (obj_id := model_id(name)) is not None]
+        return [model_name(obj_id) for obj_id in ids if not (self._uses_embedded(obj_id) and self.file(obj_id))]
 
     def _uses_embedded(self, obj_id: int) -> bool:
         if obj_id not in self._embedded_is_current:
@@ -109,7 +111,10 @@ def _diameter(points: Array) -> float:
     from scipy.spatial.distance import cdist
 
     # Only pairs of clusters whose bounding spheres could beat the best so far are compared point by point.
-    clusters = np.array_split(points[morton_order(points)], math.ceil(math.sqrt(len(points))))
+    side = np.ptp(points, axis=0).max() / min(len(points) ** 0.25, 16) + 1e-300
+    cells = ((points - points.min(axis=0)) / side).astype(int) @ [1, 32, 1024]
+    order = np.argsort(cells)
+    clusters = np.split(points[order], np.flatnonzero(np.diff(cells[order])) + 1)
     centres = np.array([cluster.mean(axis=0) for cluster in clusters])
     radii = np.array([np.linalg.norm(c - centre, axis=1).max() for c, centre in zip(clusters, centres, strict=True)])
     bounds, best = np.triu(cdist(centres, centres) + radii + radii[:, None]), 0.0

@@ -10,7 +10,7 @@ from posegen.limits import MAX_IMAGE_SIDE
 
 Nine = Annotated[list[float], Meta(min_length=9, max_length=9)]
 Three = Annotated[list[float], Meta(min_length=3, max_length=3)]
-Four = Annotated[list[float], Meta(min_length=4, max_length=4)]
+Four = Annotated[list[int | float], Meta(min_length=4, max_length=4)]
 Side = Annotated[int, Meta(ge=1, le=MAX_IMAGE_SIDE)]
 
 
@@ -36,9 +36,9 @@ class RleRecord(Struct):
 class InfoRecord(Struct, omit_defaults=True):
     bbox_obj: Four | None = None
     bbox_visib: Four | None = None
-    px_count_all: float | None = None
-    px_count_valid: float | None = None
-    px_count_visib: float | None = None
+    px_count_all: int | float | None = None
+    px_count_valid: int | float | None = None
+    px_count_visib: int | float | None = None
     visib_fract: float | None = None
 
     @classmethod

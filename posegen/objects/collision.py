@@ -19,7 +19,7 @@ def hull_vertices(points: Array) -> Array:
     from scipy.spatial import ConvexHull
 
     if len(points) > _MANY_POINTS:
-        directions = np.random.default_rng(0).normal(size=(32, 64, 3))
+        directions = np.random.default_rng(0).normal(size=(16, 64, 3))
         points = points[np.unique([(batch @ points.T).argmax(axis=1) for batch in directions])]
     if len(points) < 5:
         return points

@@ -30,7 +30,9 @@ def find_damage(dataset: Dataset, results: Sequence[PartResult], notes: list[str
             f"{n} {how}" for n, how in result.mismatches.items() if "." not in n
         ]
         problems += [f"{part.path}: {text}" for text in texts]
-        problems += [f"{part.models_folder}/{name} differs from the shards' copy" for name in result.edited_models]
+        problems += [
+            f"{part.models_folder}/{name} differs from the shards' copy or is lost" for name in result.edited_models
+        ]
         keys += frames
     problems = list(dict.fromkeys(problems + manifest_problems(dataset, results, notes)))
     if not problems:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from tqdm import tqdm
 
-from posegen.errors import CorruptData
+from posegen.errors import CorruptData, InputError
 from posegen.formats.dataset import Dataset, Part
 from posegen.formats.models import Models
 from posegen.formats.scenewise import SceneFolder
@@ -111,6 +111,10 @@ def _share(count: int, task: _Task) -> Iterator[int]:
 
 
 def _check_integrity(reader: Shard | SceneFolder, models: Models, result: PartResult) -> None:
+    try:
+        models.info  # noqa: B018 (reading it is the check)
+    except InputError as error:
+        result.damage.append(str(error).rstrip("."))
     if isinstance(reader, SceneFolder):
         if reader.absent:
             result.notes.append(f"{reader.path}: {reader.absent} labelled images have no files, and were not checked.")
