@@ -1,5 +1,7 @@
 """Faults of the shipped meshes: another unit, origin, up-axis or scale than the rendered ones had."""
 
+import itertools
+import operator
 from collections.abc import Iterator
 
 import numpy as np
@@ -11,6 +13,8 @@ from posegen.validation.faults.hypothesis import Case, Hypothesis
 from posegen.validation.faults.poses import AXIS_TURNS, UNIT_FACTORS
 
 _POINTS = 30_000  # in all: enough to average depth in steps of 1 mm down to a few micrometres
+_Fit = tuple[float, Array]  # the distance that remains, and the map from the scan to the mesh
+_COST = operator.itemgetter(0)
 _TURNS = sorted(AXIS_TURNS, key=lambda R: (round(rotation_angle(R), 3) > 1.6, R[0, 0] != 1, -np.trace(R)))
 
 
@@ -33,10 +37,11 @@ def frame(cases: list[Case]) -> Iterator[Hypothesis]:
             if own:
                 shift = np.array([[0, 0, offset], [0, 0, offset], [0, 0, 0]])
                 scan = np.concatenate([sighting.in_model(sighting.points(sighting.K - shift)) for sighting in own])
-                maps[obj_id], cost = _align(own[0].surface, np.random.default_rng(0).permutation(scan))
-                costs.append(cost)
-                if cost > 0.004 * own[0].surface.mesh.radius + cases[0].frame.depth_scale * MM:
-                    break  # No placing of this mesh explains the scan.
+                limit = 0.004 * own[0].surface.mesh.radius + cases[0].frame.depth_scale * MM
+                if (found := _align(own[0].surface, np.random.default_rng(0).permutation(scan), limit)) is None:
+                    break
+                costs.append(found[0])
+                maps[obj_id] = np.linalg.inv(found[1])
         else:
             if maps:
                 yield Hypothesis(
@@ -53,59 +58,44 @@ def _failing_objects(cases: list[Case]) -> list[int]:
     return sorted({case.frame.obj_ids[index] for case in cases for index in case.failing})
 
 
-def _align(surface: Surface, scan: Array) -> tuple[Array, float]:
-    """The simplest similarity that lays the mesh on the scan, and the distance that remains."""
-    mesh = surface.mesh
+def _align(surface: Surface, scan: Array, limit: float) -> _Fit | None:
+    """The simplest similarity that lays the scan on the mesh, if any leaves less than `limit`."""
+    mesh, some = surface.mesh, scan[:600]
     low, high = np.quantile(scan, [0.003, 0.997], axis=0)
     sizes = float(np.linalg.norm(np.ptp(mesh.bounds, axis=0)) / (np.linalg.norm(high - low) + 1e-12))
-
-    def refine(start: Array, points: Array, free: list[int], rounds: int) -> tuple[float, Array]:
-        """Maps run from the scan to the mesh here. `free` picks from the shift, turn and stretch."""
-        moved = transform(start, points)
-
-        def motion(numbers: Array) -> Array:
-            return registration.motion(np.bincount(free, numbers, 7), mesh.centre, mesh.radius)
-
-        numbers, cost = registration.fit(
-            lambda n: [transform(motion(n), moved)], [surface], np.zeros(len(free)), rounds
-        )
-        T = motion(numbers) @ start
-        return cost / _scale(T), T
-
-    def centred(turn: Array, scale: float) -> Array:
-        return pose(turn * scale, mesh.centre - turn @ (low + high) / 2 * scale)
-
-    everything, scale = list(range(7)), 1.0 if 0.9 < sizes < 1.25 else sizes
-    starts = [np.eye(4), *(centred(turn.T, scale) for turn in _TURNS)]
-    rough = [refine(start, scan[:80], everything[: 6 + (scale != 1)], 4) for start in starts]
-    plausible = [T for cost, T in sorted(rough, key=lambda found: found[0])[:3]]
-    best = min((refine(T, scan[:400], everything, 12) for T in plausible), key=lambda found: found[0])
-    cost, T = refine(best[1], scan, everything, 12)
+    scale = 1.0 if 0.9 < sizes < 1.25 else sizes
+    starts = [np.eye(4), *(pose(R.T * scale, mesh.centre - R.T @ (low + high) / 2 * scale) for R in _TURNS)]
+    rough = [_refine(surface, start, scan[:80], 6 + (scale != 1), 4) for start in starts]
+    cost, T = min((_refine(surface, T, some, 7, 15) for _, T in sorted(rough, key=_COST)[:3]), key=_COST)
+    if cost > limit:
+        return None
 
     # Among equally good answers, as a symmetric object has many, prefer no turn, a quarter turn, no stretch, no shift.
-    found = _scale(T)
-    nearest = min(_TURNS, key=lambda turn: rotation_angle(turn @ T[:3, :3] / found))
-    promising = [turn for turn, (c, _) in zip(_TURNS, rough[1:], strict=True) if c < 3 * min(c for c, _ in rough)]
-    for turn in [np.eye(3), *promising[:3], nearest]:
-        for scale in dict.fromkeys((1.0 if abs(found - 1) < 0.003 else 1 / float(f"{1 / found:.3g}"), found)):
-            for start, free in (
-                (pose(turn.T * scale), []),
-                (
-                    pose(turn.T * scale, mesh.centre - turn.T * scale @ transform(np.linalg.inv(T), mesh.centre)),
-                    [0, 1, 2],
-                ),
-            ):
-                if np.median(surface.distance(transform(start, scan[:80]))) / scale < 4 * cost + 0.002 * mesh.radius:
-                    simple_cost, simple = (
-                        refine(start, scan, free, 12) if free else (_cost(surface, start, scan), start)
-                    )
-                    if simple_cost < 1.05 * cost:
-                        return np.linalg.inv(simple), simple_cost
-    return np.linalg.inv(T), cost
+    found, centre = _scale(T), transform(np.linalg.inv(T), mesh.centre)
+    promising = [R for R, (left, _) in zip(_TURNS, rough[1:], strict=True) if left < 3 * min(rough, key=_COST)[0]]
+    turns = [np.eye(3), *promising[:3], min(_TURNS, key=lambda R: rotation_angle(R @ T[:3, :3] / found))]
+    scales = (1.0 if abs(found - 1) < 0.003 else 1 / float(f"{1 / found:.3g}"), found)
+    for R, scale, free in itertools.product(turns, scales, (0, 3)):
+        start = pose(R.T * scale, mesh.centre - R.T * scale @ centre if free else 0)
+        if np.median(surface.distance(transform(start, scan[:80]))) / scale < 4 * cost + 0.002 * mesh.radius:
+            left, simple = _refine(surface, start, some, free, 12)
+            if left < 1.08 * cost:
+                return _refine(surface, simple, scan, free, 6)
+    return _refine(surface, T, scan, 7, 8)
 
 
-def _cost(surface: Surface, T: Array, scan: Array) -> float:
-    return registration.fit(lambda _: [transform(T, scan)], [surface], np.zeros(0), 0)[1] / _scale(T)
+def _refine(surface: Surface, start: Array, points: Array, free: int, rounds: int) -> _Fit:
+    """The first `free` of three shifts, three turns and a stretch are fitted."""
+    mesh, moved = surface.mesh, transform(start, points)
+
+    def motion(numbers: Array) -> Array:
+        return registration.motion(np.concatenate([numbers, np.zeros(7 - free)]), mesh.centre, mesh.radius)
+
+    numbers, cost = registration.fit(
+        lambda n: [transform(motion(n), moved)], [surface], np.zeros(free), rounds * bool(free)
+    )
+    T = motion(numbers) @ start
+    return cost / _scale(T), T
 
 
 def _scale(T: Array) -> float:

@@ -63,7 +63,7 @@ def fit(
     Returns the numbers and the points' typical distance from the surfaces. Directions that the points cannot
     tell, such as a cylinder's spin, stay as they started.
     """
-    numbers = np.array(start, float)
+    numbers, history = np.array(start, float), [np.inf] * 3
     for round_ in range(rounds + 1):
         groups = place(numbers)
         nearest = [surface.nearest(points) for surface, points in zip(surfaces, groups, strict=True)]
@@ -75,8 +75,9 @@ def fit(
         # Beyond an edge, the way back to the surface is not the face's normal.
         normals = np.where(distance[:, None] > 1e-7, (points - targets) / np.maximum(distance, 1e-7)[:, None], normals)
         typical = float(np.quantile(distance, 0.8))
-        if round_ == rounds or not np.isfinite(typical):
+        if round_ == rounds or not typical < 0.98 * history[-3]:  # It has stopped getting better.
             break
+        history.append(typical)
         steps = [np.concatenate(place(numbers + 1e-6 * step)) - points for step in np.eye(len(numbers))]
         weight = 1 / np.hypot(1, distance / (2 * typical + 1e-9)) ** 2
         jacobian = np.stack([(step * normals).sum(axis=1) * 1e6 for step in steps], axis=1) * weight[:, None]
