@@ -1,5 +1,7 @@
 """Seeded properties of the codecs and the rasteriser."""
 
+import io
+
 import cv2
 import numpy as np
 import pytest
@@ -71,3 +73,17 @@ def test_the_diameter_is_the_largest_distance(count):
     points = np.random.default_rng(count).normal(size=(count, 3))
     points /= np.linalg.norm(points, axis=1, keepdims=True)
     assert measure(Mesh(points, [[0, 1, 2]]))["diameter"] == pytest.approx(pdist(points).max() * 1000, rel=1e-12)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_mask_files_of_any_writer(seed):
+    from PIL import Image
+
+    from posegen.formats.frame import Frame
+
+    rng, pixels = np.random.default_rng(seed), np.zeros((30, 20), np.uint8)
+    top, bottom, left, right = *np.sort(rng.choice([0, 4, 11, 29, 30], 2)), *np.sort(rng.integers(0, 21, 2))
+    pixels[top:bottom, left:right] = 255
+    Image.fromarray(pixels).save(buffer := io.BytesIO(), "png")
+    for data in (buffer.getvalue(), cv2.imencode(".png", pixels)[1].tobytes(), images.encode_png(pixels)):
+        assert (Frame("k", {"mask/000000.png": data}).amodal_masks[0].as_array() == (pixels > 0)).all()

@@ -249,4 +249,5 @@ def _decode_depth(data: bytes) -> Array:
 
 
 def _decode_mask(data: bytes) -> Mask:
-    return Mask.from_array(np.atleast_3d(images.decode_image(data))[..., 0] > 0)
+    top, rows = images.decode_mask_rows(data)
+    return Mask.from_array(np.atleast_3d(rows)[..., 0] > 0, 0, top, images.image_size(data)[::-1])

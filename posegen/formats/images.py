@@ -1,6 +1,7 @@
 """Encodes and decodes images. Decoding checks the stated size before it allocates anything."""
 
 import struct
+import zlib
 
 import imagecodecs
 import numpy as np
@@ -13,6 +14,9 @@ from posegen.limits import MAX_IMAGE_SIDE
 _PNG = b"\x89PNG\r\n\x1a\n"
 _JPEG = b"\xff\xd8"
 _TIFF = (b"II*\0", b"MM\0*")
+
+# glibc maps and zeroes every image-sized array anew, until it has seen a larger block freed. This is that block.
+np.empty(30 << 20, np.uint8)
 
 
 def encode_jpeg(image: Array, quality: int = 95) -> bytes:
@@ -29,8 +33,11 @@ def encode_png(image: Array) -> bytes:
     filtered[:, 0] = 2  # PNG's "Up" filter: each byte less the one above it
     filtered[0, 1:] = rows[0]
     np.subtract(rows[1:], rows[:-1], out=filtered[1:, 1:])
-    header = struct.pack(">IIBBBBB", width, height, 8 * image.itemsize, 2 if image.ndim == 3 else 0, 0, 0, 0)
-    chunks = (b"IHDR" + header, b"IDAT" + isal_zlib.compress(filtered, 1), b"IEND")
+    return _png(width, height, 8 * image.itemsize, 2 if image.ndim == 3 else 0, isal_zlib.compress(filtered, 1))
+
+
+def _png(width: int, height: int, bits: int, colour_type: int, deflated: bytes) -> bytes:
+    chunks = (b"IHDR" + struct.pack(">IIBBBBB", width, height, bits, colour_type, 0, 0, 0), b"IDAT" + deflated, b"IEND")
     return _PNG + b"".join(struct.pack(">I", len(c) - 4) + c + struct.pack(">I", isal_zlib.crc32(c)) for c in chunks)
 
 
@@ -80,6 +87,25 @@ def _decode_own_depth(data: bytes) -> Array | None:
     for block in range(1, len(rows)):
         rows[block] += rows[block - 1, -1]
     return rows.reshape(-1, 2 * width)[:height].view(">u2").astype(np.uint16)
+
+
+def decode_mask_rows(data: bytes) -> tuple[int, Array]:
+    """The first row that may hold a set pixel, and the image from there to the last such row.
+
+    Most of a mask is empty, and libpng spends its time on undoing row filters, so it is given only the rest.
+    """
+    width, height = image_size(data)
+    if data[24:29] != b"\x08\0\0\0\0" or data[37:41] != b"IDAT" or len(data) != 57 + int.from_bytes(data[33:37]):
+        return 0, decode_image(data)
+    inflated = imagecodecs.deflate_decode(memoryview(data)[41:-16], out=height * (width + 1))
+    rows = np.frombuffer(inflated, np.uint8).reshape(height, width + 1)
+    used = np.flatnonzero(rows[:, 1:].max(axis=1))
+    if not len(used):
+        return 0, np.zeros((0, width), np.uint8)
+    # Zeros stay zeros below zeros. Below anything else, they do so only under a filter that ignores the row above.
+    stop = used[-1] + 1 + int(np.argmax(np.append(rows[used[-1] + 1 :, 0], 0) < 2))
+    band = rows[used[0] : stop]
+    return int(used[0]), imagecodecs.png_decode(_png(width, len(band), 8, 0, zlib.compress(band.data, 0)))
 
 
 def decode_rgb(data: bytes) -> Array:
