@@ -24,6 +24,8 @@ _SINGLE_THREADED = {
     "OMP_NUM_THREADS": "1",
     "OPENCV_FOR_THREADS_NUM": "1",
 }
+# Image-sized arrays then reuse the heap, and are not mapped and zeroed anew for every frame.
+_KEEP_HEAP = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(64 << 20)}
 # loky takes growth by 300 MB for a leak and restarts the worker, but that is one large mesh being loaded.
 _NO_RESTART = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
 _PR_SET_PDEATHSIG = 1
@@ -57,7 +59,7 @@ class Workers:
         try:
             for task in tasks:
                 if self._pool is None:
-                    environment = _SINGLE_THREADED | _NO_RESTART
+                    environment = _SINGLE_THREADED | _KEEP_HEAP | _NO_RESTART
                     self._pool = loky.ProcessPoolExecutor(self.count, initializer=_start, env=environment)
                 pending.append(self._pool.submit(function, task))
                 if len(pending) > 3 * self.count:
