@@ -228,3 +228,4 @@ def test_the_dataset_outlives_its_source_meshes(tmp_path, monkeypatch):
     )
     shutil.rmtree(tmp_path / "sources")
     assert posegen.verify(tmp_path / "d").verdict == "verified"
+    assert posegen.export("foundationpose", tmp_path / "d", tmp_path / "e").frames == {"train": 3}
