@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Array = NDArray[Any]
+Box = tuple[int, int, int, int]  # x0, y0, x1, y1, the ends excluded
 
 MM = 1e-3
 UNITS = {"m": 1.0, "cm": 0.01, "mm": MM, "in": 0.0254}

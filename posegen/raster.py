@@ -5,13 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from posegen.geometry import Array, Camera, transform
+from posegen.geometry import Array, Box, Camera, transform
 from posegen.jit import kernel
 from posegen.mesh import Mesh
 
 NEAR = 1e-4  # Whatever is nearer to the camera's plane than this, in metres, is cut away.
-
-Box = tuple[int, int, int, int]  # x0, y0, x1, y1, the ends excluded
 
 
 @dataclass(frozen=True)

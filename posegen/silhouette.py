@@ -7,9 +7,9 @@ import numpy as np
 
 from posegen import raster
 from posegen.formats.frame import Frame
-from posegen.formats.masks import Box, Mask, box_slices, intersection, union, window
+from posegen.formats.masks import Mask, box_slices, intersection, union, window
 from posegen.formats.records import InfoRecord
-from posegen.geometry import MM, Array, Camera
+from posegen.geometry import MM, Array, Box, Camera
 from posegen.mesh import Mesh
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from posegen.exports.common import Format, Item, Plan, coco_annotation, link, put, write_json_list, write_models
 from posegen.formats.frame import mask_file
-from posegen.formats.images import encode_png
+from posegen.formats.images import encode_mask, encode_png
 from posegen.formats.records import to_json
 from posegen.formats.scenewise import SceneWriter
 from posegen.reading.sample import Instance
@@ -26,14 +26,14 @@ def write(plan: Plan, items: Iterator[Item]) -> tuple[dict[str, Any], list[bytes
     for (split, scene), group in itertools.groupby(items, lambda item: (item.split, item.ids[0])):
         # The toolkit looks for JPEG files in splits of the type "pbr" only.
         first = next(group)
-        folder = plan.out / f"{split}{'_pbr' * (first.colour_file()[0] == '.jpg')}" / f"{scene:06d}"
+        folder = plan.out / f"{split}{'_pbr' * (first.colour_file[0] == '.jpg')}" / f"{scene:06d}"
         writer, pictures, annotations = SceneWriter(folder), [], []
         for item in itertools.chain([first], group):
             image, (height, width) = item.ids[1], item.sample.frame.shape
             writer.add(image, _members(item))
             size = {"width": width, "height": height}
             unknown = {"date_captured": "", "license": 1, "coco_url": "", "flickr_url": ""}
-            pictures.append({"id": image, "file_name": f"rgb/{image:06d}{item.colour_file()[0]}", **size, **unknown})
+            pictures.append({"id": image, "file_name": f"rgb/{image:06d}{item.colour_file[0]}", **size, **unknown})
             for instance in item.seen:
                 ignore = instance.visib_fract < _MIN_TARGET_VISIBILITY
                 annotations.append(coco_annotation(instance, image, instance.amodal) | size | {"ignore": ignore})
@@ -75,7 +75,7 @@ def finish(plan: Plan, results: Iterator[tuple[dict[str, Any], list[bytes]]]) ->
 
 
 def _members(item: Item) -> dict[str, bytes]:
-    frame, (suffix, colour) = item.sample.frame, item.colour_file()
+    frame, (suffix, colour) = item.sample.frame, item.colour_file
     gt, info = json.loads(frame.members["gt.json"]), [msgspec.to_builtins(instance.info) for instance in item.instances]
     members = {f"rgb{suffix}": colour, "camera.json": frame.members["camera.json"]}
     if item.sample.noise is None and "depth.png" in frame.members:
@@ -86,7 +86,7 @@ def _members(item: Item) -> dict[str, bytes]:
             record["px_count_valid"] = int(np.count_nonzero(depth[instance.amodal.slices][instance.amodal.crop]))
     for index, instance in enumerate(item.instances):
         for kind, mask in (("mask", instance.mask), ("mask_visib", instance.mask_visib)):
-            members[mask_file(kind, index)] = encode_png(mask.view(np.uint8) * np.uint8(255))
+            members[mask_file(kind, index)] = encode_mask(mask)
     members["gt.json"] = to_json([gt[i.index] | {"instance_id": i.instance_id} for i in item.instances])
     return members | {"gt_info.json": to_json(info)}
 

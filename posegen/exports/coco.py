@@ -13,7 +13,7 @@ Row = tuple[str, str, bytes]  # a split, the list it belongs in, and its JSON
 def write(plan: Plan, items: Iterator[Item]) -> list[Row]:
     rows = []
     for item in items:
-        (suffix, data), (height, width) = item.colour_file(), item.sample.frame.shape
+        (suffix, data), (height, width) = item.colour_file, item.sample.frame.shape
         name, image_id = f"{item.sample.key}{suffix}", item.number + 1
         put(plan.out / "images" / item.split / name, data)
         rows.append(

@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -47,6 +48,7 @@ class Item:
     def seen(self) -> list[Instance]:
         return [instance for instance in self.instances if instance.visible.count]
 
+    @cached_property
     def colour_file(self) -> tuple[str, bytes]:
         """The suffix and bytes, with no second compression."""
         name = self.sample.frame.colour_member or ""

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from posegen.exports.common import Format, Item, Plan, link, put, write_models
-from posegen.formats.images import encode_png
+from posegen.formats.images import encode_mask, encode_png
 from posegen.formats.ply import model_name
 from posegen.geometry import MM, Array
 
@@ -29,7 +29,7 @@ def write(plan: Plan, items: Iterator[Item]) -> list[tuple[Path, int]]:
             stem, first = f"{item.ids[1]:06d}", None
             for instance in (instance for instance in item.sample.instances if instance.instance_id in folders):
                 folder = folders[instance.instance_id]
-                put(folder / "masks" / f"{stem}.png", encode_png(instance.mask_visib.view(np.uint8) * np.uint8(255)))
+                put(folder / "masks" / f"{stem}.png", encode_mask(instance.mask_visib))
                 put(folder / "annotated_poses" / f"{stem}.txt", _text(instance.T_cam_obj))
                 if first is None:
                     put((first := folder) / "rgb" / f"{stem}.png", item.colour_png())

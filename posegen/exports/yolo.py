@@ -49,7 +49,7 @@ def _keypoints(instance: Instance, size: Array) -> Array:
 def _write(row: Row, plan: Plan, items: Iterator[Item]) -> None:
     classes = {obj_id: number for number, obj_id in enumerate(plan.names)}
     for item in items:
-        key, (suffix, data), size = item.sample.key, item.colour_file(), np.array(item.sample.frame.shape[::-1])
+        key, (suffix, data), size = item.sample.key, item.colour_file, np.array(item.sample.frame.shape[::-1])
         lines = (
             f"{classes[i.obj_id]} {' '.join(f'{value:.7g}' for value in row(i, size).tolist())}\n" for i in item.seen
         )

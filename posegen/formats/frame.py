@@ -175,7 +175,7 @@ class Frame:
             if pngs := self._mask_files(kind):
                 out = {name: data for name, data in out.items() if name not in pngs}
                 for index, mask in enumerate(masks):
-                    out[mask_file(kind, index)] = images.encode_png(mask.as_array() * np.uint8(255))
+                    out[mask_file(kind, index)] = images.encode_mask(mask.as_array())
             else:
                 out[f"{kind}.json"] = to_json({index: mask.as_rle() for index, mask in enumerate(masks)})
         if (rgb := self.changes.get("rgb")) is not None:

@@ -36,6 +36,11 @@ def encode_png(image: Array) -> bytes:
     return _png(width, height, 8 * image.itemsize, 2 if image.ndim == 3 else 0, isal_zlib.compress(filtered, 1))
 
 
+def encode_mask(mask: Array) -> bytes:
+    """From booleans, as 0 and 255."""
+    return encode_png(mask.view(np.uint8) * np.uint8(255))
+
+
 def _png(width: int, height: int, bits: int, colour_type: int, deflated: bytes) -> bytes:
     chunks = (b"IHDR" + struct.pack(">IIBBBBB", width, height, bits, colour_type, 0, 0, 0), b"IDAT" + deflated, b"IEND")
     return _PNG + b"".join(struct.pack(">I", len(c) - 4) + c + struct.pack(">I", isal_zlib.crc32(c)) for c in chunks)
@@ -70,15 +75,24 @@ def decode_image(data: bytes) -> Array:
     return np.asarray(imagecodecs.png_decode(data) if data.startswith(_PNG) else imagecodecs.tiff_decode(data))
 
 
+def _filtered_rows(data: bytes, bits: int) -> Array | None:
+    """The inflated rows, each led by its filter's number, of a whole grey PNG with one data chunk. Otherwise `None`."""
+    plain = data[24:29] == bytes([bits, 0, 0, 0, 0]) and data[37:41] == b"IDAT"
+    if not plain or len(data) != 57 + int.from_bytes(data[33:37]):
+        return None
+    if isal_zlib.crc32(memoryview(data)[37:-16]) != int.from_bytes(data[-16:-12]):
+        return None
+    width, height = image_size(data)
+    row = 1 + width * bits // 8
+    inflated = imagecodecs.deflate_decode(memoryview(data)[41:-16], out=height * row)
+    return np.frombuffer(inflated, np.uint8).reshape(height, row)
+
+
 def _decode_own_depth(data: bytes) -> Array | None:
     """A 16-bit PNG laid out as `encode_png` does it, in a third of libpng's time. Any other gives `None`."""
-    if data[24:29] != b"\x10\0\0\0\0" or data[37:41] != b"IDAT" or len(data) != 57 + int.from_bytes(data[33:37]):
+    if (filtered := _filtered_rows(data, 16)) is None or (filtered[:, 0] != 2).any():
         return None
-    width, height = struct.unpack(">II", data[16:24])
-    inflated = imagecodecs.deflate_decode(memoryview(data)[41:-16], out=height * (2 * width + 1))
-    filtered = np.frombuffer(inflated, np.uint8).reshape(height, 2 * width + 1)
-    if (filtered[:, 0] != 2).any() or isal_zlib.crc32(memoryview(data)[37:-16]) != int.from_bytes(data[-16:-12]):
-        return None
+    width, height = image_size(data)
     # A running sum down the rows, in blocks, because numpy's own goes one byte at a time.
     rows = np.zeros((-(-height // 16), 16, 2 * width), np.uint8)
     rows.reshape(-1, 2 * width)[:height] = filtered[:, 1:]
@@ -94,11 +108,9 @@ def decode_mask_rows(data: bytes) -> tuple[int, Array]:
 
     Most of a mask is empty, and libpng spends its time on undoing row filters, so it is given only the rest.
     """
-    width, height = image_size(data)
-    if data[24:29] != b"\x08\0\0\0\0" or data[37:41] != b"IDAT" or len(data) != 57 + int.from_bytes(data[33:37]):
+    if (rows := _filtered_rows(data, 8)) is None:
         return 0, decode_image(data)
-    inflated = imagecodecs.deflate_decode(memoryview(data)[41:-16], out=height * (width + 1))
-    rows = np.frombuffer(inflated, np.uint8).reshape(height, width + 1)
+    width = rows.shape[1] - 1
     used = np.flatnonzero(rows[:, 1:].max(axis=1))
     if not len(used):
         return 0, np.zeros((0, width), np.uint8)

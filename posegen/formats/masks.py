@@ -6,9 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from posegen.geometry import Array
-
-Box = tuple[int, int, int, int]  # x0, y0, x1, y1, the ends excluded
+from posegen.geometry import Array, Box
 
 
 @dataclass(frozen=True, eq=False)

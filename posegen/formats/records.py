@@ -5,7 +5,8 @@ from typing import Annotated, Any, Self
 
 from msgspec import Meta, Struct
 
-from posegen.formats.masks import Box, Mask, union
+from posegen.formats.masks import Mask, union
+from posegen.geometry import Box
 from posegen.limits import MAX_IMAGE_SIDE
 
 Nine = Annotated[list[float], Meta(min_length=9, max_length=9)]

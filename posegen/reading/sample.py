@@ -8,9 +8,9 @@ import numpy as np
 
 from posegen.errors import InputError
 from posegen.formats.frame import Frame
-from posegen.formats.masks import Box, Mask
+from posegen.formats.masks import Mask
 from posegen.formats.records import InfoRecord
-from posegen.geometry import MM, Array, back_project, intrinsics, invert, project, transform
+from posegen.geometry import MM, Array, Box, back_project, intrinsics, invert, project, transform
 from posegen.mesh import Mesh
 from posegen.reading.catalogue import Catalogue, ObjectModel
 
