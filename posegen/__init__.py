@@ -9,11 +9,16 @@ if TYPE_CHECKING:
     from posegen.building.build import Summary, build
     from posegen.building.stream import stream
     from posegen.config import Recipe
+    from posegen.evaluation.table import Evaluation
     from posegen.exports.export import export
     from posegen.health import doctor
+    from posegen.pushing.env import PushEnv
+    from posegen.pushing.inputs import Input
+    from posegen.pushing.push import check_push, push
     from posegen.reading.load import Frames, load
     from posegen.reading.noise import DepthNoise
     from posegen.reading.sample import Instance, Sample
+    from posegen.tracking.track import track
     from posegen.validation.inject import inject
     from posegen.validation.repair import repair
     from posegen.validation.report import Report
@@ -40,28 +45,40 @@ _HOMES = {
     "inject": "validation.inject",
     "repair": "validation.repair",
     "Report": "validation.report",
+    "Evaluation": "evaluation.table",
+    "Input": "pushing.inputs",
+    "PushEnv": "pushing.env",
+    "check_push": "pushing.push",
+    "push": "pushing.push",
+    "track": "tracking.track",
 }
 
 __all__ = [
     "CorruptData",
     "DataRejected",
     "DepthNoise",
+    "Evaluation",
     "Frames",
     "GLUnavailable",
+    "Input",
     "InputError",
     "Instance",
     "PosegenError",
+    "PushEnv",
     "Recipe",
     "Report",
     "Sample",
     "Summary",
     "build",
+    "check_push",
     "doctor",
     "export",
     "inject",
     "load",
+    "push",
     "repair",
     "stream",
+    "track",
     "verify",
     "view",
 ]

@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 import posegen
+from posegen.conditions import PUSH_AXES
 from posegen.errors import PosegenError
 
 _PATH = click.Path(path_type=Path)
@@ -20,6 +21,34 @@ _profile = click.option(
     help="strict, synthetic or sensor.  [default: strict for posegen's data, else synthetic]",
 )
 _workers = click.option("--workers", type=click.IntRange(1), help="Processes.  [default: all cores]")
+_mask = click.option(
+    "--mask",
+    type=click.Choice(["segmentation", "colour"]),
+    default="segmentation",
+    show_default=True,
+    help="What a tracker takes the object's pixels from.",
+)
+
+
+def _writable(ctx: click.Context, option: click.Parameter, path: Path | None) -> Path | None:
+    """Checked before the work, so that none is lost."""
+    if path and not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise click.BadParameter(f"{path} cannot be written. Make its folder, or choose another.")
+    return path
+
+
+_FILE: dict[str, Any] = {"type": click.Path(dir_okay=False, path_type=Path), "metavar": "FILE", "callback": _writable}
+_json = click.option("--json", "json_file", help="Write the report as JSON.", **_FILE)
+_html = click.option("--html", help="Write a page with plots.", **_FILE)
+
+
+def _report(evaluation: "posegen.Evaluation", json_file: Path | None, html: Path | None) -> None:
+    click.echo(evaluation)
+    if json_file:
+        evaluation.write_json(json_file)
+    if html:
+        evaluation.write_html(html)
+    sys.exit(0 if evaluation.ok else 1)
 
 
 class _Commands(click.Group):
@@ -59,12 +88,13 @@ def cli() -> None:
 @click.option(
     "--scene",
     metavar="NAME|FILE",
-    help="tabletop, floating, bin, sequence, or a TOML or MJCF file.  [default: tabletop]",
+    help="tabletop, floating, bin, sequence, push, or a TOML or MJCF file.  [default: tabletop]",
 )
 @click.option("--copies", metavar="A:B", help="Copies of each object in a scene.  [default: 1]")
 @click.option("--size", metavar="WxH", help="[default: 640x480]")
 @click.option("--units", metavar="m|cm|mm|in", help="The unit of mesh files that do not state theirs.")
 @click.option("--camera", metavar="FILE", help="An OpenCV or ROS calibration (YAML), or BOP's camera.json.")
+@click.option("--axis", metavar="NAME=VALUE", help="Change one factor, such as tilt=2, and keep all else the same.")
 @click.option("--samples", type=int, help="Samples a pixel, for antialiased colour.  [default: 1]")
 @click.option("--textures", metavar="DIR", help="Photographs for the floor, walls and distractors.")
 @click.option("--shard-size", type=int, help="Frames in a shard.  [default: 250]")
@@ -78,7 +108,7 @@ def build(recipe: Path | None, **flags: Any) -> None:
 @click.argument("paths", nargs=-1, required=True, type=_PATH)
 @_profile
 @_models
-@click.option("--json", "json_file", type=_PATH, metavar="FILE", help="Write the report as JSON.")
+@_json
 @click.option("--html", type=_PATH, metavar="FILE", help="Write a page that shows the worst frames.")
 @_workers
 def verify(paths: tuple[Path, ...], json_file: Path | None, **options: Any) -> None:
@@ -148,6 +178,51 @@ def export(format_: str, source: Path, out: Path, **options: Any) -> None:
     FORMAT: bop, hdf5, coco, yolo-detect, yolo-segment, yolo-pose, dope, megapose or foundationpose.
     """
     click.echo(posegen.export(format_, source, out, progress=True, **options))
+
+
+@cli.command()
+@click.argument("paths", metavar="IN...", nargs=-1, required=True, type=_PATH)
+@click.option("--tracker", multiple=True, metavar="NAME", help="centroid, fit or calibrated.  [default: all]")
+@_mask
+@_models
+@_json
+@_html
+@_workers
+def track(paths: tuple[Path, ...], json_file: Path | None, html: Path | None, **options: Any) -> None:
+    """Report the error of trackers on datasets, for each axis that they were built with."""
+    _report(posegen.track(paths, progress=True, **options), json_file, html)
+
+
+@cli.command()
+@click.option("--policy", metavar="MODULE:FACTORY", help="Your own.  [default: the scripted policy]")
+@click.option(
+    "--tracker", multiple=True, metavar="NAME", help="centroid, fit, calibrated or privileged.  [default: centroid]"
+)
+@_mask
+@click.option(
+    "--axis", multiple=True, metavar="NAME[=VALUE,...]", help=f"{', '.join(PUSH_AXES)}, or nominal.  [default: all]"
+)
+@click.option("--sweep", multiple=True, metavar="AXIS", help="Widen it until success is under half the nominal rate.")
+@click.option("--reference", is_flag=True, help="Run the rows of the published table.")
+@click.option("--episodes", type=int, default=50, show_default=True, help="In each row.")
+@click.option("--seed", type=int, help="Of the first episode; the others count on.  [default: the published seeds]")
+@click.option("--check", is_flag=True, help="Only test the inputs for leaks, and the environment.")
+@click.option("--leak", multiple=True, metavar="INPUT", help="Add a deliberate leak to the check, to see it caught.")
+@_json
+@_html
+@_workers
+def push(check: bool, leak: tuple[str, ...], json_file: Path | None, html: Path | None, **options: Any) -> None:
+    """Measure a policy's success at pushing a puck, changing one factor at a time.
+
+    --tracker, --axis, --sweep and --leak can be repeated. The exit status is 1 if an input leaks.
+    """
+    if not (check or leak):
+        _report(posegen.push(progress=True, **options), json_file, html)
+    if json_file or html or options["axis"] or options["sweep"] or len(options["tracker"]) > 1:
+        raise click.UsageError("--check takes only --policy, one --tracker, --mask and --leak.")
+    tracker = next(iter(options["tracker"]), "centroid")
+    click.echo(checks := posegen.check_push(policy=options["policy"], tracker=tracker, mask=options["mask"], leak=leak))
+    sys.exit(0 if checks.ok else 1)
 
 
 @cli.command()

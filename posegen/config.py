@@ -67,7 +67,7 @@ class CameraPose(Table, frozen=True):
 
 
 class Placement(Table, frozen=True):
-    kind: Literal["tabletop", "floating", "bin", "mjcf"] = "tabletop"
+    kind: Literal["tabletop", "floating", "bin", "mjcf", "push"] = "tabletop"
     objects_per_scene: tuple[Count, Count] = (12, 12)
     distractors: tuple[Copies, Copies] = (0, 6)
     spread: tuple[Positive, Positive] = (1.0, 1.5)
@@ -76,6 +76,7 @@ class Placement(Table, frozen=True):
     mjcf: str | None = None
     centre: Vector | None = None
     jitter: Amount = 0.5
+    task_look: bool = False
 
 
 class Views(Table, frozen=True):
@@ -141,6 +142,7 @@ class Recipe(Table, frozen=True):
     samples: Annotated[int, Meta(ge=1, le=64)] = 1
     textures: str | None = None
     units: Units | None = None
+    axis: str | None = None
     shard_size: Annotated[int, Meta(ge=1, le=100_000)] = 250
     workers: Annotated[int, Meta(ge=1, le=1024)] | None = None
     placement: Placement = Placement()

@@ -1,5 +1,8 @@
 """The errors that posegen raises on purpose. Each message names the cause and the fix."""
 
+import difflib
+from collections.abc import Iterable
+
 
 class PosegenError(Exception):
     """Base class. The command line prints the message and exits with `exit_status`."""
@@ -31,3 +34,9 @@ def invisible_cause(text: str) -> str:
     """A sentence about a character that breaks a parser and that an editor does not show, or nothing."""
     line = text.count("\n", 0, text.find("\xa0")) + 1
     return f" Line {line} holds a non-breaking space; type a plain one." if "\xa0" in text else ""
+
+
+def suggestion(word: str, valid: Iterable[str]) -> str:
+    """A question that offers the nearest valid word, or nothing."""
+    close = difflib.get_close_matches(word, list(valid), n=1)
+    return f' Did you mean "{close[0]}"?' if close else ""

@@ -17,6 +17,11 @@ def opencv_from_mujoco(T_glcam_world: Array) -> Array:
     return np.diag([1.0, -1.0, -1.0, 1.0]) @ T_glcam_world
 
 
+def camera_pose(view: View) -> Array:
+    """T_cam_world."""
+    return opencv_from_mujoco(invert(view.T_world_glcam))
+
+
 def label(
     key: str,
     scene: Scene,
@@ -30,7 +35,7 @@ def label(
     """Lists each instance whose silhouette reaches the image, hidden or not; with `keep_all`, each one in front."""
     camera, bodies = view.camera, scene.labelled
     shape = camera.height, camera.width
-    T_cam_world = opencv_from_mujoco(invert(view.T_world_glcam))
+    T_cam_world = camera_pose(view)
     stored_depth = _quantise(depth, 1 / (depth_scale * MM))
     boxes = _boxes(ids, len(bodies)).tolist()
     fields: dict[str, list[Any]] = {name: [] for name in ("obj_ids", "poses", "visible_masks", "amodal_masks", "info")}

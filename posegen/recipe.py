@@ -1,11 +1,10 @@
 """Merges a scene file, a recipe file and arguments into one checked `Recipe`. Later ones win."""
 
-import difflib
 import math
 import os
 import re
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -14,8 +13,9 @@ import msgspec
 import numpy as np
 from msgspec import inspect
 
-from posegen.config import Recipe
-from posegen.errors import InputError, invisible_cause
+from posegen.conditions import IMAGING, PHYSICAL, PUCK_COLOUR, Condition
+from posegen.config import Lighting, Materials, ObjectSpec, Recipe
+from posegen.errors import InputError, invisible_cause, suggestion
 
 Settings = dict[str, Any]
 
@@ -41,6 +41,8 @@ def _consistent(recipe: Recipe) -> Recipe:
     """Refuses keys that would be ignored in silence beside others."""
     placement, views, kind = recipe.placement, recipe.views, recipe.placement.kind
     moving = recipe.sequence is not None and recipe.sequence.motion != "still"
+    pushes, dropped = kind == "push", kind in ("tabletop", "mjcf")
+    styled = recipe.textures or recipe.lighting != Lighting() or recipe.materials != Materials()
     conflicts = {
         'placement.kind = "mjcf" and placement.mjcf go together. Or give the file as the scene': (kind == "mjcf")
         != bool(placement.mjcf),
@@ -49,19 +51,24 @@ def _consistent(recipe: Recipe) -> Recipe:
         "a floating scene is laid out for its own camera. Remove views.poses": views.poses and kind == "floating",
         "a floating scene has one view. Remove views.per_scene": views.per_scene > 1 and kind == "floating",
         'placement.bin_size needs scene = "bin"': placement.bin_size and kind != "bin",
-        "placement.rest is for tabletop and MJCF scenes": placement.rest != "drop" and kind in ("bin", "floating"),
-        "only in tabletop and MJCF scenes can objects fall or slide": moving and kind in ("bin", "floating"),
+        "placement.rest is for tabletop and MJCF scenes": placement.rest != "drop" and not dropped,
+        "only in tabletop and MJCF scenes can objects fall or slide": moving and not dropped,
         "a camera in views.poses looks at its own position": any(pose.position == pose.look_at for pose in views.poses),
+        "a push scene is a sequence at 20 fps": pushes and (not recipe.sequence or recipe.sequence.fps != 20),
+        "a push scene holds one object, once, and no distractors": pushes
+        and (placement.objects_per_scene, recipe.copies, placement.distractors) != ((1, 1), (1, 1), (0, 0)),
+        'placement.task_look needs scene = "push"': placement.task_look and not pushes,
+        "lighting, materials and textures need placement.task_look = false": placement.task_look and styled,
     }
     for message in (message for message, found in conflicts.items() if found):
         raise InputError(f"the recipe cannot be used: {message}.")
-    return recipe
-
-
-def suggestion(word: str, valid: Iterable[str]) -> str:
-    """A question that offers the nearest valid word, or nothing."""
-    close = difflib.get_close_matches(word, list(valid), n=1)
-    return f' Did you mean "{close[0]}"?' if close else ""
+    if recipe.axis is None:
+        return recipe
+    condition = Condition.parse(recipe.axis, PHYSICAL | IMAGING if pushes else IMAGING)
+    if condition.axis == "shape":
+        puck = ObjectSpec(condition["shape"], colour=PUCK_COLOUR)
+        recipe = msgspec.structs.replace(recipe, objects=[puck])
+    return msgspec.structs.replace(recipe, axis=None if condition.value is None else str(condition))
 
 
 def _scene(name: str) -> Settings:

@@ -43,6 +43,7 @@ class Body:
     material: Material = field(default_factory=Material)
     model: Model | None = None  # Bodies without one occlude, and are not labelled.
     scale: Array = field(default_factory=lambda: np.ones(3))
+    casts_shadow: bool = True
 
     @property
     def centre(self) -> Array:
@@ -80,6 +81,7 @@ class Scene:
     environment: Array  # the linear colour of the light from all around
     room: Room
     ground: float | None = None  # the height that the bodies stand at, where that is not the room's floor
+    shadowed: tuple[Array, float] | None = None  # a cube's centre and half side, if not about the labelled bodies
 
     @property
     def labelled(self) -> list[Body]:

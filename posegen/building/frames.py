@@ -9,14 +9,16 @@ import numpy as np
 
 from posegen import labels
 from posegen.building.job import Job
+from posegen.conditions import Condition
 from posegen.errors import InputError
-from posegen.formats.frame import Frame
+from posegen.formats.frame import Frame, camera_record
 from posegen.geometry import MM
 from posegen.rendering.renderer import Images, render
 from posegen.rendering.sensor import develop
 from posegen.sampling.layout import BadLayout
 from posegen.sampling.sampler import Stage, draw_stage
 from posegen.sampling.streams import Factor, stream
+from posegen.sampling.variations import believed_view, real_view
 from posegen.scene import Scene, View
 
 Shot = tuple[Scene, View, Images]
@@ -33,6 +35,7 @@ class FrameMaker:
 
     def __init__(self, job: Job) -> None:
         self.job = job
+        self._condition = Condition.parse(job.recipe.axis)
         self.seconds: dict[str, float] = dict.fromkeys(("sample", "render", "label", "encode", "verify", "write"), 0.0)
         self.redrawn: Counter[str] = Counter()
         self._stage: Stage | None = None
@@ -47,11 +50,16 @@ class FrameMaker:
         stage = self._stage
         scene, view, images = self._shots.pop(number) if number in self._shots else self._shoot(stage, number)
         with self.timed("render"):
+            if (varied := real_view(view, self._condition)) is not view:
+                view, images = varied, self._render(scene, varied)
             noise = stream(job.recipe.seed, Factor.NOISE, index) if view.noise else None
             rgbx = develop(scene, view, images.rgbx, job.recipe.samples, noise)
         with self.timed("label"):
-            meta = {"sampled": stage.sampled(view, number), "axis": None}
-            keep_all = job.recipe.sequence is not None
+            meta = {"sampled": stage.sampled(view, number), "axis": self._condition.as_meta()}
+            meta |= stage.layout.meta[number] if stage.layout.meta else {}
+            if (believed := believed_view(view, self._condition)) is not view:
+                meta["believed"] = camera_record(believed.camera.K, labels.camera_pose(believed))
+            keep_all = bool(job.recipe.sequence or job.recipe.axis)
             frame = labels.label(job.key(index), scene, view, images.depth, images.ids, job.depth_scale, meta, keep_all)
         if not frame.obj_ids:
             raise InputError(f"in frame {frame.key} every object is behind the camera. Shorten the sequence.")
@@ -87,6 +95,9 @@ class FrameMaker:
             f"{reasons.most_common(1)[0][0]}. Check the numbers of bodies, their room and the cameras."
         )
 
+    def _render(self, scene: Scene, view: View) -> Images:
+        return render(scene, view, _TIE_STEPS * self.job.depth_scale * MM)
+
     def _shoot(self, stage: Stage, number: int) -> Shot:
         reason = "no object was large enough to see from the camera"
         for attempt in range(_VIEW_ATTEMPTS if stage.cameras_are_free else 1):
@@ -97,7 +108,7 @@ class FrameMaker:
                 reason = str(error)
                 break
             with self.timed("render"):
-                images = render(scene, view, _TIE_STEPS * self.job.depth_scale * MM)
+                images = self._render(scene, view)
             shows = np.count_nonzero(images.ids) >= min(_MIN_VISIBLE_PIXELS, images.ids.size // 200)
             if shows or (number and self.job.recipe.sequence):
                 return scene, view, images

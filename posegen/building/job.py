@@ -27,7 +27,7 @@ from posegen.sampling.photographs import list_photographs
 from posegen.sampling.ranges import distance_range
 from posegen.workers import Workers
 
-_DEFAULT_SIZE = (640, 480)
+_DEFAULT_SIZE, _PUSH_SIZE = (640, 480), (320, 240)
 _LIBRARIES = ("mujoco-core", "moderngl", "numpy", "numba", "opencv-python-headless", "simplejpeg", "isal", "trimesh")
 _NOT_OF_THE_DATA = ("n", "out", "workers", "shard_size")
 
@@ -114,7 +114,9 @@ def plan(recipe: Recipe, sources: list[Source], cache: Path, workers: Workers, p
 def _with_cameras(recipe: Recipe) -> tuple[Recipe, Camera, float]:
     """The recipe with a setting's cameras spelt out, the first camera, and how far away fixed ones stand."""
     given, views = recipe.camera, recipe.views
-    camera = Camera.from_fov(views.fov, *recipe.size or _DEFAULT_SIZE)
+    camera = Camera.from_fov(
+        views.fov, *recipe.size or (_PUSH_SIZE if recipe.placement.kind == "push" else _DEFAULT_SIZE)
+    )
     reach = max((math.hypot(*pose.position) for pose in views.poses), default=0.0)
     if recipe.placement.mjcf:
         from posegen.objects.mjcf import load_setting

@@ -63,6 +63,12 @@ class Frame:
         return None if R is None or t_mm is None else pose(np.reshape(R, (3, 3)), np.array(t_mm) * MM)
 
     @cached_property
+    def believed(self) -> "Frame":
+        """Its `K` and `T_cam_world` are what the calibration says: the truth, except along a calibration axis."""
+        believed = self.meta.get("believed")
+        return Frame(self.key, {"camera.json": to_json(believed)}) if believed else self
+
+    @cached_property
     def obj_ids(self) -> list[int]:
         return [record.obj_id for record in self._gt]
 
@@ -235,6 +241,11 @@ class Frame:
 def mask_file(kind: str, index: int) -> str:
     """The member name of one instance's mask in a dataset that stores masks as images."""
     return f"{kind}/{index:06d}.png"
+
+
+def camera_record(K: Array, T_cam_world: Array) -> dict[str, list[float]]:
+    """With the keys and units of camera.json."""
+    return dict(zip(("cam_K", "cam_R_w2c", "cam_t_w2c"), (K.ravel().tolist(), *_split(T_cam_world)), strict=True))
 
 
 def _split(T: Array) -> tuple[list[float], list[float]]:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from posegen.conditions import PUCK_COLOUR
 from posegen.formats.symmetries import Symmetries
 from posegen.geometry import pose, rotation
 from posegen.mesh import Mesh
@@ -16,7 +17,7 @@ _ABOUT_Z = [(Z, np.zeros(3))]
 
 
 def _puck() -> tuple[Mesh, Symmetries]:
-    mesh = shapes.cylinder(0.035, 0.02, 64).painted((0.85, 0.33, 0.10))
+    mesh = shapes.cylinder(0.035, 0.02, 64).painted(PUCK_COLOUR)
     return mesh, Symmetries([pose(np.diag([1.0, -1, -1]))], _ABOUT_Z)
 
 

@@ -16,7 +16,6 @@ from posegen.geometry import Array, Camera, intrinsics, invert, pose, rotation_f
 from posegen.mesh import Mesh
 from posegen.objects import shapes
 
-_SEGMENTS = 48
 _SHOWN_GROUPS = 3  # MuJoCo draws groups 0 to 2; collision shapes go in the others by convention.
 _Type = mujoco.mjtGeom
 
@@ -25,8 +24,8 @@ mujoco.set_mju_user_warning(lambda message: None)
 
 
 class Setting:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, segments: int = 48) -> None:
+        self.path, self.segments = path, segments
         try:
             self.spec = mujoco.MjSpec.from_file(str(path))
             self.model = self.spec.compile()
@@ -138,11 +137,11 @@ class Setting:
             x, y = np.where(size[:2] > 0, size[:2], 2 * model.stat.extent)
             return Mesh(np.array([(-x, -y, 0), (x, -y, 0), (x, y, 0), (-x, y, 0)]), np.array([(0, 1, 2), (0, 2, 3)]))
         if kind == _Type.mjGEOM_CYLINDER:
-            return shapes.cylinder(size[0], size[1], _SEGMENTS)
+            return shapes.cylinder(size[0], size[1], self.segments)
         if kind in (_Type.mjGEOM_SPHERE, _Type.mjGEOM_CAPSULE):
-            return shapes.capsule(size[0], size[1] if kind == _Type.mjGEOM_CAPSULE else 0, _SEGMENTS)
+            return shapes.capsule(size[0], size[1] if kind == _Type.mjGEOM_CAPSULE else 0, self.segments)
         if kind == _Type.mjGEOM_ELLIPSOID:
-            return shapes.capsule(1, 0, _SEGMENTS).transformed(np.diag([*size, 1]))
+            return shapes.capsule(1, 0, self.segments).transformed(np.diag([*size, 1]))
         raise InputError(f"{self.path} has a {kind.name[7:].lower()} geom, which posegen cannot draw. Make it a mesh.")
 
 

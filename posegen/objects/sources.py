@@ -10,10 +10,9 @@ from typing import Any
 from msgspec.structs import replace as replace_spec
 
 from posegen.config import ObjectSpec, Recipe
-from posegen.errors import InputError
+from posegen.errors import InputError, suggestion
 from posegen.formats.models import model_id, read_models_info
 from posegen.objects.builtins import BUILT_IN
-from posegen.recipe import suggestion
 
 MESH_SUFFIXES = (".obj", ".ply", ".stl", ".glb", ".gltf")
 

@@ -12,9 +12,10 @@ from posegen.geometry import Array, invert
 from posegen.rendering.assets import Assets
 from posegen.rendering.context import Program, gl_context
 from posegen.rendering.shadows import GAMMA, HEADROOM, ShadowFrame, Shadows, box_corners
-from posegen.scene import Body, Scene, View
+from posegen.scene import Body, Room, Scene, View
 
 _MAX_LIGHTS = 4
+_FLOOR = 2  # among the sides of the room: low x, y and z, then high
 _NEAR = 1e-4  # as in common.glsl
 
 
@@ -28,7 +29,14 @@ class Images:
 def render(scene: Scene, view: View, tie_margin: float = 0.0) -> Images:
     """An unlabelled body hides a labelled one only where it is nearer by more than `tie_margin` metres."""
     with gl_context():
-        return _renderer().render(scene, view, tie_margin)
+        targets = _renderer().draw(scene, view, tie_margin, lit=True)
+        return Images(targets.read(targets.colour, np.uint8), *targets.depth_and_ids())
+
+
+def render_geometry(scene: Scene, view: View) -> tuple[Array, Array]:
+    """The depth and ids of `render`, without the cost of light."""
+    with gl_context():
+        return _renderer().draw(scene, view, 0.0, lit=False).depth_and_ids()
 
 
 class _Targets:
@@ -43,15 +51,21 @@ class _Targets:
         order = context.depth_renderbuffer(size)
         self.room = context.framebuffer([self.colour, self.depth])
         self.geometry = context.framebuffer([self.depth, self.ids, self.albedo, self.normal], order)
+        self.unlit_room = context.framebuffer([self.depth])
+        self.unlit_geometry = context.framebuffer([self.depth, self.ids], order)
         self.light = context.framebuffer([self.colour], order)
         self.cleared = context.framebuffer([self.ids], order)
-        self.owned = [self.room, self.geometry, self.light, self.cleared, order, *textures]
+        self.owned = [self.room, self.geometry, self.unlit_room, self.unlit_geometry, self.light, self.cleared]
+        self.owned += [order, *textures]
 
     def read(self, texture: Any, dtype: type) -> Array:
         shape = (self.size[1], self.size[0], *([4] if texture.components == 4 else []))
         pixels: Array = np.empty(shape, dtype)
         texture.read_into(pixels)
         return pixels
+
+    def depth_and_ids(self) -> tuple[Array, Array]:
+        return self.read(self.depth, np.float32), self.read(self.ids, np.uint16)
 
 
 class _Renderer:
@@ -62,8 +76,9 @@ class _Renderer:
         self.boxes = gl_context().buffer(reserve=16, dynamic=True)
         self.targets: _Targets | None = None
         self.scene: Scene | None = None
+        self.lit_scene: Scene | None = None
 
-    def render(self, scene: Scene, view: View, tie_margin: float) -> Images:
+    def draw(self, scene: Scene, view: View, tie_margin: float, lit: bool) -> _Targets:
         size = view.camera.width, view.camera.height
         if self.targets is None or self.targets.size != size:
             for resource in self.targets.owned if self.targets else []:
@@ -71,6 +86,8 @@ class _Renderer:
             self.targets = _Targets(size)
         if scene is not self.scene:
             self._stage(scene)
+        if lit and scene is not self.lit_scene:
+            self._stage_light(scene)
         targets = self.targets
 
         # GL's rows count from the bottom, so mapping v to its y as it is leaves the image upright in memory.
@@ -79,14 +96,14 @@ class _Renderer:
         to_clip = np.array([[2 / size[0], 0, -1], [0, 2 / size[1], -1], [0, 0, 1]]) @ to_window
         to_ray = np.linalg.inv(to_window)
 
-        self._draw_room(scene, view, targets, to_clip, to_ray)
-        boxes = self._draw_bodies(scene, view, targets, to_clip, to_ray, tie_margin)
-        self._light(scene, view, targets, to_ray, boxes)
-        return Images(
-            targets.read(targets.colour, np.uint8),
-            targets.read(targets.depth, np.float32),
-            targets.read(targets.ids, np.uint16),
-        )
+        (targets.room if lit else targets.unlit_room).use()
+        self._draw_room(scene, view, size, to_clip, to_ray, lit)
+        targets.cleared.clear(depth=1.0)
+        (targets.geometry if lit else targets.unlit_geometry).use()
+        boxes = self._draw_bodies(scene, view, size, to_clip, to_ray, tie_margin)
+        if lit:
+            self._light(scene, view, targets, to_ray, boxes)
+        return targets
 
     def _stage(self, scene: Scene) -> None:
         """What all views of a scene share."""
@@ -98,6 +115,9 @@ class _Renderer:
         self.corners = box_corners(np.array([body.drawable.half for body in scene.bodies]))
         ids = itertools.count(1)
         self.looks = [_look(body, 0 if body.model is None else next(ids)) for body in scene.bodies]
+
+    def _stage_light(self, scene: Scene) -> None:
+        self.lit_scene = scene
         self.frame: ShadowFrame = self.shadows.update(scene, self.placements, self.assets)
         floor_light = scene.environment + sum(light.colour * light.direction[2] for light in scene.lights)
         self.wall_light = (floor_light * 0.7) ** (1 / GAMMA)
@@ -114,48 +134,51 @@ class _Renderer:
             pool=scene.room.pool,
         )
 
-    def _draw_room(self, scene: Scene, view: View, targets: _Targets, to_clip: Array, to_ray: Array) -> None:
+    def _draw_room(
+        self, scene: Scene, view: View, size: tuple[int, int], to_clip: Array, to_ray: Array, lit: bool
+    ) -> None:
         """Each side in view is one quad, whose depth comes from its plane's equation."""
         room, R, eye = scene.room, view.T_world_glcam[:3, :3], view.T_world_glcam[:3, 3]
-        targets.room.use()
         gl_context().enable_only(moderngl.NOTHING)
-        rays, gain = R @ to_ray, view.gain ** (1 / GAMMA)
-        image = np.array([[0, 0, 1], [targets.size[0], 0, 1], [0, targets.size[1], 1], [*targets.size, 1]]) @ rays.T
+        rays = R @ to_ray
+        image = np.array([[0, 0, 1], [size[0], 0, 1], [0, size[1], 1], [*size, 1]]) @ rays.T
         # Each side reaches 1 / z at the image's corners; one that another beats at all four is out of view.
         inverse = (image[:, None, :] / (np.array([room.low, room.high]) - eye)).reshape(4, 6)
         beaten = (inverse[:, :, None] < inverse[:, None, :]).all(axis=0).any(axis=1)
         for side in np.flatnonzero(~beaten).tolist():
             upper, axis = divmod(side, 3)
-            is_floor = side == 2
-            program, quad = self._room(is_floor)
-            material = room.floor if is_floor else room.walls
+            program, quad = self._room(side == _FLOOR, lit)
             a, b = (other for other in range(3) if other != axis)
             corners = np.tile(room.high if upper else room.low, (4, 1))
             corners[:, a], corners[:, b] = [room.low[a], room.high[a]] * 2, [room.low[b]] * 2 + [room.high[b]] * 2
-            low, size = (
-                (self.frame.low, self.frame.size) if is_floor else (room.low[[a, b]], (room.high - room.low)[[a, b]])
-            )
-            tint = gain * (HEADROOM if is_floor else self.wall_light * (0.8 + 0.07 * side))
             program.set(
-                corners=(corners - eye) @ R @ to_clip.T,
-                points=corners[:, [a, b]],
-                to_inverse_depth=rays[axis] / (corners[0, axis] - eye[axis]),
-                mapping=material.mapping[:, [0, 1, 3]],
-                extent=[low[0], low[1], 1 / size[0], 1 / size[1]],
-                mixture=np.vstack([material.palette.T, np.asarray(material.colour)]) * tint,
-                pool=room.pool,
+                corners=(corners - eye) @ R @ to_clip.T, to_inverse_depth=rays[axis] / (corners[0, axis] - eye[axis])
             )
-            pattern = self.shadows.floor if material.pattern is None else self.assets.pattern(material.pattern)
-            program.bind(pattern=pattern, light_map=self.shadows.floor)
+            if lit:
+                self._paint_side(program, room, side, corners[:, [a, b]], view.gain)
             quad.render(moderngl.TRIANGLE_STRIP, vertices=4)
 
+    def _paint_side(self, program: Program, room: Room, side: int, points: Array, gain: Array) -> None:
+        if side == _FLOOR:
+            material, low, size, light = room.floor, self.frame.low, self.frame.size, np.full(3, HEADROOM)
+        else:
+            material, low, size = room.walls, points[0], points[3] - points[0]
+            light = self.wall_light * (0.8 + 0.07 * side)
+        program.set(
+            points=points,
+            mapping=material.mapping[:, [0, 1, 3]],
+            extent=[low[0], low[1], 1 / size[0], 1 / size[1]],
+            mixture=np.vstack([material.palette.T, np.asarray(material.colour)]) * (gain ** (1 / GAMMA) * light),
+            pool=room.pool,
+        )
+        pattern = self.shadows.floor if material.pattern is None else self.assets.pattern(material.pattern)
+        program.bind(pattern=pattern, light_map=self.shadows.floor)
+
     def _draw_bodies(
-        self, scene: Scene, view: View, targets: _Targets, to_clip: Array, to_ray: Array, tie_margin: float
+        self, scene: Scene, view: View, size: tuple[int, int], to_clip: Array, to_ray: Array, tie_margin: float
     ) -> Array:
         """Returns the box, in clip coordinates, of each body that may be in view."""
         context = gl_context()
-        targets.cleared.clear(depth=1.0)
-        targets.geometry.use()
         context.depth_func, context.front_face = "<", "cw"
         to_camera = (invert(view.T_world_glcam) @ self.placements)[:, :3]
         clip = (self.corners @ to_camera[:, :, :3].transpose(0, 2, 1) + to_camera[:, None, :, 3]) @ to_clip.T
@@ -183,7 +206,7 @@ class _Renderer:
                 if count:
                     context.enable_only(moderngl.DEPTH_TEST | flags)
                     array.render(vertices=count, first=first)
-        return np.asarray(np.clip(boxes[shown] + np.array([-2, -2, 2, 2]) / (targets.size * 2), -1, 1))
+        return np.asarray(np.clip(boxes[shown] + np.array([-2, -2, 2, 2]) / (size * 2), -1, 1))
 
     def _light(self, scene: Scene, view: View, targets: _Targets, to_ray: Array, boxes: Array) -> None:
         """Boxes at the far plane pass the depth test on bodies only, and reset it there, so no pixel is lit twice."""
@@ -202,8 +225,8 @@ class _Renderer:
         quads.render(moderngl.TRIANGLE_STRIP, vertices=4, instances=len(boxes))
 
     @cache  # noqa: B019 (there is one renderer, for the life of the process)
-    def _room(self, is_floor: bool) -> tuple[Program, Any]:
-        program = Program("room", FLOOR=int(is_floor))
+    def _room(self, is_floor: bool, lit: bool) -> tuple[Program, Any]:
+        program = Program("room", FLOOR=int(is_floor), LIT=int(lit))
         return program, gl_context().vertex_array(program.gl, [])
 
     @cache  # noqa: B019

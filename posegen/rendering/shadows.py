@@ -74,8 +74,9 @@ class Shadows:
         slides = np.resize(frame.slides, (_MAX_TILES, 2))
         self.program.set(low=frame.low, size=frame.size, slides=slides, tiles=tiles, reach=frame.reach)
         for body, placement in zip(scene.bodies, placements, strict=True):
-            self.program.set(to_world=placement[:3])
-            assets.mesh(body.drawable).proxy.render(instances=tiles)
+            if body.casts_shadow:
+                self.program.set(to_world=placement[:3])
+                assets.mesh(body.drawable).proxy.render(instances=tiles)
         heights = np.empty((_SIDE * tiles, _SIDE), np.float32)
         self._target.read_into(heights, viewport, components=1, dtype="f4")
         return heights
@@ -88,6 +89,7 @@ def _fit(scene: Scene, placements: Array) -> ShadowFrame:
     labelled = corners[[body.model is not None for body in scene.bodies]]
     middle = np.median(labelled.mean(axis=1), axis=0)
     span = 6 * float(np.median(np.abs(labelled - middle).max(axis=(1, 2))))
+    middle, span = scene.shadowed or (middle, span)
     floor = (
         scene.ground if scene.ground is not None and scene.ground > scene.room.low[2] + span / 50 else scene.room.low[2]
     )

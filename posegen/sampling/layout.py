@@ -10,7 +10,7 @@ from posegen.geometry import Array, Camera, rotation_from_quaternion
 from posegen.objects.drawable import Drawable
 from posegen.objects.prepare import Model
 from posegen.sampling.streams import Random
-from posegen.scene import Material, View
+from posegen.scene import Body, Material, Scene, View
 
 
 class BadLayout(Exception):
@@ -28,10 +28,17 @@ class Item:
     scale: Array = field(default_factory=lambda: np.ones(3))
     primitive: tuple[str, Array] | None = None  # a MuJoCo geom type and size that stand for it
     material: Material | None = None  # where it is not drawn at random
+    casts_shadow: bool = True
 
     @classmethod
     def from_model(cls, model: Model) -> "Item":
         return cls(model.assets.drawable, model.assets.hull, model.diameter, model)
+
+    @classmethod
+    def from_body(cls, body: Body) -> "Item":
+        drawable, size = body.drawable, 2 * float(np.linalg.norm(body.half))
+        outline = drawable.proxy_vertices + drawable.centre
+        return cls(drawable, outline, size, body.model, material=body.material, casts_shadow=body.casts_shadow)
 
     @property
     def centre(self) -> Array:
@@ -58,6 +65,9 @@ class Layout:
     ground: float | None = None  # the height that the objects stand at, if not the floor's
     focus: tuple[Array, float] | None = None  # the centre and size of what cameras frame, if not one object
     sampled: dict[str, Any] = field(default_factory=dict)
+    meta: list[dict[str, Any]] = field(default_factory=list)  # by instant, further entries of meta.json
+    shadowed: tuple[Array, float] | None = None  # as in `Scene`
+    backdrop: Scene | None = None  # whose lights and room are kept, in place of drawn ones
 
 
 def typical_size(items: list[Item]) -> float:

@@ -9,7 +9,7 @@ import numpy as np
 from posegen.config import Recipe
 from posegen.geometry import Array, Camera, pose, rotation, transform
 from posegen.objects.prepare import Model
-from posegen.sampling import appearance, bins, floating, settings, tabletop, views
+from posegen.sampling import appearance, bins, floating, pushes, settings, tabletop, views
 from posegen.sampling.distractors import draw_distractor
 from posegen.sampling.layout import Item, Layout, Request, typical_size
 from posegen.sampling.ranges import distance_range
@@ -21,6 +21,7 @@ PLACEMENTS: dict[str, Callable[[Request], Layout]] = {
     "floating": floating.place,
     "bin": bins.place,
     "mjcf": settings.place,
+    "push": pushes.place,
 }
 
 
@@ -115,7 +116,9 @@ def draw_stage(recipe: Recipe, camera: Camera, models: list[Model], index: int, 
         batch = ("object", item.model.obj_id) if item.model and recipe.placement.kind == "bin" else place
         if batch not in batches:
             batches[batch] = appearance.draw_material(paint, recipe, item)
-        bodies.append(Body(item.drawable, T, batches[batch], item.model, item.scale))
+        bodies.append(Body(item.drawable, T, batches[batch], item.model, item.scale, item.casts_shadow))
+    if layout.backdrop is not None:
+        return Stage(recipe, camera, index, attempt, layout, replace(layout.backdrop, bodies=bodies))
     lights, environment = appearance.draw_lights(stream(seed, Factor.LIGHTING, index), recipe.lighting)
 
     subject = layout.focus[1] if layout.focus else max(item.size for item in objects)
@@ -133,7 +136,8 @@ def draw_stage(recipe: Recipe, camera: Camera, models: list[Model], index: int, 
     low[2] = min([low[2], *(view.T_world_glcam[2, 3] - 0.01 * size for instant in layout.views for view in instant)])
     distance = float(np.mean(distance_range(recipe.views, camera, layout.focus[1] if layout.focus else size)))
     room = appearance.draw_room(stream(seed, Factor.ROOM, index), recipe, low, high, distance)
-    return Stage(recipe, camera, index, attempt, layout, Scene(bodies, lights, environment, room, layout.ground))
+    first = Scene(bodies, lights, environment, room, layout.ground, layout.shadowed)
+    return Stage(recipe, camera, index, attempt, layout, first)
 
 
 def _choose(recipe: Recipe, models: list[Model], index: int) -> list[Item]:

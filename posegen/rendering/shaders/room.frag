@@ -5,11 +5,14 @@ in vec2 uv, within, from_pool;
 flat in vec3 plane;
 flat in mat4x3 palette;
 
+#if LIT
 layout(location = 0) out vec4 colour;
-layout(location = 1) out float depth;
+#endif
+layout(location = LIT) out float depth;
 
 void main() {
     depth = 1.0 / dot(plane, vec3(gl_FragCoord.xy, 1.0));
+#if LIT
     vec3 albedo = palette * vec4(texture(pattern, uv).rgb, 1.0);
 #if FLOOR
     vec3 light = texture(light_map, within).rgb * falloff(from_pool);
@@ -18,4 +21,5 @@ void main() {
     float light = 0.7 + 0.3 * open.x * open.y;
 #endif
     colour = vec4(shoulder(albedo * light), 1.0);
+#endif
 }

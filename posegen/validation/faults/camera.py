@@ -5,11 +5,13 @@ from functools import partial
 
 import numpy as np
 
+from posegen import icp
 from posegen.formats.frame import Frame
 from posegen.geometry import Array, intrinsics, project, scale_intrinsics, transform
 from posegen.validation.checks import shifted
-from posegen.validation.faults import masks, registration
+from posegen.validation.faults import masks
 from posegen.validation.faults.hypothesis import Case, Hypothesis
+from posegen.validation.faults.sightings import sightings
 from posegen.validation.offsets import calibrate
 from posegen.validation.profiles import load_profile
 
@@ -66,8 +68,8 @@ def fitted(cases: list[Case]) -> Iterator[Hypothesis]:
         return intrinsics(*stretch, *(middle * (1 - stretch) + numbers[2:] * focal))
 
     numbers, cost = _from_boxes(cases, focal, middle), 1.0
-    if seen := [sighting for case in cases for sighting in registration.sightings(case)][:60]:
-        numbers, cost = registration.fit(
+    if seen := [sighting for case in cases for sighting in sightings(case)][:60]:
+        numbers, cost = icp.fit(
             lambda numbers: [sighting.in_model(sighting.points(correction(numbers) @ sighting.K)) for sighting in seen],
             [sighting.surface for sighting in seen],
             numbers,

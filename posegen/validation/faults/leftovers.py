@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from posegen import icp
 from posegen.geometry import MM, Array, pose, rotation_angle, transform
-from posegen.validation.faults import registration
 from posegen.validation.faults.hypothesis import Case, Hypothesis
+from posegen.validation.faults.sightings import sightings
 from posegen.validation.findings import BLANK, COUNT, ROTATION
 
 _BY_CHECK = {
@@ -42,7 +43,7 @@ def name_by_symptom(cases: list[Case]) -> Iterator[tuple[Hypothesis, list[Case]]
 
 def _size(case: Case, index: int) -> str:
     """How far the label is from the pose that fits the depth."""
-    if not (seen := registration.sightings(case, [index])):
+    if not (seen := sightings(case, [index])):
         return ""
     surface, points = (
         seen[0].surface,
@@ -52,10 +53,10 @@ def _size(case: Case, index: int) -> str:
 
     def refine(start: Array) -> tuple[float, Array]:
         def place(numbers: Array) -> list[Array]:
-            return [transform(registration.motion(numbers, centre, radius) @ start, points)]
+            return [transform(icp.motion(numbers, centre, radius) @ start, points)]
 
-        numbers, cost = registration.fit(place, [surface], np.zeros(6))
-        return cost, registration.motion(numbers, centre, radius) @ start
+        numbers, cost = icp.fit(place, [surface], np.zeros(6))
+        return cost, icp.motion(numbers, centre, radius) @ start
 
     far = np.linalg.norm(points.mean(axis=0) - centre) > radius
     cost, T = refine(pose(t=centre - points.mean(axis=0)) if far else np.eye(4))

@@ -6,11 +6,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from posegen import icp
 from posegen.geometry import MM, Array, pose, rotation_angle, transform
 from posegen.surface import Surface
-from posegen.validation.faults import registration
 from posegen.validation.faults.hypothesis import Case, Hypothesis
 from posegen.validation.faults.poses import AXIS_TURNS, UNIT_FACTORS
+from posegen.validation.faults.sightings import sightings
 
 _POINTS = 30_000  # in all: enough to average depth in steps of 1 mm down to a few micrometres
 _Fit = tuple[float, Array]  # the distance that remains, and the map from the scan to the mesh
@@ -29,7 +30,7 @@ def units(cases: list[Case]) -> Iterator[Hypothesis]:
 def frame(cases: list[Case]) -> Iterator[Hypothesis]:
     """Seen from all its frames, an object's points form a scan in the frame of its labels. The mesh is laid on that."""
     points = max(_POINTS // max(sum(len(case.drawable) for case in cases), 1), 100)
-    seen = [sighting for case in cases for sighting in registration.sightings(case, points=points)]
+    seen = [sighting for case in cases for sighting in sightings(case, points=points)]
     for offset in (0.0, 0.5) if cases[0].standard.profile.max_offset_px else (0.0,):
         maps, costs = {}, []
         for obj_id in _failing_objects(cases):
@@ -89,11 +90,9 @@ def _refine(surface: Surface, start: Array, points: Array, free: int, rounds: in
     mesh, moved = surface.mesh, transform(start, points)
 
     def motion(numbers: Array) -> Array:
-        return registration.motion(np.concatenate([numbers, np.zeros(7 - free)]), mesh.centre, mesh.radius)
+        return icp.motion(np.concatenate([numbers, np.zeros(7 - free)]), mesh.centre, mesh.radius)
 
-    numbers, cost = registration.fit(
-        lambda n: [transform(motion(n), moved)], [surface], np.zeros(free), rounds * bool(free)
-    )
+    numbers, cost = icp.fit(lambda n: [transform(motion(n), moved)], [surface], np.zeros(free), rounds * bool(free))
     T = motion(numbers) @ start
     return cost / _scale(T), T
 

@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from posegen import icp
 from posegen.formats.frame import Frame
 from posegen.geometry import MM, Array, nearest_rotation, pose, rotation_angle, transform
-from posegen.validation.faults import registration
 from posegen.validation.faults.hypothesis import Case, Hypothesis, all_or_failing
+from posegen.validation.faults.sightings import sightings
 from posegen.validation.findings import ROTATION
 
 Change = Callable[[Array, Frame], Array | None]
@@ -56,18 +57,18 @@ def rotations(cases: list[Case]) -> Iterator[Hypothesis]:
 
 def common_offset(cases: list[Case]) -> Iterator[Hypothesis]:
     """One small motion of the camera. It explains nothing by name, but keeps other fits from claiming it."""
-    seen = [sighting for case in cases for sighting in registration.sightings(case)][:40]
+    seen = [sighting for case in cases for sighting in sightings(case)][:40]
     if not seen:
         return
     points = [sighting.points() for sighting in seen]
     centre, size = np.concatenate(points).mean(axis=0), float(np.concatenate(points).std(axis=0).max())
 
     def place(numbers: Array) -> list[Array]:
-        T = registration.motion(numbers, centre, size)
+        T = icp.motion(numbers, centre, size)
         return [sighting.in_model(transform(T, cloud)) for sighting, cloud in zip(seen, points, strict=True)]
 
-    numbers, cost = registration.fit(place, [sighting.surface for sighting in seen], np.zeros(6))
-    T = np.linalg.inv(registration.motion(numbers, centre, size))
+    numbers, cost = icp.fit(place, [sighting.surface for sighting in seen], np.zeros(6))
+    T = np.linalg.inv(icp.motion(numbers, centre, size))
     size_text = f"{np.linalg.norm(numbers[:3]) / MM:.2f} mm and {np.degrees(rotation_angle(T[:3, :3])):.2f} degrees"
     yield Hypothesis(
         "pose-error",

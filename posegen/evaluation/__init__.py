@@ -1,0 +1,1 @@
+"""The statistics and reports that every evaluation shares."""

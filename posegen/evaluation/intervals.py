@@ -1,0 +1,48 @@
+"""Estimates with 95% intervals."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from posegen.geometry import Array
+
+_Z = 1.959963984540054
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    bounds: tuple[float, float] | None  # None where one scene is all there is
+
+    def __str__(self) -> str:
+        return f"{self.value:.2f}" + (f" [{self.bounds[0]:.2f}, {self.bounds[1]:.2f}]" if self.bounds else "")
+
+
+def wilson(successes: float, trials: float) -> Estimate:
+    """Without a continuity correction."""
+    rate, weight = successes / trials, _Z**2 / trials
+    middle = (rate + weight / 2) / (1 + weight)
+    half = _Z * math.sqrt(rate * (1 - rate) / trials + weight / (4 * trials)) / (1 + weight)
+    return Estimate(rate, (max(middle - half, 0.0) if rate else 0.0, min(middle + half, 1.0) if rate < 1 else 1.0))
+
+
+def scene_mean(scenes: Sequence[Array]) -> Estimate:
+    """The mean of values that are not negative. Those of one scene err together, so the scene is the unit."""
+    mean, variance = _clustered(scenes)
+    half = _student(len(scenes)) * math.sqrt(variance)
+    return Estimate(mean, (max(mean - half, 0.0), mean + half) if len(scenes) > 1 else None)
+
+
+def _clustered(scenes: Sequence[Array]) -> tuple[float, float]:
+    """The pooled mean, and its variance from the spread between scenes."""
+    sums, counts = np.array([(values.sum(), len(values)) for values in scenes], float).T
+    mean = float(sums.sum() / counts.sum())
+    return mean, float(((sums - mean * counts) ** 2).sum() / counts.sum() ** 2) * len(sums) / max(len(sums) - 1, 1)
+
+
+def _student(scenes: int) -> float:
+    from scipy.special import stdtrit
+
+    return float(stdtrit(max(scenes - 1, 1), 0.975))

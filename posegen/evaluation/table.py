@@ -1,0 +1,99 @@
+"""The result of an evaluation: one row for each condition, as text, JSON or a page."""
+
+import json
+import os
+import textwrap
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from posegen import pages
+from posegen.conditions import AXES, NOMINAL, Condition
+from posegen.evaluation.intervals import Estimate
+from posegen.evaluation.plots import plots
+from posegen.geometry import Array
+
+
+@dataclass(frozen=True)
+class Row:
+    subject: str  # what is judged: a tracker, or an object
+    condition: Condition
+    score: Estimate | None  # None where the axis does not apply
+    cells: dict[str, str]  # further columns, by heading
+    data: dict[str, Any]  # the same as numbers
+    note: str = ""
+
+    @property
+    def family(self) -> str:
+        return AXES[self.condition.axis].family if self.condition.axis in AXES else ""
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    """Pictures at the end of the page, by caption."""
+
+    title: str
+    text: str
+    pictures: dict[str, Array]
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    title: str
+    subject: str  # the heading of the rows' subjects, and their key in JSON
+    measure: str  # the heading of their scores
+    rows: list[Row]
+    notes: list[str]
+    data: dict[str, Any] = field(default_factory=dict)
+    exhibit: Exhibit | None = None
+    ok: bool = True
+
+    def __post_init__(self) -> None:
+        """Orders the rows by subject and axis as first met, with the nominal one first, and then by size."""
+        subjects, axes = [row.subject for row in self.rows], [NOMINAL, *(row.condition.axis for row in self.rows)]
+
+        def place(row: Row) -> tuple[int, int, float]:
+            size = row.condition.value if isinstance(row.condition.value, float) else 0
+            return subjects.index(row.subject), axes.index(row.condition.axis), size
+
+        self.rows.sort(key=place)
+
+    def as_dict(self) -> dict[str, Any]:
+        rows = [
+            {self.subject: row.subject, "axis": row.condition.axis, "value": row.condition.value}
+            | {"family": row.family or None, **row.data, "note": row.note}
+            for row in self.rows
+        ]
+        return {**self.data, "notes": self.notes, "rows": rows}
+
+    def write_json(self, path: str | os.PathLike[str]) -> None:
+        Path(path).write_text(json.dumps(self.as_dict(), indent=1) + "\n")
+
+    def write_html(self, path: str | os.PathLike[str]) -> None:
+        pictures = self.exhibit.pictures if self.exhibit else {}
+        pages.write(
+            "evaluation",
+            Path(path),
+            report=self,
+            table=self._table(),
+            plots=plots([(row.subject, row.condition, row.score) for row in self.rows if row.score]),
+            pictures={caption: pages.data_uri(picture) for caption, picture in pictures.items()},
+        )
+
+    def __str__(self) -> str:
+        notes = [textwrap.fill(note, 116, subsequent_indent="  ", break_on_hyphens=False) for note in self.notes]
+        return "\n".join([self.title, "", *aligned(self._table()), "", *notes])
+
+    def _table(self) -> list[list[str]]:
+        headings = list(dict.fromkeys(heading for row in self.rows for heading in row.cells))
+        table = [[self.subject, "family", "axis", "value", f"{self.measure} [95%]", *headings, ""]]
+        for row in self.rows:
+            names = [row.subject, row.family, row.condition.axis, row.condition.label]
+            table.append([*names, str(row.score or "n/a"), *(row.cells.get(name, "") for name in headings), row.note])
+        used = [column for column in zip(*table, strict=True) if any(column[1:])]
+        return [list(cells) for cells in zip(*used, strict=True)]
+
+
+def aligned(table: list[list[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return ["  ".join(map(str.ljust, cells, widths)).rstrip() for cells in table]

@@ -1,0 +1,126 @@
+"""The push task as a Gymnasium environment."""
+
+from dataclasses import replace
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+from posegen.conditions import PUSH_AXES, Condition
+from posegen.errors import InputError
+from posegen.geometry import Array
+from posegen.pushing.camera import Exposure, OverviewCamera
+from posegen.pushing.inputs import SIMULATOR, Inputs, resolve
+from posegen.task.instructions import STANDARD, instruction
+from posegen.task.look import pushed_model
+from posegen.task.simulation import PERIOD, STEPS, TOLERANCE, Simulation, start_guess
+from posegen.tracking.senses import MASKS, TRACKERS, choose
+from posegen.tracking.tracker import Tracker
+
+PRIVILEGED = "privileged"
+Observation = dict[str, Any]
+
+
+class PushEnv(gymnasium.Env[Observation, Array]):
+    """Push a puck to a goal within 100 steps. Success is judged at the last step alone, which is a truncation.
+
+    Args:
+        observation: "state", "pixels", or a list of inputs.
+        tracker: What `puck_position` comes from. "privileged" reads the simulator.
+        mask: Where the tracker's mask comes from: "segmentation" or "colour".
+        axis: The one factor to change, such as "tilt=2".
+        size: The image's width and height; by default 320 by 240.
+    """
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": round(1 / PERIOD)}  # noqa: RUF012
+
+    def __init__(
+        self,
+        observation: Inputs = "state",
+        tracker: str = "centroid",
+        mask: str = "segmentation",
+        axis: str | None = None,
+        size: tuple[int, int] | None = None,
+        render_mode: str | None = None,
+    ) -> None:
+        self.render_mode, self.condition = render_mode, Condition.parse(axis, PUSH_AXES)
+        self._kind = TRACKERS.get(choose("tracker", tracker, [*TRACKERS, PRIVILEGED]))
+        self.inputs = [
+            replace(entry, source=SIMULATOR) if entry.name == "puck_position" and not self._kind else entry
+            for entry in resolve(observation)
+        ]
+        self.simulation: Simulation = Simulation(pushed_model(self.condition["shape"]), self.condition)
+        self.camera: OverviewCamera = OverviewCamera(self.simulation, choose("mask", mask, MASKS), size)
+        shape = self.camera.view.camera.height, self.camera.view.camera.width
+        self.observation_space = spaces.Dict([(entry.name, entry.space(shape)) for entry in self.inputs])
+        self.action_space = spaces.Box(-1, 1, (2,), np.float32)
+        self.task_description: str = STANDARD
+        self._tracker: Tracker | None = None
+        self._steps = self._episode = self._misses = 0
+        self._errors: list[float] = []
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, dict[str, Any]]:
+        """`options` may give `puck` and `goal`, each as x and y."""
+        super().reset(seed=seed)
+        simulation, options = self.simulation, options or {}
+        simulation.reset(self.np_random, options.get("puck"), options.get("goal"))
+        self._episode = int(self.np_random.integers(1 << 62))  # Every condition draws alike, to stay paired.
+        words = np.random.default_rng(self._episode)
+        self.task_description = instruction(self.condition["instruction"], simulation.goal, words)
+        mesh = simulation.pushed.assets.mesh
+        self._tracker = self._kind(mesh, start_guess(mesh)) if self._kind else None
+        self._steps, self._misses, self._errors = 0, 0, []
+        return self.observe(), self._info()
+
+    def step(self, action: Array) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
+        simulation = self.simulation
+        simulation.step(_checked(action))
+        self._steps += 1
+        reward = -simulation.distance - float(np.hypot(*(simulation.tool - simulation.puck)[:2])) / 2
+        return self.observe(), reward, False, self._steps >= STEPS, self._info()
+
+    def render(self) -> Any:
+        return self.exposure.rgb.copy() if self.render_mode else None
+
+    def observe(self) -> Observation:
+        """Sense the present state anew. The values are the caller's own."""
+        self.exposure: Exposure = Exposure(self.camera, f"{self._episode} {self._steps}")
+        self._estimate: Array | None = None
+        observation = {}
+        for entry in sorted(self.inputs, key=lambda entry: entry.name != "image"):  # Its pass gives the depth too.
+            value = entry.read(self)
+            dtype = self.observation_space[entry.name].dtype  # type: ignore[index]
+            observation[entry.name] = value if isinstance(value, str) else np.array(value, dtype)
+        return {entry.name: observation[entry.name] for entry in self.inputs}
+
+    @property
+    def estimate(self) -> Array:
+        """Where the tracker puts the puck. It runs at most once for each observation."""
+        if self._tracker is None:
+            return self.simulation.puck
+        if self._estimate is None:
+            self._misses += not self._tracker.update(self.exposure.reading())
+            self._estimate = self._tracker.position
+            self._errors.append(float(np.hypot(*(self._estimate - self.simulation.puck)[:2])))
+        return self._estimate
+
+    def _info(self) -> dict[str, Any]:
+        simulation = self.simulation
+        metrics = {"distance_mm": 1000 * simulation.distance}
+        if self._errors:
+            metrics |= {"tracker_error_mm": 1000 * sum(self._errors) / len(self._errors), "misses": float(self._misses)}
+        success = self._steps >= STEPS and simulation.distance < TOLERANCE
+        return {"is_success": success, "touching": simulation.touching, "metrics": metrics}
+
+
+def _checked(action: Any) -> Array:
+    try:
+        values = np.asarray(action, np.float32)
+    except (TypeError, ValueError, RuntimeError):
+        values = np.zeros(0, np.float32)
+    if values.shape != (2,) or not np.isfinite(values).all():
+        raise InputError(f"an action must be two finite numbers, for x and y, and not {action!r:.80}.")
+    return values

@@ -1,0 +1,70 @@
+"""Finds a user's policy, and turns its exceptions into messages."""
+
+import pkgutil
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from posegen.errors import InputError, PosegenError
+from posegen.pushing.inputs import Input, resolve
+
+Factory = str | Callable[[], Any]
+
+
+class Policy:
+    """The factory returns a callable from an observation to an action, which may have `inputs` and `reset`."""
+
+    def __init__(self, factory: Factory) -> None:
+        self.name = factory if isinstance(factory, str) else getattr(factory, "__name__", repr(factory))
+        with self._guarded():
+            self._act = (_imported(factory) if isinstance(factory, str) else factory)()
+        if not callable(self._act):
+            raise InputError(f"{self.name} must return a policy: something to call with each observation.")
+        self.inputs: list[Input] = resolve(getattr(self._act, "inputs", "state"))
+
+    def reset(self) -> None:
+        if hasattr(self._act, "reset"):
+            with self._guarded():
+                self._act.reset()
+
+    def __call__(self, observation: dict[str, Any]) -> Any:
+        with self._guarded(observation):
+            return self._act(observation)
+
+    @contextmanager
+    def _guarded(self, given: dict[str, Any] | None = None) -> Iterator[None]:
+        try:
+            yield
+        except PosegenError:
+            raise
+        except Exception as error:
+            frames = traceback.extract_tb(error.__traceback__)
+            own = [f for f in frames if f.filename != __file__ and not f.filename.startswith(_INSTALLED)]
+            place = f" at {own[-1].filename}:{own[-1].lineno}" if own else ""
+            hint = f" It is given {', '.join(given)}; set its `inputs` for others." if given else ""
+            raise InputError(
+                f"the policy {self.name} raised {type(error).__name__}{place}: {error}."
+                + hint * isinstance(error, KeyError)
+            ) from error
+
+
+_INSTALLED = (sys.prefix, sys.base_prefix, "<")
+load_policy = lru_cache(1)(Policy)  # A process makes it once, for all its episodes.
+
+
+def _imported(name: str) -> Any:
+    module, _, attribute = name.rpartition(":")
+    folder = Path(module).parent if module.endswith(".py") else Path()
+    module = Path(module).stem if module.endswith(".py") else module
+    if str(folder.resolve()) not in sys.path:
+        sys.path.insert(0, str(folder.resolve()))
+    try:
+        return pkgutil.resolve_name(f"{module}:{attribute}")
+    except (ValueError, ImportError, AttributeError) as error:
+        raise InputError(
+            f'cannot load the policy "{name}": {error}. Write it as MODULE:FACTORY or FILE.py:FACTORY.'
+        ) from error

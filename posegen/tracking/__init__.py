@@ -1,0 +1,1 @@
+"""Finds an object's position from a depth camera."""

@@ -1,0 +1,55 @@
+"""Fits the known shape to the visible points, in all six degrees of freedom."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from posegen import icp, raster
+from posegen.geometry import Array, Camera, back_project, invert, transform
+from posegen.mesh import Mesh
+from posegen.surface import Surface
+from posegen.tracking.tracker import Reading, Tracker
+
+_MIN_POINTS, _MAX_POINTS = 12, 300
+_EXACT = 2e-3  # of the model's radius. A fit this close is not tried again.
+
+
+class Fit(Tracker):
+    def __init__(self, mesh: Mesh, T_world_obj: Array) -> None:
+        super().__init__(mesh, T_world_obj)
+        self._first, self._residual = T_world_obj, 0.0
+
+    def locate(self, reading: Reading) -> Array | None:
+        points = reading.points(_MAX_POINTS)
+        if len(points) < _MIN_POINTS:
+            return None
+        fits = [self._refined(self.T_world_obj, points)]
+        if fits[0][0] > max(1.5 * self._residual, _EXACT * self.mesh.radius):  # It may have lost its grip.
+            starts = [self.T_world_obj] if self.T_world_obj is self._first else [self.T_world_obj, self._first]
+            fits += [self._refined(self._behind(start, points, reading), points) for start in starts]
+        self._residual, found = min(fits, key=lambda fit: fit[0])
+        return found
+
+    def _refined(self, T_world_obj: Array, points: Array) -> tuple[float, Array]:
+        mesh, local = self.mesh, transform(invert(T_world_obj), points)
+        numbers, residual = icp.fit(
+            lambda numbers: [transform(icp.motion(numbers, mesh.centre, mesh.radius), local)],
+            [_surface(mesh)],
+            np.zeros(6),
+            enough=_EXACT * mesh.radius / 10,
+        )
+        return residual, T_world_obj @ invert(icp.motion(numbers, mesh.centre, mesh.radius))
+
+    def _behind(self, T_world_obj: Array, points: Array, reading: Reading) -> Array:
+        """The pose, shifted so that the side which it would show lies about the points."""
+        seen = np.median(points, axis=0)
+        T_world_obj, camera = self.centred(T_world_obj, seen), Camera(reading.K, *reading.depth.shape[::-1])
+        drawing = raster.draw(self.mesh, reading.T_cam_world @ T_world_obj, camera)
+        if not drawing.count:
+            return T_world_obj
+        v, u = np.nonzero(drawing.inverse_depth)
+        shown = back_project(u + drawing.x0, v + drawing.y0, 1 / drawing.inverse_depth[v, u], reading.K)
+        return self.centred(T_world_obj, 2 * seen - np.median(transform(invert(reading.T_cam_world), shown), axis=0))
+
+
+_surface = lru_cache(32)(Surface)
