@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from posegen.pushing.env import PushEnv
     from posegen.pushing.inputs import Input
     from posegen.pushing.push import check_push, push
+    from posegen.pushing.record import record
     from posegen.reading.load import Frames, load
     from posegen.reading.noise import DepthNoise
     from posegen.reading.sample import Instance, Sample
@@ -49,6 +50,7 @@ _HOMES = {
     "Input": "pushing.inputs",
     "PushEnv": "pushing.env",
     "check_push": "pushing.push",
+    "record": "pushing.record",
     "push": "pushing.push",
     "track": "tracking.track",
 }
@@ -76,6 +78,7 @@ __all__ = [
     "inject",
     "load",
     "push",
+    "record",
     "repair",
     "stream",
     "track",

@@ -226,6 +226,16 @@ def push(check: bool, leak: tuple[str, ...], json_file: Path | None, html: Path 
 
 
 @cli.command()
+@click.argument("out", type=_PATH)
+@click.option("--episodes", type=click.IntRange(1), default=50, show_default=True)
+@click.option("--seed", type=click.IntRange(0), default=1_000_000, show_default=True, help="Of the first episode.")
+@click.option("--tracker", default="centroid", show_default=True, metavar="NAME")
+def record(out: Path, **options: Any) -> None:
+    """Write the scripted policy's successful pushes as a LeRobotDataset."""
+    click.echo(f"Wrote {posegen.record(out, progress=True, **options)}.")
+
+
+@cli.command()
 def doctor() -> None:
     """Name the GL driver, and render and verify one frame."""
     click.echo(posegen.doctor())

@@ -19,7 +19,8 @@ class OverviewCamera:
         self.simulation, self.mask = simulation, mask
         self.view = real_view(look.overview(size and look.overview().camera.resized(*size)), simulation.condition)
         believed = believed_view(self.view, simulation.condition)
-        self.believed_K, self.believed_T_cam_world = believed.camera.K, camera_pose(believed)
+        self.believed_K: Array = believed.camera.K
+        self.believed_T_cam_world: Array = camera_pose(believed)
         self.colour = mesh_colour(simulation.pushed.assets.mesh, simulation.pushed.name)
         self.covered = False  # Then it sees nothing.
 

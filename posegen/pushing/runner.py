@@ -31,12 +31,12 @@ class Runner:
 
     def run(self, trials: list[Trial]) -> list[Row]:
         fresh = [trial for trial in trials if (trial.tracker, trial.condition) not in self._rows]
-        played = [trial for trial in fresh if not self._unread(trial)]
+        played = [trial for trial in fresh if not self._skipped(trial)]
         self._bar.total += sum(len(trial.seeds) for trial in played)
         results = self._pool.map(play, ((trial, numbers) for trial in played for numbers in _chunks(trial)))
         for trial in fresh:
             episodes: list[Episode] = []
-            for _ in [] if self._unread(trial) else _chunks(trial):
+            for _ in [] if self._skipped(trial) else _chunks(trial):
                 episodes += (batch := next(results))
                 self._bar.update(len(batch))
             self._rows[trial.tracker, trial.condition] = self._row(trial, episodes)
@@ -55,6 +55,9 @@ class Runner:
     @property
     def rows(self) -> list[Row]:
         return list(self._rows.values())
+
+    def _skipped(self, trial: Trial) -> bool:
+        return trial.condition.axis == "instruction" and bool(self._unread(trial))
 
     def _unread(self, trial: Trial) -> str:
         """Why the axis cannot reach the policy, if it cannot."""
@@ -90,7 +93,7 @@ class Runner:
         failed = next((episode for episode in episodes if not episode.success), None)
         if failed and (self.failure is None or rate.value < self.failure[0]):
             self.failure = rate.value, trial, failed
-        note = "reads the simulator" if self.subject(trial) == PRIVILEGED else ""
+        note = "reads the simulator" if self.subject(trial) == PRIVILEGED else self._unread(trial)
         return Row(self.subject(trial), trial.condition, rate, cells, data, note)
 
 

@@ -1,6 +1,10 @@
 """The process's one headless GL context, made on first use."""
 
+import importlib
+import multiprocessing
 import os
+import sys
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -17,6 +21,7 @@ _SHADERS = Path(__file__).parent / "shaders"
 @cache
 def gl_context() -> Any:
     os.environ.setdefault("LP_NUM_THREADS", "0")  # One process per core beats llvmpipe's own threads.
+    _load_triton()
     try:
         # Naming libEGL twice lets it run where libGL is not installed.
         return moderngl.create_context(330, True, backend="egl", libgl="libEGL.so.1", libegl="libEGL.so.1")
@@ -26,6 +31,13 @@ def gl_context() -> Any:
             "`sudo apt-get install libegl1 libgl1-mesa-dri`. For an NVIDIA GPU in a container, set "
             "NVIDIA_DRIVER_CAPABILITIES=all."
         ) from None
+
+
+def _load_triton() -> None:
+    """Mesa makes its LLVM's symbols global, and PyTorch's compiler, Triton, crashes the process if it loads later."""
+    if "torch" in sys.modules or multiprocessing.parent_process() is None:
+        with suppress(ImportError):
+            importlib.import_module("triton")
 
 
 def driver_name() -> str:
