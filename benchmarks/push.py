@@ -26,7 +26,7 @@ def install(samples: int) -> None:
         model.vis.quality.offsamples, model.vis.quality.shadowsize = samples, 0
         model.vis.global_.offwidth, model.vis.global_.offheight = 320, 240
         found = mujoco.Renderer(model, 240, 320)
-        found.scene.flags[[mujoco.mjtRndFlag.mjRND_SHADOW, mujoco.mjtRndFlag.mjRND_REFLECTION]] = 0
+        found.scene.flags[[int(mujoco.mjtRndFlag.mjRND_SHADOW), int(mujoco.mjtRndFlag.mjRND_REFLECTION)]] = 0
         return found
 
     def geometry(exposure: Exposure) -> tuple[Any, Any]:

@@ -14,11 +14,13 @@ def fit(
     start: Array,
     rounds: int = 25,
     enough: float = 0.0,
+    share: float = 0.8,
 ) -> tuple[Array, float]:
     """Robust point-to-plane ICP. `place` puts each surface's points in its frame, given the numbers.
 
     Returns the numbers and the points' typical distance from the surfaces. Directions that the points cannot
-    tell, such as a cylinder's spin, stay as they started. It stops early at a distance of `enough`.
+    tell, such as a cylinder's spin, stay as they started. The typical distance is that which holds `share` of the
+    points, and it stops early once that is under `enough`.
     """
     numbers, history = np.array(start, float), [np.inf] * 3
     for round_ in range(rounds + 1):
@@ -31,7 +33,7 @@ def fit(
         distance = np.linalg.norm(points - targets, axis=1)
         # Beyond an edge, the way back to the surface is not the face's normal.
         normals = np.where(distance[:, None] > 1e-7, (points - targets) / np.maximum(distance, 1e-7)[:, None], normals)
-        typical = float(np.quantile(distance, 0.8))
+        typical = float(np.quantile(distance, share))
         if round_ == rounds or not enough <= typical < 0.98 * history[-3]:  # It has stopped getting better.
             break
         history.append(typical)

@@ -11,7 +11,9 @@ from posegen.surface import Surface
 from posegen.tracking.tracker import Reading, Tracker
 
 _MIN_POINTS, _MAX_POINTS = 12, 300
-_EXACT = 2e-3  # of the model's radius. A fit this close is not tried again.
+# The share of points that a fit heeds. Fewer ignore a mask's strays, but also a narrow face that alone fixes the pose.
+_MOST, _NEARLY_ALL = 0.8, 0.99
+_EXACT = 1e-3  # of the model's radius. A fit this close is not tried again.
 
 
 class Fit(Tracker):
@@ -23,22 +25,27 @@ class Fit(Tracker):
         points = reading.points(_MAX_POINTS)
         if len(points) < _MIN_POINTS:
             return None
-        fits = [self._refined(self.T_world_obj, points)]
+        fits = [self._refined(self.T_world_obj, points, _MOST)]
         if fits[0][0] > max(1.5 * self._residual, _EXACT * self.mesh.radius):  # It may have lost its grip.
             starts = [self.T_world_obj] if self.T_world_obj is self._first else [self.T_world_obj, self._first]
-            fits += [self._refined(self._behind(start, points, reading), points) for start in starts]
+            for start in (*starts, *(self._behind(start, points, reading) for start in starts)):
+                fits.append(self._refined(start, points, _NEARLY_ALL))
+                fits.append(self._refined(fits[-1][1], points, _MOST))
+                if fits[-1][0] < _EXACT * self.mesh.radius:
+                    break
         self._residual, found = min(fits, key=lambda fit: fit[0])
         return found
 
-    def _refined(self, T_world_obj: Array, points: Array) -> tuple[float, Array]:
-        mesh, local = self.mesh, transform(invert(T_world_obj), points)
-        numbers, residual = icp.fit(
-            lambda numbers: [transform(icp.motion(numbers, mesh.centre, mesh.radius), local)],
-            [_surface(mesh)],
-            np.zeros(6),
-            enough=_EXACT * mesh.radius / 10,
-        )
-        return residual, T_world_obj @ invert(icp.motion(numbers, mesh.centre, mesh.radius))
+    def _refined(self, T_world_obj: Array, points: Array, share: float) -> tuple[float, Array]:
+        """The points' mean distance, with strays capped, and the pose."""
+        mesh, surface, local = self.mesh, _surface(self.mesh), transform(invert(T_world_obj), points)
+
+        def place(numbers: Array) -> list[Array]:
+            return [transform(icp.motion(numbers, mesh.centre, mesh.radius), local)]
+
+        numbers = icp.fit(place, [surface], np.zeros(6), enough=_EXACT * mesh.radius / 2, share=share)[0]
+        residual = np.minimum(surface.distance(place(numbers)[0]), mesh.radius / 4).mean()
+        return float(residual), T_world_obj @ invert(icp.motion(numbers, mesh.centre, mesh.radius))
 
     def _behind(self, T_world_obj: Array, points: Array, reading: Reading) -> Array:
         """The pose, shifted so that the side which it would show lies about the points."""
