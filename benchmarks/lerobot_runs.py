@@ -50,7 +50,7 @@ def main() -> None:
             server.terminate()
 
     dataset = f"--dataset.root={posegen.record(out / 'episodes', episodes=4)}", "--dataset.repo_id=posegen/push"
-    act = "--policy.type=act", "--policy.device=cpu", "--policy.push_to_hub=false"
+    act = "--policy.type=act", "--policy.device=cpu", "--policy.push_to_hub=false", "--trackio.enable=false"
     small = "--policy.pretrained_backbone_weights=null", "--policy.chunk_size=10", "--policy.n_action_steps=10"
     steps = "--steps=5", "--batch_size=2", "--num_workers=0", f"--output_dir={out / 'act'}"
     subprocess.run(command("lerobot-train", *dataset, *act, *small, *steps), check=True)
