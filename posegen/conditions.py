@@ -34,7 +34,7 @@ IMAGING = {
     **CALIBRATION,
     **_cameras("camera-", "the real camera, calibrated anew, is", (-5, 5), (-20, 20)),
     "lighting": Axis("sensing", "all light is brighter by", " stops", 0, (-3, 2), (-12, 12)),
-    "depth-noise": Axis("sensing", "depth has a real sensor's noise; at 1 m it is", " mm", 0, (1.5, 6), (0, 200)),
+    "depth-noise": Axis("sensing", "depth's noise at 1 m is", " mm", 0, (1.5, 6), (0, 200)),
 }
 PHYSICAL = {
     "mass": Axis("object", "the puck weighs", " kg", 0.2, (0.8, 5), (0.01, 100)),

@@ -1,7 +1,5 @@
 """Pictures of an episode that failed."""
 
-from dataclasses import replace
-
 import cv2
 import numpy as np
 
@@ -14,14 +12,14 @@ from posegen.task import look
 from posegen.task.simulation import PERIOD, TOLERANCE
 
 _PICTURES = 6
-_CLOSE_UP = Camera(intrinsics(1500, 1500, 170, 190), 640, 480)
+_CLOSE_UP = Camera(intrinsics(1400, 1400, 280, 190), 640, 480)
 _TRUE, _TOLD = (255, 255, 255), (220, 0, 200)
 
 
 def exhibit(trial: Trial, episode: Episode) -> Exhibit:
     assert episode.states is not None
     env, states, pictures = trial.make_env(), episode.states, {}
-    simulation, view = env.simulation, replace(env.camera.view, camera=_CLOSE_UP)
+    simulation, view = env.simulation, look.overview(_CLOSE_UP)
     simulation.goal = episode.goal
     for step in np.linspace(0, len(states) - 1, _PICTURES).astype(int):
         simulation.data.qpos[:] = states[step, :-2]
