@@ -9,6 +9,9 @@ if TYPE_CHECKING:
     from posegen.building.build import Summary, build
     from posegen.building.stream import stream
     from posegen.config import Recipe
+    from posegen.estimator.estimator import Estimator
+    from posegen.estimator.predict import predict
+    from posegen.estimator.train import train
     from posegen.evaluation.table import Evaluation
     from posegen.exports.export import export
     from posegen.health import doctor
@@ -19,6 +22,7 @@ if TYPE_CHECKING:
     from posegen.reading.load import Frames, load
     from posegen.reading.noise import DepthNoise
     from posegen.reading.sample import Instance, Sample
+    from posegen.scoring.score import score
     from posegen.tracking.track import track
     from posegen.validation.inject import inject
     from posegen.validation.repair import repair
@@ -50,6 +54,10 @@ _HOMES = {
     "Input": "pushing.inputs",
     "PushEnv": "pushing.env",
     "check_push": "pushing.push",
+    "Estimator": "estimator.estimator",
+    "predict": "estimator.predict",
+    "score": "scoring.score",
+    "train": "estimator.train",
     "record": "pushing.record",
     "push": "pushing.push",
     "track": "tracking.track",
@@ -59,6 +67,7 @@ __all__ = [
     "CorruptData",
     "DataRejected",
     "DepthNoise",
+    "Estimator",
     "Evaluation",
     "Frames",
     "GLUnavailable",
@@ -77,11 +86,14 @@ __all__ = [
     "export",
     "inject",
     "load",
+    "predict",
     "push",
     "record",
     "repair",
+    "score",
     "stream",
     "track",
+    "train",
     "verify",
     "view",
 ]

@@ -1,12 +1,13 @@
 """An object's symmetries, and their form in models_info.json."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 
-from posegen.geometry import MM, Array, pose, transform, unit
+from posegen.geometry import MM, Array, pose, rotation, transform, unit
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,12 @@ class Symmetries:
             "symmetries_continuous": [{"axis": numbers(a), "offset": numbers(p / MM)} for a, p in self.continuous],
         }
         return {key: entries for key, entries in info.items() if entries}
+
+    def sampled(self, spins: int) -> Array:
+        """(N, 4, 4): BOP's set, with the identity, and with so many steps about each continuous axis."""
+        turns = [(rotation(a, math.tau * step / spins), p) for a, p in self.continuous for step in range(spins)]
+        spun = np.array([pose(R, point - R @ point) for R, point in turns] or [np.eye(4)])
+        return np.concatenate([spun @ S for S in (np.eye(4), *self.discrete)])
 
     def transformed(self, T: Array) -> "Symmetries":
         """Those of the mesh after the similarity `T`."""

@@ -6,11 +6,12 @@ import numpy as np
 
 from posegen.geometry import Array
 from posegen.labels import camera_pose
+from posegen.reading.noise import sensed_depth
 from posegen.rendering.renderer import Images, render, render_geometry
 from posegen.sampling.variations import believed_view, real_view
 from posegen.task import look
 from posegen.task.simulation import Simulation
-from posegen.tracking.senses import colour_mask, mesh_colour, sensed_depth
+from posegen.tracking.senses import colour_mask, mesh_colour
 from posegen.tracking.tracker import Reading
 
 

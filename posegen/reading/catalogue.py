@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from posegen.errors import InputError
-from posegen.formats.models import Models
+from posegen.formats.models import Models, measure
 from posegen.formats.symmetries import Symmetries
-from posegen.geometry import Array, pose, rotation, unit
+from posegen.geometry import MM, Array, pose, rotation, unit
 from posegen.mesh import Mesh
 
 # The corners of the model's box, in DOPE's order, and its centre.
@@ -41,8 +41,16 @@ class ObjectModel:
             raise InputError(f"object {self.obj_id} has no model. Give the models folder with --models DIR.") from None
 
     @cached_property
+    def diameter(self) -> float:
+        listed = self.info.get("diameter")
+        return float(listed if isinstance(listed, int | float) and listed > 0 else measure(self.mesh)["diameter"]) * MM
+
+    @cached_property
     def symmetries(self) -> Symmetries:
-        return Symmetries.from_bop(self.info)
+        try:
+            return Symmetries.from_bop(self.info)
+        except (ValueError, TypeError, KeyError):
+            raise InputError(f"models_info.json has malformed symmetries for {self.name}. Correct them.") from None
 
     @cached_property
     def keypoints(self) -> Array:
@@ -72,6 +80,9 @@ class Catalogue:
                 obj_id, self._models.info.get(obj_id, {}), partial(self._models.__getitem__, obj_id)
             )
         return self._known[obj_id]
+
+    def all(self) -> list[ObjectModel]:
+        return [self[obj_id] for obj_id in self._models.ids()]
 
 
 def _best_spin(R: Array, axis: Array, point: Array) -> Array:

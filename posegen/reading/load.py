@@ -3,17 +3,20 @@
 import bisect
 import itertools
 import json
+import uuid
 from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
+import numpy as np
+
 from posegen.errors import CorruptData, InputError
-from posegen.formats.dataset import Dataset, PathArg, Paths
+from posegen.formats.dataset import Dataset, Part, PathArg, Paths
 from posegen.formats.manifest import read_manifest
 from posegen.formats.scenewise import SceneFolder
 from posegen.formats.shards import Shard
-from posegen.reading.catalogue import Catalogue
+from posegen.reading.catalogue import Catalogue, ObjectModel
 from posegen.reading.sample import Sample
 
 if TYPE_CHECKING:
@@ -43,16 +46,68 @@ def noise_from(depth_noise: "DepthNoise | bool", seed: int = 0) -> "DepthNoise |
     return depth_noise or None
 
 
+class _Shelf:
+    """The open parts and their models. A worker keeps one from task to task, and is never sent its contents."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.readers = lru_cache(_OPEN_PARTS)(_open)
+        self.catalogues: dict[Path, Catalogue] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _own_shelf, (self.name,)
+
+
+@lru_cache(1)
+def _own_shelf(name: str) -> _Shelf:
+    return _Shelf(name)
+
+
+def _open(part: Part) -> Shard | SceneFolder:
+    reader = part.open()
+    if reader.damage:
+        raise CorruptData(f"{reader.path} is damaged: {reader.damage[0]}. Copy it again, or rebuild it.")
+    return reader
+
+
 class Frames(Sequence[Sample]):
     """Index it by position, slice or key, or iterate over it."""
 
-    def __init__(self, dataset: Dataset, noise: "DepthNoise | None" = None) -> None:
-        self.dataset, self.noise = dataset, noise
-        self._kept = lru_cache(_OPEN_PARTS)(self._open)
-        self._shared: dict[Path, Catalogue] = {}
+    def __init__(self, dataset: Dataset, noise: "DepthNoise | None" = None, shelf: _Shelf | None = None) -> None:
+        self.dataset, self.noise, self._shelf = dataset, noise, shelf or _Shelf(uuid.uuid4().hex)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Frames, (self.dataset, self.noise)
+        return Frames, (self.dataset, self.noise, self._shelf)
+
+    def only(self, parts: range) -> "Frames":
+        """Some of the shards or scene folders, which are cheaper to send to a worker than all."""
+        dataset = Dataset([])
+        dataset.parts = self.dataset.parts[parts.start : parts.stop]
+        return Frames(dataset, self.noise, self._shelf)
+
+    def distinct_keys(self) -> Iterator[tuple[int, list[str]]]:
+        """Each part's number and keys. Files that name images by their ids need no two to be alike."""
+        owners: dict[str, Path] = {}
+        for number, part in enumerate(self.dataset.parts):
+            keys = _open(part).keys
+            for key in (key for key in keys if key in owners):
+                raise InputError(f"{owners[key]} and {part.path} both hold a frame {key}. Give one split or dataset.")
+            owners |= dict.fromkeys(keys, part.path)
+            yield number, keys
+
+    def models(self) -> list[ObjectModel]:
+        """All objects that have a model, by id."""
+        parts = {part.models_folder or part.path: number for number, part in enumerate(self.dataset.parts)}
+        found: dict[int, ObjectModel] = {}
+        for number in parts.values():
+            for model in self._catalogue(number, self._kept(number)).all():
+                other = found.setdefault(model.obj_id, model)
+                if other is not model and not np.array_equal(other.mesh.bounds, model.mesh.bounds):
+                    raise InputError(
+                        f"object {model.obj_id} has two shapes in these datasets ({other.name} and {model.name}). "
+                        "Build them with the same objects, in the same order."
+                    )
+        return [found[obj_id] for obj_id in sorted(found)]
 
     def __len__(self) -> int:
         return self.starts[-1]
@@ -118,18 +173,18 @@ class Frames(Sequence[Sample]):
         return keys
 
     def _open(self, part: int) -> Shard | SceneFolder:
-        reader = self.dataset.parts[part].open()
-        if reader.damage:
-            raise CorruptData(f"{reader.path} is damaged: {reader.damage[0]}. Copy it again, or rebuild it.")
-        return reader
+        return _open(self.dataset.parts[part])
+
+    def _kept(self, part: int) -> Shard | SceneFolder:
+        return self._shelf.readers(self.dataset.parts[part])
 
     def _catalogue(self, part: int, reader: Shard | SceneFolder) -> Catalogue:
         """One for all the parts that share a models folder, so that jumping between them reloads no mesh."""
         address = self.dataset.parts[part]
         name = address.models_folder or address.path
-        if name not in self._shared:
-            self._shared[name] = Catalogue(address.models(reader))
-        return self._shared[name]
+        if name not in self._shelf.catalogues:
+            self._shelf.catalogues[name] = Catalogue(address.models(reader))
+        return self._shelf.catalogues[name]
 
     def _sample(self, part: int, reader: Shard | SceneFolder, index: int) -> Sample:
         return Sample(reader.frame(index), self._catalogue(part, reader), self.noise)

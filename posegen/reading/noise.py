@@ -8,7 +8,8 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from posegen.geometry import Array, back_project, unit
+from posegen.conditions import Condition
+from posegen.geometry import MM, Array, back_project, unit
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,12 @@ class DepthNoise:
         if self.step:
             noisy = np.round(noisy / self.step) * self.step
         return np.asarray(np.divide(1, noisy, out=np.zeros_like(depth), where=known & ~lost & (noisy > 0)))
+
+
+def sensed_depth(depth: Array, K: Array, condition: Condition, key: str) -> Array:
+    """With the condition's noise, which the key repeats."""
+    sigma = condition["depth-noise"] * MM
+    return DepthNoise(sigma, sigma * 2 / 3).apply(depth, K, key) if sigma else depth
 
 
 def surface_normals(depth: Array, K: Array) -> Array:

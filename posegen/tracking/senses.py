@@ -5,11 +5,9 @@ from collections.abc import Collection
 import cv2
 import numpy as np
 
-from posegen.conditions import Condition
 from posegen.errors import InputError, suggestion
-from posegen.geometry import MM, Array
+from posegen.geometry import Array
 from posegen.mesh import Mesh
-from posegen.reading.noise import DepthNoise
 from posegen.tracking.calibrated import Calibrated
 from posegen.tracking.centroid import Centroid
 from posegen.tracking.fit import Fit
@@ -25,12 +23,6 @@ def choose(kind: str, name: str, valid: Collection[str]) -> str:
     if name not in valid:
         raise InputError(f'no {kind} "{name}".{suggestion(name, valid)} Choose from: {", ".join(valid)}.')
     return name
-
-
-def sensed_depth(depth: Array, K: Array, condition: Condition, key: str) -> Array:
-    """With the condition's noise, which the key repeats."""
-    sigma = condition["depth-noise"] * MM
-    return DepthNoise(sigma, sigma * 2 / 3).apply(depth, K, key) if sigma else depth
 
 
 def mesh_colour(mesh: Mesh, name: str) -> Array:

@@ -17,9 +17,10 @@ from posegen.evaluation.table import Evaluation, Row
 from posegen.formats.dataset import PathArg, Paths
 from posegen.geometry import MM, Array, invert, pose, rotation, transform, unit
 from posegen.reading.load import Frames, load
+from posegen.reading.noise import sensed_depth
 from posegen.reading.sample import Instance, Sample
 from posegen.task.simulation import start_guess
-from posegen.tracking.senses import MASKS, TRACKERS, choose, colour_mask, mesh_colour, sensed_depth
+from posegen.tracking.senses import MASKS, TRACKERS, choose, colour_mask, mesh_colour
 from posegen.tracking.tracker import Reading, Tracker
 from posegen.workers import Workers, core_count
 
@@ -56,7 +57,7 @@ def track(
     """
     names = [choose("tracker", name, TRACKERS) for name in ([tracker] if isinstance(tracker, str) else tracker)]
     frames, traces = load(paths, models=models), defaultdict(list)
-    run = partial(_run, frames, names or list(TRACKERS), choose("mask", mask, MASKS))
+    run = partial(_run, names or list(TRACKERS), choose("mask", mask, MASKS))
     count = workers or min(core_count(), math.ceil(len(frames) / _FRAMES_PER_TASK))
     with Workers(count) as pool, tqdm(total=len(frames), unit="frame", leave=False, disable=not progress) as bar:
         for done, found in pool.map(run, _tasks(frames)):
@@ -94,7 +95,7 @@ def _row(name: str, condition: Condition, traces: list[_Trace]) -> Row:
     return Row(name, condition, mean, cells, data)
 
 
-def _tasks(frames: Frames) -> Iterator[list[Shots]]:
+def _tasks(frames: Frames) -> Iterator[tuple[Frames, list[Shots]]]:
     """Runs of whole scenes, which may cross shards."""
 
     def listed() -> Iterator[tuple[object, int, int]]:
@@ -102,16 +103,22 @@ def _tasks(frames: Frames) -> Iterator[list[Shots]]:
             for index, key in enumerate(part.open().keys):
                 yield (part.path.parent, part.sensor, key.partition("_")[0]), number, index
 
+    def sent(task: list[Shots]) -> tuple[Frames, list[Shots]]:
+        first, last = task[0][0][0], task[-1][-1][0]
+        return frames.only(range(first, last + 1)), [[(part - first, i) for part, i in shots] for shots in task]
+
     task: list[Shots] = []
     for _, shots in itertools.groupby(listed(), key=lambda shot: shot[0]):
         task.append([shot[1:] for shot in shots])
         if sum(map(len, task)) >= _FRAMES_PER_TASK:
-            yield task
+            yield sent(task)
             task = []
-    yield task
+    if task:
+        yield sent(task)
 
 
-def _run(frames: Frames, names: list[str], mask: str, scenes: list[Shots]) -> tuple[int, list[_Trace]]:
+def _run(names: list[str], mask: str, task: tuple[Frames, list[Shots]]) -> tuple[int, list[_Trace]]:
+    frames, scenes = task
     traces = [trace for shots in scenes for trace in _scene((frames.at(*shot) for shot in shots), names, mask)]
     return sum(map(len, scenes)), traces
 

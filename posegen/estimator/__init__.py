@@ -1,0 +1,1 @@
+"""A compact pose estimator: a network gives the model's point at each pixel of a crop, and a solver the pose."""

@@ -1,0 +1,102 @@
+"""A trained estimator. It sees images, K and boxes, and nothing else."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from posegen.errors import InputError
+from posegen.estimator import crops
+from posegen.estimator.checkpoint import Checkpoint, Known
+from posegen.estimator.network import stack
+from posegen.estimator.runtime import start_torch
+from posegen.estimator.solve import Matches, refine, solve, with_depth
+from posegen.formats.dataset import PathArg
+from posegen.geometry import Array, project, transform
+
+_BATCH = 64
+_LOOKS = ((1.0, 0.0), (1.06, -15.0), (0.94, 15.0))  # the zoom and the turn, in degrees, of each crop of the second pass
+
+
+class Estimator:
+    def __init__(self, checkpoint: PathArg, device: str | None = None) -> None:
+        self._device = start_torch(device)
+        read = Checkpoint.read(Path(checkpoint))
+        self.needs_depth = read.state.depth
+        self.objects = {known.obj_id: known for known in read.objects if known.obj_id in read.state.examples}
+        self._slots = {known.obj_id: slot for slot, known in enumerate(read.objects)}
+        self._network = read.network.to(self._device, memory_format=torch.channels_last).eval()
+
+    def __call__(
+        self, rgb: Array, K: Array, obj_ids: Sequence[int], boxes: Sequence[Sequence[float]], depth: Array | None = None
+    ) -> list[tuple[Array, float] | None]:
+        """For each box, `T_cam_obj` and a confidence from 0 to 1, or `None` if no pose fits.
+
+        A box is (x0, y0, x1, y1) about the visible part, with the ends excluded. Depth is in metres.
+        """
+        if self.needs_depth and depth is None:
+            raise InputError(
+                "this estimator was trained with depth, and the image has none. Train one without --depth."
+            )
+        if unknown := set(obj_ids) - self.objects.keys():
+            raise InputError(f"this estimator was not trained on object {min(unknown)}. It knows {list(self.objects)}.")
+        depth, objects = depth if self.needs_depth else None, [self.objects[obj_id] for obj_id in obj_ids]
+        corners = [np.array(box, float).reshape(2, 2) - [[0], [1]] for box in boxes]
+
+        def look(windows: list[tuple[int, Array]]) -> list[Matches]:
+            cut = [crops.cut(rgb, depth, K, A, _outline(corners[index])) for index, A in windows]
+            outputs = self._run(cut, [objects[index] for index, _ in windows])
+            return [Matches.read(output, A, objects[i]) for output, (i, A) in zip(outputs, windows, strict=True)]
+
+        # The first pass finds how far each object reaches beyond what shows of it, and the second frames all of it.
+        first = look([(index, crops.window(pair.ravel())) for index, pair in enumerate(corners)])
+        outlines = [_reach(solve(found, K), K, *rest) for found, *rest in zip(first, objects, corners, strict=True)]
+        turns = [(zoom, crops.turned(math.radians(degrees))) for zoom, degrees in _LOOKS]
+        second = look(
+            [(i, crops.window(crops.bounds(o, R), zoom) @ R) for i, o in enumerate(outlines) for zoom, R in turns]
+        )
+        groups = [second[start : start + len(turns)] for start in range(0, len(second), len(turns))]
+        return [_agreed(group, K, depth, known) for group, known in zip(groups, objects, strict=True)]
+
+    def _run(self, cut: list[crops.Crop], objects: list[Known]) -> list[Array]:
+        outputs: list[Array] = []
+        with torch.inference_mode():
+            for start in range(0, len(cut), _BATCH):
+                slots = torch.tensor([self._slots[known.obj_id] for known in objects[start : start + _BATCH]])
+                batch = stack(cut[start : start + _BATCH], self._device)
+                outputs.extend(self._network(*batch, slots.to(self._device)).cpu().numpy())
+        return outputs
+
+
+def _outline(corners: Array) -> Array:
+    """The ellipse within a box, which spans a turned crop much as an object would."""
+    angles = np.arange(16) * math.pi / 8
+    return np.asarray(
+        corners.mean(axis=0) + np.column_stack([np.cos(angles), np.sin(angles)]) * np.ptp(corners, axis=0) / 2
+    )
+
+
+def _reach(T_cam_obj: Array | None, K: Array, known: Known, corners: Array) -> Array:
+    """Pixels that span the whole object."""
+    visible = _outline(corners)
+    if T_cam_obj is None:
+        return visible
+    moved = transform(T_cam_obj, known.mesh.vertices[:: 1 + len(known.mesh.vertices) // 500])
+    return np.vstack([visible, project(moved, K)]) if moved[:, 2].min() > known.mesh.radius / 4 else visible
+
+
+def _agreed(looks: list[Matches], K: Array, depth: Array | None, known: Known) -> tuple[Array, float] | None:
+    """The surest look gives a pose, and those that agree with it refine it. A symmetric object's may not agree."""
+    looks = sorted(looks, key=lambda look: float(np.median(look.errors)))
+    for index, matches in enumerate(looks):
+        if (T_cam_obj := solve(matches, K)) is None:
+            continue
+        for other in looks[index + 1 :]:
+            if np.median(np.linalg.norm(other.misses(T_cam_obj, K), axis=1)) < 0.2 * known.mesh.radius:
+                matches = matches.joined(other)
+        if (refined := refine(T_cam_obj, matches, K)) is not None:
+            T_cam_obj = refined if depth is None else with_depth(refined, matches, depth, K, known)
+            return T_cam_obj, math.exp(-2 * float(np.median(matches.errors)) / known.mesh.radius)
+    return None

@@ -1,0 +1,49 @@
+"""The training loss. Of all the poses that look the same, it asks for the one nearest to the prediction."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from posegen.estimator.checkpoint import Known
+from posegen.estimator.network import Tensor
+from posegen.estimator.patches import Example
+
+_SPINS = 72
+_HIDDEN = 0.5  # the weight of a hidden cell
+
+
+class Loss:
+    def __init__(self, objects: Sequence[Known]) -> None:
+        self._symmetries = {}
+        for known in objects:
+            to_metres = known.to_metres
+            self._symmetries[known.obj_id] = (np.linalg.inv(to_metres) @ known.symmetries.sampled(_SPINS) @ to_metres)[
+                :, :3
+            ]
+
+    def __call__(self, output: Tensor, examples: Sequence[Example]) -> tuple[Tensor, float]:
+        """The loss, and the points' mean error in radii."""
+        state = np.stack([example.state for example in examples])
+        weight = np.where(state < 0, _HIDDEN, state)
+        weight /= np.maximum(weight.sum(axis=1, keepdims=True), 30)
+        predicted = output[..., :3].detach().cpu().numpy()
+        points = np.stack([self._nearest(*each) for each in zip(examples, predicted, weight, strict=True)])
+        points, weight, mask = (
+            torch.tensor(a, dtype=torch.float32, device=output.device) for a in (points, weight, state != 0)
+        )
+        error = ((output[..., :3] - points).square().sum(-1) + 1e-4).sqrt()
+        doubt = error.detach() * (-output[..., 4]).exp() + output[..., 4]  # least where it is the error's logarithm
+        loss = ((error + 0.05 * doubt) * weight).sum(1).mean()
+        loss = loss + 0.5 * functional.binary_cross_entropy_with_logits(output[..., 3], mask)
+        return loss, float((error.detach() * weight).sum() / weight.sum().clamp(min=1e-9))
+
+    def _nearest(self, example: Example, predicted: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        symmetries = self._symmetries[example.obj_id]
+        if len(symmetries) == 1:
+            return example.points
+        points = np.column_stack([example.points, np.ones(len(weight))])
+        weighted = points * weight[:, None]
+        costs = ((symmetries @ (weighted.T @ points) - 2 * predicted.T @ weighted) * symmetries).sum(axis=(1, 2))
+        return np.asarray(points @ symmetries[costs.argmin()].T)

@@ -1,0 +1,116 @@
+"""A ResNet with a light decoder. For each cell it gives a point of the model, a mask and an expected error."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn import functional
+
+from posegen.estimator.crops import SIDE, Crop
+
+Tensor = Any
+_MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # of ImageNet
+_WIDTHS = (64, 128, 256, 512)
+_DECODER = (64, 128, 192)
+_OUTPUTS = 5
+
+
+class _Block(nn.Module):
+    """With the names of timm's and torchvision's weights."""
+
+    def __init__(self, given: int, width: int) -> None:
+        super().__init__()
+        stride = 1 if given == width else 2
+        self.conv1, self.bn1 = nn.Conv2d(given, width, 3, stride, 1, bias=False), nn.BatchNorm2d(width)
+        self.conv2, self.bn2 = nn.Conv2d(width, width, 3, 1, 1, bias=False), nn.BatchNorm2d(width)
+        shortcut = (nn.Conv2d(given, width, 1, 2, bias=False), nn.BatchNorm2d(width)) if stride == 2 else ()
+        self.downsample = nn.Sequential(*shortcut)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (self.bn2(self.conv2(self.bn1(self.conv1(x)).relu_())) + self.downsample(x)).relu_()
+
+
+class Backbone(nn.Module):
+    def __init__(self, blocks: Sequence[int]) -> None:
+        super().__init__()
+        self.conv1, self.bn1 = nn.Conv2d(3, 64, 7, 2, 3, bias=False), nn.BatchNorm2d(64)
+        self.stages = []
+        for number, (count, width) in enumerate(zip(blocks, _WIDTHS, strict=False)):
+            given = _WIDTHS[max(number - 1, 0)]
+            self.stages.append(nn.Sequential(*(_Block(width if i else given, width) for i in range(count))))
+            self.add_module(f"layer{number + 1}", self.stages[-1])
+
+    @property
+    def early(self) -> list[Any]:
+        """What `start` runs."""
+        return [self.conv1, self.bn1, self.stages[0]]
+
+    def start(self, image: Tensor) -> Tensor:
+        return self.stages[0](functional.max_pool2d(self.bn1(self.conv1(image)).relu_(), 3, 2, 1))
+
+
+def _layer(given: int, width: int, size: int = 3) -> Any:
+    return nn.Sequential(nn.Conv2d(given, width, size, 1, size // 2, bias=False), nn.BatchNorm2d(width), nn.ReLU(True))
+
+
+class Network(nn.Module):
+    def __init__(self, objects: int, blocks: Sequence[int], depth: bool) -> None:
+        super().__init__()
+        self.backbone, self.depth = Backbone(blocks), depth
+        levels = len(blocks)
+        widths = [*_DECODER, 256][:levels]
+        self.hints = nn.Conv2d(5 if depth else 1, 64, 4, 2, 1)
+        self.identity = nn.Embedding(objects, 64 + widths[-1])
+        self.lateral = nn.ModuleList(nn.Conv2d(_WIDTHS[i], widths[i], 1) for i in range(levels))
+        self.narrow = nn.ModuleList(nn.Conv2d(widths[i + 1], widths[i], 1, bias=False) for i in range(levels - 1))
+        self.mix = nn.ModuleList(_layer(width, width) for width in widths)
+        self.heads = nn.Embedding(objects, (widths[0] + 1) * _OUTPUTS)
+        nn.init.normal_(self.identity.weight, std=0.2)
+        nn.init.normal_(self.heads.weight, std=0.01)
+        self.register_buffer("mean", torch.tensor(_MEAN).view(3, 1, 1), persistent=False)
+        self.register_buffer("deviation", torch.tensor(_DEVIATION).view(3, 1, 1), persistent=False)
+
+    def forward(self, rgb: Tensor, box: Tensor, depth: Tensor | None, slots: Tensor) -> Tensor:
+        """(N, cells, 5): the point, in radii from the model's centre; the mask's logit; the error's logarithm."""
+        hints = _hints(box, depth).contiguous(memory_format=torch.channels_last)
+        with torch.autocast(rgb.device.type, torch.bfloat16, enabled=_has_bfloat16(rgb.device)):
+            start = self.backbone.start((rgb - self.mean) / self.deviation)
+            identity = self.identity(slots)[..., None, None].to(start.dtype)
+            features = [start + self.hints(hints) + identity[:, :64]]
+            for stage in self.backbone.stages[1:]:
+                features.append(stage(features[-1]))
+            x = self.mix[-1](self.lateral[-1](features[-1]) + identity[:, 64:])
+            for level in reversed(range(len(features) - 1)):
+                coarse = functional.interpolate(self.narrow[level](x), scale_factor=2, mode="bilinear")
+                x = self.mix[level](self.lateral[level](features[level]) + coarse)
+        heads = self.heads(slots).view(len(slots), -1, _OUTPUTS)
+        return torch.baddbmm(heads[:, -1:], x.permute(0, 2, 3, 1).flatten(1, 2).float(), heads[:, :-1])
+
+
+def _has_bfloat16(device: Any) -> bool:
+    """In hardware. Emulated, it is far slower than float32."""
+    if device.type == "cuda":
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return bool(device.type == "cpu" and torch.cpu._is_avx512_bf16_supported())
+
+
+def _hints(box: Tensor, depth: Tensor | None) -> Tensor:
+    """The box as a picture; and the depth, its slopes and where it is known."""
+    side = SIDE // 2
+    centres = (torch.arange(side, device=box.device) + 0.5) / side
+    inside = (torch.minimum(centres - box[:, :2, None], box[:, 2:, None] - centres) * side + 0.5).clamp(0, 1)
+    picture = inside[:, 0, None, :] * inside[:, 1, :, None]
+    if depth is None:
+        return picture[:, None]
+    slopes = [(slope * side).atan() for slope in torch.gradient(depth, dim=(1, 2))]
+    return torch.stack([picture, 2 * depth.clamp(-1, 1), *slopes, depth.isfinite().float()], 1).nan_to_num()
+
+
+def stack(crops: Sequence[Crop], device: Any) -> tuple[Tensor, Tensor, Tensor | None]:
+    """The network's first three arguments."""
+    rgb = torch.from_numpy(np.stack([crop.rgb for crop in crops])).to(device).permute(0, 3, 1, 2) / 255
+    box = torch.tensor(np.stack([crop.box for crop in crops]), dtype=torch.float32, device=device)
+    depths = [crop.depth for crop in crops if crop.depth is not None]
+    return rgb, box, torch.from_numpy(np.stack(depths)).to(device) if depths else None

@@ -1,0 +1,38 @@
+"""Finds a backbone's weights, by name on the Hugging Face hub or in a file."""
+
+import re
+from collections import Counter
+from pathlib import Path
+
+import safetensors.torch
+
+from posegen.errors import InputError
+from posegen.estimator.network import Backbone, Tensor
+
+NONE = "none"
+_STAGES = 3  # The fourth would see three cells of a crop, and cost more than the others together.
+_ADVICE = f"Give a ResNet-18 or ResNet-34 by its name on the hub or as a safetensors file, or --backbone {NONE}."
+
+
+def backbone_weights(name: str) -> tuple[list[int], dict[str, Tensor] | None]:
+    """The number of blocks in each stage, and their weights."""
+    if name == NONE:
+        return [2] * _STAGES, None
+    path = Path(name) if Path(name).is_file() else _download(name)
+    try:
+        weights = safetensors.torch.load_file(path)
+        stages = Counter(match[1] for key in weights if (match := re.fullmatch(r"layer(\d)\.\d+\.conv1\.weight", key)))
+        backbone = Backbone(blocks := [max(stages[str(number + 1)], 1) for number in range(_STAGES)])
+        backbone.load_state_dict({key: weights[key] for key in backbone.state_dict() if key in weights})
+    except (safetensors.SafetensorError, RuntimeError):
+        raise InputError(f"{name} is not a backbone that fits. {_ADVICE}") from None
+    return blocks, backbone.state_dict()
+
+
+def _download(name: str) -> Path:
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return Path(hf_hub_download(name, "model.safetensors"))
+    except Exception as error:  # The client raises its own, its HTTP library's and the system's.
+        raise InputError(f"cannot fetch the backbone {name} ({type(error).__name__}). {_ADVICE}") from None

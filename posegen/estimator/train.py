@@ -1,0 +1,101 @@
+"""`posegen.train`. It imports PyTorch only when it runs."""
+
+import itertools
+import math
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from posegen.errors import InputError
+from posegen.estimator.runtime import start_torch
+from posegen.formats.dataset import PathArg, Paths
+from posegen.reading.catalogue import ObjectModel
+from posegen.reading.load import Frames, load
+from posegen.reading.sample import Sample
+
+BACKBONE = "timm/resnet18.a1_in1k"
+_MINUTES = 15.0
+
+
+@dataclass(frozen=True)
+class Trained:
+    path: Path
+    steps: int
+    minutes: float
+    resumed_at: int  # a step, or 0
+    examples: dict[str, int]  # by object
+    error: float  # of the model's points in the last steps, as a share of its size
+
+    def __str__(self) -> str:
+        if self.resumed_at == self.steps:
+            return f"{self.path} already has {self.steps:,} steps in {self.minutes:.1f} minutes. Ask for more to go on."
+        resumed = f", resumed at step {self.resumed_at:,}" if self.resumed_at else ""
+        return (
+            f"Wrote {self.path}: {self.steps:,} steps in {self.minutes:.1f} minutes{resumed}.\n"
+            f"  crops  {sum(self.examples.values()):,} of {len(self.examples)} objects\n"
+            f"  error  {self.error:.1%} of an object's size, for each point of the last training crops"
+        )
+
+
+def train(
+    source: Paths | Frames | Iterator[Sample],
+    out: PathArg,
+    *,
+    minutes: float | None = None,
+    steps: int | None = None,
+    depth: bool = False,
+    backbone: str = BACKBONE,
+    seed: int = 0,
+    models: PathArg | None = None,
+    device: str | None = None,
+    progress: bool = False,
+) -> Trained:
+    """Train an estimator for all objects of the data. If `out` holds an earlier training, it goes on from there.
+
+    Args:
+        source: Shards, a BOP dataset, or a `posegen.stream`.
+        minutes, steps: The whole budget, earlier runs included; whichever ends first. By default, 15 minutes.
+        depth: Use depth beside colour. Predicting then needs it too.
+        backbone: A name on the Hugging Face hub, a safetensors file, or "none" to start from random weights.
+    """
+    out, chosen = Path(out), start_torch(device)
+    from posegen.estimator.checkpoint import Checkpoint, Known
+    from posegen.estimator.fitting import Budget, begin, fit
+
+    if any(limit is not None and not 0 < limit < math.inf for limit in (minutes, steps)) or seed < 0:
+        raise InputError("minutes and steps must be positive, and the seed not negative.")
+    budget = Budget(steps or math.inf, 60 * (minutes or (math.inf if steps else _MINUTES)))
+    out.parent.mkdir(parents=True, exist_ok=True)
+    if not os.access(out.parent, os.W_OK):
+        raise InputError(f"cannot write into {out.parent}. Give another --out.")
+    frames, found = _opened(source, models)
+    objects = [Known(model.obj_id, model.info | {"name": model.name}, model.mesh) for model in found]
+    checkpoint = Checkpoint.read(out) if out.exists() else begin(objects, depth, backbone, seed)
+    state, first = checkpoint.state, checkpoint.state.steps
+    same = {
+        "objects": [known.obj_id for known in objects] == list(state.objects)
+        and all(map(Known.fits, checkpoint.objects, found)),
+        "--depth": depth == state.depth,
+        "--backbone": backbone == state.backbone,
+        "--seed": seed == state.seed,
+    }
+    if differences := [name for name, equal in same.items() if not equal]:
+        raise InputError(f"{out} was trained with other {' and '.join(differences)}. Match it, or give another --out.")
+    fit(checkpoint, frames, budget, out, chosen, progress)
+    examples = {state.objects[obj_id]["name"]: count for obj_id, count in sorted(state.examples.items())}
+    return Trained(out, state.steps, state.seconds / 60, first, examples, state.error / 2)
+
+
+def _opened(
+    source: Paths | Frames | Iterator[Sample], models: PathArg | None
+) -> tuple[Iterable[Sample], list[ObjectModel]]:
+    if isinstance(source, Iterator):
+        first = next(source, None)
+        source = itertools.chain([] if first is None else [first], source)  # type: ignore[assignment]
+        if isinstance(first, Sample):
+            return source, first.catalogue.all()  # type: ignore[return-value]
+    frames = source if isinstance(source, Frames) else load(source, models=models)  # type: ignore[arg-type]
+    if not (found := frames.models()):
+        raise InputError(f"{frames.dataset.paths[0]} has no models. Give their folder with --models DIR.")
+    return frames, found

@@ -1,0 +1,143 @@
+"""BOP's files about a test: pose results, detections and targets."""
+
+import csv
+import hashlib
+import io
+import json
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+import numpy as np
+from charset_normalizer import from_bytes
+
+from posegen.errors import InputError
+from posegen.geometry import MM, Array, pose
+from posegen.limits import MAX_MEMBER_BYTES
+
+T = TypeVar("T")
+Image = tuple[int, int]  # a scene's id and an image's
+HEADER = ["scene_id", "im_id", "obj_id", "score", "R", "t", "time"]
+_ROTATION_TOLERANCE = 0.02  # Two decimals are still a rotation.
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    image: Image
+    obj_id: int
+    score: float
+    T_cam_obj: Array
+    seconds: float = -1  # for the whole image
+
+
+class Detection(msgspec.Struct):
+    scene_id: int
+    image_id: int
+    category_id: int
+    bbox: Annotated[list[Annotated[float, msgspec.Meta(ge=-1e6, le=1e6)]], msgspec.Meta(min_length=4, max_length=4)]
+    score: float = 1.0
+    time: float = 0.0
+
+
+class _Target(msgspec.Struct):
+    scene_id: int
+    im_id: int
+    obj_id: int | None = None
+    inst_count: Annotated[int, msgspec.Meta(ge=0)] = 1
+
+
+def image_of(key: str) -> Image:
+    scene, _, image = key.partition("_")
+    if not (scene.isdecimal() and image.isdecimal()):
+        raise InputError(f'the frame "{key}" has no scene and image id. BOP\'s keys are like 000001_000042.')
+    return int(scene), int(image)
+
+
+def write_results(path: Path, results: Iterable[Result], about: dict[str, Any]) -> None:
+    """The format has no room for `about`, which goes into a file beside it."""
+    lines = [",".join(HEADER)]
+    for result in results:
+        R, t = (" ".join(f"{x:.9g}" for x in v.flat) for v in (result.T_cam_obj[:3, :3], result.T_cam_obj[:3, 3] / MM))
+        lines.append(
+            f"{result.image[0]},{result.image[1]},{result.obj_id},{result.score:.6g},{R},{t},{result.seconds:.4f}"
+        )
+    path.write_bytes(data := "\n".join(lines).encode() + b"\n")
+    _sidecar(path).write_text(json.dumps(about | {"sha256": hashlib.sha256(data).hexdigest()}, indent=1) + "\n")
+
+
+def read_about(path: Path) -> dict[str, Any]:
+    """What `write_results` was told of exactly this file, or nothing."""
+    try:
+        about = dict(json.loads(_sidecar(path).read_bytes()))
+    except (OSError, ValueError, TypeError, RecursionError):
+        return {}
+    return about if about.get("sha256") == hashlib.sha256(path.read_bytes()).hexdigest() else {}
+
+
+def read_results(path: Path) -> dict[Image, list[Result]]:
+    results = defaultdict(list)
+    reader = csv.reader(io.StringIO(_text(path), newline=""), skipinitialspace=True)
+    try:
+        for row in reader:
+            cells = [cell.strip() for cell in row]
+            if any(cells) and [cell.lower() for cell in cells[:7]] != [name.lower() for name in HEADER]:
+                result = _result(cells[:7] if not any(cells[7:]) else cells)
+                results[result.image].append(result)
+    except (ValueError, OverflowError, csv.Error) as error:
+        raise InputError(
+            f"{path}, line {reader.line_num}: {error}. Each line is {','.join(HEADER)}, with commas between the "
+            "fields, spaces within R and t, and decimal points."
+        ) from None
+    return dict(results)
+
+
+def read_detections(path: Path) -> dict[Image, list[Detection]]:
+    found = defaultdict(list)
+    for detection in _records(path, list[Detection], "scene_id, image_id, category_id, bbox and score"):
+        found[detection.scene_id, detection.image_id].append(detection)
+    return dict(found)
+
+
+def read_targets(path: Path) -> dict[Image, dict[int, int]]:
+    """For each image, how many instances of each object count. It is empty where the file lists only images."""
+    found: dict[Image, dict[int, int]] = defaultdict(dict)
+    for target in _records(path, list[_Target], "scene_id, im_id, obj_id and inst_count"):
+        found[target.scene_id, target.im_id] |= {} if target.obj_id is None else {target.obj_id: target.inst_count}
+    return dict(found)
+
+
+def _result(cells: list[str]) -> Result:
+    if len(cells) != len(HEADER):
+        raise ValueError(f"it has {len(cells)} field{'s' * (len(cells) > 1)}, not {len(HEADER)}")
+    ids, R, t = np.array(cells[:3], float), np.array(cells[4].split(), float), np.array(cells[5].split(), float)
+    score, seconds = float(cells[3]), float(cells[6])
+    if (R.size, t.size) != (9, 3):
+        raise ValueError(f"R has {R.size} numbers and t {t.size}, not 9 and 3")
+    if not np.all(np.abs([*ids, *R, *t]) < 1e15) or not np.isfinite(score) or (ids % 1).any():
+        raise ValueError("a number is not finite, or an id is not whole")
+    R = R.reshape(3, 3)
+    if np.abs(R @ R.T - np.eye(3)).max() > _ROTATION_TOLERANCE or np.linalg.det(R) < 0:
+        raise ValueError("R is not a rotation")
+    return Result((int(ids[0]), int(ids[1])), int(ids[2]), score, pose(R, t * MM), seconds)
+
+
+def _records(path: Path, kind: type[T], keys: str) -> T:
+    try:
+        return msgspec.json.decode(_text(path), type=kind)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise InputError(f"{path}: {error}. It must be a JSON list of tables with {keys}.") from None
+
+
+def _text(path: Path) -> str:
+    if not path.is_file() or path.stat().st_size > MAX_MEMBER_BYTES:
+        raise InputError(f"{path} is not a file of at most {MAX_MEMBER_BYTES:,} bytes. Check the path, or split it.")
+    if (text := from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"]).best()) is None:
+        raise InputError(f"{path} is not text. Save it with the encoding UTF-8.")
+    return str(text)
+
+
+def _sidecar(path: Path) -> Path:
+    return path.with_name(f"{path.name}.json")

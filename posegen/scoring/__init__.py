@@ -1,0 +1,1 @@
+"""BOP's pose errors and recalls."""
