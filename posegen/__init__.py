@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from posegen.reading.noise import DepthNoise
     from posegen.reading.sample import Instance, Sample
     from posegen.scoring.score import score
+    from posegen.sensitivity import axes
     from posegen.tracking.track import track
     from posegen.validation.inject import inject
     from posegen.validation.repair import repair
@@ -58,6 +59,7 @@ _HOMES = {
     "predict": "estimator.predict",
     "score": "scoring.score",
     "train": "estimator.train",
+    "axes": "sensitivity",
     "record": "pushing.record",
     "push": "pushing.push",
     "track": "tracking.track",
@@ -80,6 +82,7 @@ __all__ = [
     "Report",
     "Sample",
     "Summary",
+    "axes",
     "build",
     "check_push",
     "doctor",

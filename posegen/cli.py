@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 import posegen
-from posegen.conditions import PUSH_AXES
+from posegen.conditions import ESTIMATOR_AXES, PUSH_AXES
 from posegen.errors import PosegenError
 
 _PATH = click.Path(path_type=Path)
@@ -28,6 +28,39 @@ _mask = click.option(
     show_default=True,
     help="What a tracker takes the object's pixels from.",
 )
+_device = click.option("--device", metavar="NAME", help="For PyTorch.  [default: cuda if there is one, else cpu]")
+_visibility = click.option(
+    "--min-visibility",
+    type=click.FloatRange(0, 1),
+    default=0.1,
+    show_default=True,
+    metavar="SHARE",
+    help="Of the targets that count.",
+)
+_SCENE = [
+    click.option(
+        "--objects",
+        metavar="LIST",
+        help="Built-ins (puck, block, bracket, nut, cone), mesh files or folders, with commas.",
+    ),
+    click.option(
+        "--scene",
+        metavar="NAME|FILE",
+        help="tabletop, floating, bin, sequence, push, or a TOML or MJCF file.  [default: tabletop]",
+    ),
+    click.option("--copies", metavar="A:B", help="Copies of each object in a scene.  [default: 1]"),
+    click.option("--size", metavar="WxH", help="[default: 640x480]"),
+    click.option("--units", metavar="m|cm|mm|in", help="The unit of mesh files that do not state theirs."),
+    click.option("--camera", metavar="FILE", help="An OpenCV or ROS calibration (YAML), or BOP's camera.json."),
+    click.option("--samples", type=int, help="Samples a pixel, for antialiased colour.  [default: 1]"),
+    click.option("--textures", metavar="DIR", help="Photographs for the floor, walls and distractors."),
+]
+
+
+def _scene_options(command: Any) -> Any:
+    for option in reversed(_SCENE):
+        command = option(command)
+    return command
 
 
 def _writable(ctx: click.Context, option: click.Parameter, path: Path | None) -> Path | None:
@@ -79,24 +112,11 @@ def cli() -> None:
 
 @cli.command()
 @click.argument("recipe", required=False, type=_PATH)
-@click.option(
-    "--objects", metavar="LIST", help="Built-ins (puck, block, bracket, nut, cone), mesh files or folders, with commas."
-)
+@_scene_options
 @click.option("--n", type=int, help="Frames.  [default: 1000]")
 @click.option("--out", metavar="DIR", help="[default: datasets/<objects>]")
 @click.option("--seed", type=int, help="[default: 0]")
-@click.option(
-    "--scene",
-    metavar="NAME|FILE",
-    help="tabletop, floating, bin, sequence, push, or a TOML or MJCF file.  [default: tabletop]",
-)
-@click.option("--copies", metavar="A:B", help="Copies of each object in a scene.  [default: 1]")
-@click.option("--size", metavar="WxH", help="[default: 640x480]")
-@click.option("--units", metavar="m|cm|mm|in", help="The unit of mesh files that do not state theirs.")
-@click.option("--camera", metavar="FILE", help="An OpenCV or ROS calibration (YAML), or BOP's camera.json.")
 @click.option("--axis", metavar="NAME=VALUE", help="Change one factor, such as tilt=2, and keep all else the same.")
-@click.option("--samples", type=int, help="Samples a pixel, for antialiased colour.  [default: 1]")
-@click.option("--textures", metavar="DIR", help="Photographs for the floor, walls and distractors.")
 @click.option("--shard-size", type=int, help="Frames in a shard.  [default: 250]")
 @_workers
 def build(recipe: Path | None, **flags: Any) -> None:
@@ -233,6 +253,69 @@ def push(check: bool, leak: tuple[str, ...], json_file: Path | None, html: Path 
 def record(out: Path, **options: Any) -> None:
     """Write the scripted policy's successful pushes as a LeRobotDataset."""
     click.echo(f"Wrote {posegen.record(out, progress=True, **options)}.")
+
+
+@cli.command()
+@click.argument("paths", metavar="IN...", nargs=-1, required=True, type=_PATH)
+@click.option(
+    "--out", required=True, type=_PATH, metavar="FILE", help="The checkpoint. If it exists, training goes on."
+)
+@click.option("--minutes", type=float, help="In all, earlier runs included.  [default: 15]")
+@click.option("--steps", type=int, help="Likewise. Whichever is reached first ends the training.")
+@click.option("--depth", is_flag=True, help="Use depth beside colour.")
+@click.option("--backbone", metavar="NAME|FILE|none", default="timm/resnet18.a1_in1k", show_default=True)
+@click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
+@_models
+@_device
+def train(paths: tuple[Path, ...], **options: Any) -> None:
+    """Train a pose estimator on shards or a BOP dataset, or on fresh frames from a recipe (a .toml file)."""
+    streamed = len(paths) == 1 and paths[0].suffix.lower() == ".toml"
+    click.echo(posegen.train(posegen.stream(paths[0]) if streamed else paths, progress=True, **options))
+
+
+@cli.command()
+@click.argument("checkpoint", metavar="FILE", type=_PATH)
+@click.argument("paths", metavar="IN...", nargs=-1, required=True, type=_PATH)
+@click.option("--out", required=True, type=_PATH, metavar="CSV", help="BOP's results file.")
+@click.option("--detections", type=_PATH, metavar="FILE", help="BOP's detections.  [default: the true visible boxes]")
+@_models
+@_device
+def predict(**options: Any) -> None:
+    """Estimate a pose for each box. It reads no true pose and no mask."""
+    click.echo(posegen.predict(progress=True, **options))
+
+
+@cli.command()
+@click.argument("paths", metavar="IN...", nargs=-1, required=True, type=_PATH)
+@click.argument("results", metavar="CSV", type=_PATH)
+@click.option("--targets", type=_PATH, metavar="FILE", help="BOP's targets.  [default: a test split's own, or all]")
+@_visibility
+@_models
+@_json
+@_html
+@_workers
+def score(json_file: Path | None, html: Path | None, **options: Any) -> None:
+    """Give BOP's errors and recalls of a results file, for each object and axis."""
+    _report(posegen.score(progress=True, **options), json_file, html)
+
+
+@cli.command()
+@click.argument("source", metavar="[DATASET|RECIPE]", required=False, type=_PATH)
+@click.option("--checkpoint", type=_PATH, metavar="FILE", help="The estimator to run.")
+@click.option("--results", type=_PATH, metavar="DIR", help="Or your own results files, named like the sets.")
+@click.option("--out", type=_PATH, metavar="DIR", help="Keeps the test sets, and reuses them.")
+@click.option("--axis", multiple=True, metavar="NAME[=VALUE,...]", help=f"{', '.join(ESTIMATOR_AXES)}.")
+@click.option("--n", type=int, default=200, show_default=True, help="Frames in each set.")
+@click.option("--seed", type=int, help="[default: one that the training did not use]")
+@_scene_options
+@_visibility
+@_device
+@_json
+@_html
+@_workers
+def axes(json_file: Path | None, html: Path | None, **options: Any) -> None:
+    """Report an estimator's error on test sets that each differ from the training data in one factor."""
+    _report(posegen.axes(progress=True, **options), json_file, html)
 
 
 @cli.command()

@@ -46,8 +46,21 @@ PHYSICAL = {
 INSTRUCTION = {
     "instruction": Axis("instruction", "the task is put in unseen words", "", "standard", ("paraphrase", "description"))
 }
+SCENE = {
+    "colour": Axis("object", "the objects' hue is turned by", "°", 0, (30, 120), (-180, 180)),
+    "material": Axis("object", "the objects have another finish", "", "drawn", ("matt", "gloss", "metal")),
+    "distance": Axis("spatial", "the camera's distance is multiplied by", "x", 1, (0.6, 2), (0.3, 10)),
+    "elevation": Axis("spatial", "the camera circles upwards by", "°", 0, (-25, 25), (-90, 90)),
+    "position": Axis("spatial", "the objects lie further right, in image widths", "", 0, (0.3,), (-1, 1)),
+    "occlusion": Axis("embodiment", "a distractor hides this share of each object", "", 0, (0.25, 0.5), (0, 0.9)),
+    "arm": Axis("embodiment", "the arm hides this share of the middle object", "", 0, (0.5,), (0, 0.9)),
+    "noise": Axis("sensing", "colour has more noise, in grey levels", "", 0, (10, 30), (0, 60)),
+    "blur": Axis("sensing", "colour is blurred more, in pixels", "", 0, (2, 4), (0, 10)),
+}
 PUSH_AXES = PHYSICAL | IMAGING | INSTRUCTION
-AXES = PUSH_AXES
+ESTIMATOR_AXES = SCENE | IMAGING
+ESTIMATOR_TABLE = [*SCENE, "lighting", "camera-focal", "focal=-5,5", "tilt=1", "depth-noise"]
+AXES = PUSH_AXES | SCENE
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 from msgspec import inspect
 
-from posegen.conditions import IMAGING, PHYSICAL, PUCK_COLOUR, Condition
+from posegen.conditions import ESTIMATOR_AXES, PHYSICAL, PUCK_COLOUR, Condition
 from posegen.config import Lighting, Materials, ObjectSpec, Recipe
 from posegen.errors import InputError, invisible_cause, suggestion
 
@@ -64,7 +64,7 @@ def _consistent(recipe: Recipe) -> Recipe:
         raise InputError(f"the recipe cannot be used: {message}.")
     if recipe.axis is None:
         return recipe
-    condition = Condition.parse(recipe.axis, PHYSICAL | IMAGING if pushes else IMAGING)
+    condition = Condition.parse(recipe.axis, PHYSICAL | ESTIMATOR_AXES if pushes else ESTIMATOR_AXES)
     if condition.axis == "shape":
         puck = ObjectSpec(condition["shape"], colour=PUCK_COLOUR)
         recipe = msgspec.structs.replace(recipe, objects=[puck])

@@ -30,6 +30,7 @@ class Material:
     pattern: Pattern | None = None
     palette: Array = field(default_factory=lambda: np.zeros((3, 3)))
     mapping: Array = field(default_factory=lambda: np.zeros((2, 4)))  # from (x, y, z, 1) to texture coordinates
+    hue: float = 0.0  # radians, by which the albedo is turned about grey
 
     def mean_colour(self) -> Array:
         texel = np.zeros(3) if self.pattern is None else self.pattern.texels[::64, ::64, :3].mean(axis=(0, 1)) / 255

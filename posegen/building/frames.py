@@ -18,7 +18,7 @@ from posegen.rendering.sensor import develop
 from posegen.sampling.layout import BadLayout
 from posegen.sampling.sampler import Stage, draw_stage
 from posegen.sampling.streams import Factor, stream
-from posegen.sampling.variations import believed_view, real_view
+from posegen.sampling.variations import believed_view, varied
 from posegen.scene import Scene, View
 
 Shot = tuple[Scene, View, Images]
@@ -50,8 +50,10 @@ class FrameMaker:
         stage = self._stage
         scene, view, images = self._shots.pop(number) if number in self._shots else self._shoot(stage, number)
         with self.timed("render"):
-            if (varied := real_view(view, self._condition)) is not view:
-                view, images = varied, self._render(scene, varied)
+            if job.recipe.axis:
+                nominal, rng = (scene, view), stream(job.recipe.seed, Factor.AXIS, index)
+                scene, view = varied(scene, view, self._condition, rng)
+                images = images if scene is nominal[0] and view is nominal[1] else self._render(scene, view)
             noise = stream(job.recipe.seed, Factor.NOISE, index) if view.noise else None
             rgbx = develop(scene, view, images.rgbx, job.recipe.samples, noise)
         with self.timed("label"):
@@ -62,7 +64,9 @@ class FrameMaker:
             keep_all = bool(job.recipe.sequence or job.recipe.axis)
             frame = labels.label(job.key(index), scene, view, images.depth, images.ids, job.depth_scale, meta, keep_all)
         if not frame.obj_ids:
-            raise InputError(f"in frame {frame.key} every object is behind the camera. Shorten the sequence.")
+            raise InputError(
+                f"in frame {frame.key} every object is behind the camera. Use a shorter sequence or a milder axis."
+            )
         with self.timed("encode"):
             frame = frame.replace(rgb=rgbx, float_depth=images.depth if output.float_depth else None)
             return Frame(frame.key, frame.encode(f"rgb.{output.rgb}", output.jpeg_quality))

@@ -1,6 +1,7 @@
 """Everything that fixes a dataset's frames, resolved once and sent to the workers."""
 
 import itertools
+import json
 import logging
 import math
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from msgspec.structs import replace
 from tqdm import tqdm
 
 import posegen
+from posegen.conditions import Condition
 from posegen.config import Intrinsics, Recipe
 from posegen.errors import InputError
 from posegen.formats.records import to_json
@@ -56,15 +58,11 @@ class Job:
 
     def about(self, renderer: str) -> dict[str, Any]:
         """The description that the manifest and every shard carry. It holds no time and no folder."""
-        recipe = {key: value for key, value in msgspec.to_builtins(self.recipe).items() if key not in _NOT_OF_THE_DATA}
-        for table, key in ((recipe, "scene"), (recipe, "textures"), (recipe["placement"], "mjcf")):
-            table[key] = table[key] and Path(table[key]).resolve().name
-        recipe["objects"] = [spec | {"source": Path(spec["source"]).resolve().name} for spec in recipe["objects"]]
         installed = {name: found.version for name in _LIBRARIES for found in metadata.distributions(name=name)}
         return {
             "format_version": FORMAT_VERSION,
             "seed": self.recipe.seed,
-            "recipe": recipe,
+            "recipe": described(self.recipe),
             "objects": {str(model.obj_id): {"name": model.name, "sha256": model.sha256} for model in self.models},
             "depth_scale": self.depth_scale,
             "versions": {"posegen": posegen.__version__, **installed},
@@ -86,6 +84,16 @@ class ShippedMeshes:
 
     def may_lack(self, obj_id: int) -> bool:
         return False
+
+
+def described(recipe: Recipe) -> dict[str, Any]:
+    """What fixes the frames, as JSON holds it, with files by their names alone."""
+    table = {
+        key: value for key, value in json.loads(msgspec.json.encode(recipe)).items() if key not in _NOT_OF_THE_DATA
+    }
+    for part, key in ((table, "scene"), (table, "textures"), (table["placement"], "mjcf")):
+        part[key] = part[key] and Path(part[key]).resolve().name
+    return table | {"objects": [spec | {"source": Path(spec["source"]).resolve().name} for spec in table["objects"]]}
 
 
 def plan(recipe: Recipe, sources: list[Source], cache: Path, workers: Workers, progress: bool = False) -> Job:
@@ -148,5 +156,6 @@ def _depth_scale(recipe: Recipe, camera: Camera, models: list[Model], per_scene:
     distance = reach or distance_range(recipe.views, camera, size)[1] * (
         4 if placement.kind == "floating" and per_scene > 20 else 1
     )
+    distance *= max(Condition.parse(recipe.axis)["distance"], 1)
     scales = (round(digit * 10.0**power, 1) for power in itertools.count(-1) for digit in (1, 2, 5))
     return next(scale for scale in scales if scale * 65535 > (distance + across) / MM)

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -36,8 +37,14 @@ class Known:
     def fits(self, model: ObjectModel) -> bool:
         """Whether that is this object, perhaps resampled. Its listed box saves reading its mesh."""
         listed = [[model.info.get(f"{kind}_{axis}") for axis in "xyz"] for kind in ("min", "size")]
-        box = np.cumsum(listed, axis=0) * MM if None not in listed[0] + listed[1] else model.mesh.bounds
+        box = np.array(listed, float).cumsum(axis=0) * MM if None not in listed[0] + listed[1] else model.mesh.bounds
         return bool(np.abs(box - self.mesh.bounds).max() < 0.05 * self.mesh.radius)
+
+    @cached_property
+    def hull(self) -> Array:
+        """The outermost vertices in many directions."""
+        vertices, directions = self.mesh.vertices, np.random.default_rng(0).normal(size=(400, 3))
+        return np.asarray(vertices[np.unique([(vertices @ direction).argmax() for direction in directions])])
 
     @property
     def to_metres(self) -> Array:

@@ -10,13 +10,14 @@ import torch
 from posegen.errors import InputError
 from posegen.estimator import crops
 from posegen.estimator.checkpoint import Checkpoint, Known
-from posegen.estimator.network import stack
+from posegen.estimator.network import decode, stack
 from posegen.estimator.runtime import start_torch
-from posegen.estimator.solve import Matches, refine, solve, with_depth
+from posegen.estimator.solve import Edges, Matches, refine, solve, with_depth
 from posegen.formats.dataset import PathArg
 from posegen.geometry import Array, project, transform
 
 _BATCH = 64
+_EXACT_EDGE, _DETECTED_EDGE = 0.04, 0.1  # the error of a box's edge, in radii
 _LOOKS = ((1.0, 0.0), (1.06, -15.0), (0.94, 15.0))  # the zoom and the turn, in degrees, of each crop of the second pass
 
 
@@ -30,11 +31,18 @@ class Estimator:
         self._network = read.network.to(self._device, memory_format=torch.channels_last).eval()
 
     def __call__(
-        self, rgb: Array, K: Array, obj_ids: Sequence[int], boxes: Sequence[Sequence[float]], depth: Array | None = None
+        self,
+        rgb: Array,
+        K: Array,
+        obj_ids: Sequence[int],
+        boxes: Sequence[Sequence[float]],
+        depth: Array | None = None,
+        exact_boxes: bool = False,
     ) -> list[tuple[Array, float] | None]:
         """For each box, `T_cam_obj` and a confidence from 0 to 1, or `None` if no pose fits.
 
-        A box is (x0, y0, x1, y1) about the visible part, with the ends excluded. Depth is in metres.
+        A box is (x0, y0, x1, y1) about the visible part, with the ends excluded. Depth is in metres. Exact boxes
+        are trusted more than a detector's.
         """
         if self.needs_depth and depth is None:
             raise InputError(
@@ -52,13 +60,18 @@ class Estimator:
 
         # The first pass finds how far each object reaches beyond what shows of it, and the second frames all of it.
         first = look([(index, crops.window(pair.ravel())) for index, pair in enumerate(corners)])
-        outlines = [_reach(solve(found, K), K, *rest) for found, *rest in zip(first, objects, corners, strict=True)]
+        outlines = [_reach(solve(found, K), K, known, pair) for found, known, pair in zip(first, objects, corners, strict=True)]
         turns = [(zoom, crops.turned(math.radians(degrees))) for zoom, degrees in _LOOKS]
         second = look(
             [(i, crops.window(crops.bounds(o, R), zoom) @ R) for i, o in enumerate(outlines) for zoom, R in turns]
         )
         groups = [second[start : start + len(turns)] for start in range(0, len(second), len(turns))]
-        return [_agreed(group, K, depth, known) for group, known in zip(groups, objects, strict=True)]
+        share = _EXACT_EDGE if exact_boxes else _DETECTED_EDGE
+        edges = [
+            Edges(np.subtract(box, 0.5), np.full(4, share * o.mesh.radius), o.hull)
+            for box, o in zip(boxes, objects, strict=True)
+        ]
+        return [_agreed(*each, K, depth) for each in zip(groups, objects, edges, strict=True)]
 
     def _run(self, cut: list[crops.Crop], objects: list[Known]) -> list[Array]:
         outputs: list[Array] = []
@@ -66,7 +79,7 @@ class Estimator:
             for start in range(0, len(cut), _BATCH):
                 slots = torch.tensor([self._slots[known.obj_id] for known in objects[start : start + _BATCH]])
                 batch = stack(cut[start : start + _BATCH], self._device)
-                outputs.extend(self._network(*batch, slots.to(self._device)).cpu().numpy())
+                outputs.extend(decode(self._network(*batch, slots.to(self._device))).cpu().numpy())
         return outputs
 
 
@@ -83,11 +96,13 @@ def _reach(T_cam_obj: Array | None, K: Array, known: Known, corners: Array) -> A
     visible = _outline(corners)
     if T_cam_obj is None:
         return visible
-    moved = transform(T_cam_obj, known.mesh.vertices[:: 1 + len(known.mesh.vertices) // 500])
+    moved = transform(T_cam_obj, known.hull)
     return np.vstack([visible, project(moved, K)]) if moved[:, 2].min() > known.mesh.radius / 4 else visible
 
 
-def _agreed(looks: list[Matches], K: Array, depth: Array | None, known: Known) -> tuple[Array, float] | None:
+def _agreed(
+    looks: list[Matches], known: Known, edges: Edges, K: Array, depth: Array | None
+) -> tuple[Array, float] | None:
     """The surest look gives a pose, and those that agree with it refine it. A symmetric object's may not agree."""
     looks = sorted(looks, key=lambda look: float(np.median(look.errors)))
     for index, matches in enumerate(looks):
@@ -96,7 +111,7 @@ def _agreed(looks: list[Matches], K: Array, depth: Array | None, known: Known) -
         for other in looks[index + 1 :]:
             if np.median(np.linalg.norm(other.misses(T_cam_obj, K), axis=1)) < 0.2 * known.mesh.radius:
                 matches = matches.joined(other)
-        if (refined := refine(T_cam_obj, matches, K)) is not None:
+        if (refined := refine(T_cam_obj, matches, K, edges)) is not None:
             T_cam_obj = refined if depth is None else with_depth(refined, matches, depth, K, known)
             return T_cam_obj, math.exp(-2 * float(np.median(matches.errors)) / known.mesh.radius)
     return None

@@ -17,13 +17,14 @@ from posegen.errors import InputError
 from posegen.estimator.augment import augment
 from posegen.estimator.checkpoint import Checkpoint, Known, State
 from posegen.estimator.loss import Loss
+from posegen.estimator.muon import Optimiser
 from posegen.estimator.network import Network, stack
 from posegen.estimator.pool import Pool
 from posegen.estimator.pretrained import NONE, backbone_weights
 from posegen.reading.sample import Sample
 
 _BATCH = 24
-_RATE = 2e-3
+_RATE = 5e-3
 _WARM_UP = 60  # steps
 _SAVE_SECONDS = 60
 
@@ -56,15 +57,14 @@ def fit(
     state, network = checkpoint.state, checkpoint.network.to(device, memory_format=torch.channels_last).train()
     for module in network.backbone.early if state.backbone != NONE else []:
         module.requires_grad_(False).eval()  # Features of real photographs carry over best as they are.
-    optimiser = _optimiser(checkpoint, device)
+    optimiser = Optimiser(network, checkpoint.moments)
     slots, loss = {known.obj_id: slot for slot, known in enumerate(checkpoint.objects)}, Loss(checkpoint.objects)
     rng, first = np.random.default_rng([state.seed, state.steps]), state.steps
     start, saved = time.perf_counter() - state.seconds, state.seconds
     bar = tqdm(total=1, initial=budget.spent(state), bar_format=_BAR, leave=False, mininterval=2, disable=not progress)
 
     def save() -> None:
-        states = enumerate(optimiser.state[weight] for weight in optimiser.param_groups[0]["params"])
-        checkpoint.moments = {f"{i}.{k}": v for i, own in states for k, v in own.items() if budget.spent(state) < 1}
+        checkpoint.moments = optimiser.moments if budget.spent(state) < 1 else {}
         checkpoint.write(out)
 
     with bar, ThreadPoolExecutor(torch.get_num_threads()) as threads:
@@ -77,11 +77,9 @@ def fit(
                 total, error = loss(network(*stack([example.crop for example in examples], device), chosen), examples)
                 if not math.isfinite(error):
                     raise InputError("the training met a label that is not finite. Run `posegen verify` on the data.")
-                optimiser.zero_grad()
                 total.backward()
                 warm = min((state.steps - (0 if checkpoint.moments else first) + 1) / _WARM_UP, 1)
-                optimiser.param_groups[0]["lr"] = _RATE * warm * min((1 - spent) / 0.7, 1)
-                optimiser.step()
+                optimiser.step(_RATE * warm * min((1 - spent) / 0.7, 1))
                 state.steps, state.seconds = state.steps + 1, time.perf_counter() - start
                 state.examples = dict(Counter(state.examples) + Counter(example.obj_id for example in examples))
                 state.error += (error - state.error) / min(state.steps, 100)
@@ -96,14 +94,3 @@ def fit(
 
 
 _BAR = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
-
-
-def _optimiser(checkpoint: Checkpoint, device: Any) -> Any:
-    weights = [weight for weight in checkpoint.network.parameters() if weight.requires_grad]
-    optimiser = torch.optim.AdamW(weights, betas=(0.9, 0.98), weight_decay=0.05, fused=device.type in ("cpu", "cuda"))
-    for name, value in checkpoint.moments.items():
-        index, _, kind = name.partition(".")
-        weight = weights[int(index)]
-        # The fused step assumes that a weight and its moments share one layout in memory.
-        optimiser.state[weight][kind] = value.to(device) if kind == "step" else torch.empty_like(weight).copy_(value)
-    return optimiser

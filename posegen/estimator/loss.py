@@ -7,10 +7,11 @@ import torch
 from torch.nn import functional
 
 from posegen.estimator.checkpoint import Known
-from posegen.estimator.network import Tensor
+from posegen.estimator.network import BINS, Tensor, centres
 from posegen.estimator.patches import Example
 
 _SPINS = 72
+_BLUR = 0.08  # of a target over the bins, in radii
 _HIDDEN = 0.5  # the weight of a hidden cell
 
 
@@ -28,15 +29,17 @@ class Loss:
         state = np.stack([example.state for example in examples])
         weight = np.where(state < 0, _HIDDEN, state)
         weight /= np.maximum(weight.sum(axis=1, keepdims=True), 30)
-        predicted = output[..., :3].detach().cpu().numpy()
+        logs, places = output[:, 1:].unflatten(1, (3, BINS)).log_softmax(2), centres(output)
+        mean = (logs.detach().exp() * places).sum(2).mT
+        predicted = mean.cpu().numpy()
         points = np.stack([self._nearest(*each) for each in zip(examples, predicted, weight, strict=True)])
         points, weight, mask = (
             torch.tensor(a, dtype=torch.float32, device=output.device) for a in (points, weight, state != 0)
         )
-        error = ((output[..., :3] - points).square().sum(-1) + 1e-4).sqrt()
-        doubt = error.detach() * (-output[..., 4]).exp() + output[..., 4]  # least where it is the error's logarithm
-        loss = ((error + 0.05 * doubt) * weight).sum(1).mean()
-        loss = loss + 0.5 * functional.binary_cross_entropy_with_logits(output[..., 3], mask)
+        wanted = (((places - points.mT[:, :, None]) / _BLUR).square() / -2).softmax(2)
+        loss = -((wanted * logs).sum((1, 2)) * weight).sum(1).mean() / 3
+        loss = loss + functional.binary_cross_entropy_with_logits(output[:, 0], mask)
+        error = (mean - points).norm(dim=2)
         return loss, float((error.detach() * weight).sum() / weight.sum().clamp(min=1e-9))
 
     def _nearest(self, example: Example, predicted: np.ndarray, weight: np.ndarray) -> np.ndarray:

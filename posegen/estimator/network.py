@@ -14,7 +14,9 @@ Tensor = Any
 _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # of ImageNet
 _WIDTHS = (64, 128, 256, 512)
 _DECODER = (64, 128, 192)
-_OUTPUTS = 5
+BINS = 20  # along each axis of the model, from -1 to 1 radius
+_MODE = 0.35
+_OUTPUTS = 3 * BINS + 1
 
 
 class _Block(nn.Module):
@@ -75,7 +77,7 @@ class Network(nn.Module):
     def forward(self, rgb: Tensor, box: Tensor, depth: Tensor | None, slots: Tensor) -> Tensor:
         """(N, cells, 5): the point, in radii from the model's centre; the mask's logit; the error's logarithm."""
         hints = _hints(box, depth).contiguous(memory_format=torch.channels_last)
-        with torch.autocast(rgb.device.type, torch.bfloat16, enabled=_has_bfloat16(rgb.device)):
+        with torch.autocast(rgb.device.type, torch.bfloat16, enabled=has_bfloat16(rgb.device)):
             start = self.backbone.start((rgb - self.mean) / self.deviation)
             identity = self.identity(slots)[..., None, None].to(start.dtype)
             features = [start + self.hints(hints) + identity[:, :64]]
@@ -86,10 +88,26 @@ class Network(nn.Module):
                 coarse = functional.interpolate(self.narrow[level](x), scale_factor=2, mode="bilinear")
                 x = self.mix[level](self.lateral[level](features[level]) + coarse)
         heads = self.heads(slots).view(len(slots), -1, _OUTPUTS)
-        return torch.baddbmm(heads[:, -1:], x.permute(0, 2, 3, 1).flatten(1, 2).float(), heads[:, :-1])
+        return torch.baddbmm(heads[:, -1:].mT, heads[:, :-1].mT, x.flatten(2).float())
 
 
-def _has_bfloat16(device: Any) -> bool:
+def centres(like: Tensor) -> Tensor:
+    """(BINS, 1)."""
+    return torch.linspace(-1.1, 1.1, BINS, device=like.device)[:, None]
+
+
+def decode(output: Tensor) -> Tensor:
+    """(N, cells, 5): the point; the mask's logit; the logarithm of the point's expected error."""
+    chances, places = output[:, 1:].unflatten(1, (3, BINS)).softmax(2), centres(output)
+    point = places[chances.argmax(2), 0]
+    for _ in range(2):  # The mean about the likeliest bin, since that of two modes lies at neither.
+        near = chances * (((places - point[:, :, None]) / _MODE).square() / -2).exp()
+        point = (near * places).sum(2) / near.sum(2)
+    error = (chances * (places - point[:, :, None]).square()).sum((1, 2)).log() / 2
+    return torch.cat([point, output[:, :1], error[:, None]], 1).mT
+
+
+def has_bfloat16(device: Any) -> bool:
     """In hardware. Emulated, it is far slower than float32."""
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))

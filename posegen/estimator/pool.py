@@ -27,10 +27,10 @@ class Pool:
         self._rng, self._threads, self._depth = rng, threads, depth
         self._frames = self._epochs(source) if isinstance(source, Frames) else iter(source)
         self._patches: deque[Patch] = deque()
-        self._size, self._owed, self._overflowed = 0, None, False
+        self._size, self._owed, self._overflowed = 0, 0.0, False
 
     def batch(self, count: int) -> list[Example]:
-        self._owed = _FIRST_BATCHES * count if self._owed is None else self._owed + count / _USES
+        self._owed += count / _USES if self._patches else _FIRST_BATCHES * count
         barren = 0
         while self._owed > 0 and (samples := list(itertools.islice(self._frames, _FRAMES_AT_ONCE))):
             fresh = [patch for found in self._threads.map(self._cut, samples) for patch in found]

@@ -69,7 +69,7 @@ def predict(
         unknown |= {each.category_id for each in found} - estimator.objects.keys()
         found = [each for each in found if each.category_id in estimator.objects and min(each.bbox[2:]) > 0]
         found = found if given is None else sorted(found, key=lambda each: -each.score)[:_MAX_DETECTIONS]
-        results += _estimate(estimator, sample, found) if found else []
+        results += _estimate(estimator, sample, found, given is None) if found else []
         boxes += len(found)
     if not boxes:
         raise InputError(
@@ -108,7 +108,7 @@ def _true_boxes(frame: Frame) -> Iterator[Detection]:
         yield Detection(*image_of(frame.key), obj_id, [x, y, width + 1, height + 1])
 
 
-def _estimate(estimator: "Estimator", sample: Sample, found: list[Detection]) -> list[Result]:
+def _estimate(estimator: "Estimator", sample: Sample, found: list[Detection], exact: bool) -> list[Result]:
     """A calibration error shows as a robot would suffer it: the pose goes to the world by the believed camera."""
     frame, believed, depth = sample.frame, sample.frame.believed, sample.depth if estimator.needs_depth else None
     if depth is not None:
@@ -118,7 +118,7 @@ def _estimate(estimator: "Estimator", sample: Sample, found: list[Detection]) ->
         to_true = frame.T_cam_world @ invert(believed.T_cam_world)
     rgb, start = sample.rgb, time.perf_counter()
     boxes = [[x, y, x + width, y + height] for x, y, width, height in (each.bbox for each in found)]
-    poses = estimator(rgb, believed.K, [each.category_id for each in found], boxes, depth)
+    poses = estimator(rgb, believed.K, [each.category_id for each in found], boxes, depth, exact)
     seconds = time.perf_counter() - start + max(found[0].time, 0)
     return [
         Result(image_of(frame.key), each.category_id, each.score * pose[1], to_true @ pose[0], seconds)

@@ -9,10 +9,11 @@ import numpy as np
 from posegen import icp
 from posegen.estimator import crops
 from posegen.estimator.checkpoint import Known
-from posegen.geometry import Array, back_project, invert, nearest_rotation, pose, transform
+from posegen.geometry import Array, back_project, invert, nearest_rotation, pose, project, transform
 from posegen.surface import Surface
 
 _MIN_CELLS = 8
+_EDGE_WEIGHT = 0.05  # of one edge, beside all the points together, whose errors are far from independent
 _CELL_CENTRES = np.stack(np.meshgrid(*[np.arange(crops.CELLS)] * 2), -1).reshape(-1, 2)
 
 
@@ -40,7 +41,16 @@ class Matches:
     def misses(self, T_cam_obj: Array, K: Array) -> Array:
         """(N, 2): how far each point lies from its pixel's ray, in metres."""
         moved = transform(T_cam_obj, self.points)
-        return np.asarray(moved[:, :2] - back_project(*self.pixels.T, moved[:, 2], K)[:, :2])
+        return np.asarray(moved[:, :2] - back_project(self.pixels[:, 0], self.pixels[:, 1], moved[:, 2], K)[:, :2])
+
+
+@dataclass(frozen=True)
+class Edges:
+    """Those of the box about an object's visible part."""
+
+    places: Array  # left, top, right and bottom, in pixels
+    errors: Array  # expected of each, in metres at the object
+    hull: Array  # the model's outermost points
 
 
 def solve(matches: Matches, K: Array) -> Array | None:
@@ -63,23 +73,39 @@ def solve(matches: Matches, K: Array) -> Array | None:
     return refine(pose(cv2.Rodrigues(turn)[0], shift.ravel()), matches, K)
 
 
-def refine(T_cam_obj: Array, matches: Matches, K: Array) -> Array | None:
-    rays, middle = back_project(*matches.pixels.T, 1.0, K)[:, :2], matches.points.mean(axis=0)
+def refine(T_cam_obj: Array, matches: Matches, K: Array, box: Edges | None = None) -> Array | None:
+    """Robust Gauss-Newton. The box's edges fix the scale far better than the points do, where nothing hides them."""
+    points, middle = matches.points, matches.points.mean(axis=0)
     for _ in range(8):
-        moved, centre = transform(T_cam_obj, matches.points), transform(T_cam_obj, middle)
-        if not moved[:, 2].min() > 0:
+        centre = transform(T_cam_obj, middle)
+        miss, jacobian = _linearised(transform(T_cam_obj, points), matches.pixels, centre, K, matches.errors)
+        weight = np.sqrt(matches.chances / len(miss) / (1 + (miss * miss).sum(axis=1)))[:, None]
+        miss, jacobian = (miss * weight).ravel(), (jacobian * weight[..., None]).reshape(-1, 6)
+        if box is not None:
+            hull = transform(T_cam_obj, box.hull)
+            flat, pixels = project(hull, K), box.places.reshape(2, 2).repeat(2, axis=0)
+            ends = hull[[*flat.argmin(axis=0), *flat.argmax(axis=0)]]
+            gap, slope = (part[range(4), [0, 1, 0, 1]] for part in _linearised(ends, pixels, centre, K, box.errors))
+            # An object may reach beyond its box, behind something else, but it cannot fall short of it.
+            beyond = gap * [-1, -1, 1, 1] > 0
+            trust = np.sqrt(_EDGE_WEIGHT / np.where(beyond, (1 + gap * gap / 4) ** 2, np.hypot(1, gap)))
+            miss, jacobian = np.append(miss, gap * trust), np.vstack([jacobian, slope * trust[:, None]])
+        if not (centre[2] > 0 and np.isfinite(jacobian).all()):
             return None
-        flat, scale = moved[:, :2] / moved[:, 2:], centre[2] / matches.errors
-        miss = (flat - rays) * scale[:, None]
-        weight = np.sqrt(matches.chances / (1 + (miss * miss).sum(axis=1)))[:, None]
-        along = np.concatenate([np.broadcast_to(np.eye(2), (len(flat), 2, 2)), -flat[..., None]], axis=2)
-        along *= (scale / moved[:, 2])[:, None, None] * weight[..., None]
-        jacobian = np.concatenate([along, np.cross((moved - centre)[:, None], along)], axis=2).reshape(-1, 6)
-        step = np.linalg.lstsq(jacobian.T @ jacobian, -jacobian.T @ (miss * weight).ravel())[0]
+        step = np.linalg.lstsq(jacobian.T @ jacobian, -jacobian.T @ miss)[0]
         T_cam_obj = icp.motion(step, centre, 1.0) @ T_cam_obj
         if np.abs(step).max() < 1e-3 * centre[2]:
             break
-    return T_cam_obj
+    return T_cam_obj if transform(T_cam_obj, points)[:, 2].min() > 0 else None
+
+
+def _linearised(points: Array, pixels: Array, centre: Array, K: Array, errors: Array) -> tuple[Array, Array]:
+    """How far points project from their pixels, in expected errors, and its slope with a motion about `centre`."""
+    flat, scale = points[:, :2] / points[:, 2:], centre[2] / errors
+    along = np.concatenate([np.broadcast_to(np.eye(2), (len(flat), 2, 2)), -flat[..., None]], axis=2)
+    along *= (scale / points[:, 2])[:, None, None]
+    miss = (flat - back_project(pixels[:, 0], pixels[:, 1], 1.0, K)[:, :2]) * scale[:, None]
+    return miss, np.concatenate([along, np.cross((points - centre)[:, None], along)], axis=2)
 
 
 def with_depth(T_cam_obj: Array, matches: Matches, depth: Array, K: Array, known: Known) -> Array:

@@ -91,10 +91,10 @@ def _opened(
     source: Paths | Frames | Iterator[Sample], models: PathArg | None
 ) -> tuple[Iterable[Sample], list[ObjectModel]]:
     if isinstance(source, Iterator):
-        first = next(source, None)
-        source = itertools.chain([] if first is None else [first], source)  # type: ignore[assignment]
-        if isinstance(first, Sample):
-            return source, first.catalogue.all()  # type: ignore[return-value]
+        first = list(itertools.islice(source, 1))
+        source = itertools.chain(first, source)
+        if first and isinstance(first[0], Sample):
+            return source, first[0].catalogue.all()  # type: ignore[return-value]
     frames = source if isinstance(source, Frames) else load(source, models=models)  # type: ignore[arg-type]
     if not (found := frames.models()):
         raise InputError(f"{frames.dataset.paths[0]} has no models. Give their folder with --models DIR.")

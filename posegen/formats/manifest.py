@@ -25,6 +25,8 @@ class Manifest(msgspec.Struct):
     format_version: int
     shards: list[ShardEntry]
     complete: bool = True
+    recipe: dict[str, Any] = {}
+    objects: dict[str, dict[str, str]] = {}  # by id, the name and the digest of the shipped model
 
 
 def write_atomically(path: Path, chunks: Iterable[bytes]) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import moderngl
 import numpy as np
 
-from posegen.geometry import Array, invert
+from posegen.geometry import Array, invert, rotation
 from posegen.rendering.assets import Assets
 from posegen.rendering.context import Program, gl_context
 from posegen.rendering.shadows import GAMMA, HEADROOM, ShadowFrame, Shadows, box_corners
@@ -243,6 +243,8 @@ def _look(body: Body, instance_id: int) -> Array:
     material, own = body.material, body.material.colour is None
     look = np.zeros((7, 4), np.float32)
     look[:3, :3], look[:3, 3] = (np.eye(3), 0) if own else (material.palette, material.colour)
+    if material.hue:
+        look[:3] = rotation([1, 1, 1], material.hue) @ look[:3]
     look[3:5] = material.mapping
     look[5] = material.roughness, material.metallic, instance_id, own
     look[6, :3] = body.scale

@@ -11,6 +11,7 @@ from posegen.scene import Pattern
 
 SIDE = 512
 PATTERN_COUNT = 24
+CLUTTER = [index for index in range(PATTERN_COUNT) if index % 6 in (2, 4)]
 
 
 @lru_cache(PATTERN_COUNT)

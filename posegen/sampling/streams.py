@@ -18,6 +18,7 @@ class Factor(IntEnum):
     SENSOR = 7
     PATTERNS = 8
     NOISE = 9
+    AXIS = 10
 
 
 def stream(seed: int, factor: Factor, *indices: int) -> Random:

@@ -126,7 +126,7 @@ def _mean_nearest(vertices: Array, to_model: Array, R: Array, leaves: Array, box
             for j in range(np.uint32(leaves.shape[2])):
                 gap = (leaves[here, 0, j] - x) ** 2 + (leaves[here, 1, j] - y) ** 2 + (leaves[here, 2, j] - z) ** 2
                 if gap < best:
-                    best, leaf, slot = gap, node - len(leaves), np.int64(j)
+                    best, leaf, slot = gap, node - len(leaves), int(j)
         x, y, z, length = leaves[leaf, 0, slot] - x, leaves[leaf, 1, slot] - y, leaves[leaf, 2, slot] - z, 0.0
         for row in range(3):
             length += (R[row, 0] * x + R[row, 1] * y + R[row, 2] * z) ** 2

@@ -68,7 +68,7 @@ def measure(
         frames = load(paths, models=resampled) if any(resampled.glob("obj_*.ply")) else frames
     estimates, listed = read_results(results), _targets_file(frames) if targets is None else Path(targets)
     total, scores = sum(map(len, estimates.values())), Scores()
-    tasks = _tasks(frames, estimates, listed and read_targets(listed), min(min_visibility, _BOP_VISIBILITY))
+    tasks = _tasks(frames, estimates, read_targets(listed) if listed else None, min(min_visibility, _BOP_VISIBILITY))
     count = workers or min(core_count(), math.ceil((total + len(frames)) / _RESULTS_PER_WORKER))
     with Workers(count) as pool, tqdm(total=len(frames), unit="frame", leave=False, disable=not progress) as bar:
         for done, names, found in pool.map(_run, tasks):

@@ -32,6 +32,7 @@ void main() {
     vec4 scaled = vec4(position * look[6].xyz, 1.0);
     paint = uv * look[5].w + vec2(dot(look[3], scaled), dot(look[4], scaled));
 #else
-    paint = colour.rgb * look[5].w + vec3(look[0].w, look[1].w, look[2].w);
+    vec4 own = vec4(colour.rgb * look[5].w, 1.0);
+    paint = vec3(dot(look[0], own), dot(look[1], own), dot(look[2], own));
 #endif
 }

@@ -1,0 +1,125 @@
+"""`posegen.axes`: an estimator's error on paired test sets, one factor at a time."""
+
+import os
+import tempfile
+from collections.abc import Sequence
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+from tqdm import tqdm
+
+from posegen.building.build import build
+from posegen.building.job import described
+from posegen.conditions import ESTIMATOR_AXES, ESTIMATOR_TABLE, Condition, expand
+from posegen.config import Recipe
+from posegen.errors import InputError
+from posegen.estimator.predict import predict
+from posegen.evaluation.table import Evaluation, Row
+from posegen.formats.dataset import PathArg
+from posegen.formats.manifest import MANIFEST, read_manifest
+from posegen.formats.ply import model_name
+from posegen.objects.builtins import BUILT_IN
+from posegen.recipe import load_recipe
+from posegen.scoring.score import measure
+from posegen.scoring.summary import summarise
+
+_UNSEEN = 1_000_000  # is added to the training's seed
+
+
+def axes(
+    source: PathArg | Recipe | None = None,
+    *,
+    checkpoint: PathArg | None = None,
+    results: PathArg | None = None,
+    out: PathArg | None = None,
+    axis: str | Sequence[str] = (),
+    n: int = 200,
+    seed: int | None = None,
+    min_visibility: float = 0.1,
+    device: str | None = None,
+    progress: bool = False,
+    **settings: Any,
+) -> Evaluation:
+    """Build a test set for each condition, and score a checkpoint or your own results on them.
+
+    Args:
+        source: The training dataset, or its recipe. `settings` override it, as in `build`.
+        results: A folder with a BOP results file for each set, named like it: nominal.csv, blur=2.csv.
+        out: Keeps the sets, and reuses those that it holds. With neither a checkpoint nor results, they are only built.
+        axis: Each is `NAME=VALUE`, `NAME=A,B`, or a name alone for its usual values. By default, all axes.
+        seed: Of the sets. By default it is one that the training did not use.
+    """
+    if (checkpoint and results) or not (checkpoint or out):
+        raise InputError("give --checkpoint, or --out to build the sets for your own estimator and then --results too.")
+    texts = [axis] if isinstance(axis, str) else list(axis)
+    chosen = [text for text in texts if text.partition("=")[0] != "instruction"] or (
+        ["nominal"] if texts else ESTIMATOR_TABLE
+    )
+    conditions = [Condition(), *expand(chosen, ESTIMATOR_AXES)]
+    recipe = load_recipe(_recipe_of(Path(source), settings) if _is_folder(source) else source, **settings)  # type: ignore[arg-type]
+    recipe = load_recipe(recipe, n=n, seed=recipe.seed + _UNSEEN if seed is None else seed)
+    for condition in (c for c in conditions if results and not Path(results, f"{c}.csv").is_file()):
+        raise InputError(f"{results} lacks {condition}.csv. Add it, or choose the sets with --axis.")
+    if checkpoint:
+        from posegen.estimator.runtime import start_torch
+
+        start_torch(device)
+        from posegen.estimator.estimator import Estimator
+
+        Estimator(checkpoint, device)  # A bad file is refused before anything is built.
+
+    parts = []
+    with nullcontext(out) if out else tempfile.TemporaryDirectory() as folder:
+        for condition in tqdm(conditions, unit="set", leave=False, disable=not progress):
+            data = _built(load_recipe(recipe, axis=str(condition), out=Path(folder, str(condition))))
+            if checkpoint:
+                with tempfile.TemporaryDirectory() as scratch:
+                    found = predict(checkpoint, data, Path(scratch, "poses.csv"), device=device).path
+                    parts.append(measure(data, found, None, None, min_visibility, recipe.workers, False))
+            elif results:
+                parts.append(
+                    measure(data, Path(results, f"{condition}.csv"), None, None, min_visibility, recipe.workers, False)
+                )
+    if not parts:
+        rows = [Row("all", condition, None, {}, {}, f"write {condition}.csv") for condition in conditions]
+        note = f"The sets are in {out}. Put a BOP results file for each into one folder, and add --results FOLDER."
+        return Evaluation("Test sets", "object", "AR", rows, [note])
+    report = summarise(f"Pose errors by axis, on {n} paired frames a row", parts, min_visibility)
+    skipped = Row("all", Condition("instruction"), None, {}, {}, "not applicable: an estimator reads no text")
+    return Evaluation(report.title, report.subject, report.measure, [*report.rows, skipped], report.notes, report.data)
+
+
+def _is_folder(source: object) -> bool:
+    return isinstance(source, str | os.PathLike) and Path(source).is_dir()
+
+
+def _recipe_of(folder: Path, settings: dict[str, Any]) -> Recipe:
+    """The dataset's own, with its shipped models in place of the mesh files."""
+    if not (manifest := read_manifest(folder)):
+        raise InputError(f"{folder} has no {MANIFEST} of posegen's. Give a recipe, or --objects.")
+    recipe = msgspec.convert(manifest.recipe, Recipe)
+    if recipe.placement.mjcf or (recipe.textures and not settings.get("textures")):
+        raise InputError(f"{folder} was built from an MJCF file or photographs that it lacks. Give its recipe instead.")
+    shipped, specs = folder / "models", recipe.objects
+    if list(manifest.objects) == [str(number + 1) for number in range(len(specs))]:
+        specs = [
+            spec
+            if spec.source in BUILT_IN
+            else replace(spec, source=str(shipped / model_name(int(obj_id))), name=entry["name"], units="mm")
+            for spec, (obj_id, entry) in zip(specs, manifest.objects.items(), strict=True)
+        ]
+    else:
+        specs = [replace(specs[0], source=str(shipped), name=None, units="mm", colour=None)]
+    return replace(recipe, objects=specs, units=None, axis=None)
+
+
+def _built(recipe: Recipe) -> Path:
+    folder = Path(str(recipe.out))
+    if not (manifest := read_manifest(folder)):
+        return build(recipe).path
+    if (manifest.recipe, sum(shard.frames for shard in manifest.shards)) != (described(recipe), recipe.n):
+        raise InputError(f"{folder} was built with other settings. Give those again, or another --out.")
+    return folder
