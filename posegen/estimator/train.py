@@ -94,7 +94,7 @@ def _opened(
         first = list(itertools.islice(source, 1))
         source = itertools.chain(first, source)
         if first and isinstance(first[0], Sample):
-            return source, first[0].catalogue.all()  # type: ignore[return-value]
+            return source, first[0].catalogue.all()
     frames = source if isinstance(source, Frames) else load(source, models=models)  # type: ignore[arg-type]
     if not (found := frames.models()):
         raise InputError(f"{frames.dataset.paths[0]} has no models. Give their folder with --models DIR.")

@@ -123,10 +123,10 @@ def _mean_nearest(vertices: Array, to_model: Array, R: Array, leaves: Array, box
                 stack[size], stack[size + 1], size = 2 * node, 2 * node + 1, size + 2
                 continue
             here = np.uint32(node - len(leaves))
-            for j in range(np.uint32(leaves.shape[2])):
+            for j in range(leaves.shape[2]):
                 gap = (leaves[here, 0, j] - x) ** 2 + (leaves[here, 1, j] - y) ** 2 + (leaves[here, 2, j] - z) ** 2
                 if gap < best:
-                    best, leaf, slot = gap, node - len(leaves), int(j)
+                    best, leaf, slot = gap, node - len(leaves), j
         x, y, z, length = leaves[leaf, 0, slot] - x, leaves[leaf, 1, slot] - y, leaves[leaf, 2, slot] - z, 0.0
         for row in range(3):
             length += (R[row, 0] * x + R[row, 1] * y + R[row, 2] * z) ** 2
