@@ -93,6 +93,10 @@ class Condition:
     def __str__(self) -> str:
         return self.axis if self.value is None else f"{self.axis}={self._word}"
 
+    @property
+    def family(self) -> str:
+        return AXES[self.axis].family if self.axis in AXES else ""
+
     def __getitem__(self, axis: str) -> Any:
         """The value that any axis has under this condition."""
         return self.value if axis == self.axis else AXES[axis].nominal

@@ -6,10 +6,11 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from posegen.estimator.crops import SIDE
+from posegen.estimator.crops import CELLS, SIDE, turned
 from posegen.estimator.patches import Example
 from posegen.geometry import Array, rotation
 
+_OCCLUDED = 0.4  # the share of crops
 _GREY = np.tile([0.299, 0.587, 0.114], (3, 1))
 _LEVELS = np.arange(256) / 255
 _NOISE = np.clip(np.random.default_rng(0).normal(128.5, 32, (4 * SIDE, 4 * SIDE, 3)), 0, 255).astype(np.uint8)
@@ -19,15 +20,22 @@ def augment(example: Example, other: Example, rng: np.random.Generator) -> Examp
     """`other` lends the pixels of an occluder."""
     crop, state = example.crop, example.state
     rgb, depth = crop.rgb, None if crop.depth is None else _sensed(crop.depth, rng)
-    if rng.random() < 0.25:
-        cover = np.zeros((SIDE, SIDE), np.uint8)
-        centre, sizes = rng.uniform(0.1, 0.9, 2) * SIDE, rng.uniform(0.15, 0.55, 2) * SIDE
-        cv2.ellipse(cover, (centre.tolist(), sizes.tolist(), rng.uniform(0, 180)), 1, -1)
-        rgb = cv2.copyTo(np.roll(other.crop.rgb, SIDE // 2, (0, 1)), cover, rgb.copy())
+    if rng.random() < _OCCLUDED:
+        cover, paint = _occluder(other, rng)
+        rgb = cv2.copyTo(paint, cover, rgb.copy())
         state = np.where(cover[2::4, 2::4].ravel(), -np.abs(state), state)
         if depth is not None:
             depth[cover[::2, ::2] > 0] = rng.uniform(-1, -0.3)
     return replace(example, crop=replace(crop, rgb=_developed(rgb, rng), depth=depth), state=state)
+
+
+def _occluder(other: Example, rng: np.random.Generator) -> tuple[Array, Array]:
+    """A mask off the middle of the crop, and its colours: another object, turned and in another hue."""
+    A = cv2.getRotationMatrix2D((SIDE / 2, SIDE / 2), rng.uniform(0, 360), rng.uniform(0.6, 1.4))
+    A[:, 2] += turned(rng.uniform(0, math.tau))[:2, 0] * SIDE * rng.uniform(0.25, 0.55)
+    shape = cv2.resize((other.state != 0).reshape(CELLS, CELLS) * np.float32(1), (SIDE, SIDE))
+    cover, paint = (cv2.warpAffine(image, A, (SIDE, SIDE)) for image in (shape, other.crop.rgb))
+    return (cover > 0.5).view(np.uint8), np.take(paint, rng.permutation(3), axis=2)
 
 
 def _developed(rgb: Array, rng: np.random.Generator) -> Array:

@@ -60,7 +60,9 @@ class Estimator:
 
         # The first pass finds how far each object reaches beyond what shows of it, and the second frames all of it.
         first = look([(index, crops.window(pair.ravel())) for index, pair in enumerate(corners)])
-        outlines = [_reach(solve(found, K), K, known, pair) for found, known, pair in zip(first, objects, corners, strict=True)]
+        outlines = [
+            _reach(solve(found, K), K, known, pair) for found, known, pair in zip(first, objects, corners, strict=True)
+        ]
         turns = [(zoom, crops.turned(math.radians(degrees))) for zoom, degrees in _LOOKS]
         second = look(
             [(i, crops.window(crops.bounds(o, R), zoom) @ R) for i, o in enumerate(outlines) for zoom, R in turns]

@@ -24,7 +24,7 @@ from posegen.estimator.pretrained import NONE, backbone_weights
 from posegen.reading.sample import Sample
 
 _BATCH = 24
-_RATE = 5e-3
+_RATE = 7e-3
 _WARM_UP = 60  # steps
 _SAVE_SECONDS = 60
 

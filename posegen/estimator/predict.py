@@ -4,7 +4,7 @@ import logging
 import os
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -60,6 +60,7 @@ def predict(
     from posegen.estimator.estimator import Estimator
 
     out, estimator, frames = Path(out), Estimator(checkpoint, device), load(paths, models=models)
+    frames.dataset.parts = [replace(part, unlabelled=True) for part in frames.dataset.parts]
     _check(out, Path(checkpoint), estimator, frames)
     given = None if detections is None else read_detections(Path(detections))
     results, boxes, unknown = list[Result](), 0, set[int]()

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from posegen import pages
-from posegen.conditions import AXES, NOMINAL, Condition
+from posegen.conditions import NOMINAL, Condition
 from posegen.evaluation.intervals import Estimate
 from posegen.evaluation.plots import plots
 from posegen.geometry import Array
@@ -22,10 +22,6 @@ class Row:
     cells: dict[str, str]  # further columns, by heading
     data: dict[str, Any]  # the same as numbers
     note: str = ""
-
-    @property
-    def family(self) -> str:
-        return AXES[self.condition.axis].family if self.condition.axis in AXES else ""
 
 
 @dataclass(frozen=True)
@@ -61,7 +57,7 @@ class Evaluation:
     def as_dict(self) -> dict[str, Any]:
         rows = [
             {self.subject: row.subject, "axis": row.condition.axis, "value": row.condition.value}
-            | {"family": row.family or None, **row.data, "note": row.note}
+            | {"family": row.condition.family or None, **row.data, "note": row.note}
             for row in self.rows
         ]
         return {**self.data, "notes": self.notes, "rows": rows}
@@ -88,7 +84,7 @@ class Evaluation:
         headings = list(dict.fromkeys(heading for row in self.rows for heading in row.cells))
         table = [[self.subject, "family", "axis", "value", f"{self.measure} [95%]", *headings, ""]]
         for row in self.rows:
-            names = [row.subject, row.family, row.condition.axis, row.condition.label]
+            names = [row.subject, row.condition.family, row.condition.axis, row.condition.label]
             table.append([*names, str(row.score or "n/a"), *(row.cells.get(name, "") for name in headings), row.note])
         used = [column for column in zip(*table, strict=True) if any(column[1:])]
         return [list(cells) for cells in zip(*used, strict=True)]

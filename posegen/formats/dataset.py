@@ -24,9 +24,10 @@ class Part:
     path: Path
     models_folder: Path | None
     sensor: str | None = None  # None for a shard
+    unlabelled: bool = False  # whether a scene without labels counts
 
     def open(self) -> Shard | SceneFolder:
-        return Shard(self.path) if self.sensor is None else SceneFolder(self.path, self.sensor)
+        return Shard(self.path) if self.sensor is None else SceneFolder(self.path, self.sensor, self.unlabelled)
 
     def models(self, reader: Shard | SceneFolder) -> Models:
         return Models(self.models_folder, reader.embedded if isinstance(reader, Shard) else {})

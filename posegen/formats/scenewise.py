@@ -47,7 +47,8 @@ class SceneFolder:
 
     is_posegen = False
 
-    def __init__(self, path: Path, sensor: str = "") -> None:
+    def __init__(self, path: Path, sensor: str = "", unlabelled: bool = False) -> None:
+        """A scene without labels has no frames, unless `unlabelled` is set."""
         self.path, self.sensor = path, sensor
         self.damage: list[str] = []
         self._records = {kind: self._read(f"scene_{kind}{sensor}.json") for kind in RECORDS}
@@ -60,7 +61,8 @@ class SceneFolder:
         labelled = self._records["gt"]
         # A split may be published with a minority of its images. If only a few have no files, they are lost.
         excerpt = 0 < len(self.files) < len(labelled) / 2
-        self.image_ids = sorted(self.files.keys() | (set() if excerpt else labelled.keys())) if labelled else []
+        listed = self.files.keys() | (set() if excerpt else labelled.keys())
+        self.image_ids = sorted(listed) if labelled or unlabelled else []
         self.absent = len(labelled.keys() - set(self.image_ids))
         scene = int(path.resolve().name) if path.resolve().name.isdecimal() else 0
         self.keys = [f"{scene:06d}_{image_id:06d}" for image_id in self.image_ids]

@@ -1,0 +1,180 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+from support import run, run_process
+
+import posegen
+from posegen.formats.results import image_of, read_results
+from posegen.geometry import project, transform
+from posegen.scoring.distances import Distances
+
+torch = pytest.importorskip("torch")
+
+from posegen.estimator import crops, fitting, solve  # noqa: E402
+from posegen.estimator.checkpoint import Checkpoint, Known  # noqa: E402
+from posegen.estimator.loss import Loss  # noqa: E402
+from posegen.estimator.network import BINS, centres, decode  # noqa: E402
+from posegen.estimator.patches import patches  # noqa: E402
+
+QUICK = {"backbone": "none", "device": "cpu"}
+
+
+@pytest.fixture(scope="module")
+def trained(dataset, tmp_path_factory):
+    path = tmp_path_factory.mktemp("estimator") / "model.safetensors"
+    result = run("train", dataset, "--out", path, "--steps", 150, "--depth", "--backbone", "none")
+    assert result.exit_code == 0 and "150 steps" in result.stdout
+    return path
+
+
+def test_it_learns(dataset, trained, tmp_path):
+    assert "true visible boxes" in run("predict", trained, dataset, "--out", tmp_path / "r.csv").stdout
+    report = posegen.score(dataset, tmp_path / "r.csv", min_visibility=0.5)
+    assert report.rows[0].data["ar_mssd"] > 0.5 and "given the true boxes" in str(report)
+
+
+def test_predicting_reads_no_pose_or_mask(dataset, trained, tmp_path):
+    posegen.export("bop", dataset, tmp_path / "bop", workers=1)
+    scene = tmp_path / "bop/train_pbr/000000"
+    posegen.predict(trained, scene, tmp_path / "before.csv")
+    labels = json.loads((scene / "scene_gt.json").read_text())
+    for record in (record for image in labels.values() for record in image):
+        record.update(cam_R_m2c=[0] * 9, cam_t_m2c=[0] * 3)
+    (scene / "scene_gt.json").write_text(json.dumps(labels))
+    for folder in ("mask", "mask_visib"):
+        shutil.rmtree(scene / folder)
+    posegen.predict(trained, scene, tmp_path / "after.csv")
+    before, after = (
+        [r.T_cam_obj for found in read_results(tmp_path / name).values() for r in found]
+        for name in ("before.csv", "after.csv")
+    )
+    assert len(before) > 10 and np.array_equal(before, after)
+
+
+def test_detections_need_no_labels(dataset, trained, tmp_path):
+    posegen.export("bop", dataset, tmp_path / "bop", workers=1)
+    scene, boxes = tmp_path / "bop/train_pbr/000000", []
+    for frame in posegen.load(scene):
+        for i in (i for i in frame.instances if i.bbox_visib):
+            ids = dict(zip(("scene_id", "image_id"), image_of(frame.key), strict=True))
+            boxes.append(ids | {"category_id": i.obj_id, "bbox": i.info.bbox_visib, "score": 0.5, "time": 3})
+    odd = [boxes[0] | {"category_id": 9}, boxes[0] | {"bbox": [-900, 5000, 1, 1]}, boxes[0] | {"bbox": [0, 0, 9e5, 2]}]
+    (tmp_path / "boxes.json").write_text(json.dumps(boxes + odd))
+    for path in scene.glob("scene_gt*"):
+        path.unlink()
+    done = posegen.predict(trained, scene, tmp_path / "r.csv", detections=tmp_path / "boxes.json")
+    assert (done.boxes, done.true_boxes) == (len(boxes) + 2, False)
+    assert all(result.seconds > 3 for found in read_results(done.path).values() for result in found)
+    report = posegen.score(dataset, done.path)
+    assert "detector's boxes" in str(report) and report.rows[0].data["ar"] > 0.1
+
+
+def test_axes_runs_a_checkpoint_and_calibration_errors_reach_it(dataset, trained):
+    report = posegen.axes(dataset, checkpoint=trained, axis="pan=10", n=10, seed=0, workers=1)
+    nominal, panned = (row.data["ar_mssd"] for row in report.rows[:2])
+    assert nominal > 0.4 and panned < 0.05
+
+
+@pytest.mark.parametrize("size", ["320x240", "1280x960"])
+def test_the_targets_lie_at_their_cells(size):
+    """At the larger size, patches are shrunk."""
+    frame, rng = (
+        next(posegen.stream(objects="bracket", size=size, n=1, workers=1, placement={"distractors": 0})),
+        np.random.default_rng(0),
+    )
+    (patch,), mesh = patches(frame, True), frame.instances[0].model.mesh
+    known, windows, cut = Known(1, {}, mesh), [], crops.cut
+    with pytest.MonkeyPatch.context() as patched:
+        patched.setattr(crops, "cut", lambda *given: windows.append(given[3]) or cut(*given))
+        example = patch.draw(rng)
+    output = np.column_stack([example.points, 20 * np.abs(example.state) - 10, np.full(len(example.state), -4)])
+    matches = solve.Matches.read(output, windows[0], known)
+    truth = frame.instances[0].T_cam_obj
+    assert np.abs(project(transform(truth, matches.points), patch.K) - matches.pixels).max() < 1e-3
+    assert Distances(frame.instances[0].model).mssd(solve.solve(matches, patch.K), truth) < 1e-5
+    assert np.median(solve._surface(mesh).distance(matches.points)) < 3e-4
+
+
+def test_the_loss_accepts_any_symmetric_pose(dataset):
+    for patch, instance in zip(patches(frame := posegen.load(dataset)[0], False), frame.instances, strict=True):
+        known, example = (
+            Known(instance.obj_id, instance.model.info, instance.model.mesh),
+            patch.draw(np.random.default_rng(0)),
+        )
+        flipped = torch.tensor(example.points * [1, -1, -1], dtype=torch.float32).T[:, None]
+        logits = -(((centres(flipped) - flipped) / 0.08) ** 2) / 2
+        output = torch.cat([torch.zeros(1, len(example.state)), logits.reshape(3 * BINS, -1)])[None]
+        assert np.allclose(decode(output)[0, :, :3], flipped[:, 0].T, atol=0.02)
+        assert (Loss([known])(output, [example])[1] < 0.02) == (instance.name != "bracket")
+
+
+def test_an_interrupted_training_goes_on(dataset, tmp_path, monkeypatch):
+    out, calls, augment = tmp_path / "model.safetensors", iter(range(3 * fitting._BATCH)), fitting.augment
+
+    def interrupting(*arguments):
+        if next(calls, None) is None:
+            raise KeyboardInterrupt
+        return augment(*arguments)
+
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+        patched.setattr(fitting, "augment", interrupting)
+        posegen.train(dataset, out, steps=5, **QUICK)
+    assert (saved := Checkpoint.read(out)).state.steps == 3 and saved.moments
+    done = posegen.train(dataset, out, steps=5, **QUICK)
+    assert (done.resumed_at, done.steps, sum(done.examples.values())) == (3, 5, 5 * fitting._BATCH)
+    finished = out.read_bytes()
+    assert not Checkpoint.read(out).moments and "already has" in str(posegen.train(dataset, out, steps=5, **QUICK))
+    with pytest.raises(posegen.InputError, match="other --depth and --seed"):
+        posegen.train(dataset, out, steps=9, depth=True, seed=1, **QUICK)
+    assert out.read_bytes() == finished and [path.name for path in tmp_path.iterdir()] == [out.name]
+
+
+def test_a_stream_and_a_backbone_file(trained, tmp_path):
+    from safetensors.torch import save_file
+
+    backbone = Checkpoint.read(trained).network.backbone.state_dict()
+    save_file(backbone, tmp_path / "backbone.safetensors")
+    (tmp_path / "recipe.toml").write_text('objects = "nut,cone"\nsize = "160x120"\nworkers = 1')
+    result = run(
+        "train",
+        tmp_path / "recipe.toml",
+        "--out",
+        tmp_path / "m",
+        "--steps",
+        2,
+        "--backbone",
+        tmp_path / "backbone.safetensors",
+    )
+    assert result.exit_code == 0 and "of 2 objects" in result.stdout
+    assert torch.equal(Checkpoint.read(tmp_path / "m").network.backbone.conv1.weight, backbone["conv1.weight"])
+
+
+def test_wrong_files_are_explained_and_kept(dataset, trained, tmp_path):
+    other = posegen.build(objects="cone", n=1, size="160x120", out=tmp_path / "other", workers=1).path
+    (notes := tmp_path / "notes.txt").write_text("mine")
+    (cut := tmp_path / "cut.safetensors").write_bytes(trained.read_bytes()[:-100])
+    torch.save({}, pickled := tmp_path / "model.pt")
+    out = "--out", tmp_path / "r.csv"
+    for arguments, message in (
+        (["predict", cut, dataset, *out], "not a whole posegen checkpoint"),
+        (["predict", pickled, dataset, *out], "not a whole posegen checkpoint"),
+        (["predict", trained, other, *out], "object 1 is puck"),
+        (["predict", trained, dataset, "--out", notes], "is not overwritten"),
+        (["predict", trained, dataset, *out, "--detections", notes], "JSON list"),
+        (["predict", trained, dataset, *out, "--device", "abacus"], "cannot use the device"),
+        (["train", dataset, "--out", notes], "not a whole posegen checkpoint"),
+        (["train", dataset, other, "--out", tmp_path / "m"], "two shapes"),
+        (["train", dataset, "--out", tmp_path / "m", "--backbone", trained], "not a backbone"),
+    ):
+        result = run(*arguments)
+        assert result.exit_code == 2 and message in result.stderr, result.stderr
+    assert notes.read_text() == "mine"
+
+
+def test_without_pytorch_scoring_works_and_training_says_what_to_install(dataset, trained, tmp_path):
+    posegen.predict(trained, dataset, tmp_path / "r.csv")
+    blocked = "import sys; sys.modules['torch'] = None; from posegen.cli import main; main()"
+    assert run_process("-c", blocked, "score", dataset, tmp_path / "r.csv").returncode == 0
+    assert "pip install '.[torch]'" in run_process("-c", blocked, "train", dataset, "--out", tmp_path / "m").stderr
