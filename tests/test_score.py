@@ -109,7 +109,8 @@ def test_a_bop_test_split_uses_its_targets(dataset, tmp_path):
     "save",
     [
         lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
-        lambda text: text.encode("utf-16"),
+        lambda text: text.replace(",", "\t").encode("utf-16"),
+        lambda text: "\n".join(";".join(["x", *line.split(",")[::-1]]) for line in text.splitlines()).encode(),
         lambda text: text.partition("\n")[2].replace(",", ", ").encode() + b"\n\n",
         lambda text: "\n".join('"' + line.replace(",", '","') + '",' for line in text.splitlines()).encode(),
     ],
@@ -123,7 +124,8 @@ def test_results_as_people_save_them(dataset, tmp_path, save):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("0;0;1;1;1 0 0 0 1 0 0 0 1;0 0 500;-1", "line 1: it has 1 field,"),
+        ("0,0,1,0,5,1 0 0 0 1 0 0 0 1,0 0 500,-1", "line 1: it has 8 fields"),
+        ("", "is empty"),
         ("0,0,1,1,1 0 0 0 1 0 0 0 1,0 0 nan,-1", "not finite"),
         ("0,0,1,1,1 0 0 0 1 0 0 0 -1,0 0 500,-1", "not a rotation"),
         ("0,0,1,1,1 0 0 0,0 0 500,-1", "R has 4 numbers"),

@@ -21,6 +21,7 @@ from posegen.limits import MAX_MEMBER_BYTES
 T = TypeVar("T")
 Image = tuple[int, int]  # a scene's id and an image's
 HEADER = ["scene_id", "im_id", "obj_id", "score", "R", "t", "time"]
+_SPELLINGS = {name.lower(): name for name in HEADER}
 _ROTATION_TOLERANCE = 0.02  # Two decimals are still a rotation.
 
 
@@ -78,18 +79,25 @@ def read_about(path: Path) -> dict[str, Any]:
 
 
 def read_results(path: Path) -> dict[Image, list[Result]]:
-    results = defaultdict(list)
-    reader = csv.reader(io.StringIO(_text(path), newline=""), skipinitialspace=True)
+    """A header, if there is one, may name the columns in any order, and others beside them."""
+    if not (text := _text(path)).strip():
+        raise InputError(f"{path} is empty. Write the results again.")
+    results, names, first = defaultdict(list), HEADER, text.lstrip()[:1000].splitlines()[0]
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=max(",;\t", key=first.count), skipinitialspace=True)
     try:
-        for row in reader:
-            cells = [cell.strip() for cell in row]
-            if any(cells) and [cell.lower() for cell in cells[:7]] != [name.lower() for name in HEADER]:
-                result = _result(cells[:7] if not any(cells[7:]) else cells)
+        for cells in ([cell.strip() for cell in row] for row in reader):
+            spelt = [_SPELLINGS.get(cell.lower().replace(" ", "_"), cell) for cell in cells]
+            if set(HEADER) <= set(spelt):
+                names = spelt
+            elif any(cells):
+                if len(cells) < len(names) or any(cells[len(names) :]):
+                    raise ValueError(f"it has {len(cells)} field{'s' * (len(cells) > 1)}, not {len(names)}")
+                result = _result([cells[names.index(name)] for name in HEADER])
                 results[result.image].append(result)
     except (ValueError, OverflowError, csv.Error) as error:
         raise InputError(
-            f"{path}, line {reader.line_num}: {error}. Each line is {','.join(HEADER)}, with commas between the "
-            "fields, spaces within R and t, and decimal points."
+            f"{path}, line {reader.line_num}: {error}. Each line is {','.join(HEADER)}, with spaces within "
+            "R and t, and decimal points."
         ) from None
     return dict(results)
 
@@ -97,6 +105,8 @@ def read_results(path: Path) -> dict[Image, list[Result]]:
 def read_detections(path: Path) -> dict[Image, list[Detection]]:
     found = defaultdict(list)
     for detection in _records(path, list[Detection], "scene_id, image_id, category_id, bbox and score"):
+        if not np.isfinite([detection.score, detection.time]).all():
+            raise InputError(f"{path}: a score or time in image {detection.image_id} is not finite. Correct it.")
         found[detection.scene_id, detection.image_id].append(detection)
     return dict(found)
 
@@ -110,8 +120,6 @@ def read_targets(path: Path) -> dict[Image, dict[int, int]]:
 
 
 def _result(cells: list[str]) -> Result:
-    if len(cells) != len(HEADER):
-        raise ValueError(f"it has {len(cells)} field{'s' * (len(cells) > 1)}, not {len(HEADER)}")
     ids, R, t = np.array(cells[:3], float), np.array(cells[4].split(), float), np.array(cells[5].split(), float)
     score, seconds = float(cells[3]), float(cells[6])
     if (R.size, t.size) != (9, 3):
@@ -126,7 +134,7 @@ def _result(cells: list[str]) -> Result:
 
 def _records(path: Path, kind: type[T], keys: str) -> T:
     try:
-        return msgspec.json.decode(_text(path), type=kind)
+        return msgspec.json.decode(_text(path), type=kind, strict=False)
     except (msgspec.DecodeError, RecursionError) as error:
         raise InputError(f"{path}: {error}. It must be a JSON list of tables with {keys}.") from None
 
