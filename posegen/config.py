@@ -114,7 +114,6 @@ class Materials(Table, frozen=True):
     recolour: bool = False
     roughness: tuple[Share, Share] = (0.2, 0.9)
     metal: Share = 0.2
-    busy: Share = 0.0
     photographs: Share = 0.8
 
 

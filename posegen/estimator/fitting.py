@@ -23,7 +23,7 @@ from posegen.estimator.pool import Pool
 from posegen.estimator.pretrained import NONE, backbone_weights
 from posegen.reading.sample import Sample
 
-_BATCH = 24
+_BATCH = 32
 _RATE = 7e-3
 _WARM_UP = 60  # steps
 _SAVE_SECONDS = 60

@@ -10,7 +10,7 @@ import numpy as np
 from posegen.config import Lighting, Recipe, Sensor
 from posegen.geometry import Array, unit
 from posegen.sampling.layout import Item, uniform_rotation
-from posegen.sampling.patterns import CLUTTER, PATTERN_COUNT, procedural
+from posegen.sampling.patterns import PATTERN_COUNT, procedural
 from posegen.sampling.photographs import list_photographs, read_photograph
 from posegen.sampling.streams import Random, whole
 from posegen.scene import Light, Material, Pattern, Room
@@ -88,11 +88,6 @@ def _patterned(rng: Random, recipe: Recipe, axes: Array, roughness: float = 0.8)
         paths = list_photographs(recipe.textures)
         pattern = _photograph(paths[rng.integers(len(paths))])
         return Material(np.zeros(3), roughness, 0.0, pattern, np.eye(3) * rng.uniform(0.7, 0.95), mapping)
-    if rng.random() < recipe.materials.busy:
-        pattern = procedural(recipe.seed, int(rng.choice(CLUTTER)))
-        palette = rng.uniform(1, 2.2) * (np.outer(np.ones(3), [1, 0, 0]) + rng.normal(0, 0.35 * rng.random(), (3, 3)))
-        mapping[:, :3] *= rng.uniform(1, 3)
-        return Material(rng.uniform(0.25, 0.55) - palette.sum(axis=1) * 0.4, roughness, 0.0, pattern, palette, mapping)
     pattern = procedural(recipe.seed, int(rng.integers(PATTERN_COUNT)))
     mean = _colour(rng, saturation=rng.uniform(0.1, 0.6), darkest=0.45) * 0.8
     # Every channel changes brightness, the first the most, and each shifts the hue a little.

@@ -11,7 +11,6 @@ from posegen.scene import Pattern
 
 SIDE = 512
 PATTERN_COUNT = 24
-CLUTTER = [index for index in range(PATTERN_COUNT) if index % 6 in (2, 4)]
 
 
 @lru_cache(PATTERN_COUNT)

@@ -20,7 +20,7 @@ from posegen.workers import Workers, core_count
 
 _BOP_VISIBILITY = 0.1
 _FRAMES_PER_TASK = 20
-_RESULTS_PER_WORKER = 400  # A process costs about as much to start.
+_RESULTS_PER_WORKER = 1000  # A process costs about as much to start.
 
 
 @dataclass(frozen=True)
