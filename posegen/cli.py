@@ -269,8 +269,7 @@ def record(out: Path, **options: Any) -> None:
 @_device
 def train(paths: tuple[Path, ...], **options: Any) -> None:
     """Train a pose estimator on shards or a BOP dataset, or on fresh frames from a recipe (a .toml file)."""
-    streamed = len(paths) == 1 and paths[0].suffix.lower() == ".toml"
-    click.echo(posegen.train(posegen.stream(paths[0]) if streamed else paths, progress=True, **options))
+    click.echo(posegen.train(paths, progress=True, **options))
 
 
 @cli.command()

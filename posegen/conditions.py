@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Self
 
-from posegen.errors import InputError, suggestion
+from posegen.errors import CorruptData, InputError, suggestion
 
 NOMINAL = "nominal"
 PUCK_COLOUR = [0.85, 0.33, 0.10]  # which the shape axis keeps
@@ -112,7 +112,10 @@ class Condition:
     @classmethod
     def from_meta(cls, meta: dict[str, Any]) -> Self:
         """That of a frame."""
-        return cls(meta["axis"]["name"], meta["axis"]["value"]) if meta.get("axis") else cls()
+        try:
+            return cls.parse("{name}={value}".format(**meta["axis"]) if meta.get("axis") else None)
+        except (TypeError, KeyError, InputError):
+            raise CorruptData(f"meta.json has the unknown axis {meta['axis']!r:.80}. Upgrade posegen.") from None
 
     @property
     def _word(self) -> str:

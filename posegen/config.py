@@ -72,7 +72,6 @@ class Placement(Table, frozen=True):
     distractors: tuple[Copies, Copies] = (0, 6)
     spread: tuple[Positive, Positive] = (1.0, 1.5)
     rest: Literal["drop", "stable", "upright"] = "drop"
-    toppled: Share = 0.0
     bin_size: Annotated[list[Positive], Meta(min_length=3, max_length=3)] | None = None
     mjcf: str | None = None
     centre: Vector | None = None

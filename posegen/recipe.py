@@ -52,7 +52,6 @@ def _consistent(recipe: Recipe) -> Recipe:
         "a floating scene has one view. Remove views.per_scene": views.per_scene > 1 and kind == "floating",
         'placement.bin_size needs scene = "bin"': placement.bin_size and kind != "bin",
         "placement.rest is for tabletop and MJCF scenes": placement.rest != "drop" and not dropped,
-        'placement.toppled needs placement.rest = "upright"': placement.toppled and placement.rest != "upright",
         "only in tabletop and MJCF scenes can objects fall or slide": moving and not dropped,
         "a camera in views.poses looks at its own position": any(pose.position == pose.look_at for pose in views.poses),
         "a push scene is a sequence at 20 fps": pushes and (not recipe.sequence or recipe.sequence.fps != 20),

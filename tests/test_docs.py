@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+import posegen
 from posegen.recipe import load_recipe
 
 ROOT = Path(__file__).parent.parent
@@ -18,11 +19,17 @@ def test_the_python_examples_run_in_order(tmp_path, monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setenv("HF_HOME", str(tmp_path / "hub"))
     pages = [page for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")] if blocks(page, "python")]
-    assert pages == [ROOT / "docs/python.md"]
-    exec("\n".join(blocks(pages[0], "python")), scope := {})
+    assert sorted(page.name for page in pages) == ["push.md", "python.md"]
+    exec("\n".join(blocks(ROOT / "docs/python.md", "python")), scope := {})
     assert scope["depth_mm"].max() > 300 and scope["batch"]["rgb"].shape == (8, 3, 240, 320)
     assert len(scope["rows"]["train"]) == 40
     assert (tmp_path / "exports/yolo/data.yaml").is_file()
+
+
+def test_the_example_policy_runs():
+    exec(blocks(ROOT / "docs/push.md", "python")[0], scope := {})
+    report = posegen.push(policy=scope["Forwards"], axis="instruction=paraphrase", episodes=1)
+    assert report.ok and [row.data["n_episodes"] for row in report.rows] == [1, 1, 1]
 
 
 def test_the_toml_examples_are_recipes(tmp_path):

@@ -190,6 +190,16 @@ def test_a_users_policy_gets_its_inputs_and_a_page(tmp_path, monkeypatch):
     assert "A failing episode" in page and page.count("<img") == 6 and "<svg" in page
 
 
+def test_each_worker_makes_the_policy_once(tmp_path):
+    def factory():
+        with (tmp_path / "made").open("a") as log:
+            log.write("x")
+        return lambda seen: [0, 0]
+
+    posegen.push(policy=factory, tracker="privileged", axis="nominal", episodes=25, workers=2)
+    assert len((tmp_path / "made").read_text()) <= 3
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -54,4 +54,5 @@ def test_a_file_saved_on_windows(tmp_path):
 def test_example_recipes_build(path, tmp_path):
     import posegen
 
-    assert posegen.build(path, n=2, size="160x120", out=tmp_path / "d", workers=1).frames == 2
+    objects = None if load_recipe(path).objects else "nut"
+    assert posegen.build(path, objects=objects, n=2, size="160x120", out=tmp_path / "d", workers=1).frames == 2

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 from tqdm import tqdm
 
-from posegen.conditions import Condition
 from posegen.errors import InputError
 from posegen.estimator.runtime import start_torch
 from posegen.formats.dataset import PathArg, Paths
@@ -19,7 +18,6 @@ from posegen.formats.frame import Frame
 from posegen.formats.results import HEADER, Detection, Result, image_of, read_detections, write_results
 from posegen.geometry import invert
 from posegen.reading.load import Frames, load
-from posegen.reading.noise import sensed_depth
 from posegen.reading.sample import Sample
 
 if TYPE_CHECKING:
@@ -112,8 +110,6 @@ def _true_boxes(frame: Frame) -> Iterator[Detection]:
 def _estimate(estimator: "Estimator", sample: Sample, found: list[Detection], exact: bool) -> list[Result]:
     """A calibration error shows as a robot would suffer it: the pose goes to the world by the believed camera."""
     frame, believed, depth = sample.frame, sample.frame.believed, sample.depth if estimator.needs_depth else None
-    if depth is not None:
-        depth = sensed_depth(depth, frame.K, Condition.from_meta(frame.meta), frame.key)
     to_true = np.eye(4)
     if believed is not frame and frame.T_cam_world is not None and believed.T_cam_world is not None:
         to_true = frame.T_cam_world @ invert(believed.T_cam_world)

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from posegen.building.stream import stream
+from posegen.config import Recipe
 from posegen.errors import InputError
 from posegen.estimator.runtime import start_torch
 from posegen.formats.dataset import PathArg, Paths
@@ -16,6 +18,8 @@ from posegen.reading.sample import Sample
 
 BACKBONE = "timm/resnet18.a1_in1k"
 _MINUTES = 15.0
+_AHEAD = 1000  # frames
+Source = Paths | Frames | Recipe | Iterator[Sample]
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,7 @@ class Trained:
 
 
 def train(
-    source: Paths | Frames | Iterator[Sample],
+    source: Source,
     out: PathArg,
     *,
     minutes: float | None = None,
@@ -54,7 +58,7 @@ def train(
     """Train an estimator for all objects of the data. If `out` holds an earlier training, it goes on from there.
 
     Args:
-        source: Shards, a BOP dataset, or a `posegen.stream`.
+        source: Shards, a BOP dataset, a `posegen.stream`, or a recipe to stream from.
         minutes, steps: The whole budget, earlier runs included; whichever ends first. By default, 15 minutes.
         depth: Use depth beside colour. Predicting then needs it too.
         backbone: A name on the Hugging Face hub, a safetensors file, or "none" to start from random weights.
@@ -69,9 +73,11 @@ def train(
     out.parent.mkdir(parents=True, exist_ok=True)
     if not os.access(out.parent, os.W_OK):
         raise InputError(f"cannot write into {out.parent}. Give another --out.")
-    frames, found = _opened(source, models)
+    earlier = Checkpoint.read(out) if out.exists() else None
+    # A resumed stream starts beyond every frame that the earlier runs can have taken.
+    frames, found = _opened(source, models, sum(earlier.state.examples.values()) + _AHEAD if earlier else 0)
     objects = [Known(model.obj_id, model.info | {"name": model.name}, model.mesh) for model in found]
-    checkpoint = Checkpoint.read(out) if out.exists() else begin(objects, depth, backbone, seed)
+    checkpoint = earlier or begin(objects, depth, backbone, seed)
     state, first = checkpoint.state, checkpoint.state.steps
     same = {
         "objects": [known.obj_id for known in objects] == list(state.objects)
@@ -87,9 +93,10 @@ def train(
     return Trained(out, state.steps, state.seconds / 60, first, examples, state.error / 2)
 
 
-def _opened(
-    source: Paths | Frames | Iterator[Sample], models: PathArg | None
-) -> tuple[Iterable[Sample], list[ObjectModel]]:
+def _opened(source: Source, models: PathArg | None, start: int) -> tuple[Iterable[Sample], list[ObjectModel]]:
+    only = source[0] if isinstance(source, list | tuple) and len(source) == 1 else source
+    if isinstance(only, Recipe) or (isinstance(only, str | os.PathLike) and Path(only).suffix.lower() == ".toml"):
+        source = stream(only, start=start)
     if isinstance(source, Iterator):
         first = list(itertools.islice(source, 1))
         source = itertools.chain(first, source)

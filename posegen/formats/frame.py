@@ -30,6 +30,8 @@ class Frame:
     A member that cannot be decoded raises `CorruptData` when it is first used.
     """
 
+    origin = ""  # goes before a member's name in those errors
+
     def __init__(self, key: str, members: Mapping[str, bytes], **fields: Any) -> None:
         """`members` are named as in BOP-WebDataset. `fields` take the place of what they hold."""
         self.key = key
@@ -231,11 +233,11 @@ class Frame:
 
     def _decode(self, name: str, decoder: Callable[[bytes], T]) -> T:
         if name not in self.members:
-            raise CorruptData(f"{name}: it is missing")
+            raise CorruptData(f"{self.origin}{name}: it is missing")
         try:
             return decoder(self.members[name])
         except (ValueError, RuntimeError, OverflowError, OSError, SyntaxError, msgspec.MsgspecError) as error:
-            raise CorruptData(f"{name}: {error}") from None
+            raise CorruptData(f"{self.origin}{name}: {error}") from None
 
 
 def mask_file(kind: str, index: int) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 
 from posegen.geometry import Array
 from posegen.labels import camera_pose
-from posegen.reading.noise import sensed_depth
+from posegen.reading.noise import DepthNoise
 from posegen.rendering.renderer import Images, render, render_geometry
 from posegen.sampling.variations import believed_view, real_view
 from posegen.task import look
@@ -42,8 +42,9 @@ class Exposure:
 
     @cached_property
     def depth(self) -> Array:
-        camera = self._camera
-        return sensed_depth(self._geometry[0], camera.view.camera.K, camera.simulation.condition, self._key)
+        camera, exact = self._camera, self._geometry[0]
+        sigma = camera.simulation.condition["depth-noise"]
+        return DepthNoise.at_axis(sigma).apply(exact, camera.view.camera.K, self._key) if sigma else exact
 
     def reading(self) -> Reading:
         camera = self._camera

@@ -7,14 +7,14 @@ import numpy as np
 from posegen.conditions import Condition
 from posegen.geometry import Array
 from posegen.pushing.env import PushEnv
-from posegen.pushing.policies import Factory, load_policy
+from posegen.pushing.policies import PolicySource
 
 
 @dataclass(frozen=True)
 class Trial:
     """What one row of the table runs."""
 
-    policy: Factory
+    source: PolicySource
     tracker: str
     mask: str
     condition: Condition
@@ -23,7 +23,7 @@ class Trial:
 
     def make_env(self) -> PushEnv:
         axis = None if self.goals is not None else str(self.condition)
-        return PushEnv(load_policy(self.policy).inputs, self.tracker, self.mask, axis)
+        return PushEnv(self.source.policy.inputs, self.tracker, self.mask, axis)
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Episode:
 
 def play(task: tuple[Trial, range]) -> list[Episode]:
     trial, numbers = task
-    env, policy = trial.make_env(), load_policy(trial.policy)
+    env, policy = trial.make_env(), trial.source.policy
     episodes: list[Episode] = []
     for number in numbers:
         options = None if trial.goals is None else {"goal": trial.goals[number]}

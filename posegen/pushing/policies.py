@@ -5,14 +5,34 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
+from uuid import UUID, uuid4
 
 from posegen.errors import InputError, PosegenError
 from posegen.pushing.inputs import Input, resolve
 
 Factory = str | Callable[[], Any]
+_INSTALLED = (sys.prefix, sys.base_prefix, "<")  # how the names of files start that are not the user's
+
+
+@dataclass(frozen=True)
+class PolicySource:
+    """A factory on its way to the workers. Each makes the policy once, for all its episodes of one evaluation."""
+
+    factory: Factory = field(compare=False)
+    evaluation: UUID = field(default_factory=uuid4)
+
+    @property
+    def policy(self) -> "Policy":
+        return _made(self)
+
+
+@lru_cache(1)
+def _made(source: PolicySource) -> "Policy":
+    return Policy(source.factory)
 
 
 class Policy:
@@ -50,10 +70,6 @@ class Policy:
                 f"the policy {self.name} raised {type(error).__name__}{place}: {error}."
                 + hint * isinstance(error, KeyError)
             ) from error
-
-
-_INSTALLED = (sys.prefix, sys.base_prefix, "<")
-load_policy = lru_cache(1)(Policy)  # A process makes it once, for all its episodes.
 
 
 def _imported(name: str) -> Any:

@@ -15,7 +15,7 @@ from posegen.pushing import leaks, replay
 from posegen.pushing.env import PRIVILEGED, PushEnv
 from posegen.pushing.episodes import Trial
 from posegen.pushing.inputs import PRESETS, TRACKED, Input
-from posegen.pushing.policies import Factory, load_policy
+from posegen.pushing.policies import Factory, Policy, PolicySource
 from posegen.pushing.runner import Runner
 from posegen.tracking.senses import MASKS, TRACKERS, choose
 from posegen.workers import Workers, core_count
@@ -57,10 +57,10 @@ def push(
     for name in (name for name in swept if isinstance(find_axis(name, PUSH_AXES).nominal, str)):
         raise InputError(f"{name} has no size to sweep. Use --axis {name} for all its values.")
     names = [choose("tracker", name, [*TRACKERS, PRIVILEGED]) for name in _listed(tracker)] or ["centroid"]
-    load_policy.cache_clear()
-    inputs = load_policy(policy).inputs
+    source = PolicySource(policy)
+    inputs = source.policy.inputs
     tracked = any(entry.source == TRACKED for entry in inputs)
-    base = Trial(policy, names[0], choose("mask", mask, MASKS), Condition(), _seeds(episodes, seed))
+    base = Trial(source, names[0], choose("mask", mask, MASKS), Condition(), _seeds(episodes, seed))
     nominal = [replace(base, tracker=name) for name in dict.fromkeys(names if tracked else names[:1])]
     trials = [replace(base, tracker=PRIVILEGED)] if tracked and PRIVILEGED not in names else []
     for trial in nominal:
@@ -80,16 +80,16 @@ def push(
     if set(names) == {PRIVILEGED}:
         leaked.pop("puck_position", None)  # Every row says so.
     notes = [
-        f"Inputs: {'; '.join(f'{name} from {source}' for name, source in sources.items())}.",
+        f"Inputs: {'; '.join(f'{name} from {origin}' for name, origin in sources.items())}.",
         *(f"LEAK in {name}: {'; '.join(found)}. These rates say nothing of a robot." for name, found in leaked.items()),
         *(["No other leak was found." if set(names) == {PRIVILEGED} else "No leak was found."] * (not leaked)),
         *([f"The trackers' mask came from {MASKS[mask]}."] * (tracked and set(names) != {PRIVILEGED})),
         *(f"Sweep with {runner.subject(trial)}: {limit}." for trial, limit in limits),
     ]
     data = {
-        "policy": load_policy(policy).name,
+        "policy": source.policy.name,
         "mask": mask if tracked else None,
-        "inputs": [{"name": name, "source": source, "leaks": leaked.get(name, [])} for name, source in sources.items()],
+        "inputs": [{"name": name, "source": origin, "leaks": leaked.get(name, [])} for name, origin in sources.items()],
         "seeds": base.seeds,
         "sweeps": [{"tracker": runner.subject(trial), **asdict(limit)} for trial, limit in limits],
     }
@@ -106,8 +106,7 @@ def check_push(
     leak: Sequence[str | Input] = (),
 ) -> leaks.Checks:
     """Test each of the policy's inputs for leaks, and the environment. `leak` adds further inputs to them."""
-    load_policy.cache_clear()
-    inputs = [*load_policy(policy).inputs, *leak] if policy else [*PRESETS["state"], *leak]
+    inputs = [*Policy(policy).inputs, *leak] if policy else [*PRESETS["state"], *leak]
     return leaks.check(partial(PushEnv, inputs, tracker, mask))
 
 

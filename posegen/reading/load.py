@@ -187,4 +187,6 @@ class Frames(Sequence[Sample]):
         return self._shelf.catalogues[name]
 
     def _sample(self, part: int, reader: Shard | SceneFolder, index: int) -> Sample:
-        return Sample(reader.frame(index), self._catalogue(part, reader), self.noise)
+        frame = reader.frame(index)
+        frame.origin = f"{reader.path}, frame {frame.key}, "
+        return Sample(frame, self._catalogue(part, reader), self.noise)

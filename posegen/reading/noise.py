@@ -4,11 +4,11 @@ import math
 import zlib
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Self
 
 import cv2
 import numpy as np
 
-from posegen.conditions import Condition
 from posegen.geometry import MM, Array, back_project, unit
 
 
@@ -21,6 +21,11 @@ class DepthNoise:
     edge_holes: float = 0.6  # the share of pixels lost beside a jump in depth
     grazing_angle: float = 80.0  # degrees; half of the pixels are lost on a surface this steep
     seed: int = 0
+
+    @classmethod
+    def at_axis(cls, sigma_mm: float) -> Self:
+        """That of the `depth-noise` axis."""
+        return cls(sigma_mm * MM, sigma_mm * MM * 2 / 3)
 
     def apply(self, depth: Array, K: Array, key: str) -> Array:
         rng = np.random.default_rng([self.seed, zlib.crc32(key.encode())])
@@ -43,12 +48,6 @@ class DepthNoise:
         if self.step:
             noisy = np.round(noisy / self.step) * self.step
         return np.asarray(np.divide(1, noisy, out=np.zeros_like(depth), where=known & ~lost & (noisy > 0)))
-
-
-def sensed_depth(depth: Array, K: Array, condition: Condition, key: str) -> Array:
-    """With the condition's noise, which the key repeats."""
-    sigma = condition["depth-noise"] * MM
-    return DepthNoise(sigma, sigma * 2 / 3).apply(depth, K, key) if sigma else depth
 
 
 def surface_normals(depth: Array, K: Array) -> Array:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from posegen.conditions import Condition
 from posegen.errors import InputError
 from posegen.formats.frame import Frame
 from posegen.formats.masks import Mask
@@ -35,7 +36,7 @@ class Sample:
 
     def __init__(self, frame: Frame, catalogue: Catalogue, noise: "DepthNoise | None" = None) -> None:
         self.frame = frame  # as it is stored
-        self.catalogue, self.noise = catalogue, noise
+        self.catalogue, self._noise = catalogue, noise
 
     def __repr__(self) -> str:
         return f"<frame {self.key}>"
@@ -64,8 +65,17 @@ class Sample:
         return self.frame.rgb
 
     @cached_property
+    def noise(self) -> "DepthNoise | None":
+        """As asked for, or that of the frame's axis. Stored depth is always exact, so that it can be validated."""
+        if self._noise is None and (sigma := Condition.from_meta(self.meta)["depth-noise"]):
+            from posegen.reading.noise import DepthNoise
+
+            return DepthNoise.at_axis(sigma)
+        return self._noise
+
+    @cached_property
     def depth(self) -> Array | None:
-        """(H, W) float32: z, with 0 for none. It has the sensor's noise, if that was asked for."""
+        """(H, W) float32: z, with 0 for none. It has the sensor's `noise`, if there is any."""
         exact = self.exact_depth
         return exact if exact is None or self.noise is None else self.noise.apply(exact, self.K, self.key)
 

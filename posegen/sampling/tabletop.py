@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from posegen.config import Placement
 from posegen.geometry import Array, pose, rotation, transform
 from posegen.sampling.layout import BadLayout, Item, Layout, Request, uniform_rotation
 from posegen.sampling.physics import World
@@ -53,7 +52,7 @@ def scatter(request: Request, taken: Sequence[Array] = ()) -> list[Array]:
     circles, poses = np.array(taken).reshape(-1, 3), []
     for item in request.objects + request.distractors:
         rng = request.rng if item.model else request.distractor_rng
-        R = _start_rotation(item, rng, request.recipe.placement)
+        R = _start_rotation(item, rng, request.recipe.placement.rest)
         points = (item.outline - item.centre) @ R.T
         footprint = float(np.linalg.norm(points[:, :2], axis=1).max())
         spot = _free_spot(rng, radius * (1 if item.model else 1.4), footprint, circles)
@@ -62,8 +61,7 @@ def scatter(request: Request, taken: Sequence[Array] = ()) -> list[Array]:
     return poses
 
 
-def _start_rotation(item: Item, rng: Random, placement: Placement) -> Array:
-    rest = "stable" if placement.toppled and rng.random() < placement.toppled else placement.rest
+def _start_rotation(item: Item, rng: Random, rest: str) -> Array:
     if item.model is not None and rest == "drop":
         return uniform_rotation(rng)
     up = _Z

@@ -17,7 +17,6 @@ from posegen.evaluation.table import Evaluation, Row
 from posegen.formats.dataset import PathArg, Paths
 from posegen.geometry import MM, Array, invert, pose, rotation, transform, unit
 from posegen.reading.load import Frames, load
-from posegen.reading.noise import sensed_depth
 from posegen.reading.sample import Instance, Sample
 from posegen.task.simulation import start_guess
 from posegen.tracking.senses import MASKS, TRACKERS, choose, colour_mask, mesh_colour
@@ -130,14 +129,15 @@ def _scene(samples: Iterator[Sample], names: list[str], mask: str) -> list[_Trac
         if sample.depth is None:
             raise InputError(f"frame {sample.key} has no depth, which the trackers need. Give a dataset with depth.")
         condition, believed, angles = Condition.from_meta(sample.meta), sample.frame.believed, _angles(sample)
-        depth = sensed_depth(sample.depth, sample.K, condition, sample.key)
         T_cam_world, T_believed = (np.eye(4) if T is None else T for T in (sample.T_cam_world, believed.T_cam_world))
         if sample.T_cam_world is None or not sample.meta:  # Nothing joins its instances to those of the last frame.
             trackers.clear()
         for instance in sample.instances:
             mesh, T_world_obj = instance.model.mesh, invert(T_cam_world) @ instance.T_cam_obj
             shown = colour_mask(sample.rgb, mesh_colour(mesh, instance.name)) if mask == "colour" else None
-            reading = Reading(depth, instance.mask_visib if shown is None else shown, believed.K, T_believed, angles)
+            reading = Reading(
+                sample.depth, instance.mask_visib if shown is None else shown, believed.K, T_believed, angles
+            )
             for name in names:
                 if (key := (name, instance.instance_id)) not in trackers:
                     start = _displaced(instance, T_world_obj) if angles is None else start_guess(mesh)

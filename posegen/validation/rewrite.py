@@ -97,8 +97,8 @@ def _write_models(dataset: Dataset, out: Path, maps: Mapping[int, Array]) -> Cal
             _copy_models(resampled, out / "models_eval", maps)
 
     def ply(name: str, old: bytes) -> bytes:
-        obj_id = model_id(name) or -1
-        if name in moved or not old or obj_id not in maps:
+        obj_id = model_id(name)
+        if name in moved or not old or obj_id is None or obj_id not in maps:
             return moved.get(name, old)
         return write_ply(read_ply(old).transformed(maps[obj_id]), "")
 
