@@ -33,6 +33,7 @@ def main() -> None:
             (out / f"{name}.json").write_text(json.dumps(done.seconds))
         return float(json.loads((out / f"{name}.json").read_text()))
 
+    build("warm-up", 1)
     few = len(posegen.load(given.traced, models=models))
     short, longer = build("few", few), build("pace", 3 * few)
     frames = few + int((60 * given.minutes - short) * 2 * few / (longer - short))

@@ -1,9 +1,9 @@
 """`posegen.axes`: an estimator's error on paired test sets, one factor at a time."""
 
 import os
+import shutil
 import tempfile
 from collections.abc import Sequence
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from posegen.building.job import described
 from posegen.conditions import ESTIMATOR_AXES, ESTIMATOR_TABLE, Condition, expand
 from posegen.config import Recipe
 from posegen.errors import InputError
-from posegen.estimator.predict import predict
+from posegen.estimator.predict import load_estimator, predict
 from posegen.evaluation.table import Evaluation, Row
 from posegen.formats.dataset import PathArg
 from posegen.formats.manifest import MANIFEST, read_manifest
@@ -54,35 +54,31 @@ def axes(
     """
     if (checkpoint and results) or not (checkpoint or out):
         raise InputError("give --checkpoint, or --out to build the sets for your own estimator and then --results too.")
-    texts = [axis] if isinstance(axis, str) else list(axis)
-    chosen = [text for text in texts if text.partition("=")[0] != "instruction"] or (
-        ["nominal"] if texts else ESTIMATOR_TABLE
-    )
-    conditions = [Condition(), *expand(chosen, ESTIMATOR_AXES)]
-    recipe = load_recipe(_recipe_of(Path(source), settings) if _is_folder(source) else source, **settings)  # type: ignore[arg-type]
+    texts = ([axis] if isinstance(axis, str) else axis) or ESTIMATOR_TABLE
+    conditions = [
+        Condition(),
+        *expand(["nominal", *(t for t in texts if not t.startswith("instruction"))], ESTIMATOR_AXES),
+    ]
+    if isinstance(source, str | os.PathLike) and Path(source).is_dir():
+        source = _recipe_of(Path(source), settings)
+    recipe = load_recipe(source, **settings)
     recipe = load_recipe(recipe, n=n, seed=recipe.seed + _UNSEEN if seed is None else seed)
     for condition in (c for c in conditions if results and not Path(results, f"{c}.csv").is_file()):
         raise InputError(f"{results} lacks {condition}.csv. Add it, or choose the sets with --axis.")
     if checkpoint:
-        from posegen.estimator.runtime import start_torch
-
-        start_torch(device)
-        from posegen.estimator.estimator import Estimator
-
-        Estimator(checkpoint, device)  # A bad file is refused before anything is built.
+        load_estimator(checkpoint, device)  # A bad file is refused before anything is built.
 
     parts = []
-    with nullcontext(out) if out else tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as scratch:
         for condition in tqdm(conditions, unit="set", leave=False, disable=not progress):
-            data = _built(load_recipe(recipe, axis=str(condition), out=Path(folder, str(condition))))
+            data = _built(load_recipe(recipe, axis=str(condition), out=Path(out or scratch, str(condition))))
+            found = Path(results or scratch, f"{condition}.csv")
             if checkpoint:
-                with tempfile.TemporaryDirectory() as scratch:
-                    found = predict(checkpoint, data, Path(scratch, "poses.csv"), device=device).path
-                    parts.append(measure(data, found, None, None, min_visibility, recipe.workers, False))
-            elif results:
-                parts.append(
-                    measure(data, Path(results, f"{condition}.csv"), None, None, min_visibility, recipe.workers, False)
-                )
+                predict(checkpoint, data, found, device=device)
+            if checkpoint or results:
+                parts.append(measure(data, found, None, None, min_visibility, recipe.workers, False))
+            if not out:
+                shutil.rmtree(data)
     if not parts:
         rows = [Row("all", condition, None, {}, {}, f"write {condition}.csv") for condition in conditions]
         note = f"The sets are in {out}. Put a BOP results file for each into one folder, and add --results FOLDER."
@@ -90,10 +86,6 @@ def axes(
     report = summarise(f"Pose errors by axis, on {n} paired frames a row", parts, min_visibility)
     skipped = Row("all", Condition("instruction"), None, {}, {}, "not applicable: an estimator reads no text")
     return Evaluation(report.title, report.subject, report.measure, [*report.rows, skipped], report.notes, report.data)
-
-
-def _is_folder(source: object) -> bool:
-    return isinstance(source, str | os.PathLike) and Path(source).is_dir()
 
 
 def _recipe_of(folder: Path, settings: dict[str, Any]) -> Recipe:

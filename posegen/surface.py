@@ -1,5 +1,7 @@
 """Exact nearest points on a mesh, through a tree of boxes over its faces."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from posegen.geometry import Array, unit
@@ -39,6 +41,7 @@ class Surface:
         return np.asarray(np.linalg.norm(self.nearest(points)[0] - points, axis=1))
 
 
+surface_of = lru_cache(32)(Surface)
 Point = tuple[float, float, float]
 
 

@@ -9,6 +9,7 @@ import posegen
 from posegen.formats.results import image_of, read_results
 from posegen.geometry import project, transform
 from posegen.scoring.distances import Distances
+from posegen.surface import surface_of
 
 torch = pytest.importorskip("torch")
 
@@ -94,7 +95,7 @@ def test_the_targets_lie_at_their_cells(size):
     truth = frame.instances[0].T_cam_obj
     assert np.abs(project(transform(truth, matches.points), patch.K) - matches.pixels).max() < 1e-3
     assert Distances(frame.instances[0].model).mssd(solve.solve(matches, patch.K), truth) < 1e-5
-    assert np.median(solve._surface(mesh).distance(matches.points)) < 3e-4
+    assert np.median(surface_of(mesh).distance(matches.points)) < 3e-4
 
 
 def test_the_loss_accepts_any_symmetric_pose(dataset):

@@ -54,7 +54,13 @@ def test_track_follows_any_mesh_in_any_scene(dataset, tmp_path):
     errors = {row.subject: row.data for row in posegen.track(dataset, workers=1).rows}
     assert errors["fit"]["mean_error_3d_mm"] < 1.5 < 8 < errors["centroid"]["mean_error_3d_mm"]
     out = posegen.build(
-        objects="bracket", n=10, size="320x240", axis="tilt=3", views={"roll": 0}, out=tmp_path / "tilted", workers=1
+        objects="bracket",
+        n=10,
+        size="320x240",
+        axis="tilt=3",
+        views={"roll": 0, "aim": 0},
+        out=tmp_path / "tilted",
+        workers=1,
     ).path
     errors = {row.subject: row.data["mean_error_3d_mm"] for row in posegen.track(out, workers=1).rows}
     assert errors["calibrated"] < 1 < 10 < errors["fit"]

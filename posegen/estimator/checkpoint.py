@@ -56,7 +56,7 @@ class State(msgspec.Struct):
     """The file's metadata."""
 
     objects: dict[int, dict[str, Any]]
-    blocks: Annotated[list[Annotated[int, msgspec.Meta(ge=1, le=40)]], msgspec.Meta(min_length=3, max_length=4)]
+    blocks: Annotated[list[Annotated[int, msgspec.Meta(ge=1, le=40)]], msgspec.Meta(min_length=3, max_length=3)]
     depth: bool
     backbone: str
     seed: int

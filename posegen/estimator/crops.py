@@ -11,7 +11,8 @@ from posegen.geometry import Array, intrinsics
 SIDE = 96
 STRIDE = 4  # crop pixels to a cell of the output
 CELLS = SIDE // STRIDE
-MARGIN = 1.2  # of a box's longer side
+CELL_CENTRES = np.stack([*np.meshgrid(*[np.arange(CELLS)] * 2), np.ones((CELLS, CELLS))], -1).reshape(-1, 3)
+_MARGIN = 1.2  # of a box's longer side
 _HALF = SIDE // 2  # The box and the depth go in at half the resolution.
 
 
@@ -24,7 +25,7 @@ class Crop:
 
 def window(box: Array, zoom: float = 1.0, turn: float = 0.0, shift: Array | float = 0.0) -> Array:
     """The similarity from image pixels to a crop about the box, which runs from -0.5 to 0.5 each way."""
-    scale = zoom / (MARGIN * max(box[2] - box[0], box[3] - box[1], 4))
+    scale = zoom / (_MARGIN * max(box[2] - box[0], box[3] - box[1], 4))
     A = turned(turn) * [[scale], [scale], [1]]
     A[:2, 2] = shift - A[:2, :2] @ ((box[:2] + box[2:]) / 2)
     return np.asarray(A)

@@ -26,7 +26,9 @@ from posegen.reading.sample import Sample
 _BATCH = 32
 _RATE = 7e-3
 _WARM_UP = 60  # steps
+_COOL_DOWN = 0.7  # the share of the budget over which the rate falls to zero
 _SAVE_SECONDS = 60
+_BAR = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
 
 
 @dataclass(frozen=True)
@@ -79,11 +81,11 @@ def fit(
                     raise InputError("the training met a label that is not finite. Run `posegen verify` on the data.")
                 total.backward()
                 warm = min((state.steps - (0 if checkpoint.moments else first) + 1) / _WARM_UP, 1)
-                optimiser.step(_RATE * warm * min((1 - spent) / 0.7, 1))
+                optimiser.step(_RATE * warm * min((1 - spent) / _COOL_DOWN, 1))
                 state.steps, state.seconds = state.steps + 1, time.perf_counter() - start
                 state.examples = dict(Counter(state.examples) + Counter(example.obj_id for example in examples))
                 state.error += (error - state.error) / min(state.steps, 100)
-                bar.set_postfix_str(f"step {state.steps:,}, error {state.error / 2:.1%} of the diameter", False)
+                bar.set_postfix_str(f"step {state.steps:,}, error {state.error / 2:.1%} of the size", False)
                 bar.update(min(budget.spent(state), 1) - bar.n)
                 if state.seconds > saved + _SAVE_SECONDS:
                     saved = state.seconds
@@ -91,6 +93,3 @@ def fit(
         finally:
             if state.steps > first:
                 save()
-
-
-_BAR = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"

@@ -9,6 +9,7 @@ from torch.nn import functional
 from posegen.estimator.checkpoint import Known
 from posegen.estimator.network import BINS, Tensor, centres
 from posegen.estimator.patches import Example
+from posegen.geometry import Array
 
 _SPINS = 72
 _BLUR = 0.08  # of a target over the bins, in radii
@@ -17,12 +18,10 @@ _HIDDEN = 0.5  # the weight of a hidden cell
 
 class Loss:
     def __init__(self, objects: Sequence[Known]) -> None:
-        self._symmetries = {}
-        for known in objects:
-            to_metres = known.to_metres
-            self._symmetries[known.obj_id] = (np.linalg.inv(to_metres) @ known.symmetries.sampled(_SPINS) @ to_metres)[
-                :, :3
-            ]
+        self._symmetries = {
+            known.obj_id: np.linalg.inv(known.to_metres)[:3] @ known.symmetries.sampled(_SPINS) @ known.to_metres
+            for known in objects
+        }
 
     def __call__(self, output: Tensor, examples: Sequence[Example]) -> tuple[Tensor, float]:
         """The loss, and the points' mean error in radii."""
@@ -40,9 +39,9 @@ class Loss:
         loss = -((wanted * logs).sum((1, 2)) * weight).sum(1).mean() / 3
         loss = loss + functional.binary_cross_entropy_with_logits(output[:, 0], mask)
         error = (mean - points).norm(dim=2)
-        return loss, float((error.detach() * weight).sum() / weight.sum().clamp(min=1e-9))
+        return loss, float((error * weight).sum() / weight.sum().clamp(min=1e-9))
 
-    def _nearest(self, example: Example, predicted: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    def _nearest(self, example: Example, predicted: Array, weight: Array) -> Array:
         symmetries = self._symmetries[example.obj_id]
         if len(symmetries) == 1:
             return example.points

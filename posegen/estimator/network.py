@@ -1,6 +1,7 @@
-"""A ResNet with a light decoder. For each cell it gives a point of the model, a mask and an expected error."""
+"""A ResNet with a light decoder. For each cell it gives a mask, and the odds of each place in the model."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,10 @@ from posegen.estimator.crops import SIDE, Crop
 
 Tensor = Any
 _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # of ImageNet
-_WIDTHS = (64, 128, 256, 512)
+WIDTHS = (64, 128, 256)  # A fourth stage would see three cells of a crop, and nearly halve the speed.
 _DECODER = (64, 128, 192)
-BINS = 20  # along each axis of the model, from -1 to 1 radius
-_MODE = 0.35
+BINS = 20  # along each axis of the model, which span its radius each way
+_MODE = 0.35  # radii over which bins count as one peak
 _OUTPUTS = 3 * BINS + 1
 
 
@@ -39,8 +40,8 @@ class Backbone(nn.Module):
         super().__init__()
         self.conv1, self.bn1 = nn.Conv2d(3, 64, 7, 2, 3, bias=False), nn.BatchNorm2d(64)
         self.stages = []
-        for number, (count, width) in enumerate(zip(blocks, _WIDTHS, strict=False)):
-            given = _WIDTHS[max(number - 1, 0)]
+        for number, (count, width) in enumerate(zip(blocks, WIDTHS, strict=True)):
+            given = WIDTHS[max(number - 1, 0)]
             self.stages.append(nn.Sequential(*(_Block(width if i else given, width) for i in range(count))))
             self.add_module(f"layer{number + 1}", self.stages[-1])
 
@@ -53,29 +54,27 @@ class Backbone(nn.Module):
         return self.stages[0](functional.max_pool2d(self.bn1(self.conv1(image)).relu_(), 3, 2, 1))
 
 
-def _layer(given: int, width: int, size: int = 3) -> Any:
-    return nn.Sequential(nn.Conv2d(given, width, size, 1, size // 2, bias=False), nn.BatchNorm2d(width), nn.ReLU(True))
+def _layer(given: int, width: int) -> Any:
+    return nn.Sequential(nn.Conv2d(given, width, 3, 1, 1, bias=False), nn.BatchNorm2d(width), nn.ReLU(True))
 
 
 class Network(nn.Module):
     def __init__(self, objects: int, blocks: Sequence[int], depth: bool) -> None:
         super().__init__()
         self.backbone, self.depth = Backbone(blocks), depth
-        levels = len(blocks)
-        widths = [*_DECODER, 256][:levels]
         self.hints = nn.Conv2d(5 if depth else 1, 64, 4, 2, 1)
-        self.identity = nn.Embedding(objects, 64 + widths[-1])
-        self.lateral = nn.ModuleList(nn.Conv2d(_WIDTHS[i], widths[i], 1) for i in range(levels))
-        self.narrow = nn.ModuleList(nn.Conv2d(widths[i + 1], widths[i], 1, bias=False) for i in range(levels - 1))
-        self.mix = nn.ModuleList(_layer(width, width) for width in widths)
-        self.heads = nn.Embedding(objects, (widths[0] + 1) * _OUTPUTS)
+        self.identity = nn.Embedding(objects, 64 + _DECODER[-1])
+        self.lateral = nn.ModuleList(nn.Conv2d(given, width, 1) for given, width in zip(WIDTHS, _DECODER, strict=True))
+        self.narrow = nn.ModuleList(nn.Conv2d(coarse, fine, 1, bias=False) for fine, coarse in pairwise(_DECODER))
+        self.mix = nn.ModuleList(_layer(width, width) for width in _DECODER)
+        self.heads = nn.Embedding(objects, (_DECODER[0] + 1) * _OUTPUTS)
         nn.init.normal_(self.identity.weight, std=0.2)
         nn.init.normal_(self.heads.weight, std=0.01)
         self.register_buffer("mean", torch.tensor(_MEAN).view(3, 1, 1), persistent=False)
         self.register_buffer("deviation", torch.tensor(_DEVIATION).view(3, 1, 1), persistent=False)
 
     def forward(self, rgb: Tensor, box: Tensor, depth: Tensor | None, slots: Tensor) -> Tensor:
-        """(N, cells, 5): the point, in radii from the model's centre; the mask's logit; the error's logarithm."""
+        """(N, 1 + 3 BINS, cells): the logits of the mask, and of the bins of x, y and z. `slots` choose the objects."""
         hints = _hints(box, depth).contiguous(memory_format=torch.channels_last)
         with torch.autocast(rgb.device.type, torch.bfloat16, enabled=has_bfloat16(rgb.device)):
             start = self.backbone.start((rgb - self.mean) / self.deviation)
@@ -97,7 +96,7 @@ def centres(like: Tensor) -> Tensor:
 
 
 def decode(output: Tensor) -> Tensor:
-    """(N, cells, 5): the point; the mask's logit; the logarithm of the point's expected error."""
+    """(N, cells, 5): the point, in radii from the model's centre; the mask's logit; the expected error's logarithm."""
     chances, places = output[:, 1:].unflatten(1, (3, BINS)).softmax(2), centres(output)
     point = places[chances.argmax(2), 0]
     for _ in range(2):  # The mean about the likeliest bin, since that of two modes lies at neither.

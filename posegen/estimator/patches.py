@@ -17,7 +17,6 @@ _MIN_VISIBILITY, _MIN_PIXELS = 0.1, 40
 _CONTEXT = 0.45  # of the object's longer side, kept around it
 _LONGEST = 1.6 * SIDE  # of an object in a patch
 _TURN = math.radians(25)
-_CELL_CENTRES = np.stack([*np.meshgrid(*[np.arange(CELLS)] * 2), np.ones((CELLS, CELLS))], -1).reshape(-1, 3)
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,7 @@ class Patch:
         crop = crops.cut(self.rgb, self.depth, self.K, A, self.visible)
         crop.box[:] += rng.normal(0, 0.05 * rng.random() ** 2, 4)  # as a detector errs
         inverse = crops.nearest(self.inverse_depth, A @ intrinsics(1, 1, *self.origin), CELLS).ravel()
-        rays = _CELL_CENTRES @ np.linalg.inv(crops.to_pixels(A, CELLS) @ self.K).T
+        rays = crops.CELL_CENTRES @ np.linalg.inv(crops.to_pixels(A, CELLS) @ self.K).T
         depth = np.divide(1, np.abs(inverse), out=np.zeros_like(inverse), where=inverse != 0)
         points = (rays * depth[:, None]) @ self.to_model[:3, :3].T + self.to_model[:3, 3]
         return Example(crop, self.obj_id, points * (inverse != 0)[:, None], np.sign(inverse))

@@ -54,10 +54,7 @@ def predict(
     Args:
         detections: BOP's detections file. By default the dataset's own visible boxes are used.
     """
-    start_torch(device)
-    from posegen.estimator.estimator import Estimator
-
-    out, estimator, frames = Path(out), Estimator(checkpoint, device), load(paths, models=models)
+    out, estimator, frames = Path(out), load_estimator(checkpoint, device), load(paths, models=models)
     frames.dataset.parts = [replace(part, unlabelled=True) for part in frames.dataset.parts]
     _check(out, Path(checkpoint), estimator, frames)
     given = None if detections is None else read_detections(Path(detections))
@@ -79,6 +76,14 @@ def predict(
         logging.getLogger("posegen").warning(f"{checkpoint} was not trained on the objects {sorted(unknown)}.")
     write_results(out, results, {"true_boxes": given is None, "depth": estimator.needs_depth})
     return Predicted(out, len(frames), boxes, len(results), given is None)
+
+
+def load_estimator(checkpoint: PathArg, device: str | None) -> "Estimator":
+    """With a message in place of an import error, where PyTorch is missing."""
+    start_torch(device)
+    from posegen.estimator.estimator import Estimator
+
+    return Estimator(checkpoint, device)
 
 
 def _check(out: Path, checkpoint: Path, estimator: "Estimator", frames: Frames) -> None:

@@ -7,22 +7,21 @@ from pathlib import Path
 import safetensors.torch
 
 from posegen.errors import InputError
-from posegen.estimator.network import Backbone, Tensor
+from posegen.estimator.network import WIDTHS, Backbone, Tensor
 
 NONE = "none"
-_STAGES = 3  # The fourth would see three cells of a crop, and cost more than the others together.
 _ADVICE = f"Give a ResNet-18 or ResNet-34 by its name on the hub or as a safetensors file, or --backbone {NONE}."
 
 
 def backbone_weights(name: str) -> tuple[list[int], dict[str, Tensor] | None]:
     """The number of blocks in each stage, and their weights."""
     if name == NONE:
-        return [2] * _STAGES, None
+        return [2] * len(WIDTHS), None
     path = Path(name) if Path(name).is_file() else _download(name)
     try:
         weights = safetensors.torch.load_file(path)
         stages = Counter(match[1] for key in weights if (match := re.fullmatch(r"layer(\d)\.\d+\.conv1\.weight", key)))
-        backbone = Backbone(blocks := [max(stages[str(number + 1)], 1) for number in range(_STAGES)])
+        backbone = Backbone(blocks := [max(stages[str(number + 1)], 1) for number in range(len(WIDTHS))])
         backbone.load_state_dict({key: weights[key] for key in backbone.state_dict() if key in weights})
     except (safetensors.SafetensorError, RuntimeError):
         raise InputError(f"{name} is not a backbone that fits. {_ADVICE}") from None

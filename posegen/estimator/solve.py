@@ -1,7 +1,6 @@
 """From the network's points to a pose."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -10,11 +9,10 @@ from posegen import icp
 from posegen.estimator import crops
 from posegen.estimator.checkpoint import Known
 from posegen.geometry import Array, back_project, invert, nearest_rotation, pose, project, transform
-from posegen.surface import Surface
+from posegen.surface import surface_of
 
 _MIN_CELLS = 8
 _EDGE_WEIGHT = 0.05  # of one edge, beside all the points together, whose errors are far from independent
-_CELL_CENTRES = np.stack(np.meshgrid(*[np.arange(crops.CELLS)] * 2), -1).reshape(-1, 2)
 
 
 @dataclass(frozen=True)
@@ -33,7 +31,7 @@ class Matches:
         back = np.linalg.inv(crops.to_pixels(A, crops.CELLS))
         errors = np.exp(np.clip(output[kept, 4].astype(float), -6, 2)) * known.mesh.radius
         points = transform(known.to_metres, output[kept, :3])
-        return cls(_CELL_CENTRES[kept] @ back[:2, :2].T + back[:2, 2], points, errors, chances[kept])
+        return cls(crops.CELL_CENTRES[kept] @ back[:2].T, points, errors, chances[kept])
 
     def joined(self, other: "Matches") -> "Matches":
         return Matches(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
@@ -134,13 +132,10 @@ def with_depth(T_cam_obj: Array, matches: Matches, depth: Array, K: Array, known
     local, centre = transform(invert(T_cam_obj), seen[own][:: 1 + own.sum() // 300]), known.mesh.centre
     numbers = icp.fit(
         lambda numbers: [transform(icp.motion(numbers, centre, radius), local)],
-        [_surface(known.mesh)],
+        [surface_of(known.mesh)],
         np.zeros(6),
         rounds=8,
         enough=radius / 500,
         share=0.9,
     )[0]
     return T_cam_obj @ invert(icp.motion(numbers, centre, radius)) if np.abs(numbers).max() < radius / 2 else T_cam_obj
-
-
-_surface = lru_cache(64)(Surface)

@@ -1,7 +1,7 @@
 """A frame and its instances. Nothing is decoded until it is asked for."""
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,13 +12,11 @@ from posegen.formats.frame import Frame
 from posegen.formats.masks import Mask
 from posegen.formats.records import InfoRecord
 from posegen.geometry import MM, Array, Box, back_project, intrinsics, invert, project, transform
-from posegen.mesh import Mesh
 from posegen.reading.catalogue import Catalogue, ObjectModel
 
 if TYPE_CHECKING:
     from posegen.reading.noise import DepthNoise
     from posegen.silhouette import Drawn
-    from posegen.surface import Surface
 
 
 @dataclass(frozen=True)
@@ -101,12 +99,13 @@ class Sample:
     def normals(self) -> Array:
         """(H, W, 3) in the camera's frame, facing it: the mesh's own on instances, elsewhere from the depth."""
         from posegen.reading.noise import surface_normals
+        from posegen.surface import surface_of
 
         depth = self.exact_depth
         normals = np.zeros((*self.frame.shape, 3), np.float32) if depth is None else surface_normals(depth, self.K)
         for instance in self.instances:
             (v, u), points = instance.surface_points(visible_only=True)
-            surface = _surface(instance.model.mesh)
+            surface = surface_of(instance.model.mesh)
             found = surface.normals[surface.nearest(points)[1]] @ instance.T_cam_obj[:3, :3].T
             normals[v, u] = found * -np.sign((found * back_project(u, v, 1.0, self.K)).sum(axis=1, keepdims=True))
         return normals
@@ -234,10 +233,3 @@ class Instance:
         from posegen.silhouette import Drawn  # It brings numba, which plain loading does without.
 
         return Drawn.at(self.model.mesh, self.T_cam_obj, self.sample.frame.camera)
-
-
-@lru_cache(16)
-def _surface(mesh: Mesh) -> "Surface":
-    from posegen.surface import Surface
-
-    return Surface(mesh)

@@ -1,13 +1,11 @@
 """Fits the known shape to the visible points, in all six degrees of freedom."""
 
-from functools import lru_cache
-
 import numpy as np
 
 from posegen import icp, raster
 from posegen.geometry import Array, Camera, back_project, invert, transform
 from posegen.mesh import Mesh
-from posegen.surface import Surface
+from posegen.surface import surface_of
 from posegen.tracking.tracker import Reading, Tracker
 
 _MIN_POINTS, _MAX_POINTS = 12, 300
@@ -38,7 +36,7 @@ class Fit(Tracker):
 
     def _refined(self, T_world_obj: Array, points: Array, share: float) -> tuple[float, Array]:
         """The points' mean distance, with strays capped, and the pose."""
-        mesh, surface, local = self.mesh, _surface(self.mesh), transform(invert(T_world_obj), points)
+        mesh, surface, local = self.mesh, surface_of(self.mesh), transform(invert(T_world_obj), points)
 
         def place(numbers: Array) -> list[Array]:
             return [transform(icp.motion(numbers, mesh.centre, mesh.radius), local)]
@@ -57,6 +55,3 @@ class Fit(Tracker):
         v, u = np.nonzero(drawing.inverse_depth)
         shown = back_project(u + drawing.x0, v + drawing.y0, 1 / drawing.inverse_depth[v, u], reading.K)
         return self.centred(T_world_obj, 2 * seen - np.median(transform(invert(reading.T_cam_world), shown), axis=0))
-
-
-_surface = lru_cache(32)(Surface)

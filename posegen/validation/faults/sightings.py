@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 
 from posegen.formats.masks import Mask
 from posegen.geometry import MM, Array, back_project
-from posegen.surface import Surface
+from posegen.surface import Surface, surface_of
 from posegen.validation.faults.hypothesis import Case
 
 
@@ -50,9 +49,6 @@ def sightings(case: Case, instances: Sequence[int] | None = None, points: int = 
             pick = np.random.default_rng(0).permutation(len(u))[:points]
             u, v = u[pick] + mask.x0, v[pick] + mask.y0
             depth = frame.stored_depth[v, u] * frame.depth_scale * MM
-            surface = _surface(case.models[frame.obj_ids[index]])
+            surface = surface_of(case.models[frame.obj_ids[index]])
             found.append(Sighting(frame.obj_ids[index], surface, frame.poses[index], frame.K, u + 0.0, v + 0.0, depth))
     return found
-
-
-_surface = lru_cache(32)(Surface)
