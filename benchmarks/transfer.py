@@ -36,7 +36,7 @@ def main() -> None:
     build("warm-up", 1)
     few = len(posegen.load(given.traced, models=models))
     short, longer = build("few", few), build("pace", 3 * few)
-    frames = few + int((60 * given.minutes - short) * 2 * few / (longer - short))
+    frames = few + int((0.95 * 60 * given.minutes - short) * 2 * few / (longer - short))
     print(f"{frames:,} frames took {build('many', frames):.0f} s", flush=True)
 
     # The slowest of the three to train on sets the steps for all.

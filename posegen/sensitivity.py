@@ -92,7 +92,10 @@ def _recipe_of(folder: Path, settings: dict[str, Any]) -> Recipe:
     """The dataset's own, with its shipped models in place of the mesh files."""
     if not (manifest := read_manifest(folder)):
         raise InputError(f"{folder} has no {MANIFEST} of posegen's. Give a recipe, or --objects.")
-    recipe = msgspec.convert(manifest.recipe, Recipe)
+    try:
+        recipe = msgspec.convert(manifest.recipe, Recipe)
+    except msgspec.ValidationError as error:
+        raise InputError(f"the recipe in {folder / MANIFEST} cannot be read ({error}). Give a recipe file.") from None
     if recipe.placement.mjcf or (recipe.textures and not settings.get("textures")):
         raise InputError(f"{folder} was built from an MJCF file or photographs that it lacks. Give its recipe instead.")
     shipped, specs = folder / "models", recipe.objects
