@@ -1,7 +1,7 @@
 """The axes of an evaluation. A condition moves one of them away from its nominal value."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -127,6 +127,11 @@ def find_axis(name: str, valid: Collection[str]) -> Axis:
         cause = f'the axis "{name}" does not apply here.' if name in AXES else f'no axis "{name}".'
         raise InputError(f"{cause}{'' if name in AXES else suggestion(name, valid)} Valid axes: {', '.join(valid)}.")
     return AXES[name]
+
+
+def listed(names: str | Iterable[str]) -> list[str]:
+    """An option that takes one name or several."""
+    return [names] if isinstance(names, str) else list(names)
 
 
 def expand(texts: Collection[str], valid: Collection[str]) -> list[Condition]:

@@ -1,11 +1,13 @@
 """Fits a few numbers so that measured points come to lie on known surfaces."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
-from posegen.geometry import Array, pose, rotation
-from posegen.surface import Surface
+from posegen.geometry import Array, invert, pose, rotation, transform
+from posegen.mesh import Mesh
+from posegen.surface import Surface, surface_of
 
 
 def fit(
@@ -45,6 +47,17 @@ def fit(
         if np.abs(jacobian @ change).max() < 1e-3 * typical + 1e-9:
             break
     return numbers, float(np.minimum(distance, 3 * typical).mean()) + 1e-9
+
+
+def align(mesh: Mesh, T_obj: Array, points: Array, **options: Any) -> tuple[Array, Array]:
+    """The pose near `T_obj` at which the mesh holds the points, and the `motion` to it. Options are `fit`'s."""
+    local = transform(invert(T_obj), points)
+
+    def place(numbers: Array) -> list[Array]:
+        return [transform(motion(numbers, mesh.centre, mesh.radius), local)]
+
+    numbers = fit(place, [surface_of(mesh)], np.zeros(6), **options)[0]
+    return T_obj @ invert(motion(numbers, mesh.centre, mesh.radius)), numbers
 
 
 def motion(numbers: Array, centre: Array, size: float) -> Array:

@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from posegen.building.build import build
 from posegen.building.job import described
-from posegen.conditions import ESTIMATOR_AXES, ESTIMATOR_TABLE, Condition, expand
+from posegen.conditions import ESTIMATOR_AXES, ESTIMATOR_TABLE, Condition, expand, listed
 from posegen.config import Recipe
 from posegen.errors import InputError
 from posegen.estimator.predict import load_estimator, predict
@@ -54,7 +54,7 @@ def axes(
     """
     if (checkpoint and results) or not (checkpoint or out):
         raise InputError("give --checkpoint, or --out to build the sets for your own estimator and then --results too.")
-    texts = ([axis] if isinstance(axis, str) else axis) or ESTIMATOR_TABLE
+    texts = listed(axis) or ESTIMATOR_TABLE
     conditions = [
         Condition(),
         *expand(["nominal", *(t for t in texts if not t.startswith("instruction"))], ESTIMATOR_AXES),

@@ -1,7 +1,6 @@
 """`posegen.predict`: a checkpoint's poses for a dataset, as BOP's results file."""
 
 import logging
-import os
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -16,6 +15,7 @@ from posegen.estimator.runtime import start_torch
 from posegen.formats.dataset import PathArg, Paths
 from posegen.formats.frame import Frame
 from posegen.formats.results import HEADER, Detection, Result, image_of, read_detections, write_results
+from posegen.formats.staging import make_room
 from posegen.geometry import invert
 from posegen.reading.load import Frames, load
 from posegen.reading.sample import Sample
@@ -87,13 +87,11 @@ def load_estimator(checkpoint: PathArg, device: str | None) -> "Estimator":
 
 
 def _check(out: Path, checkpoint: Path, estimator: "Estimator", frames: Frames) -> None:
-    out.parent.mkdir(parents=True, exist_ok=True)
+    make_room(out)
     if out.exists() and out.stat().st_size:
         with out.open("rb") as file:
             if not file.readline(100).startswith(",".join(HEADER).encode()):
                 raise InputError(f"{out} is no results file, and is not overwritten. Give another --out.")
-    if not os.access(out.parent, os.W_OK):
-        raise InputError(f"cannot write into {out.parent}. Give another --out.")
     for model in frames.models():
         if (known := estimator.objects.get(model.obj_id)) and not known.fits(model):
             raise InputError(

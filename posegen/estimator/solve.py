@@ -8,8 +8,7 @@ import numpy as np
 from posegen import icp
 from posegen.estimator import crops
 from posegen.estimator.checkpoint import Known
-from posegen.geometry import Array, back_project, invert, nearest_rotation, pose, project, transform
-from posegen.surface import surface_of
+from posegen.geometry import Array, back_project, nearest_rotation, pose, project, transform
 
 _MIN_CELLS = 8
 _EDGE_WEIGHT = 0.05  # of one edge, beside all the points together, whose errors are far from independent
@@ -129,13 +128,6 @@ def with_depth(T_cam_obj: Array, matches: Matches, depth: Array, K: Array, known
     own = miss < np.minimum(3 * errors + 0.05 * radius, 0.4 * radius)
     if own.sum() < 3 * _MIN_CELLS:
         return T_cam_obj
-    local, centre = transform(invert(T_cam_obj), seen[own][:: 1 + own.sum() // 300]), known.mesh.centre
-    numbers = icp.fit(
-        lambda numbers: [transform(icp.motion(numbers, centre, radius), local)],
-        [surface_of(known.mesh)],
-        np.zeros(6),
-        rounds=8,
-        enough=radius / 500,
-        share=0.9,
-    )[0]
-    return T_cam_obj @ invert(icp.motion(numbers, centre, radius)) if np.abs(numbers).max() < radius / 2 else T_cam_obj
+    thinned = seen[own][:: 1 + own.sum() // 300]
+    aligned, numbers = icp.align(known.mesh, T_cam_obj, thinned, rounds=8, enough=radius / 500, share=0.9)
+    return aligned if np.abs(numbers).max() < radius / 2 else T_cam_obj

@@ -12,6 +12,7 @@ from posegen.config import Recipe
 from posegen.errors import InputError
 from posegen.estimator.runtime import start_torch
 from posegen.formats.dataset import PathArg, Paths
+from posegen.formats.staging import make_room
 from posegen.reading.catalogue import ObjectModel
 from posegen.reading.load import Frames, load
 from posegen.reading.sample import Sample
@@ -70,9 +71,7 @@ def train(
     if any(limit is not None and not 0 < limit < math.inf for limit in (minutes, steps)) or seed < 0:
         raise InputError("minutes and steps must be positive, and the seed not negative.")
     budget = Budget(steps or math.inf, 60 * (minutes or (math.inf if steps else _MINUTES)))
-    out.parent.mkdir(parents=True, exist_ok=True)
-    if not os.access(out.parent, os.W_OK):
-        raise InputError(f"cannot write into {out.parent}. Give another --out.")
+    make_room(out)
     earlier = Checkpoint.read(out) if out.exists() else None
     # A resumed stream starts beyond every frame that the earlier runs can have taken.
     frames, found = _opened(source, models, sum(earlier.state.examples.values()) + _AHEAD if earlier else 0)

@@ -33,14 +33,15 @@ def wilson(successes: float, trials: float) -> Estimate:
 
 def scene_mean(scenes: Sequence[Array]) -> Estimate:
     """The mean of values that are not negative. Those of one scene err together, so the scene is the unit."""
-    mean, variance = _clustered(scenes)
-    half = _student(len(scenes)) * math.sqrt(variance)
+    mean, pulls = _pulls(scenes)
+    half = _student(len(scenes)) * math.sqrt(_variance(pulls))
     return Estimate(mean, (max(mean - half, 0.0), mean + half) if len(scenes) > 1 else None)
 
 
 def scene_rate(scenes: Sequence[Array]) -> Estimate:
     """The mean of values from 0 to 1: Wilson's interval, for as many trials as the spread between scenes is worth."""
-    rate, variance = _clustered(scenes)
+    rate, pulls = _pulls(scenes)
+    variance = _variance(pulls)
     if len(scenes) < 2:
         return Estimate(rate, None)
     worth = rate * (1 - rate) / variance * (_Z / _student(len(scenes))) ** 2 if variance > 1e-20 else len(scenes)
@@ -56,12 +57,6 @@ def scene_change(scenes: Mapping[str, Array], others: Mapping[str, Array]) -> Es
     )
     half = _student(len(names)) * math.sqrt(_variance(pulls - other_pulls))
     return Estimate(mean - other, (mean - other - half, mean - other + half) if len(names) > 1 else None)
-
-
-def _clustered(scenes: Sequence[Array]) -> tuple[float, float]:
-    """The pooled mean, and its variance from the spread between scenes."""
-    mean, pulls = _pulls(scenes)
-    return mean, _variance(pulls)
 
 
 def _pulls(scenes: Sequence[Array]) -> tuple[float, Array]:

@@ -1,5 +1,6 @@
-"""Writes a folder whole or not at all."""
+"""Prepares the place for an output, and writes a folder whole or not at all."""
 
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -7,6 +8,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from posegen.errors import InputError
+
+
+def make_room(out: Path) -> None:
+    """Makes the folder for a file, or fails before any work is done."""
+    out.parent.mkdir(parents=True, exist_ok=True)
+    if not os.access(out.parent, os.W_OK):
+        raise InputError(f"cannot write into {out.parent}. Give another --out.")
 
 
 @contextmanager

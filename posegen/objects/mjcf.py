@@ -31,8 +31,7 @@ class Setting:
             self.model = self.spec.compile()
         except ValueError as error:
             raise InputError(f"MuJoCo cannot load {path}: {' '.join(str(error).split())}") from None
-        mujoco.mj_saveModel(self.model, None, compiled := np.zeros(mujoco.mj_sizeModel(self.model), np.uint8))
-        self.sha256 = hashlib.sha256(compiled.data).hexdigest()
+        self.sha256 = model_digest(self.model)
         self.bodies = {name: body for body in range(1, self.model.nbody) if (name := self.model.body(body).name)}
         self.cameras = [self.model.camera(camera).name or str(camera) for camera in range(self.model.ncam)]
 
@@ -143,6 +142,11 @@ class Setting:
         if kind == _Type.mjGEOM_ELLIPSOID:
             return shapes.capsule(1, 0, self.segments).transformed(np.diag([*size, 1]))
         raise InputError(f"{self.path} has a {kind.name[7:].lower()} geom, which posegen cannot draw. Make it a mesh.")
+
+
+def model_digest(model: mujoco.MjModel) -> str:
+    mujoco.mj_saveModel(model, None, compiled := np.zeros(mujoco.mj_sizeModel(model), np.uint8))
+    return hashlib.sha256(compiled.data).hexdigest()
 
 
 def load_setting(path: str | Path) -> Setting:

@@ -1,16 +1,15 @@
 """Tests that a policy's inputs hold nothing which a real robot could not know, and that the environment is sound."""
 
 import copy
-import hashlib
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-import mujoco
 import numpy as np
 from gymnasium.utils.env_checker import check_env, data_equivalence
 
 from posegen.evaluation.table import aligned
+from posegen.objects.mjcf import model_digest
 from posegen.pushing.env import Observation, PushEnv
 from posegen.pushing.inputs import REAL_SOURCES
 from posegen.task.simulation import STEPS, Simulation
@@ -47,10 +46,8 @@ def check(make: MakeEnv, whole: bool = True) -> Checks:
     leaks = {name: [] if source in REAL_SOURCES else ["no robot has this source"] for name, source in sources.items()}
     for name, cause in (*_perturbed(make), *_blinded(make)):
         leaks[name].append(cause)
-    model = env.simulation.model
-    mujoco.mj_saveModel(model, None, compiled := np.zeros(mujoco.mj_sizeModel(model), np.uint8))
     environment = {name: test(make) for name, test in _ENVIRONMENT.items()} if whole else {}
-    return Checks(sources, leaks, environment, hashlib.sha256(compiled.data).hexdigest()[:16])
+    return Checks(sources, leaks, environment, model_digest(env.simulation.model)[:16])
 
 
 def _faster(simulation: Simulation) -> None:

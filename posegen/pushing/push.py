@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 from tqdm import tqdm
 
-from posegen.conditions import PUSH_AXES, Condition, expand, find_axis
+from posegen.conditions import PUSH_AXES, Condition, expand, find_axis, listed
 from posegen.errors import InputError
 from posegen.evaluation.table import Evaluation
 from posegen.pushing import leaks, replay
@@ -52,11 +52,11 @@ def push(
         reference: Run the rows of the published table.
         seed: The episodes get this and the next seeds, as in LeRobot. By default they get the published ones.
     """
-    axes, swept, policy = _listed(axis) + list(_REFERENCE_AXES * reference), _listed(sweep), policy or SCRIPTED
+    axes, swept, policy = listed(axis) + list(_REFERENCE_AXES * reference), listed(sweep), policy or SCRIPTED
     conditions = expand(axes, PUSH_AXES) if axes or not swept else []
     for name in (name for name in swept if isinstance(find_axis(name, PUSH_AXES).nominal, str)):
         raise InputError(f"{name} has no size to sweep. Use --axis {name} for all its values.")
-    names = [choose("tracker", name, [*TRACKERS, PRIVILEGED]) for name in _listed(tracker)] or ["centroid"]
+    names = [choose("tracker", name, [*TRACKERS, PRIVILEGED]) for name in listed(tracker)] or ["centroid"]
     source = PolicySource(policy)
     inputs = source.policy.inputs
     tracked = any(entry.source == TRACKED for entry in inputs)
@@ -112,10 +112,6 @@ def check_push(
 
 def _check(trial: Trial) -> leaks.Checks:
     return leaks.check(trial.make_env, whole=False)
-
-
-def _listed(names: str | Sequence[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
 
 
 def _seeds(episodes: int, first: int | None) -> list[int]:

@@ -36,14 +36,10 @@ class Fit(Tracker):
 
     def _refined(self, T_world_obj: Array, points: Array, share: float) -> tuple[float, Array]:
         """The points' mean distance, with strays capped, and the pose."""
-        mesh, surface, local = self.mesh, surface_of(self.mesh), transform(invert(T_world_obj), points)
-
-        def place(numbers: Array) -> list[Array]:
-            return [transform(icp.motion(numbers, mesh.centre, mesh.radius), local)]
-
-        numbers = icp.fit(place, [surface], np.zeros(6), enough=_EXACT * mesh.radius / 2, share=share)[0]
-        residual = np.minimum(surface.distance(place(numbers)[0]), mesh.radius / 4).mean()
-        return float(residual), T_world_obj @ invert(icp.motion(numbers, mesh.centre, mesh.radius))
+        mesh = self.mesh
+        found = icp.align(mesh, T_world_obj, points, enough=_EXACT * mesh.radius / 2, share=share)[0]
+        distances = surface_of(mesh).distance(transform(invert(found), points))
+        return float(np.minimum(distances, mesh.radius / 4).mean()), found
 
     def _behind(self, T_world_obj: Array, points: Array, reading: Reading) -> Array:
         """The pose, shifted so that the side which it would show lies about the points."""

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 from tqdm import tqdm
 
-from posegen.conditions import Condition
+from posegen.conditions import Condition, listed
 from posegen.errors import InputError
 from posegen.evaluation.intervals import scene_mean
 from posegen.evaluation.table import Evaluation, Row
@@ -54,7 +54,7 @@ def track(
         tracker: One name or several; by default, all.
         mask: Where an object's pixels come from: "segmentation" or "colour".
     """
-    names = [choose("tracker", name, TRACKERS) for name in ([tracker] if isinstance(tracker, str) else tracker)]
+    names = [choose("tracker", name, TRACKERS) for name in listed(tracker)]
     frames, traces = load(paths, models=models), defaultdict(list)
     run = partial(_run, names or list(TRACKERS), choose("mask", mask, MASKS))
     count = workers or min(core_count(), math.ceil(len(frames) / _FRAMES_PER_TASK))
@@ -97,7 +97,7 @@ def _row(name: str, condition: Condition, traces: list[_Trace]) -> Row:
 def _tasks(frames: Frames) -> Iterator[tuple[Frames, list[Shots]]]:
     """Runs of whole scenes, which may cross shards."""
 
-    def listed() -> Iterator[tuple[object, int, int]]:
+    def located() -> Iterator[tuple[object, int, int]]:
         for number, part in enumerate(frames.dataset.parts):
             for index, key in enumerate(part.open().keys):
                 yield (part.path.parent, part.sensor, key.partition("_")[0]), number, index
@@ -107,7 +107,7 @@ def _tasks(frames: Frames) -> Iterator[tuple[Frames, list[Shots]]]:
         return frames.only(range(first, last + 1)), [[(part - first, i) for part, i in shots] for shots in task]
 
     task: list[Shots] = []
-    for _, shots in itertools.groupby(listed(), key=lambda shot: shot[0]):
+    for _, shots in itertools.groupby(located(), key=lambda shot: shot[0]):
         task.append([shot[1:] for shot in shots])
         if sum(map(len, task)) >= _FRAMES_PER_TASK:
             yield sent(task)
