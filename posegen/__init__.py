@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 from posegen.errors import CorruptData, DataRejected, GLUnavailable, InputError, PosegenError
 
 if TYPE_CHECKING:
-    from posegen.building.build import Summary, build
+    from posegen.building.build import build
     from posegen.building.stream import stream
+    from posegen.building.summary import Summary
     from posegen.config import Recipe
     from posegen.estimator.estimator import Estimator
     from posegen.estimator.predict import predict
@@ -36,7 +37,7 @@ __version__ = "0.1.0"
 # Loaded on first use, so that `posegen --help` is instant and `verify` never imports GL.
 _HOMES = {
     "build": "building.build",
-    "Summary": "building.build",
+    "Summary": "building.summary",
     "stream": "building.stream",
     "export": "exports.export",
     "load": "reading.load",

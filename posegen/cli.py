@@ -20,7 +20,8 @@ _profile = click.option(
     metavar="NAME|FILE",
     help="strict, synthetic or sensor.  [default: strict for posegen's data, else synthetic]",
 )
-_workers = click.option("--workers", type=click.IntRange(1), help="Processes.  [default: all cores]")
+_workers = click.option("--workers", type=click.IntRange(1), help="Processes.  [default: all cores, memory permitting]")
+_ray = click.option("--ray", metavar="ADDRESS", help="Work on a Ray cluster: auto, or its head's address.")
 _mask = click.option(
     "--mask",
     type=click.Choice(["segmentation", "colour"]),
@@ -96,8 +97,11 @@ class _Commands(click.Group):
         except OSError as error:
             click.echo(f"error: {error.filename or 'a file'}: {error.strerror or error}", err=True)
             ctx.exit(2)
-        except KeyboardInterrupt:
-            click.echo("interrupted", err=True)
+        except MemoryError:
+            click.echo("error: out of memory. Try fewer --workers, or smaller images or meshes.", err=True)
+            ctx.exit(2)
+        except KeyboardInterrupt as stop:
+            click.echo(" ".join(["interrupted.", *getattr(stop, "__notes__", [])]), err=True)
             ctx.exit(130)
 
 
@@ -119,8 +123,15 @@ def cli() -> None:
 @click.option("--axis", metavar="NAME=VALUE", help="Change one factor, such as tilt=2, and keep all else the same.")
 @click.option("--shard-size", type=int, help="Frames in a shard.  [default: 250]")
 @_workers
+@click.option("--devices", metavar="LIST", help="EGL devices to draw on, such as 0,1.  [default: all GPUs]")
+@_ray
+@click.option("--part", metavar="I/N", help="Build every Nth shard, as job I of an array. I counts from 0 or from 1.")
+@click.option("--finish", is_flag=True, help="Build nothing: check that all parts are there, and write the manifest.")
 def build(recipe: Path | None, **flags: Any) -> None:
-    """Make a dataset. Flags override the RECIPE, a TOML file."""
+    """Make a dataset. Flags override the RECIPE, a TOML file.
+
+    Run it again to finish an interrupted build, or with a larger --n to extend one.
+    """
     click.echo(posegen.build(recipe, progress=True, **flags))
 
 
@@ -131,6 +142,7 @@ def build(recipe: Path | None, **flags: Any) -> None:
 @_json
 @click.option("--html", type=_PATH, metavar="FILE", help="Write a page that shows the worst frames.")
 @_workers
+@_ray
 def verify(paths: tuple[Path, ...], json_file: Path | None, **options: Any) -> None:
     """Check every label against its pixels, and name what is wrong."""
     report = posegen.verify(paths, progress=True, **options)

@@ -145,6 +145,7 @@ class Recipe(Table, frozen=True):
     axis: str | None = None
     shard_size: Annotated[int, Meta(ge=1, le=100_000)] = 250
     workers: Annotated[int, Meta(ge=1, le=1024)] | None = None
+    devices: Annotated[list[Annotated[int, Meta(ge=0)]], Meta(min_length=1)] | None = None
     placement: Placement = Placement()
     views: Views = Views()
     sequence: Sequence | None = None

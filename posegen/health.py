@@ -6,9 +6,8 @@ from pathlib import Path
 
 import posegen
 from posegen.building.build import build
-from posegen.workers import core_count
-
-_SOFTWARE = ("llvmpipe", "softpipe", "swiftshader")
+from posegen.rendering.devices import is_software, list_devices
+from posegen.workers import core_count, default_count
 
 
 def doctor() -> str:
@@ -16,11 +15,13 @@ def doctor() -> str:
     with tempfile.TemporaryDirectory() as folder:
         summary = build(objects="puck,block", n=1, out=Path(folder) / "dataset", workers=1)
     lines = [
-        f"posegen   {posegen.__version__} on Python {platform.python_version()}, {core_count()} cores",
+        f"posegen   {posegen.__version__} on Python {platform.python_version()}",
+        f"workers   {default_count()} by default, on {core_count()} cores",
+        f"devices   {', '.join(map(str, list_devices()))}",
         f"renderer  {summary.renderer}",
         f"labels    one frame rendered and verified; depth within {summary.residuals['depth_mm']:.3f} mm",
     ]
-    if any(name in summary.renderer.lower() for name in _SOFTWARE):
+    if is_software(summary.renderer):
         lines.append(
             "This driver renders on the CPU. If the machine has a GPU, install its EGL driver; in a container with "
             "an NVIDIA GPU, set NVIDIA_DRIVER_CAPABILITIES=all."

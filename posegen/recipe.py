@@ -155,6 +155,10 @@ def _expand(settings: Settings, folder: Path) -> Settings:
             if not (match := re.fullmatch(pattern, text.strip())):
                 raise ValueError(f'{key}: cannot read "{text}". Write it like {example}.')
             settings[key] = [int(match[1]), int(match[2] or match[1])]
+    if isinstance(devices := settings.get("devices"), str | int):
+        if not re.fullmatch(r"\d+( *, *\d+)*", str(devices).strip()):
+            raise ValueError(f'devices: cannot read "{devices}". Write it like 0,1. `posegen doctor` lists them.')
+        settings["devices"] = [int(index) for index in str(devices).split(",")]
     return settings
 
 

@@ -12,7 +12,6 @@ from msgspec.structs import replace
 from tqdm import tqdm
 
 from posegen.building.build import build
-from posegen.building.job import described
 from posegen.conditions import ESTIMATOR_AXES, ESTIMATOR_TABLE, Condition, expand, listed
 from posegen.config import Recipe
 from posegen.errors import InputError
@@ -71,7 +70,7 @@ def axes(
     parts = []
     with tempfile.TemporaryDirectory() as scratch:
         for condition in tqdm(conditions, unit="set", leave=False, disable=not progress):
-            data = _built(load_recipe(recipe, axis=str(condition), out=Path(out or scratch, str(condition))))
+            data = build(recipe, axis=str(condition), out=Path(out or scratch, str(condition))).path
             found = Path(results or scratch, f"{condition}.csv")
             if checkpoint:
                 predict(checkpoint, data, found, device=device)
@@ -109,12 +108,3 @@ def _recipe_of(folder: Path, settings: dict[str, Any]) -> Recipe:
     else:
         specs = [replace(specs[0], source=str(shipped), name=None, units="mm", colour=None)]
     return replace(recipe, objects=specs, units=None, axis=None)
-
-
-def _built(recipe: Recipe) -> Path:
-    folder = Path(str(recipe.out))
-    if not (manifest := read_manifest(folder)):
-        return build(recipe).path
-    if (manifest.recipe, sum(shard.frames for shard in manifest.shards)) != (described(recipe), recipe.n):
-        raise InputError(f"{folder} was built with other settings. Give those again, or another --out.")
-    return folder

@@ -89,6 +89,10 @@ def frames_of(path):
     return [dataset.reader(p).frame(i) for p in range(len(dataset.parts)) for i in range(len(dataset.reader(p).keys))]
 
 
+def files(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
 def members_of(shard):
     with tarfile.open(shard) as archive:
         return [(entry.name, archive.extractfile(entry).read()) for entry in archive]

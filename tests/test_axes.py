@@ -82,7 +82,7 @@ def test_your_own_results_by_axis(dataset, tmp_path):
     assert (rows["puck", "blur"]["change"], rows["block", "blur"]["change"], rows["all", "nominal"]["ar"]) == (-1, 0, 1)
     page = inspect_page(tmp_path / "a.html", tmp_path)
     assert "an estimator reads no text" in page["text"] and "polyline" in page["tags"] and page["fetched"] == 0
-    assert "built with other settings" in run(*common, "--seed", 5).stderr
+    assert "seed was 1000000 and is 5" in run(*common, "--seed", 5).stderr
 
 
 def test_a_dataset_stands_in_for_its_mesh_files(tmp_path):

@@ -4,15 +4,11 @@ import shutil
 
 import numpy as np
 import pytest
-from support import frames_of, members_of, run, run_process
+from support import files, frames_of, members_of, run, run_process
 
 import posegen
 
 SMALL = {"objects": "puck,bracket", "size": "160x120", "workers": 1}
-
-
-def files(folder):
-    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def test_the_two_main_commands(tmp_path, monkeypatch):

@@ -1,12 +1,15 @@
 """The unit of work: a run of frames, made, validated from their encoded bytes and written to one file."""
 
+import uuid
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from posegen.building.job import Job
 from posegen.formats.shards import write_frame
+from posegen.rendering.devices import Driver
 from posegen.validation.findings import Tally
 
 
@@ -14,13 +17,13 @@ from posegen.validation.findings import Tally
 class Batch:
     job: Job
     frames: range
-    path: Path | None  # With none, the frames come back in memory.
+    folder: Path | None  # for its file; with none, the frames come back in memory
 
 
 @dataclass
 class BatchResult:
-    batch_path: Path | None
-    renderer: str
+    path: Path | None
+    driver: Driver
     tally: Tally
     seconds: dict[str, float]
     redrawn: Counter[str]
@@ -29,18 +32,28 @@ class BatchResult:
     frames: list[tuple[str, dict[str, bytes]]] = field(default_factory=list)
 
 
+def batches(job: Job, frames: range, length: int, folder: Path | None) -> Iterator[Batch]:
+    """Of about `length` frames each, and of whole scenes unless those are long, since a scene costs time to settle."""
+    scene = job.frames_per_scene
+    length = max(length // scene, 1) * scene if scene <= 4 * length else 4 * length
+    for start in range(frames.start - frames.start % length, frames.stop, length):
+        yield Batch(job, range(max(start, frames.start), min(start + length, frames.stop)), folder)
+
+
 def run_batch(batch: Batch) -> BatchResult:
     # Imported here, so that a parent which only hands out work never loads GL, MuJoCo or numba.
     from posegen.building.frames import FrameMaker
-    from posegen.rendering.context import driver_name
+    from posegen.rendering.context import driver
     from posegen.validation.checks import Standard
     from posegen.validation.inspector import Inspector
     from posegen.validation.profiles import load_profile
 
     maker = FrameMaker(batch.job)
     inspector = Inspector(batch.job.shipped_meshes(), Standard(load_profile("strict")))
-    result = BatchResult(batch.path, driver_name(), inspector.tally, maker.seconds, maker.redrawn)
-    with batch.path.open("wb") if batch.path else nullcontext() as out:
+    # A worker that was given up on may still be writing, so each attempt has a file of its own.
+    path = batch.folder and batch.folder / f"{uuid.uuid4().hex}.frames"
+    result = BatchResult(path, driver(), inspector.tally, maker.seconds, maker.redrawn)
+    with path.open("wb") if path else nullcontext() as out:
         for index in batch.frames:
             frame = maker.make(index)
             with maker.timed("verify"):

@@ -1,64 +1,55 @@
 """`posegen.build`: from a recipe to a validated dataset."""
 
+import errno
+import itertools
+import logging
 import math
 import os
 import time
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
-from posegen.building.batches import Batch, BatchResult, run_batch
-from posegen.building.job import Job, plan
+from posegen.building.batches import BatchResult, batches, run_batch
+from posegen.building.crew import crew
+from posegen.building.earlier import Earlier, check_shard
+from posegen.building.job import plan
+from posegen.building.meter import Meter
 from posegen.building.output import Output, default_folder
+from posegen.building.share import Share
+from posegen.building.summary import Summary
+from posegen.building.workspace import workspace
 from posegen.config import Recipe
-from posegen.errors import InputError
-from posegen.geometry import Camera
+from posegen.errors import CorruptData, InputError
 from posegen.objects.cache import cache_folder
 from posegen.objects.sources import find_sources
 from posegen.recipe import load_recipe
-from posegen.workers import Workers, core_count
+from posegen.workers import Workers
 
 _BATCH_FRAMES = 25
-_FRAMES_PER_WORKER = 15  # A process costs about this many frames to start.
+_AGAIN = "Finished shards are kept, and the same command goes on from them."
 
 
-@dataclass(frozen=True)
-class Summary:
-    path: Path
-    frames: int
-    shards: int
-    seconds: float
-    camera: Camera
-    depth_scale: float
-    renderer: str
-    residuals: dict[str, float]  # the worst of any frame
-    stage_seconds: dict[str, float]  # summed over the workers
-    redrawn: dict[str, int]  # scenes that were drawn again, by reason
-
-    def __str__(self) -> str:
-        (fx, _, cx), (_, fy, cy), _ = self.camera.K.tolist()
-        rate, worst = self.frames / self.seconds, self.residuals["depth_mm"]
-        lines = [
-            f"Built and verified {self.frames:,} frames in {self.seconds:.1f} s ({rate:,.1f} frames/s).",
-            f"  data       {self.path} ({self.shards} shard{'s' * (self.shards > 1)})",
-            f"  residuals  no pixel unexplained; depth within {worst:.3f} mm, stored in steps of {self.depth_scale:g}",
-            f"  camera     {self.camera.width}x{self.camera.height}, "
-            f"fx {fx:.7g}, fy {fy:.7g}, cx {cx:.7g}, cy {cy:.7g}",
-            f"  renderer   {self.renderer}",
-            *(f"  redrawn    {count} scene{'s' * (count > 1)}: {reason}" for reason, count in self.redrawn.items()),
-        ]
-        return "\n".join(lines)
-
-
-def build(recipe: str | os.PathLike[str] | Recipe | None = None, *, progress: bool = False, **settings: Any) -> Summary:
+def build(
+    recipe: str | os.PathLike[str] | Recipe | None = None,
+    *,
+    ray: str | None = None,
+    part: str | None = None,
+    finish: bool = False,
+    progress: bool = False,
+    **settings: Any,
+) -> Summary:
     """Make a dataset, and publish each shard once the validator has passed all its frames.
+
+    If the folder holds a build of the same recipe, only shards that are missing, short or damaged are made.
 
     Args:
         recipe: A TOML file, or a `Recipe`.
+        ray: The address of a Ray cluster to work on, or "auto".
+        part: "I/N" builds every Nth shard, beside other jobs that build the rest.
+        finish: Build nothing, but check what the parts have built and write the manifest.
         progress: Show a bar on standard error.
         settings: Any keys of a recipe, which they override: `objects="puck,block"`, `n=1000`,
             `views={"elevation": (20, 60)}`.
@@ -66,60 +57,95 @@ def build(recipe: str | os.PathLike[str] | Recipe | None = None, *, progress: bo
     Raises:
         InputError: The recipe, a mesh or the output folder cannot be used.
         DataRejected: A shard failed validation. It is in `rejected/`, with a report.
+        CorruptData: With `finish`, a shard is missing or damaged.
     """
     start = time.perf_counter()
-    recipe = load_recipe(recipe, **settings)
+    if part is not None and finish:
+        raise InputError("--finish comes after all parts. Give it without --part.")
+    recipe, share = load_recipe(recipe, **settings), None if part is None else Share.parse(part)
     sources = find_sources(recipe)
     folder = Path(recipe.out) if recipe.out else default_folder([s.source for s in recipe.objects] or [recipe.scene])
-    count = recipe.workers or min(core_count(), math.ceil(recipe.n / _FRAMES_PER_WORKER))
     try:
-        output, job = Output(folder), None
-        try:
-            with Workers(count) as workers:
-                job = plan(recipe, sources, cache_folder(output.work), workers, progress)
-                return _run(job, output, workers, progress, start)
-        finally:
-            output.close(job)
+        Earlier.find(folder)  # Somebody else's folder is refused before anything is put in it.
+        with workspace(folder, share) as scratch, crew(recipe, sources, recipe.n, ray) as workers:
+            # The nodes of a cluster share the output's storage, and may not share the user's cache.
+            job = plan(recipe, sources, scratch if ray else cache_folder(scratch), workers, progress)
+            (earlier := Earlier.find(folder)).require_fit(job)
+            meter = Meter(workers.count, progress and not finish)
+            with closing(Output(job, earlier, scratch, share)) as output, meter.bar:
+                _complete(output, workers, None if finish else meter, progress)
     except OSError as error:
-        raise InputError(f"cannot write {error.filename or folder}: {error.strerror}. Give another --out.") from None
+        fix = f"Make room. {_AGAIN}" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "Give another --out."
+        raise InputError(f"cannot write into {folder}: {error.strerror}. {fix}") from None
+    except KeyboardInterrupt as stop:
+        stop.add_note(_AGAIN)
+        raise
+    return _summary(output, meter, share is None, time.perf_counter() - start)
 
 
-def _run(job: Job, output: Output, workers: Workers, progress: bool, start: float) -> Summary:
-    recipe, done = job.recipe, 0
-    pending: list[BatchResult] = []
-    seconds, redrawn = Counter[str](), Counter[str]()
-    with tqdm(total=recipe.n, unit="frame", disable=not progress, leave=False, smoothing=0.1, mininterval=1) as bar:
-        for result in workers.map(run_batch, _batches(job, output.work, workers.count)):
-            pending.append(result)
-            done += result.tally.frames
-            seconds.update(result.seconds)
-            redrawn += result.redrawn
-            bar.update(result.tally.frames)
-            if done % recipe.shard_size == 0 or done == recipe.n:
-                output.publish(job, pending)
-                pending = []
-    worst = {name: max(shard.residuals[name] for shard in output.shards) for name in output.shards[0].residuals}
+def _complete(output: Output, workers: Workers, meter: Meter | None, progress: bool) -> None:
+    """New work comes first, so that a large dataset is not read through at every restart. No meter means no work."""
+    missing = sorted(set(output.numbers) - set(output.present))
+    if meter:
+        _make(output, missing, workers, meter)
+        meter.bar.clear()
+    tasks = ((output.job, number, output.path(number), output.entries.get(number)) for number in output.present)
+    checked = workers.map(check_shard, tasks)
+    bar = tqdm(checked, "checking", len(output.present), False, unit="shard", disable=not progress, delay=1)
+    found = dict(zip(output.present, list(bar), strict=True))
+    damaged = [number for number, entry in found.items() if entry is None]
+    output.entries |= {number: entry for number, entry in found.items() if entry}
+    if meter is None and (missing or damaged):
+        states = [
+            f"{_listed(output, which)} {how}" for which, how in ((missing, "missing"), (damaged, "damaged")) if which
+        ]
+        raise CorruptData(
+            f"{output.folder} is unfinished: {' and '.join(states)}. Part I of N builds the shards whose number is I "
+            "modulo N. Run those parts again, or this command without --finish."
+        )
+    if meter and damaged:
+        logging.getLogger("posegen").warning(f"{_listed(output, damaged)} damaged or short, and will be replaced.")
+        output.discard(damaged)
+        _make(output, damaged, workers, meter)
+    output.finish()
+
+
+def _make(output: Output, numbers: list[int], workers: Workers, meter: Meter) -> None:
+    job = output.job
+    meter.expect(frames := sum(len(job.frames_of(number)) for number in numbers))
+    length = min(_BATCH_FRAMES, math.ceil(frames / (4 * workers.count)))  # short enough to keep every worker busy
+    tasks = (batch for number in numbers for batch in batches(job, job.frames_of(number), length, output.scratch))
+    results = workers.map(run_batch, tasks)
+    for number in numbers:
+        pieces: list[BatchResult] = []
+        while sum(piece.tally.frames for piece in pieces) < len(job.frames_of(number)):
+            pieces.append(next(results))
+            meter.add(pieces[-1])
+        output.publish(number, pieces)
+
+
+def _listed(output: Output, numbers: list[int]) -> str:
+    names = ", ".join(output.path(number).name for number in itertools.islice(numbers, 5))
+    return f"{names}{f' and {len(numbers) - 5:,} more' * (len(numbers) > 5)} {'is' if len(numbers) == 1 else 'are'}"
+
+
+def _summary(output: Output, meter: Meter, complete: bool, seconds: float) -> Summary:
+    shards = list(output.entries.values())
+    names = {name for shard in shards for name in shard.residuals}
+    renderer, before = meter.renderer, output.about.get("renderer", "")
+    if before and not all(name in renderer for name in before.split(" and ")):
+        renderer = f"{renderer}; earlier, {before}" if renderer else before
     return Summary(
         output.folder,
-        done,
-        len(output.shards),
-        time.perf_counter() - start,
-        job.camera,
-        job.depth_scale,
-        result.renderer,
-        worst,
-        dict(seconds),
-        dict(redrawn),
+        sum(shard.frames for shard in shards),
+        meter.frames,
+        len(shards),
+        complete,
+        seconds,
+        output.job.camera,
+        output.job.depth_scale,
+        renderer,
+        {name: max(shard.residuals.get(name, 0) for shard in shards) for name in sorted(names)},
+        dict(meter.seconds),
+        dict(meter.redrawn),
     )
-
-
-def _batches(job: Job, folder: Path, workers: int) -> Iterator[Batch]:
-    """Runs of whole scenes where they can be, cut at the ends of shards, and short enough to keep every worker busy."""
-    recipe, scene = job.recipe, job.frames_per_scene
-    length = max(min(_BATCH_FRAMES, recipe.n // (4 * workers)) // scene, 1) * scene
-    length = min(length, 4 * _BATCH_FRAMES, math.ceil(recipe.n / workers))
-    start = 0
-    while start < recipe.n:
-        stop = min(recipe.n, *((start // step + 1) * step for step in (length, recipe.shard_size)))
-        yield Batch(job, range(start, stop), folder / f"{start}.frames")
-        start = stop

@@ -1,5 +1,6 @@
 """Everything that fixes a dataset's frames, resolved once and sent to the workers."""
 
+import hashlib
 import itertools
 import json
 import logging
@@ -31,7 +32,7 @@ from posegen.workers import Workers
 
 _DEFAULT_SIZE, _PUSH_SIZE = (640, 480), (320, 240)
 _LIBRARIES = ("mujoco-core", "moderngl", "numpy", "numba", "opencv-python-headless", "simplejpeg", "isal", "trimesh")
-_NOT_OF_THE_DATA = ("n", "out", "workers", "shard_size")
+_NOT_OF_THE_DATA = ("n", "out", "workers", "devices", "shard_size")
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class Job:
     models: list[Model]
     camera: Camera
     depth_scale: float
+    inputs: dict[str, str]  # digests of the files that neither the recipe nor the shipped PLYs stand for
 
     @property
     def frames_per_scene(self) -> int:
@@ -48,6 +50,13 @@ class Job:
 
     def key(self, index: int) -> str:
         return "{:06d}_{:06d}".format(*divmod(index, self.frames_per_scene))
+
+    @property
+    def shard_count(self) -> int:
+        return math.ceil(self.recipe.n / self.recipe.shard_size)
+
+    def frames_of(self, shard: int) -> range:
+        return range(self.recipe.n)[shard * self.recipe.shard_size :][: self.recipe.shard_size]
 
     def shipped_meshes(self) -> "ShippedMeshes":
         return ShippedMeshes({model.obj_id: model for model in self.models})
@@ -64,6 +73,7 @@ class Job:
             "seed": self.recipe.seed,
             "recipe": described(self.recipe),
             "objects": {str(model.obj_id): {"name": model.name, "sha256": model.sha256} for model in self.models},
+            "inputs": self.inputs,
             "depth_scale": self.depth_scale,
             "versions": {"posegen": posegen.__version__, **installed},
             "renderer": renderer,
@@ -97,8 +107,7 @@ def described(recipe: Recipe) -> dict[str, Any]:
 
 
 def plan(recipe: Recipe, sources: list[Source], cache: Path, workers: Workers, progress: bool = False) -> Job:
-    if recipe.textures:
-        list_photographs(recipe.textures)
+    inputs = _digests(recipe)
     found = [cached(source, cache) for source in sources]
     missing = [source for source, model in zip(sources, found, strict=True) if model is None]
     running = workers.map(partial(prepare, folder=cache), missing)
@@ -111,12 +120,28 @@ def plan(recipe: Recipe, sources: list[Source], cache: Path, workers: Workers, p
     per_scene = min(free, recipe.placement.objects_per_scene[1]) * recipe.copies[1] + len(sources) - free
     if not 0 < per_scene <= MAX_INSTANCES:
         raise InputError(f"copies: a scene would hold up to {per_scene} objects. It must be 1 to {MAX_INSTANCES}.")
-    job = Job(
-        recipe, models, camera, recipe.output.depth_scale or _depth_scale(recipe, camera, models, per_scene, reach)
-    )
+    depth_scale = recipe.output.depth_scale or _depth_scale(recipe, camera, models, per_scene, reach)
+    inputs["object textures"] = _digest([model.texture_sha256 for model in models])
+    inputs["source's models_info.json"] = _digest([source.declared for source in sources])
+    job = Job(recipe, models, camera, depth_scale, inputs)
     if recipe.n > MAX_SCENES * job.frames_per_scene:
         raise InputError(f"n: a dataset holds at most {MAX_SCENES:,} scenes. Raise views.per_scene, or use more seeds.")
     return job
+
+
+def _digests(recipe: Recipe) -> dict[str, str]:
+    found = {}
+    if recipe.textures:  # There may be too many to read at every start.
+        found["photographs"] = _digest([(path.name, path.stat().st_size) for path in list_photographs(recipe.textures)])
+    if recipe.placement.mjcf:
+        from posegen.objects.mjcf import load_setting
+
+        found["MJCF scene"] = load_setting(recipe.placement.mjcf).sha256
+    return found
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(to_json(value)).hexdigest()
 
 
 def _with_cameras(recipe: Recipe) -> tuple[Recipe, Camera, float]:

@@ -1,23 +1,29 @@
 """A dataset folder while it is being built."""
 
-import os
-import shutil
+import time
 from collections.abc import Iterable
+from contextlib import suppress
 from itertools import chain
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 from posegen.building.batches import BatchResult
+from posegen.building.earlier import Earlier, readable_manifest, require_same
 from posegen.building.job import Job
+from posegen.building.share import Share
+from posegen.building.workspace import taking_turns
 from posegen.errors import DataRejected, InputError
-from posegen.formats.manifest import ShardEntry, write_key_index, write_manifest
-from posegen.formats.models import MODELS_INFO
+from posegen.formats.manifest import KEY_INDEX, ShardEntry, write_key_index, write_manifest
+from posegen.formats.models import MODELS_INFO, read_models_info
 from posegen.formats.ply import model_name
-from posegen.formats.shards import Sums, assemble, shard_name, write_header
+from posegen.formats.shards import Shard, Sums, assemble, numbered_shards, shard_name, write_header
+from posegen.formats.staging import rename_durably, write_atomically
 from posegen.validation.colour import colour_fault
 from posegen.validation.findings import Tally
 
-_WORK = ".work"
+_name = attrgetter("name")
+_INDEXING_SHARE = 0.005  # of the time, at most, goes on keeping the manifest current
 
 
 def default_folder(objects: Iterable[str]) -> Path:
@@ -32,74 +38,119 @@ def default_folder(objects: Iterable[str]) -> Path:
 
 
 class Output:
-    """Shards get their names only once they have passed. If none has, a failed build leaves the folder as it was."""
+    """A shard gets its name only once it has passed and is on the disk.
 
-    def __init__(self, folder: Path) -> None:
-        self.folder, self.work = folder, folder / _WORK
-        self.shards: list[ShardEntry] = []
-        self._about: dict[str, Any] = {}
-        self._existed = folder.exists()
-        if self._existed and (not folder.is_dir() or any(folder.iterdir())):
-            raise InputError(
-                f"{folder} already holds data, which is never overwritten. Give another --out, or delete it."
-            )
-        self.work.mkdir(parents=True)
+    At every moment the manifest is true, though it may lag: it lists no shard that is about to be replaced.
+    """
 
-    def publish(self, job: Job, results: list[BatchResult]) -> Tally:
+    def __init__(self, job: Job, earlier: Earlier, scratch: Path, share: Share | None) -> None:
+        self.job, self.folder, self.scratch, self._share = job, earlier.folder, scratch, share
+        listed = {entry.name: entry for entry in earlier.manifest.shards} if earlier.manifest else {}
+        self.numbers = (share or Share()).of(job.shard_count)
+        self.entries: dict[int, ShardEntry] = {}  # of those that are in place, as far as is known
+        self.present: list[int] = []  # those that may be finished
+        for number in (number for number in self.numbers if number in earlier.shards):
+            entry = listed.get(shard_name(number))
+            if entry is None or (entry.frames == len(job.frames_of(number)) and entry.residuals):
+                self.present.append(number)
+                self.entries |= {number: entry} if entry else {}
+        self.about: dict[str, Any] = earlier.last[1].about if earlier.last else {}
+        self._written = False
+        self._manifest_due = 0.0
+
+    def path(self, number: int) -> Path:
+        return self.folder / shard_name(number)
+
+    def discard(self, numbers: list[int]) -> None:
+        """Mark damaged shards as unfinished. Their files stay until they are replaced."""
+        self.entries = {number: self.entries[number] for number in self.entries.keys() - numbers}
+        self._written = False
+
+    def publish(self, number: int, results: list[BatchResult]) -> None:
         """Join one shard's batches. Raises `DataRejected`, with the shard in rejected/, if a frame has failed."""
-        tally = Tally()
+        job, tally = self.job, Tally()
         for result in results:
             tally.extend(result.tally)
-        if not self._about:
-            self._about = job.about(results[0].renderer)
-            self._write_models(job)
+        about = job.about(" and ".join(sorted({result.driver.name for result in results})))
         used = set().union(*(result.obj_ids for result in results))
         plys = ((model_name(m.obj_id), m.shipped_file(".ply") or b"") for m in job.models if m.obj_id in used)
-        header = write_header(
-            self.work / "header.zip", self._about, chain([(MODELS_INFO, job.models_info(used))], plys)
-        )
+        header = write_header(self.scratch / "header.zip", about, chain([(MODELS_INFO, job.models_info(used))], plys))
         sums = Sums({name: crc for result in results for name, crc in result.crc32.items()}, tally.residuals)
-        name = shard_name(len(self.shards))
-        draft = self.work / "shard.draft"
-        pieces = [result.batch_path for result in results if result.batch_path]
+        draft, pieces = self.scratch / "shard.draft", [result.path for result in results if result.path]
         sha256 = assemble(draft, header, pieces, sums)
         for piece in pieces:
             piece.unlink()
+        if not self._written:
+            self.about = self.about or about
+            self._begin()
         if tally.failed or colour_fault(tally.colour):
-            raise self._reject(draft, name)
-        draft.replace(self.folder / name)
-        self.shards.append(ShardEntry(name, sha256, tally.frames, tally.residuals))
-        if len(self.shards) == 1:
-            write_manifest(self.folder, self._about, self.shards, complete=False)
-        return tally
+            raise self._reject(draft, shard_name(number))
+        rename_durably(draft, self.path(number))
+        self.entries[number] = ShardEntry(shard_name(number), sha256, tally.frames, tally.residuals)
+        if self._share is None and time.monotonic() > self._manifest_due:
+            self._write_manifest(complete=False)
 
-    def close(self, job: Job | None) -> None:
-        """Index what has been published."""
-        shutil.rmtree(self.work, ignore_errors=True)
-        if job is not None and self.shards:
-            frames = sum(shard.frames for shard in self.shards)
-            write_key_index(self.folder, ((job.key(i), i // job.recipe.shard_size) for i in range(frames)))
-            write_manifest(self.folder, self._about, self.shards, complete=frames == job.recipe.n)
-            descriptor = os.open(self.folder, os.O_RDONLY)
-            os.fsync(descriptor)
-            os.close(descriptor)
-        elif not (self.folder / "rejected").exists():
-            shutil.rmtree(self.folder / "models", ignore_errors=True)
-            if not self._existed:
-                self.folder.rmdir()
+    def finish(self) -> None:
+        """All of its shards are in place and sound."""
+        if self._share is None:
+            self.about = Shard(self.path(0)).about
+            self._write_models()
+            self._write_key_index()
+        if self.numbers:
+            with taking_turns(self.folder):
+                self._write_manifest(complete=self._share is None)
+        self._written = False
 
-    def _write_models(self, job: Job) -> None:
-        (folder := self.folder / "models").mkdir()
-        for model in job.models:
-            for suffix in (".ply", ".png"):
-                if data := model.shipped_file(suffix):
-                    (folder / model_name(model.obj_id, suffix)).write_bytes(data)
-        (folder / MODELS_INFO).write_bytes(job.models_info({model.obj_id for model in job.models}))
+    def close(self) -> None:
+        """After a failure, index what has been published, if the disk has room."""
+        if self._written:
+            with suppress(OSError), taking_turns(self.folder):
+                self._write_manifest(complete=False)
+                if self._share is None and self.entries.keys() == numbered_shards(self.folder).keys():
+                    self._write_key_index()
+
+    def _begin(self) -> None:
+        with taking_turns(self.folder):
+            self._write_manifest(complete=False)
+            (self.folder / KEY_INDEX).unlink(missing_ok=True)
+            self._write_models()
+        self._written = True
+
+    def _write_manifest(self, complete: bool) -> None:
+        start, entries = time.monotonic(), list(self.entries.values())
+        if self._share and (current := readable_manifest(self.folder)):
+            require_same(self.job, current, self.folder)
+            own = {shard_name(number) for number in self.numbers}
+            entries += [entry for entry in current.shards if entry.name not in own]
+            if len(self.entries) == len(self.numbers) and sorted(entries, key=_name) == current.shards:
+                return  # A part that had nothing to do leaves a finished dataset finished.
+        write_manifest(self.folder, self.about, sorted(entries, key=_name), complete)
+        self._manifest_due = start + (time.monotonic() - start) / _INDEXING_SHARE
+
+    def _write_key_index(self) -> None:
+        job = self.job
+        write_key_index(
+            self.folder, ((job.key(i), shard) for shard in sorted(self.entries) for i in job.frames_of(shard))
+        )
+
+    def _write_models(self) -> None:
+        (folder := self.folder / "models").mkdir(exist_ok=True)
+        job = self.job
+        files = (
+            (model_name(m.obj_id, suffix), m.shipped_file(suffix)) for m in job.models for suffix in (".ply", ".png")
+        )
+        for name, data in files:
+            if data and not ((folder / name).is_file() and (folder / name).read_bytes() == data):
+                write_atomically(folder / name, [data])
+        with suppress(InputError):
+            if read_models_info(folder):  # Users correct symmetries in it.
+                return
+        write_atomically(folder / MODELS_INFO, [job.models_info({model.obj_id for model in job.models})])
 
     def _reject(self, draft: Path, name: str) -> DataRejected:
         from posegen.validation.verify import verify
 
-        (folder := self.folder / "rejected").mkdir()
+        (folder := self.folder / "rejected").mkdir(exist_ok=True)
         report = verify(draft.replace(folder / name), workers=1)
         report.write_json(folder / f"{Path(name).stem}.json")
         return DataRejected(

@@ -1,13 +1,14 @@
 """`posegen.stream`: fresh, validated frames without end, and without files."""
 
-import itertools
 import os
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from posegen.building.batches import Batch, run_batch
+from posegen.building.batches import batches, run_batch
+from posegen.building.crew import crew
 from posegen.building.job import Job, plan
 from posegen.config import Recipe
 from posegen.errors import DataRejected
@@ -21,7 +22,6 @@ from posegen.reading.load import noise_from
 from posegen.reading.sample import Sample
 from posegen.recipe import load_recipe
 from posegen.validation.colour import Evidence, colour_fault
-from posegen.workers import Workers, core_count
 
 if TYPE_CHECKING:
     from posegen.reading.noise import DepthNoise
@@ -48,10 +48,11 @@ def stream(
     sources, noise, count = find_sources(loaded), noise_from(depth_noise), settings.get("n")
 
     def frames() -> Iterator[Sample]:
-        with tempfile.TemporaryDirectory() as spare, Workers(loaded.workers or core_count()) as workers:
+        with tempfile.TemporaryDirectory() as spare, crew(loaded, sources) as workers:
             job = plan(loaded, sources, cache_folder(Path(spare)), workers)
             catalogue, colour = Catalogue(Models(None, _ShippedFiles(job))), list[Evidence]()
-            for result in workers.map(run_batch, _batches(job, start, count and start + count)):
+            indices = range(start, start + count if count else sys.maxsize)
+            for result in workers.map(run_batch, batches(job, indices, _BATCH_FRAMES, None)):
                 colour = (colour + result.tally.colour)[-_POOLED:]
                 for failed in result.tally.failed.values():
                     raise DataRejected(
@@ -62,14 +63,6 @@ def stream(
                 yield from (Sample(Frame(key, members), catalogue, noise) for key, members in result.frames)
 
     return frames()
-
-
-def _batches(job: Job, start: int, stop: int | None) -> Iterator[Batch]:
-    length = min(max(_BATCH_FRAMES // job.frames_per_scene, 1) * job.frames_per_scene, 100)
-    for first in itertools.count(start // length * length, length):
-        if stop and first >= stop:
-            return
-        yield Batch(job, range(max(first, start), min(first + length, stop or first + length)), None)
 
 
 class _ShippedFiles(Mapping[str, bytes]):

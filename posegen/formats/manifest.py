@@ -1,41 +1,42 @@
 """manifest.json and key_to_shard.json, the two indexes beside a dataset's shards."""
 
 import json
-import os
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
 from posegen.errors import CorruptData
 from posegen.formats.records import to_json
+from posegen.formats.staging import write_atomically
 
-MANIFEST = "manifest.json"
+MANIFEST, KEY_INDEX = "manifest.json", "key_to_shard.json"
 
 
 class ShardEntry(msgspec.Struct):
     name: str
     sha256: str
-    frames: int
-    residuals: dict[str, float] = {}
+    frames: Annotated[int, msgspec.Meta(ge=0, le=1 << 31)]
+    residuals: dict[str, int | float] = {}
 
 
-class Manifest(msgspec.Struct):
+class About(msgspec.Struct):
+    """What fixes a dataset's frames, as the manifest and each shard's first member hold it."""
+
     format_version: int
-    shards: list[ShardEntry]
-    complete: bool = True
     recipe: dict[str, Any] = {}
     objects: dict[str, dict[str, str]] = {}  # by id, the name and the digest of the shipped model
+    inputs: dict[str, str] = {}  # digests of the other files, where the dataset records them
+    depth_scale: float | None = None
+    versions: dict[str, str] = {}
+    renderer: str = ""
 
 
-def write_atomically(path: Path, chunks: Iterable[bytes]) -> None:
-    draft = path.with_name(f".{path.name}.draft")
-    with draft.open("wb") as out:
-        out.writelines(chunks)
-        out.flush()
-        os.fsync(out.fileno())
-    draft.replace(path)
+class Manifest(About, kw_only=True):
+    shards: list[ShardEntry]
+    complete: bool = True
 
 
 def write_manifest(folder: Path, about: Mapping[str, Any], shards: Sequence[ShardEntry], complete: bool) -> None:
@@ -52,7 +53,7 @@ def write_key_index(folder: Path, keys: Iterable[tuple[str, int]]) -> None:
             yield b"%s\n%s:%d" % (b"," if index else b"", to_json(key), number)
         yield b"\n}\n"
 
-    write_atomically(folder / "key_to_shard.json", chunks())
+    write_atomically(folder / KEY_INDEX, chunks())
 
 
 def read_manifest(folder: Path) -> Manifest | None:
@@ -64,3 +65,18 @@ def read_manifest(folder: Path) -> Manifest | None:
         return msgspec.convert(json.loads(data), Manifest)
     except (ValueError, RecursionError, msgspec.MsgspecError) as error:
         raise CorruptData(f"{path} cannot be read ({error})") from None
+
+
+def is_unfinished(folder: Path) -> bool:
+    with suppress(CorruptData):
+        return bool((manifest := read_manifest(folder)) and not manifest.complete)
+    return False
+
+
+def read_key_index(folder: Path) -> dict[str, int]:
+    """Empty where there is none."""
+    path = folder / KEY_INDEX
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=dict[str, int]) if path.is_file() else {}
+    except (ValueError, msgspec.MsgspecError) as error:
+        raise CorruptData(f"{path} cannot be read ({error}). Delete it: the shards alone are enough.") from None

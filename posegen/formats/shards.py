@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import msgspec
+import numpy as np
 from isal import isal_zlib
 
 from posegen.errors import CorruptData, InputError
@@ -25,6 +26,7 @@ HEADER, SUMS = "__posegen__", "__posegen_sums__"
 _ABOUT = "dataset.json"
 _BLOCK = tarfile.BLOCKSIZE
 END_MARKER = bytes(2 * _BLOCK)
+_ROW = np.dtype([("name", "u4"), ("offset", "i8"), ("size", "u4")])
 _ZIP_ENTRY_BYTES = 30  # in front of each file's name
 
 
@@ -32,11 +34,17 @@ class Sums(msgspec.Struct):
     """The last member: a CRC-32 of every other one, and what the validator measured."""
 
     crc32: dict[str, int]
-    residuals: dict[str, float] = {}
+    residuals: dict[str, int | float] = {}
 
 
 def shard_name(number: int) -> str:
     return f"shard-{number:06d}.tar"
+
+
+def numbered_shards(folder: Path) -> dict[int, Path]:
+    """The files that have a name from `shard_name`, in order."""
+    paths = {int(path.stem[6:]): path for path in folder.glob("shard-*.tar") if path.stem[6:].isdecimal()}
+    return {number: path for number, path in sorted(paths.items()) if path.name == shard_name(number)}
 
 
 def write_header(path: Path, about: Mapping[str, Any], models: Iterable[tuple[str, bytes]]) -> Path:
@@ -101,9 +109,8 @@ def _chunks(path: Path, offset: int = 0, size: int = 1 << 62) -> Iterator[bytes]
 class _Members(Mapping[str, bytes]):
     """Byte ranges of a file, read when asked for. Holding no open file, it can cross to another process."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.ranges: dict[str, tuple[int, int]] = {}
+    def __init__(self, path: Path, ranges: Iterable[tuple[str, tuple[int, int]]] = ()) -> None:
+        self.path, self.ranges = path, dict(ranges)
 
     def __getitem__(self, name: str) -> bytes:
         offset, size = self.ranges[name]
@@ -131,14 +138,19 @@ class Shard:
         self.damage: list[str] = []
         self.extras = _Members(path)
         self._header = tarfile.TarInfo()
-        self._frames: dict[str, _Members] = {}
+        frames: dict[str, dict[str, tuple[int, int]]] = {}
         try:
-            self._scan()
+            self._scan(frames)
         except (tarfile.TarError, ValueError, OverflowError, RecursionError) as error:
             self.damage.append(f"it is truncated or not a plain tar file ({error})")
         except OSError as error:
             raise InputError(f"cannot read {path}: {error.strerror}.") from None
-        self.keys = list(self._frames)
+        self.keys = list(frames)
+        # In arrays, so that thousands of shards can stay open.
+        names: dict[str, int] = {}
+        rows = [(names.setdefault(n, len(names)), *span) for ranges in frames.values() for n, span in ranges.items()]
+        self._names, self._rows = list(names), np.array(rows, _ROW)
+        self._starts = np.cumsum([0, *map(len, frames.values())], dtype=np.uint32)
         if self.is_posegen and not self.damage and not {HEADER, SUMS} <= self.extras.keys():
             self.damage.append(f"{SUMS if HEADER in self.extras else HEADER} is missing")
 
@@ -149,10 +161,12 @@ class Shard:
     @property
     def kinds(self) -> set[str]:
         """The kinds of member that any frame has."""
-        return {name.partition(".")[0] for name in {name for members in self._frames.values() for name in members}}
+        return {name.partition(".")[0] for name in self._names}
 
     def frame(self, index: int) -> Frame:
-        return Frame(self.keys[index], self._frames[self.keys[index]])
+        index = range(len(self.keys))[index]
+        rows = self._rows[self._starts[index] : self._starts[index + 1]].tolist()
+        return Frame(self.keys[index], _Members(self.path, ((self._names[n], (at, size)) for n, at, size in rows)))
 
     @cached_property
     def embedded(self) -> Mapping[str, bytes]:
@@ -197,8 +211,8 @@ class Shard:
         found: dict[str, int] = {}
         for chunk in _chunks(self.path, *self.extras.ranges.get(HEADER, (0, 0))):
             found[HEADER] = isal_zlib.crc32(chunk, found.get(HEADER, 0))
-        for key, members in self._frames.items():
-            found |= {f"{key}.{name}": isal_zlib.crc32(data) for name, data in members.items()}
+        for frame in map(self.frame, range(len(self.keys))):
+            found |= {f"{frame.key}.{name}": isal_zlib.crc32(data) for name, data in frame.members.items()}
         recorded = self.sums.crc32
         return {
             name: "is missing" if name not in found else "fails its checksum" if name in recorded else "has no checksum"
@@ -206,7 +220,14 @@ class Shard:
             if recorded.get(name) != found.get(name)
         }
 
-    def _scan(self) -> None:
+    def has_stray_bytes(self) -> bool:
+        """Whether the filling between and after the members, which no checksum covers, is other than it was written."""
+        ends = [*map(sum, self.extras.ranges.values()), *(self._rows["offset"] + self._rows["size"]).tolist()]
+        with self.path.open("rb") as file:
+            filling = b"".join(os.pread(file.fileno(), -end % _BLOCK, end) for end in ends)
+        return any(filling) or self.path.stat().st_size != max(ends) + -max(ends) % _BLOCK + len(END_MARKER)
+
+    def _scan(self, frames: dict[str, dict[str, tuple[int, int]]]) -> None:
         size, previous = self.path.stat().st_size, None
         with self.path.open("rb") as file, tarfile.open(fileobj=file, mode="r:") as archive:
             for entry in archive:
@@ -218,14 +239,14 @@ class Shard:
                 if not entry.isfile() or not key:
                     continue
                 if not name:
-                    members, name = self.extras, key
+                    ranges, name = self.extras.ranges, key
                 else:
-                    if key != previous and key in self._frames:
+                    if key != previous and key in frames:
                         self.damage.append(f"frame {key} is split or appears twice")
-                    members, previous = self._frames.setdefault(key, _Members(self.path)), key
-                if name in members:
+                    ranges, previous = frames.setdefault(key, {}), key
+                if name in ranges:
                     self.damage.append(f"{entry.name} appears twice")
-                members.ranges[name] = entry.offset_data, entry.size
+                ranges[name] = entry.offset_data, entry.size
             # tarfile stops in silence at a cut between members, or at a damaged header.
             file.seek(archive.offset)
             if file.read(2 * _BLOCK) != END_MARKER:

@@ -1,9 +1,9 @@
-"""Prepares the place for an output, and writes a folder whole or not at all."""
+"""Prepares the place for an output, and writes a file or folder whole or not at all."""
 
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -15,6 +15,28 @@ def make_room(out: Path) -> None:
     out.parent.mkdir(parents=True, exist_ok=True)
     if not os.access(out.parent, os.W_OK):
         raise InputError(f"cannot write into {out.parent}. Give another --out.")
+
+
+def write_atomically(path: Path, chunks: Iterable[bytes]) -> None:
+    draft = path.with_name(f".{path.name}.draft")
+    try:
+        with draft.open("wb") as out:
+            out.writelines(chunks)
+            out.flush()
+            os.fsync(out.fileno())
+        rename_durably(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def rename_durably(draft: Path, path: Path) -> None:
+    """Give a file that is already on the disk a name that outlasts a power cut."""
+    draft.replace(path)
+    descriptor = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 @contextmanager

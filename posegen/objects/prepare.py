@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-import os
+import uuid
 import zipfile
 from dataclasses import dataclass, fields, replace
 from functools import lru_cache
@@ -45,6 +45,7 @@ class Model:
     entry: Path
     info: dict[str, Any]  # its entry in models_info.json
     sha256: str  # of the shipped PLY
+    texture_sha256: str
     warnings: list[str]
 
     @property
@@ -97,6 +98,7 @@ def prepare(source: Source, folder: Path) -> Model:
     about = {
         "info": info | _symmetries(source, mesh, declared, info["diameter"] * MM).as_bop(),
         "sha256": hashlib.sha256(ply).hexdigest(),
+        "texture_sha256": hashlib.sha256(b"" if mesh.texture is None else mesh.texture.tobytes()).hexdigest(),
         "warnings": [f"{source.path}: {warning}. It gets random materials instead." for warning in warnings],
     }
     drawable = make_drawable(mesh, *orient(mesh))
@@ -106,11 +108,15 @@ def prepare(source: Source, folder: Path) -> Model:
     arrays: dict[str, Any] = {name: np.frombuffer(data, np.uint8) for name, data in files.items()}
     arrays |= {field.name: getattr(drawable, field.name) for field in fields(drawable) if field.name != "texture"}
     path = _entry(source, folder)
-    draft = path.with_suffix(f".{os.getpid()}.npz")
+    draft = path.with_suffix(f".{uuid.uuid4().hex}.npz")
     hull = reduced_hull(mesh.vertices)
     arrays |= {f"part{index:03d}": part for index, part in enumerate(convex_parts(mesh) if source.concave else [hull])}
-    np.savez(draft, hull=hull, resting=resting_directions(hull), **arrays)
-    draft.replace(path)
+    try:
+        np.savez(draft, hull=hull, resting=resting_directions(hull), **arrays)
+        draft.replace(path)
+    except OSError as error:
+        draft.unlink(missing_ok=True)
+        raise InputError(f"cannot write into {folder}: {error.strerror}. Make room, or set POSEGEN_CACHE.") from None
     return Model(source, path, **about)  # type: ignore[arg-type]
 
 

@@ -1,6 +1,5 @@
 """`posegen.push`: a policy's success in paired episodes, one axis at a time."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from functools import partial
@@ -18,7 +17,7 @@ from posegen.pushing.inputs import PRESETS, TRACKED, Input
 from posegen.pushing.policies import Factory, Policy, PolicySource
 from posegen.pushing.runner import Runner
 from posegen.tracking.senses import MASKS, TRACKERS, choose
-from posegen.workers import Workers, core_count
+from posegen.workers import Workers, default_count
 
 SCRIPTED = "posegen.task.scripted:ScriptedPolicy"
 _MAX_EPISODES = 1_000_000
@@ -69,8 +68,11 @@ def push(
             goals = np.random.default_rng(_REFERENCE_GOALS[0]).uniform(*_REFERENCE_GOALS[1:], (episodes, 2))
             trials.append(replace(trial, condition=Condition("published-goals"), goals=goals))
 
-    count = workers or min(core_count(), math.ceil(episodes * (len(trials) + 8 * len(swept)) / 20))
-    with Workers(count) as pool, tqdm(total=0, unit="episode", leave=False, mininterval=1, disable=not progress) as bar:
+    count = workers or default_count(episodes * (len(trials) + 8 * len(swept)) / 20)
+    with (
+        Workers(count, patient=True) as pool,
+        tqdm(total=0, unit="episode", leave=False, mininterval=1, disable=not progress) as bar,
+    ):
         runner = Runner(pool, bar, inputs, tracked)
         checks = [*pool.map(_check, [trial for trial in nominal if trial.tracker != PRIVILEGED] or [trials[0]])]
         runner.run(trials)

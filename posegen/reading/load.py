@@ -2,7 +2,7 @@
 
 import bisect
 import itertools
-import json
+import logging
 import uuid
 from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
@@ -13,16 +13,17 @@ import numpy as np
 
 from posegen.errors import CorruptData, InputError
 from posegen.formats.dataset import Dataset, Part, PathArg, Paths
-from posegen.formats.manifest import read_manifest
+from posegen.formats.manifest import is_unfinished, read_key_index, read_manifest
 from posegen.formats.scenewise import SceneFolder
-from posegen.formats.shards import Shard
+from posegen.formats.shards import Shard, shard_name
 from posegen.reading.catalogue import Catalogue, ObjectModel
 from posegen.reading.sample import Sample
 
 if TYPE_CHECKING:
     from posegen.reading.noise import DepthNoise
 
-_OPEN_PARTS = 1024  # for random access; a shard's index takes about half a megabyte
+_FIX = "Copy it again, or rebuild it."
+_OPEN_PARTS = 1024  # for random access; a shard's index takes about 40 kB
 
 
 def load(paths: Paths, *, models: PathArg | None = None, depth_noise: "DepthNoise | bool" = False) -> "Frames":
@@ -35,6 +36,8 @@ def load(paths: Paths, *, models: PathArg | None = None, depth_noise: "DepthNois
     dataset = Dataset(paths, models)
     if not dataset.parts:
         raise InputError(f"{dataset.paths[0] if dataset.paths else 'the list'} holds no shards or BOP scenes.")
+    for folder in (path for path in dataset.paths if is_unfinished(path)):
+        logging.getLogger("posegen").warning(f"{folder} is unfinished. Run its build again to complete it.")
     return Frames(dataset, noise_from(depth_noise))
 
 
@@ -66,7 +69,7 @@ def _own_shelf(name: str) -> _Shelf:
 def _open(part: Part) -> Shard | SceneFolder:
     reader = part.open()
     if reader.damage:
-        raise CorruptData(f"{reader.path} is damaged: {reader.damage[0]}. Copy it again, or rebuild it.")
+        raise CorruptData(f"{reader.path} is damaged: {reader.damage[0]}. {_FIX}")
     return reader
 
 
@@ -125,7 +128,9 @@ class Frames(Sequence[Sample]):
             return [self[index] for index in range(len(self))[where]]
         if isinstance(where, str):
             part = self._parts_by_key[where]
-            index = self._kept(part).keys.index(where)
+            if where not in (keys := self._kept(part).keys):
+                raise CorruptData(f"{self.dataset.parts[part].path} lacks {where}, which its index puts there. {_FIX}")
+            index = keys.index(where)
         else:
             position = range(len(self))[where]
             part = bisect.bisect_right(self.starts, position) - 1
@@ -160,13 +165,11 @@ class Frames(Sequence[Sample]):
     @cached_property
     def _parts_by_key(self) -> dict[str, int]:
         parts = self.dataset.parts
-        index = parts[0].path.with_name("key_to_shard.json")
-        numbers = {part.path.name: number for number, part in enumerate(parts) if part.path.parent == index.parent}
-        if index.is_file() and len(numbers) == len(parts):
-            found = (
-                (key, numbers.get(f"shard-{shard:06d}.tar")) for key, shard in json.loads(index.read_bytes()).items()
-            )
-            return {key: part for key, part in found if part is not None}
+        folder = parts[0].path.parent
+        numbers = {part.path.name: number for number, part in enumerate(parts) if part.path.parent == folder}
+        if len(numbers) == len(parts) and (index := read_key_index(folder)):
+            by_shard = {shard: numbers.get(shard_name(shard)) for shard in set(index.values())}
+            return {key: part for key, shard in index.items() if (part := by_shard[shard]) is not None}
         keys = {key: number for number in range(len(parts)) for key in self._open(number).keys}
         if len(keys) < len(self):
             raise InputError("some keys occur twice in these datasets. Index by position, or load one at a time.")
@@ -187,6 +190,8 @@ class Frames(Sequence[Sample]):
         return self._shelf.catalogues[name]
 
     def _sample(self, part: int, reader: Shard | SceneFolder, index: int) -> Sample:
+        if index >= len(reader.keys):
+            raise CorruptData(f"{reader.path} has fewer frames than the manifest says. {_FIX}")
         frame = reader.frame(index)
         frame.origin = f"{reader.path}, frame {frame.key}, "
         return Sample(frame, self._catalogue(part, reader), self.noise)

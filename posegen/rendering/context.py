@@ -14,35 +14,56 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from posegen.errors import GLUnavailable
+from posegen.rendering.devices import LIBRARY, Driver, is_software, list_devices, preferences
+from posegen.workers.worker import WORKER_NUMBER
 
 _SHADERS = Path(__file__).parent / "shaders"
 
 
-@cache
 def gl_context() -> Any:
+    return _started()[0]
+
+
+def driver() -> Driver:
+    return _started()[1]
+
+
+@cache
+def _started() -> tuple[Any, Driver]:
     os.environ.setdefault("LP_NUM_THREADS", "0")  # One process per core beats llvmpipe's own threads.
     _load_triton()
+    failures: list[str] = []
     try:
-        # Naming libEGL twice lets it run where libGL is not installed.
-        return moderngl.create_context(330, True, backend="egl", libgl="libEGL.so.1", libegl="libEGL.so.1")
-    except Exception as error:  # glcontext raises the bare base class.
-        raise GLUnavailable(
-            f"no EGL driver could be started ({error}). On Debian or Ubuntu, run "
-            "`sudo apt-get install libegl1 libgl1-mesa-dri`. For an NVIDIA GPU in a container, set "
-            "NVIDIA_DRIVER_CAPABILITIES=all."
-        ) from None
+        devices = list_devices()
+    except OSError as error:
+        devices, failures = [], [str(error)]
+    for device in preferences(devices) if devices else ():
+        try:
+            # Naming libEGL twice lets it run where libGL is not installed.
+            context = moderngl.create_context(
+                330, True, backend="egl", libgl=LIBRARY, libegl=LIBRARY, device_index=device.index
+            )
+        except Exception as error:  # glcontext raises the bare base class.
+            failures.append(f"device {device}: {error}")
+            continue
+        name = f"{context.info['GL_RENDERER']}, OpenGL {context.info['GL_VERSION']}"
+        if is_software(name) and not device.software:
+            failures.append(f"device {device}: Mesa has no driver for it")
+            context.release()
+            continue
+        return context, Driver(name, device.index, tuple(failures))
+    raise GLUnavailable(
+        f"no EGL driver could be started ({'; '.join(failures) or 'EGL lists no device'}). On Debian or Ubuntu, run "
+        "`sudo apt-get install libegl1 libgl1-mesa-dri`. For an NVIDIA GPU in a container, set "
+        "NVIDIA_DRIVER_CAPABILITIES=all."
+    )
 
 
 def _load_triton() -> None:
     """Mesa makes its LLVM's symbols global, and PyTorch's compiler, Triton, crashes the process if it loads later."""
-    if "torch" in sys.modules or multiprocessing.parent_process() is None:
+    if "torch" in sys.modules or not (multiprocessing.parent_process() or WORKER_NUMBER in os.environ):
         with suppress(ImportError):
             importlib.import_module("triton")
-
-
-def driver_name() -> str:
-    with gl_context() as context:
-        return f"{context.info['GL_RENDERER']}, OpenGL {context.info['GL_VERSION']}"
 
 
 class Program:

@@ -1,6 +1,5 @@
 """`posegen.score`: BOP's recalls of a results file, for each object and axis."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -16,7 +15,7 @@ from posegen.formats.results import Image, Result, image_of, read_about, read_re
 from posegen.reading.load import Frames, load
 from posegen.scoring.matching import Outcome, judge
 from posegen.scoring.summary import Scores, summarise
-from posegen.workers import Workers, core_count
+from posegen.workers import Workers, default_count
 
 _BOP_VISIBILITY = 0.1
 _FRAMES_PER_TASK = 20
@@ -69,7 +68,7 @@ def measure(
     estimates, listed = read_results(results), _targets_file(frames) if targets is None else Path(targets)
     total, scores = sum(map(len, estimates.values())), Scores()
     tasks = _tasks(frames, estimates, read_targets(listed) if listed else None, min(min_visibility, _BOP_VISIBILITY))
-    count = workers or min(core_count(), math.ceil((total + len(frames)) / _RESULTS_PER_WORKER))
+    count = workers or default_count((total + len(frames)) / _RESULTS_PER_WORKER)
     with Workers(count) as pool, tqdm(total=len(frames), unit="frame", leave=False, disable=not progress) as bar:
         for done, names, found in pool.map(_run, tasks):
             bar.update(done)

@@ -21,7 +21,7 @@ from posegen.reading.sample import Instance, Sample
 from posegen.task.simulation import start_guess
 from posegen.tracking.senses import MASKS, TRACKERS, choose, colour_mask, mesh_colour
 from posegen.tracking.tracker import Reading, Tracker
-from posegen.workers import Workers, core_count
+from posegen.workers import Workers, default_count
 
 _START_SHIFT, _START_TURN = 0.2, math.radians(10)  # of the model's radius
 _FRAMES_PER_TASK = 100
@@ -57,7 +57,7 @@ def track(
     names = [choose("tracker", name, TRACKERS) for name in listed(tracker)]
     frames, traces = load(paths, models=models), defaultdict(list)
     run = partial(_run, names or list(TRACKERS), choose("mask", mask, MASKS))
-    count = workers or min(core_count(), math.ceil(len(frames) / _FRAMES_PER_TASK))
+    count = workers or default_count(len(frames) / _FRAMES_PER_TASK)
     with Workers(count) as pool, tqdm(total=len(frames), unit="frame", leave=False, disable=not progress) as bar:
         for done, found in pool.map(run, _tasks(frames)):
             bar.update(done)

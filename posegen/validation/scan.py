@@ -13,15 +13,17 @@ from posegen.formats.dataset import Dataset, Part
 from posegen.formats.models import Models
 from posegen.formats.scenewise import SceneFolder
 from posegen.formats.shards import Shard
+from posegen.validation.colour import colour_fault
 from posegen.validation.findings import Tally
 from posegen.validation.profiles import Profile, load_profile
-from posegen.workers import Workers, core_count
+from posegen.workers import Workers, default_count
 
 if TYPE_CHECKING:
     from posegen.validation.checks import Standard
 
 _BYTES_PER_WORKER = 40 << 20  # Less is checked before a process has started.
 _CALIBRATION_FRAMES = 12
+_POOLED_FRAMES = 5000  # whose colour evidence is kept, from all parts alike, to judge the short ones by
 _OPTIONAL = ("rgb", "gray", "depth", "gt_info", "mask", "mask_visib")
 
 
@@ -44,6 +46,8 @@ class PartResult:
     edited_models: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     sha256: str = ""
+    colour_fault: str | None = None
+    colour_frames: int = 0  # that had a say in it
 
     @property
     def standard(self) -> "Standard":
@@ -64,12 +68,16 @@ def scan(dataset: Dataset, profile: Profile | None, pool: Workers, progress: boo
             results.append(result)
         else:
             results[-1].tally.extend(result.tally)
+        if task.slice == slices - 1:
+            whole, evidence = results[-1], results[-1].tally.colour
+            whole.colour_fault, whole.colour_frames = colour_fault(evidence), len(evidence)
+            whole.tally.colour = evidence[: math.ceil(_POOLED_FRAMES / parts)]
     return results
 
 
 def worker_count(dataset: Dataset) -> int:
     """As many cores as the data can keep busy."""
-    return min(core_count(), 1 + sum(map(_weight, dataset.parts[:1024])) // _BYTES_PER_WORKER)
+    return default_count(1 + sum(map(_weight, dataset.parts[:1024])) // _BYTES_PER_WORKER)
 
 
 def _weight(part: Part) -> int:

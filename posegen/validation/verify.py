@@ -43,6 +43,7 @@ def verify(
     models: PathArg | None = None,
     html: PathArg | None = None,
     workers: int | None = None,
+    ray: str | None = None,
     progress: bool = False,
 ) -> Report:
     """Check every label against its masks and depth. Wrong data gives a report, not an exception.
@@ -54,10 +55,11 @@ def verify(
         models: The BOP models folder, where the dataset has none or others are to be used.
         html: Write a page that shows the worst frames.
         workers: Processes; by default, as many cores as the data can keep busy.
+        ray: The address of a Ray cluster to work on, or "auto".
         progress: Show a bar on standard error.
     """
     dataset = Dataset(paths, models)
-    with Workers(workers or worker_count(dataset)) as pool:
+    with Workers(workers or (0 if ray else worker_count(dataset)), ray=ray) as pool:
         examination = examine(dataset, profile, pool, progress)
     if html is not None:
         from posegen.validation.page import write_page
@@ -113,7 +115,7 @@ def _add_pooled_failures(dataset: Dataset, results: list[PartResult]) -> None:
     blind = sum(len(result.tally.blind) for result in results) > sum(result.tally.checked for result in results) / 2
     for part, result in enumerate(results):
         tally, found = result.tally, []
-        if what := colour_fault(tally.colour) or (overall if len(tally.colour) < 50 else None):
+        if what := result.colour_fault or (overall if result.colour_frames < 50 else None):
             found += [(index, Failure(COLOUR, what)) for index in range(tally.frames)]
         if blind:
             found += [(index, Failure("depth", "no instance shows in it", pixels=1)) for index in tally.blind]
