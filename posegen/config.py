@@ -12,7 +12,8 @@ from posegen.limits import MAX_IMAGE_SIDE, MAX_INSTANCES
 Count = Annotated[int, Meta(ge=1)]
 Copies = Annotated[int, Meta(ge=0, le=MAX_INSTANCES)]
 Side = Annotated[int, Meta(ge=16, le=MAX_IMAGE_SIDE)]
-Positive = Annotated[float, Meta(gt=0)]
+Number = Annotated[float, Meta(ge=-1e6, le=1e6)]
+Positive = Annotated[float, Meta(ge=1e-6, le=1e6)]
 Amount = Annotated[float, Meta(ge=0, le=100)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 Degrees = Annotated[float, Meta(ge=-360, le=360)]
@@ -21,7 +22,7 @@ LightElevation = Annotated[float, Meta(ge=15, le=90)]
 LightCount = Annotated[int, Meta(ge=0, le=4)]
 Stops = Annotated[float, Meta(ge=-12, le=12)]
 Units = Literal["m", "cm", "mm", "in"]
-Vector = Annotated[list[float], Meta(min_length=3, max_length=3)]
+Vector = Annotated[list[Number], Meta(min_length=3, max_length=3)]
 Colour = Annotated[list[Share], Meta(min_length=3, max_length=3)]
 
 
@@ -35,7 +36,7 @@ class Spin(Table, frozen=True):
 
 
 class GivenSymmetries(Table, frozen=True):
-    discrete: list[Annotated[list[float], Meta(min_length=16, max_length=16)]] = []
+    discrete: list[Annotated[list[Number], Meta(min_length=16, max_length=16)]] = []
     continuous: list[Spin] = []
 
 
@@ -53,11 +54,11 @@ class ObjectSpec(Table, frozen=True):
 class Intrinsics(Table, frozen=True):
     fx: Positive
     fy: Positive
-    cx: float
-    cy: float
+    cx: Number
+    cy: Number
     width: Side
     height: Side
-    skew: float = 0.0
+    skew: Number = 0.0
 
 
 class CameraPose(Table, frozen=True):

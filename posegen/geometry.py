@@ -106,5 +106,5 @@ def rotation_angle(R: Array) -> float:
 
 
 def nearest_rotation(matrix: Array) -> Array:
-    u, _, vt = np.linalg.svd(matrix)
+    u, _, vt = np.linalg.svd(np.where(np.isinf(matrix), np.nan, matrix))  # LAPACK refuses NaN, but hangs on inf.
     return np.asarray(u @ np.diag([1.0, 1.0, np.linalg.det(u @ vt)]) @ vt)

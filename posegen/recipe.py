@@ -16,9 +16,11 @@ from msgspec import inspect
 from posegen.conditions import ESTIMATOR_AXES, PHYSICAL, PUCK_COLOUR, Condition
 from posegen.config import Lighting, Materials, ObjectSpec, Recipe
 from posegen.errors import InputError, invisible_cause, suggestion
+from posegen.limits import MAX_RECIPE_BYTES
 
 Settings = dict[str, Any]
 
+_LONGEST_NAME = 255  # bytes
 PRESETS = Path(str(files("posegen.scenes")))
 
 
@@ -89,6 +91,8 @@ def _scene(name: str) -> Settings:
 
 def _read(path: Path) -> Settings:
     try:
+        if path.stat().st_size > MAX_RECIPE_BYTES:
+            raise InputError(f"{path} has more than {MAX_RECIPE_BYTES:,} bytes, the limit. Give a TOML recipe.")
         text = path.read_text(encoding="utf-8-sig")
         settings = tomllib.loads(text)
     except OSError as error:
@@ -108,7 +112,7 @@ def _layer(settings: Mapping[str, Any], folder: Path, origin: str) -> Settings:
     try:
         full: Settings = _conform(_expand(_plain(settings), folder), inspect.type_info(Recipe), "")
         msgspec.convert(full, Recipe)
-    except (ValueError, msgspec.ValidationError) as error:
+    except (ValueError, RuntimeError, msgspec.ValidationError) as error:
         message = re.sub(r"(.*) - at `\$\.(.*)`", r"\2: \1", str(error))
         raise InputError(f"{origin}: {message}") from None
     return full
@@ -166,6 +170,8 @@ def _conform(value: Any, kind: inspect.Type, where: str) -> Any:
     """Widen numbers to ranges, and refuse what msgspec would pass or would refuse without naming the valid choices."""
     if isinstance(value, float) and not math.isfinite(value):
         raise ValueError(f"{where}: {value} is not a finite number.")
+    if isinstance(value, str) and ("\0" in value or max(map(len, os.fsencode(value).split(b"/"))) > _LONGEST_NAME):
+        raise ValueError(f"{where}: {value[:40]!r} is too long for a name, or holds a null character.")
     if isinstance(kind, inspect.UnionType):
         tables = [option for option in kind.types if isinstance(option, inspect.StructType)]
         others = [option for option in kind.types if option not in tables]
@@ -191,7 +197,7 @@ def _conform(value: Any, kind: inspect.Type, where: str) -> Any:
         if len(pair) == 2 and all(isinstance(item, int | float) for item in pair) and pair[0] > pair[1]:
             raise ValueError(f"{where}: the range {pair} runs backwards. Give the lower number first.")
         return pair if isinstance(value, list | int | float) else value
-    return value
+    return value + 0.0 if isinstance(value, float) else value  # numpy takes -0.0 to lie below 0.0.
 
 
 def _merge(base: Settings, over: Settings) -> Settings:

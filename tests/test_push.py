@@ -45,7 +45,7 @@ def test_the_start_and_the_camera_are_the_published_ones():
 def test_making_an_environment_needs_neither_gl_nor_torch():
     code = (
         "import sys; from posegen.pushing.suites import make_env; make_env(axis='tilt=1');"
-        "from posegen.rendering.context import gl_context as c;"
+        "from posegen.rendering.context import _started as c;"
         "assert not c.cache_info().currsize and 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -2,7 +2,7 @@
 
 import io
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import Annotated, Any, TypeVar
 
@@ -12,9 +12,9 @@ import numpy as np
 from posegen.errors import CorruptData
 from posegen.formats import images
 from posegen.formats.masks import Mask
-from posegen.formats.records import CameraRecord, InfoRecord, PoseRecord, RleRecord, to_json
+from posegen.formats.records import CameraRecord, InfoRecord, MetaRecord, PoseRecord, RleRecord, from_json, to_json
 from posegen.geometry import MM, Array, Camera, pose
-from posegen.limits import MAX_INSTANCES
+from posegen.limits import MAX_INSTANCES, MAX_MASK_PIXELS
 
 T = TypeVar("T")
 
@@ -92,7 +92,7 @@ class Frame:
     @cached_property
     def meta(self) -> dict[str, Any]:
         """What posegen sampled for this frame. Empty in other people's data."""
-        return self._record("meta.json", dict[str, Any]) if "meta.json" in self.members else {}
+        return self._decode("meta.json", _decode_meta) if "meta.json" in self.members else {}
 
     @cached_property
     def amodal_masks(self) -> list[Mask] | None:
@@ -209,7 +209,7 @@ class Frame:
 
     def _masks(self, kind: str) -> list[Mask] | None:
         if pngs := self._mask_files(kind):
-            return [self._decode(mask_file(kind, index), _decode_mask) for index in range(len(pngs))]
+            return self._bounded(self._decode(mask_file(kind, index), _decode_mask) for index in range(len(pngs)))
         return self._decode(f"{kind}.json", self._decode_rles) if f"{kind}.json" in self.members else None
 
     def _decode_rles(self, data: bytes) -> list[Mask]:
@@ -218,7 +218,16 @@ class Frame:
             raise ValueError(f"its keys must count from 0, to at most {MAX_INSTANCES}")
         if (self.colour_member or self.depth_member) and any(rle.size != self.shape for rle in records.values()):
             raise ValueError("a mask's size differs from the image's")
-        return [Mask.from_rle(records[index].counts, records[index].size) for index in range(len(records))]
+        return self._bounded(Mask.from_rle(records[index].counts, records[index].size) for index in range(len(records)))
+
+    def _bounded(self, masks: Iterable[Mask]) -> list[Mask]:
+        """A few bytes can describe a mask of any size."""
+        kept, pixels = [], 0
+        for mask in masks:
+            kept.append(mask)
+            if (pixels := pixels + mask.crop.size) > MAX_MASK_PIXELS:
+                raise CorruptData(f"{self.origin}the masks' boxes cover over {MAX_MASK_PIXELS:,} pixels, the limit")
+        return kept
 
     def _decode_float_depth(self, data: bytes) -> Array:
         stream = io.BytesIO(data)
@@ -228,8 +237,7 @@ class Frame:
         return np.frombuffer(data, "<f4", offset=stream.tell()).reshape(self.shape).copy()
 
     def _record(self, name: str, kind: type[T]) -> T:
-        # The standard parser reads the NaN that Python writers emit, so that it can be named as a bad pose.
-        return self._decode(name, lambda data: msgspec.convert(json.loads(data), kind))
+        return self._decode(name, lambda data: msgspec.convert(from_json(data), kind))
 
     def _decode(self, name: str, decoder: Callable[[bytes], T]) -> T:
         if name not in self.members:
@@ -252,6 +260,11 @@ def camera_record(K: Array, T_cam_world: Array) -> dict[str, list[float]]:
 
 def _split(T: Array) -> tuple[list[float], list[float]]:
     return T[:3, :3].ravel().tolist(), (T[:3, 3] / MM).tolist()
+
+
+def _decode_meta(data: bytes) -> dict[str, Any]:
+    msgspec.convert(meta := from_json(data), MetaRecord)
+    return dict(meta)
 
 
 def _decode_depth(data: bytes) -> Array:

@@ -1,6 +1,5 @@
 """manifest.json and key_to_shard.json, the two indexes beside a dataset's shards."""
 
-import json
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Annotated, Any
 import msgspec
 
 from posegen.errors import CorruptData
-from posegen.formats.records import to_json
+from posegen.formats.records import from_json, to_json
 from posegen.formats.staging import write_atomically
 
 MANIFEST, KEY_INDEX = "manifest.json", "key_to_shard.json"
@@ -62,8 +61,8 @@ def read_manifest(folder: Path) -> Manifest | None:
     if not path.is_file() or b'"format_version"' not in (data := path.read_bytes()):
         return None
     try:
-        return msgspec.convert(json.loads(data), Manifest)
-    except (ValueError, RecursionError, msgspec.MsgspecError) as error:
+        return msgspec.convert(from_json(data), Manifest)
+    except (ValueError, msgspec.MsgspecError) as error:
         raise CorruptData(f"{path} cannot be read ({error})") from None
 
 

@@ -67,6 +67,7 @@ def read_mesh(path: Path, confined: bool = False) -> MeshFile:
     try:
         data = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
         _refuse_truncated(data, suffix)
+        _refuse_too_many(path, _stated_faces(data, suffix))
         sidecars = _Sidecars(path, confined)
         with np.errstate(all="ignore"):
             scene = trimesh.load_scene(io.BytesIO(data), suffix[1:], sidecars, process=False)
@@ -74,8 +75,7 @@ def read_mesh(path: Path, confined: bool = False) -> MeshFile:
         placed = [(part, T) for part, T in placed if isinstance(part, trimesh.Trimesh) and len(part.faces)]
         if not placed:
             raise ValueError("it holds no triangles")
-        if sum(len(part.faces) for part, _ in placed) > MAX_FACES:
-            raise InputError(f"{path} has more than {MAX_FACES:,} faces, the limit. Decimate it.")
+        _refuse_too_many(path, sum(len(part.faces) for part, _ in placed))
         mesh = merge_parts([_part(geometry).transformed(T) for geometry, T in placed])
         if not np.isfinite(mesh.vertices).all() or mesh.faces.min() < 0 or mesh.faces.max() >= len(mesh.vertices):
             raise ValueError("a vertex is missing or not a finite number")
@@ -127,6 +127,20 @@ def _to_srgb(linear: Array) -> Array:
     linear = np.clip(linear, 0, 1)
     encoded = np.where(linear < 0.0031308, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055)
     return np.asarray(np.round(encoded * 255), np.uint8)
+
+
+def _stated_faces(data: bytes, suffix: str) -> int:
+    """At least so many, as can be told without parsing."""
+    if suffix == ".ply":
+        return int(found[1]) if (found := re.search(rb"element\s+face\s+(\d+)", data[:65536])) else 0
+    if suffix == ".stl":
+        return data.count(b"endfacet") + data.count(b"ENDFACET") or len(data) // 50 - 1
+    return data.count(b"\nf ") if suffix == ".obj" else 0
+
+
+def _refuse_too_many(path: Path, faces: int) -> None:
+    if faces > MAX_FACES:
+        raise InputError(f"{path} has more than {MAX_FACES:,} faces, the limit. Decimate it.")
 
 
 def _refuse_truncated(data: bytes, suffix: str) -> None:

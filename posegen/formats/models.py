@@ -1,6 +1,5 @@
 """Finds the model of each object id, in a BOP models folder or inside a shard."""
 
-import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
@@ -11,6 +10,7 @@ import numpy as np
 
 from posegen.errors import CorruptData, InputError
 from posegen.formats.ply import model_name, read_ply
+from posegen.formats.records import from_json
 from posegen.geometry import MM, Array
 from posegen.mesh import Mesh
 
@@ -95,8 +95,8 @@ def read_models_info(folder: Path) -> dict[int, dict[str, Any]]:
 
 def _parse_info(data: bytes, origin: object) -> dict[int, dict[str, Any]]:
     try:
-        return {int(key): dict(value) for key, value in json.loads(data).items()}
-    except (ValueError, TypeError, AttributeError, RecursionError) as error:
+        return {int(key): dict(value) for key, value in from_json(data).items()}
+    except (ValueError, TypeError, AttributeError) as error:
         raise InputError(f"{origin} cannot be read ({error}). It must map object ids to tables.") from None
 
 

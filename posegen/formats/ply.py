@@ -5,6 +5,7 @@ import re
 import numpy as np
 
 from posegen.geometry import MM
+from posegen.limits import MAX_FACES
 from posegen.mesh import Mesh
 
 _TYPES = {"float": "<f4", "double": "<f8", "uchar": "u1"}
@@ -48,6 +49,8 @@ def read_ply(data: bytes) -> Mesh:
     """The inverse of `write_ply`, less the texture image. Other PLY files go through `meshfiles.read_mesh`."""
     if not (header := _HEADER.match(data)):
         raise ValueError("it is not a PLY file that posegen wrote")
+    if int(header[3]) > MAX_FACES:
+        raise ValueError(f"it has more than {MAX_FACES:,} faces, the limit")
     layout = np.dtype([(name, _TYPES[kind]) for _, kind, name in map(str.split, header[2].decode().splitlines())])
     table = np.frombuffer(data, layout, int(header[1]), header.end())
     faces = np.frombuffer(data, _FACE, int(header[3]), header.end() + table.nbytes)["index"]

@@ -1,17 +1,21 @@
 """BOP's JSON records, with its key names and its millimetres."""
 
 import json
+from contextlib import suppress
+from itertools import chain
 from typing import Annotated, Any, Self
 
 from msgspec import Meta, Struct
 
 from posegen.formats.masks import Mask, union
 from posegen.geometry import Box
-from posegen.limits import MAX_IMAGE_SIDE
+from posegen.limits import MAX_IMAGE_SIDE, MAX_JSON_DEPTH
 
 Nine = Annotated[list[float], Meta(min_length=9, max_length=9)]
 Three = Annotated[list[float], Meta(min_length=3, max_length=3)]
-Four = Annotated[list[int | float], Meta(min_length=4, max_length=4)]
+Pixels = Annotated[int, Meta(ge=-(1 << 53), le=1 << 53)] | float
+Four = Annotated[list[Pixels], Meta(min_length=4, max_length=4)]
+InstanceId = Annotated[int, Meta(ge=0, le=65535)]
 Side = Annotated[int, Meta(ge=1, le=MAX_IMAGE_SIDE)]
 
 
@@ -26,7 +30,20 @@ class PoseRecord(Struct):
     obj_id: Annotated[int, Meta(ge=0, le=999_999)]
     cam_R_m2c: Nine
     cam_t_m2c: Three
-    instance_id: int | None = None
+    instance_id: InstanceId | None = None
+
+
+class _Listed(Struct):
+    instance_id: InstanceId
+
+
+class MetaRecord(Struct):
+    """The keys of meta.json that posegen reads back."""
+
+    instances: list[_Listed] = []
+    sampled: dict[str, Any] = {}
+    believed: CameraRecord | None = None
+    joint_angles: list[Annotated[float, Meta(ge=-1e3, le=1e3)]] = []
 
 
 class RleRecord(Struct):
@@ -37,9 +54,9 @@ class RleRecord(Struct):
 class InfoRecord(Struct, omit_defaults=True):
     bbox_obj: Four | None = None
     bbox_visib: Four | None = None
-    px_count_all: int | float | None = None
-    px_count_valid: int | float | None = None
-    px_count_visib: int | float | None = None
+    px_count_all: Pixels | None = None
+    px_count_valid: Pixels | None = None
+    px_count_visib: Pixels | None = None
     visib_fract: float | None = None
 
     @classmethod
@@ -63,6 +80,20 @@ def bop_box(box: Box) -> list[float]:
 
 def to_json(value: Any, indent: int | None = None) -> bytes:
     return json.dumps(value, indent=indent, separators=(",", ": " if indent else ":")).encode()
+
+
+def from_json(data: bytes, **options: Any) -> Any:
+    """The standard parser, which reads the NaN that Python writers emit, so that it can be named as a bad pose."""
+    with suppress(RecursionError):
+        level = [value := json.loads(data, **options)]
+        if data.count(b"[") + data.count(b"{") <= MAX_JSON_DEPTH:
+            return value
+        for _ in range(MAX_JSON_DEPTH + 1):
+            nested = [node.values() if type(node) is dict else node for node in level if type(node) in (list, dict)]
+            if not nested:
+                return value
+            level = list(chain.from_iterable(nested))
+    raise ValueError(f"it is nested more than {MAX_JSON_DEPTH} levels deep, the limit")
 
 
 def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -1,13 +1,12 @@
 """BOP's scenewise layout: a folder for each scene, with a JSON file and an image folder for each kind of data."""
 
-import json
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from posegen.formats.frame import Frame, mask_file
-from posegen.formats.records import to_json, unique_keys
+from posegen.formats.records import from_json, to_json, unique_keys
 from posegen.limits import MAX_MEMBER_BYTES
 
 RECORDS = ("camera", "gt", "gt_info")
@@ -22,15 +21,19 @@ def sensors(folder: Path) -> list[str]:
     return labelled or ([""] if "scene_camera" in names else [])
 
 
+def _read_file(path: Path) -> bytes:
+    if not path.is_file() or path.stat().st_size > MAX_MEMBER_BYTES:
+        raise ValueError(f"it is not a file of at most {MAX_MEMBER_BYTES:,} bytes, the limit")
+    return path.read_bytes()
+
+
 class _Members(Mapping[str, bytes]):
     def __init__(self, sources: dict[str, bytes | Path]) -> None:
         self.sources = sources
 
     def __getitem__(self, name: str) -> bytes:
         source = self.sources[name]
-        if isinstance(source, Path) and source.stat().st_size > MAX_MEMBER_BYTES:
-            raise ValueError(f"it is larger than {MAX_MEMBER_BYTES:,} bytes, the limit")
-        return source if isinstance(source, bytes) else source.read_bytes()
+        return source if isinstance(source, bytes) else _read_file(source)
 
     def __contains__(self, name: object) -> bool:
         return name in self.sources
@@ -86,9 +89,9 @@ class SceneFolder:
     def _read(self, name: str) -> dict[int, Any]:
         path = self.path / name
         try:
-            pairs = json.loads(path.read_bytes(), object_pairs_hook=unique_keys) if path.is_file() else {}
+            pairs = from_json(_read_file(path), object_pairs_hook=unique_keys) if path.is_file() else {}
             return {int(key): value for key, value in pairs.items()}
-        except (ValueError, AttributeError, RecursionError) as error:
+        except (ValueError, AttributeError) as error:
             self.damage.append(f"{name} is not a JSON table of image ids ({error})")
             return {}
 
@@ -121,9 +124,9 @@ def _nominal_camera(scene: Path) -> dict[str, Any]:
     kind = scene.resolve().parent.name.partition("_")[2]
     for path in (root / f"camera_{kind}.json", root / "camera.json"):
         try:
-            camera = json.loads(path.read_bytes())
+            camera = from_json(_read_file(path))
             K = [camera["fx"], 0, camera["cx"], 0, camera["fy"], camera["cy"], 0, 0, 1]
-        except (OSError, ValueError, LookupError, TypeError, RecursionError):
+        except (OSError, ValueError, LookupError, TypeError):
             continue
         return {"cam_K": K} | ({"depth_scale": camera["depth_scale"]} if "depth_scale" in camera else {})
     return {}

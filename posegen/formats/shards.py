@@ -3,7 +3,6 @@
 import hashlib
 import io
 import itertools
-import json
 import os
 import tarfile
 import zipfile
@@ -18,7 +17,7 @@ from isal import isal_zlib
 
 from posegen.errors import CorruptData, InputError
 from posegen.formats.frame import Frame
-from posegen.formats.records import to_json
+from posegen.formats.records import from_json, to_json
 from posegen.limits import MAX_MEMBER_BYTES
 
 FORMAT_VERSION = 1
@@ -26,6 +25,7 @@ HEADER, SUMS = "__posegen__", "__posegen_sums__"
 _ABOUT = "dataset.json"
 _BLOCK = tarfile.BLOCKSIZE
 END_MARKER = bytes(2 * _BLOCK)
+_MAX_HEADER_BYTES = 1 << 20
 _ROW = np.dtype([("name", "u4"), ("offset", "i8"), ("size", "u4")])
 _ZIP_ENTRY_BYTES = 30  # in front of each file's name
 
@@ -130,6 +130,15 @@ class _Members(Mapping[str, bytes]):
         return len(self.ranges)
 
 
+class _Headers(io.BufferedReader):
+    """tarfile reads an extended header whole, whatever size it claims."""
+
+    def read(self, size: int | None = -1) -> bytes:
+        if not 0 <= (size or 0) <= _MAX_HEADER_BYTES:
+            raise ValueError(f"a member's header is larger than {_MAX_HEADER_BYTES:,} bytes")
+        return super().read(size)
+
+
 class Shard:
     """An index of a shard. Damage to its structure is listed in `damage`; what can be read stays readable."""
 
@@ -186,7 +195,7 @@ class Shard:
                     ):
                         raise ValueError(f"{entry.filename} is compressed or does not fit in it")
                     files.ranges[entry.filename] = start + offset, entry.file_size
-            version = json.loads(files[_ABOUT])["format_version"]
+            version = from_json(files[_ABOUT])["format_version"]
         except (zipfile.BadZipFile, ValueError, LookupError, TypeError, RuntimeError, EOFError, OSError) as error:
             raise CorruptData(f"{HEADER} cannot be read ({error})") from None
         if version != FORMAT_VERSION:
@@ -195,7 +204,7 @@ class Shard:
 
     @property
     def about(self) -> dict[str, Any]:
-        return dict(json.loads(self.embedded.get(_ABOUT, b"{}")))
+        return dict(from_json(self.embedded.get(_ABOUT, b"{}")))
 
     @cached_property
     def sums(self) -> Sums | None:
@@ -229,12 +238,14 @@ class Shard:
 
     def _scan(self, frames: dict[str, dict[str, tuple[int, int]]]) -> None:
         size, previous = self.path.stat().st_size, None
-        with self.path.open("rb") as file, tarfile.open(fileobj=file, mode="r:") as archive:
+        with _Headers(io.FileIO(self.path)) as file, tarfile.open(fileobj=file, mode="r:") as archive:
             for entry in archive:
                 if entry.name == HEADER:
                     self._header = entry
-                if (entry.size > MAX_MEMBER_BYTES and entry.name != HEADER) or entry.offset_data + entry.size > size:
+                if not 0 <= entry.size <= size - entry.offset_data or entry.issparse():
                     raise ValueError(f"{entry.name} does not fit in it")
+                if entry.size > MAX_MEMBER_BYTES and entry.name != HEADER:
+                    raise ValueError(f"{entry.name} is larger than {MAX_MEMBER_BYTES:,} bytes, the limit")
                 key, _, name = entry.name.rpartition("/")[2].partition(".")
                 if not entry.isfile() or not key:
                     continue

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from posegen.geometry import MM, Array, pose, rotation, transform, unit
+from posegen.limits import MAX_SYMMETRIES
 
 
 @dataclass(frozen=True)
@@ -17,14 +18,21 @@ class Symmetries:
 
     @classmethod
     def from_bop(cls, info: Mapping[str, Any]) -> Self:
+        """Raises `ValueError`, `TypeError` or `KeyError` if they are malformed."""
+        if sum(len(info.get(f"symmetries_{kind}", [])) for kind in ("discrete", "continuous")) > MAX_SYMMETRIES:
+            raise ValueError(f"there are more than {MAX_SYMMETRIES:,}, the limit")
         matrices = [np.array(values, float).reshape(4, 4) for values in info.get("symmetries_discrete", [])]
-        return cls(
+        found = cls(
             [pose(T[:3, :3], T[:3, 3] * MM) for T in matrices],
             [
                 (np.array(entry["axis"], float).reshape(3), np.array(entry["offset"], float).reshape(3) * MM)
                 for entry in info.get("symmetries_continuous", [])
             ],
         )
+        bounded = all((np.abs(values) < 1e9).all() for values in (*matrices, *map(np.array, found.continuous)))
+        if not (bounded and all(np.linalg.norm(axis) > 1e-9 for axis, _ in found.continuous)):
+            raise ValueError("a number is not finite, or an axis has no length")
+        return found
 
     def as_bop(self) -> dict[str, Any]:
         def numbers(values: Array) -> list[float]:

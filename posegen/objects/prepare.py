@@ -13,7 +13,7 @@ import numpy as np
 
 from posegen.errors import InputError
 from posegen.formats import images
-from posegen.formats.models import measure
+from posegen.formats.models import measure, model_id
 from posegen.formats.ply import model_name, read_ply, write_ply
 from posegen.formats.symmetries import Symmetries
 from posegen.geometry import MM, UNITS, Array, nearest_rotation, pose, unit
@@ -153,7 +153,7 @@ def _read(source: Source) -> tuple[Mesh, Symmetries | None, list[Path], list[str
         return load_setting(source.path).body_mesh(source.body, source.context[1:]), None, [], []
     from posegen.formats.meshfiles import read_mesh
 
-    file = read_mesh(source.path)
+    file = read_mesh(source.path, confined=model_id(source.path.name) is not None)
     extent = np.ptp(file.mesh.bounds, axis=0)
     sizes = {
         name: [f"{side:,.{0 if side >= 1000 else 2}f}".removesuffix(".00") for side in extent * m / MM]

@@ -43,7 +43,8 @@ class ObjectModel:
     @cached_property
     def diameter(self) -> float:
         listed = self.info.get("diameter")
-        return float(listed if isinstance(listed, int | float) and listed > 0 else measure(self.mesh)["diameter"]) * MM
+        usable = isinstance(listed, int | float) and 1e-6 < listed < 1e9
+        return float(self.info["diameter"] if usable else measure(self.mesh)["diameter"]) * MM
 
     @cached_property
     def symmetries(self) -> Symmetries:

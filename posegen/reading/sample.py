@@ -1,13 +1,14 @@
 """A frame and its instances. Nothing is decoded until it is asked for."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from posegen.conditions import Condition
-from posegen.errors import InputError
+from posegen.errors import CorruptData, InputError
 from posegen.formats.frame import Frame
 from posegen.formats.masks import Mask
 from posegen.formats.records import InfoRecord
@@ -17,6 +18,8 @@ from posegen.reading.catalogue import Catalogue, ObjectModel
 if TYPE_CHECKING:
     from posegen.reading.noise import DepthNoise
     from posegen.silhouette import Drawn
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -126,7 +129,7 @@ class Instance:
     def instance_id(self) -> int:
         """From 1. It stays with a body through all frames of a scene, and joins every export."""
         listed = self.sample.meta.get("instances")
-        return int(listed[self.index]["instance_id"]) if listed else self.sample.frame.instance_ids[self.index]
+        return int(self._own(listed)["instance_id"]) if listed else self.sample.frame.instance_ids[self.index]
 
     @property
     def model(self) -> ObjectModel:
@@ -166,18 +169,18 @@ class Instance:
     def amodal(self) -> Mask:
         """Where a dataset has no masks or counts, they are drawn from the label by BOP's rules."""
         frame = self.sample.frame
-        return frame.amodal_masks[self.index] if frame.amodal_masks else self._drawn.drawn_mask(frame.shape)
+        return self._own(frame.amodal_masks) if frame.amodal_masks else self._drawn.drawn_mask(frame.shape)
 
     @cached_property
     def visible(self) -> Mask:
         frame = self.sample.frame
-        return frame.visible_masks[self.index] if frame.visible_masks else self._drawn.visible_mask(frame)
+        return self._own(frame.visible_masks) if frame.visible_masks else self._drawn.visible_mask(frame)
 
     @cached_property
     def info(self) -> InfoRecord:
         frame = self.sample.frame
-        if frame.info and frame.info[self.index].visib_fract is not None:
-            return frame.info[self.index]
+        if frame.info and self._own(frame.info).visib_fract is not None:
+            return self._own(frame.info)
         return self._drawn.info(self.visible, self.amodal, frame.stored_depth)
 
     def keypoints(self, points: Array | None = None, canonical: bool = True) -> Array:
@@ -227,6 +230,15 @@ class Instance:
             rgb = cv2.GaussianBlur(rgb, (0, 0), 0.4 / scale)
         mask = warp(self.mask_visib.view(np.uint8)) > 0
         return Crop(warp(rgb, cv2.INTER_LINEAR), None if depth is None else warp(depth), mask, A @ self.sample.K)
+
+    def _own(self, entries: Sequence[T]) -> T:
+        frame = self.sample.frame
+        if len(entries) != len(frame.obj_ids):
+            raise CorruptData(
+                f"{frame.origin}gt.json: it has {len(frame.obj_ids)} labels, and the masks, gt_info or meta.json "
+                f"{len(entries)}. Run `posegen verify`."
+            )
+        return entries[self.index]
 
     @cached_property
     def _drawn(self) -> "Drawn":

@@ -130,6 +130,8 @@ def _check_records(frame: Frame, profile: Profile, result: FrameResult) -> Itera
         raise CorruptData("camera.json: cam_K is not a camera matrix of finite numbers")
     if not (np.abs(frame.poses[:, :3, 3]) < 1e12).all():
         raise CorruptData("gt.json: a translation is not a finite number")
+    if frame.T_cam_world is not None and not (np.abs(frame.T_cam_world) < 1e12).all():
+        raise CorruptData("camera.json: cam_R_w2c or cam_t_w2c is not of finite numbers")
     depth = frame.stored_depth
     lists = {"visible masks": frame.visible_masks, "amodal masks": frame.amodal_masks, "gt_info": frame.info}
     result.skipped |= {name for name, values in {**lists, "depth": depth}.items() if values is None and count}

@@ -24,7 +24,8 @@ def scale(cases: list[Case]) -> Iterator[Hypothesis]:
     ratio = np.concatenate(
         ratios if np.ptp([np.median(r) for r in ratios]) < 0.01 * np.median(ratios[0]) else ratios[:1]
     )
-    middle = np.median(ratio)
+    if not 0 < (middle := np.median(ratio)) < np.inf:
+        return
     fitted = float(ratio[np.abs(ratio - middle) <= 3 * np.median(np.abs(ratio - middle))].mean())
     exact = cases[0].standard.profile.exact
     # The roundest number that fits is the likely truth; a factor may be round either way up.

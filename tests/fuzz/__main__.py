@@ -1,0 +1,52 @@
+import faulthandler
+import itertools
+import logging
+import resource
+import sys
+import tempfile
+import time
+import traceback
+import warnings
+from collections import Counter
+from pathlib import Path
+
+import click
+
+from fuzz.cases import READERS, outcome
+
+
+@click.command()
+@click.argument("name", type=click.Choice(list(READERS)))
+@click.option("--minutes", default=10.0, help="Of CPU time.")
+@click.option("--first", default=1000, help="The number of the first case.")
+@click.option("--gigabytes", default=4, help="The cap on the process's memory.")
+def main(name, minutes, first, gigabytes):
+    """Fuzz one reader. A case that takes two minutes counts as a hang, and ends the run."""
+    resource.setrlimit(resource.RLIMIT_DATA, (gigabytes << 30, gigabytes << 30))
+    logging.disable()
+    warnings.simplefilter("ignore")
+    counts, findings, slowest = Counter(), Counter(), (0.0, first)
+    with tempfile.TemporaryDirectory() as folder:
+        reader, end = READERS[name](Path(folder)), time.process_time() + 60 * minutes
+        for number in itertools.count(first):
+            faulthandler.dump_traceback_later(120, exit=True)
+            start = time.process_time()
+            try:
+                counts[outcome(reader, number)] += 1
+            except Exception as error:
+                ours = [f for f in traceback.extract_tb(error.__traceback__) if "site-packages" not in f.filename]
+                ours = [f for f in ours if Path(f.filename).is_relative_to(Path(__file__).parents[2])][-3:]
+                where = " < ".join(f"{Path(frame.filename).name}:{frame.lineno}" for frame in reversed(ours))
+                findings[key := (type(error).__name__, where)] += 1
+                if findings[key] == 1:
+                    click.echo(f"case {number}: {' at '.join(key)}: {str(error)[:900]!a}")
+            slowest = max(slowest, (time.process_time() - start, number))
+            if time.process_time() > end:
+                break
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
+    click.echo(f"{name}: cases {first} to {number}, {dict(counts)}, {findings.total()} findings.")
+    click.echo(f"The slowest, {slowest[1]}, took {slowest[0]:.1f} s. Memory peaked at {peak} MB.")
+    sys.exit(bool(findings))
+
+
+main()

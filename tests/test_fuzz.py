@@ -1,0 +1,13 @@
+from collections import Counter
+
+import pytest
+from fuzz.cases import READERS, outcome
+
+CASES = {"shards": 60, "bop": 40, "masks": 1000, "results": 200, "recipes": 150}
+
+
+@pytest.mark.parametrize("name", READERS)
+def test_damaged_input_is_read_rightly_or_refused(name, tmp_path):
+    reader = READERS[name](tmp_path)
+    outcomes = Counter(outcome(reader, number) for number in range(CASES[name]))
+    assert len(outcomes) > 1

@@ -1,0 +1,33 @@
+"""Builds and verifies on a Ray cluster of two nodes, one of which is killed midway. test_ray.py starts it."""
+
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+from ray.cluster_utils import Cluster
+
+if [name for name, state in psutil.net_if_stats().items() if state.isup] or socket.if_nameindex()[0][1] != "lo":
+    sys.exit("Run this in a new network namespace.")
+subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+
+node = {"num_cpus": 1, "object_store_memory": 100 << 20, "node_ip_address": "127.0.0.1"}
+cluster = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
+second = cluster.add_node(**node)
+try:
+    posegen = [sys.executable, "-m", "posegen"]
+    build = subprocess.Popen([*posegen, "build", *sys.argv[1:], "--out", "data", "--ray", cluster.address])
+    raylet = psutil.Process(second.all_processes["raylet"][0].process.pid)
+    while build.poll() is None:
+        busy = [child for child in raylet.children(recursive=True) if child.name().startswith("ray::_call")]
+        if busy and any(Path("data").glob("*.tar")):
+            for process in (raylet, *raylet.children(recursive=True)):
+                process.kill()
+            print("killed a busy node", flush=True)
+            break
+        time.sleep(0.02)
+    sys.exit(build.wait() or subprocess.run([*posegen, "verify", "data", "--ray", cluster.address]).returncode)
+finally:
+    cluster.shutdown()
