@@ -1,5 +1,6 @@
 <!-- The physics of the built-in scenes. Bodies are scaled so that a typical one measures 70 mm. -->
 <mujoco>
+  <compiler usethread="false"/>
   <option timestep="0.004" iterations="20" ls_iterations="10" tolerance="1e-6" sleep_tolerance="0.003">
     <flag sleep="enable" sensor="disable" actuation="disable" equality="disable" limit="disable"/>
   </option>

@@ -121,10 +121,10 @@ def plan(recipe: Recipe, sources: list[Source], cache: Path, workers: Workers, p
     if not 0 < per_scene <= MAX_INSTANCES:
         raise InputError(f"copies: a scene would hold up to {per_scene} objects. It must be 1 to {MAX_INSTANCES}.")
     depth_scale = recipe.output.depth_scale or _depth_scale(recipe, camera, models, per_scene, reach)
-    if recipe.output.depth_scale and depth_scale * MM > (smallest := min(model.diameter for model in models)):
+    if depth_scale * MM > (largest := max(model.diameter for model in models)):
         raise InputError(
-            f"output.depth_scale: a step of {depth_scale:g} mm is larger than an object, of {smallest / MM:.3g} mm. "
-            "It is millimetres a stored step, such as 0.1."
+            f"depth would be stored in steps of {depth_scale:g} mm, and the largest object measures {largest / MM:.3g} "
+            "mm. Lower output.depth_scale, or bring the cameras and objects nearer together."
         )
     inputs["object textures"] = _digest([model.texture_sha256 for model in models])
     inputs["source's models_info.json"] = _digest([source.declared for source in sources])
