@@ -6,7 +6,7 @@ import numpy as np
 
 from posegen.formats.frame import Frame
 from posegen.formats.masks import Mask, box_slices, union
-from posegen.geometry import MM, Array, invert, transform
+from posegen.geometry import MM, Array, invert, pose, transform
 from posegen.jit import kernel
 from posegen.scene import Scene, View
 from posegen.silhouette import Drawn
@@ -45,7 +45,8 @@ def label(
         T_cam_obj = T_cam_world @ body.T_world_obj
         box = union(boxes[instance_id])
         visible = Mask(shape, box[0], box[1], ids[box_slices(box)] == instance_id)
-        drawn = Drawn.at(body.model.assets.mesh, T_cam_obj, camera, box)
+        as_stored = pose(T_cam_obj[:3, :3], T_cam_obj[:3, 3] / MM * MM)
+        drawn = Drawn.at(body.model.assets.mesh, as_stored, camera, box)
         if not drawn.silhouette.size and not (keep_all and transform(T_cam_world, body.centre)[2] > 0):
             continue
         amodal = Mask.from_array((drawn.silhouette > 0) | visible.window(drawn.box), *drawn.box[:2], shape)

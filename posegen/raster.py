@@ -1,6 +1,9 @@
 """An exact software rasteriser: the depth of a posed mesh along the ray through each pixel's centre."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +13,7 @@ from posegen.jit import kernel
 from posegen.mesh import Mesh
 
 NEAR = 1e-4  # Whatever is nearer to the camera's plane than this, in metres, is cut away.
+_REMEMBERED_BYTES = 64 << 20
 
 
 @dataclass(frozen=True)
@@ -24,8 +28,48 @@ class Drawing:
     count: int
     box: Box  # around the covered pixels; empty if there are none
 
+    @property
+    def nbytes(self) -> int:
+        return self.points.nbytes + self.inverse_depth.nbytes
+
+
+class _Memory(dict[tuple[object, ...], tuple[Mesh, Drawing]]):
+    bytes_held = 0
+
+
+_memory = ContextVar[_Memory | None]("memory", default=None)
+
+
+@contextmanager
+def remembering() -> Iterator[None]:
+    """Within it, a drawing is kept until the same mesh is drawn again at a pose and camera that agree to the bit.
+
+    The labeller draws each model for its amodal mask. The validator draws it at the label that it decodes, and gets the
+    kept drawing only if that is the same.
+    """
+    token = _memory.set(_Memory())
+    try:
+        yield
+    finally:
+        _memory.reset(token)
+
 
 def draw(mesh: Mesh, T_cam_obj: Array, camera: Camera) -> Drawing:
+    if (memory := _memory.get()) is None:
+        return _draw(mesh, T_cam_obj, camera)
+    key = id(mesh), T_cam_obj[:3].tobytes(), camera.K.tobytes(), camera.width, camera.height
+    if key in memory:
+        drawing = memory.pop(key)[1]
+        memory.bytes_held -= drawing.nbytes
+        return drawing
+    drawing = _draw(mesh, T_cam_obj, camera)
+    if drawing.count and memory.bytes_held + drawing.nbytes <= _REMEMBERED_BYTES:
+        memory[key] = mesh, drawing  # Holding the mesh keeps its id from being used again.
+        memory.bytes_held += drawing.nbytes
+    return drawing
+
+
+def _draw(mesh: Mesh, T_cam_obj: Array, camera: Camera) -> Drawing:
     faces = mesh.faces
     points, extent = _project(mesh.vertices, camera.K @ T_cam_obj[:3])
     if extent[4] < NEAR:

@@ -42,6 +42,7 @@ def batches(job: Job, frames: range, length: int, folder: Path | None) -> Iterat
 
 def run_batch(batch: Batch) -> BatchResult:
     # Imported here, so that a parent which only hands out work never loads GL, MuJoCo or numba.
+    from posegen import raster
     from posegen.building.frames import FrameMaker
     from posegen.rendering.context import driver
     from posegen.validation.checks import Standard
@@ -53,15 +54,15 @@ def run_batch(batch: Batch) -> BatchResult:
     # A worker that was given up on may still be writing, so each attempt has a file of its own.
     path = batch.folder and batch.folder / f"{uuid.uuid4().hex}.frames"
     result = BatchResult(path, driver(), inspector.tally, maker.seconds, maker.redrawn)
-    with path.open("wb") if path else nullcontext() as out:
-        for index in batch.frames:
-            frame = maker.make(index)
+    with path.open("wb") if path else nullcontext() as out, raster.remembering():
+        for frames in maker.make(batch.frames):
             with maker.timed("verify"):
-                inspector.check(frame)
+                inspector.check(frames)
             with maker.timed("write"):
-                if out is None:
-                    result.frames.append((frame.key, dict(frame.members)))
-                else:
-                    result.crc32 |= write_frame(out, frame.key, frame.members)
-            result.obj_ids.update(frame.obj_ids)
+                for frame in frames:
+                    result.obj_ids.update(frame.obj_ids)
+                    if out is None:
+                        result.frames.append((frame.key, dict(frame.members)))
+                    else:
+                        result.crc32 |= write_frame(out, frame.key, frame.members)
     return result

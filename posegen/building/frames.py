@@ -1,9 +1,10 @@
-"""Makes one frame: sample, render, label and encode."""
+"""Makes frames: sample, render, label and encode."""
 
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from posegen.conditions import Condition
 from posegen.errors import InputError
 from posegen.formats.frame import Frame, camera_record
 from posegen.geometry import MM
+from posegen.grouping import grouped
 from posegen.rendering.renderer import Images, render
 from posegen.rendering.sensor import develop
 from posegen.sampling.layout import BadLayout
@@ -30,6 +32,17 @@ _MIN_VISIBLE_PIXELS = 16
 _TIE_STEPS = 2  # Labelled bodies win depth ties by this many stored steps, so that "hidden" survives rounding.
 
 
+@dataclass
+class _Order:
+    """A frame to make."""
+
+    index: int
+    stage: Stage
+    number: int  # among the stage's frames
+    shot: Shot | None  # if it was rendered to accept the scene
+    view: View | None = None  # the first to try
+
+
 class FrameMaker:
     """Any frame can be made in any order; those of one scene are cheaper in a row."""
 
@@ -41,35 +54,21 @@ class FrameMaker:
         self._stage: Stage | None = None
         self._shots: dict[int, Shot] = {}  # those rendered to accept the scene
 
-    def make(self, index: int) -> Frame:
-        """The frame as encoded bytes, with nothing decoded yet."""
-        job, output = self.job, self.job.recipe.output
-        scene_index, number = divmod(index, job.frames_per_scene)
-        if self._stage is None or self._stage.index != scene_index:
-            self._stage = self._draw_stage(scene_index, count=number == 0)
-        stage = self._stage
-        scene, view, images = self._shots.pop(number) if number in self._shots else self._shoot(stage, number)
-        with self.timed("render"):
-            if job.recipe.axis:
-                nominal, rng = (scene, view), stream(job.recipe.seed, Factor.AXIS, index)
-                scene, view = varied(scene, view, self._condition, rng)
-                images = images if scene is nominal[0] and view is nominal[1] else self._render(scene, view)
-            noise = stream(job.recipe.seed, Factor.NOISE, index) if view.noise else None
-            rgbx = develop(scene, view, images.rgbx, job.recipe.samples, noise)
-        with self.timed("label"):
-            meta = {"sampled": stage.sampled(view, number), "axis": self._condition.as_meta()}
-            meta |= stage.layout.meta[number] if stage.layout.meta else {}
-            if (believed := believed_view(view, self._condition)) is not view:
-                meta["believed"] = camera_record(believed.camera.K, labels.camera_pose(believed))
-            keep_all = bool(job.recipe.sequence or job.recipe.axis)
-            frame = labels.label(job.key(index), scene, view, images.depth, images.ids, job.depth_scale, meta, keep_all)
-        if not frame.obj_ids:
-            raise InputError(
-                f"in frame {frame.key} every object is behind the camera. Use a shorter sequence or a milder axis."
-            )
-        with self.timed("encode"):
-            frame = frame.replace(rgb=rgbx, float_depth=images.depth if output.float_depth else None)
-            return Frame(frame.key, frame.encode(f"rgb.{output.rgb}", output.jpeg_quality))
+    def make(self, indices: range) -> Iterator[list[Frame]]:
+        """In groups, as encoded bytes with nothing decoded yet."""
+        output, pixels = self.job.recipe.output, self.job.camera.width * self.job.camera.height
+        for orders in grouped(map(self._order, indices), lambda order: (pixels, len(order.stage.first.labelled))):
+            with self.timed("sample"):
+                for order in (order for order in orders if order.shot is None):
+                    with suppress(BadLayout):  # It is raised again, and handled, when the view is shot.
+                        order.view = order.stage.view(order.number)
+            shots = [self._developed(order) for order in orders]
+            with self.timed("label"):
+                frames = [self._labelled(order, *shot) for order, shot in zip(orders, shots, strict=True)]
+            with self.timed("encode"):
+                frames = [Frame(frame.key, frame.encode(f"rgb.{output.rgb}", output.jpeg_quality)) for frame in frames]
+            del shots
+            yield frames
 
     @contextmanager
     def timed(self, stage: str) -> Iterator[None]:
@@ -78,6 +77,37 @@ class FrameMaker:
             yield
         finally:
             self.seconds[stage] += time.perf_counter() - start
+
+    def _order(self, index: int) -> _Order:
+        scene_index, number = divmod(index, self.job.frames_per_scene)
+        if self._stage is None or self._stage.index != scene_index:
+            self._stage = self._draw_stage(scene_index, count=number == 0)
+        return _Order(index, self._stage, number, self._shots.pop(number, None))
+
+    def _developed(self, order: _Order) -> Shot:
+        recipe = self.job.recipe
+        scene, view, images = order.shot or self._shoot(order.stage, order.number, order.view)
+        with self.timed("render"):
+            if recipe.axis:
+                nominal, rng = (scene, view), stream(recipe.seed, Factor.AXIS, order.index)
+                scene, view = varied(scene, view, self._condition, rng)
+                images = images if scene is nominal[0] and view is nominal[1] else self._render(scene, view)
+            noise = stream(recipe.seed, Factor.NOISE, order.index) if view.noise else None
+            return scene, view, replace(images, rgbx=develop(scene, view, images.rgbx, recipe.samples, noise))
+
+    def _labelled(self, order: _Order, scene: Scene, view: View, images: Images) -> Frame:
+        job, stage, key = self.job, order.stage, self.job.key(order.index)
+        meta = {"sampled": stage.sampled(view, order.number), "axis": self._condition.as_meta()}
+        meta |= stage.layout.meta[order.number] if stage.layout.meta else {}
+        if (believed := believed_view(view, self._condition)) is not view:
+            meta["believed"] = camera_record(believed.camera.K, labels.camera_pose(believed))
+        keep_all = bool(job.recipe.sequence or job.recipe.axis)
+        frame = labels.label(key, scene, view, images.depth, images.ids, job.depth_scale, meta, keep_all)
+        if not frame.obj_ids:
+            raise InputError(
+                f"in frame {key} every object is behind the camera. Use a shorter sequence or a milder axis."
+            )
+        return frame.replace(rgb=images.rgbx, float_depth=images.depth if job.recipe.output.float_depth else None)
 
     def _draw_stage(self, index: int, count: bool) -> Stage:
         job, reasons = self.job, Counter[str]()
@@ -102,12 +132,13 @@ class FrameMaker:
     def _render(self, scene: Scene, view: View) -> Images:
         return render(scene, view, _TIE_STEPS * self.job.depth_scale * MM)
 
-    def _shoot(self, stage: Stage, number: int) -> Shot:
+    def _shoot(self, stage: Stage, number: int, first: View | None = None) -> Shot:
         reason = "no object was large enough to see from the camera"
         for attempt in range(_VIEW_ATTEMPTS if stage.cameras_are_free else 1):
             try:
                 with self.timed("sample"):
-                    scene, view = stage.scene(number), stage.view(number, attempt)
+                    view = first if first and not attempt else stage.view(number, attempt)
+                    scene = stage.scene(number)
             except BadLayout as error:
                 reason = str(error)
                 break

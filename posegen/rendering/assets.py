@@ -10,7 +10,9 @@ import numpy as np
 
 from posegen.geometry import Array
 from posegen.objects.drawable import VERTEX, Drawable
-from posegen.rendering.context import Program, gl_context
+from posegen.rendering.context import Program, driver, gl_context
+from posegen.rendering.culling import DENSE
+from posegen.rendering.devices import is_software
 from posegen.scene import Pattern
 
 _FORMATS = {"position": "3f", "normal": "3f", "uv": "2f", "colour": "4f1"}
@@ -21,6 +23,8 @@ class GLMesh:
     arrays: list[Any]  # one for each geometry program
     proxy: Any
     texture: Any
+    indices: Any
+    positions: Array | None  # (3, V), for a mesh whose indices are written anew for each view
 
 
 class Assets:
@@ -59,9 +63,10 @@ class Assets:
             arrays.append(context.vertex_array(program.gl, [(vertices, " ".join(layout), *used)], faces))
         proxy = context.vertex_array(self._heights.gl, [(proxy_vertices, "3f", "position")], proxy_faces)
         owned += [*buffers, *arrays, proxy]
-        if drawable.texture is None:
-            return GLMesh(arrays, proxy, None)
-        return GLMesh(arrays, proxy, _texture(drawable.texture[::-1], owned, moderngl.LINEAR_MIPMAP_LINEAR))
+        image = drawable.texture
+        texture = None if image is None else _texture(image[::-1], owned, moderngl.LINEAR_MIPMAP_LINEAR)
+        dense = len(drawable.faces) > DENSE and is_software(driver().name)
+        return GLMesh(arrays, proxy, texture, faces, drawable.vertices["position"].T.copy() if dense else None)
 
 
 def _texture(texels: Array, owned: list[Any], minify: int) -> Any:

@@ -11,6 +11,7 @@ import numpy as np
 from posegen.geometry import Array, invert, rotation
 from posegen.rendering.assets import Assets
 from posegen.rendering.context import Program, gl_context
+from posegen.rendering.culling import showing
 from posegen.rendering.shadows import GAMMA, HEADROOM, ShadowFrame, Shadows, box_corners
 from posegen.scene import Body, Room, Scene, View
 
@@ -189,6 +190,7 @@ class _Renderer:
         boxes = np.concatenate([flat.min(axis=1), flat.max(axis=1)], axis=1)
         boxes[~ahead.all(axis=1)] = -1, -1, 1, 1
         shown = np.flatnonzero(ahead.any(axis=1) & (boxes[:, :2] < 1).all(axis=1) & (boxes[:, 2:] > -1).all(axis=1))
+        to_window = np.array([[size[0] / 2, 0, size[0] / 2], [0, size[1] / 2, size[1] / 2], [0, 0, 1]]) @ to_clip
         for program in self.geometry:
             program.set(to_clip=to_clip, to_ray=to_ray, tie_margin=tie_margin)
         for index in shown.tolist():
@@ -201,11 +203,15 @@ class _Renderer:
             program.set(to_camera=to_camera[index], look=self.looks[index])
             if texture is not None:
                 program.bind(pattern=texture)
-            culled, total = 3 * int(drawable.one_sided * outside[index]), drawable.faces.size
-            for flags, first, count in ((moderngl.CULL_FACE, 0, culled), (0, culled, total - culled)):
+            faces, culled = drawable.faces, int(drawable.one_sided * outside[index])
+            if mesh.positions is not None:
+                if outside[index]:
+                    faces, culled = showing(mesh.positions, faces, culled, to_window @ to_camera[index], *size)
+                mesh.indices.write(faces)
+            for flags, first, count in ((moderngl.CULL_FACE, 0, culled), (0, culled, len(faces) - culled)):
                 if count:
                     context.enable_only(moderngl.DEPTH_TEST | flags)
-                    array.render(vertices=count, first=first)
+                    array.render(vertices=3 * count, first=3 * first)
         return np.asarray(np.clip(boxes[shown] + np.array([-2, -2, 2, 2]) / (size * 2), -1, 1))
 
     def _light(self, scene: Scene, view: View, targets: _Targets, to_ray: Array, boxes: Array) -> None:

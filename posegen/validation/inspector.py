@@ -1,14 +1,20 @@
 """Applies every check to a run of frames. `build` and `verify` both go through here."""
 
-from collections.abc import Collection
+import itertools
+import math
+import sys
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 
 from posegen.errors import CorruptData
 from posegen.formats.frame import Frame
+from posegen.grouping import grouped
 from posegen.validation.checks import MeshLookup, Standard, check_frame
 from posegen.validation.contrast import ContrastMeter
 from posegen.validation.findings import CORRUPT, COUNT, Failure, FrameResult, Tally
 
 POSEGEN_MEMBERS = ("rgb", "depth", "gt_info", "mask", "mask_visib", "meta")
+_FIELDS = ("stored_depth", "K", "T_cam_world", "poses", "info", "meta", "visible_masks", "amodal_masks")
 
 
 class Inspector:
@@ -18,8 +24,17 @@ class Inspector:
         self._contrast = ContrastMeter()
         self.tally = Tally(colour=self._contrast.evidence)
 
-    def check(self, frame: Frame) -> FrameResult:
-        result = check_frame(frame, self._models, self._standard)
+    def check(self, frames: Iterable[Frame]) -> None:
+        for group in grouped(frames, _size):
+            for field, frame in itertools.product(_FIELDS, group):
+                with suppress(CorruptData):  # It is raised again, and reported, when the frame is checked.
+                    getattr(frame, field)
+            results = [check_frame(frame, self._models, self._standard) for frame in group]
+            for frame, result in zip(group, results, strict=True):
+                self._check_members(frame, result)
+                self.tally.add(result)
+
+    def _check_members(self, frame: Frame, result: FrameResult) -> None:
         if not any(failure.check == CORRUPT for failure in result.failures):
             try:
                 self._contrast.add(frame)
@@ -33,5 +48,10 @@ class Inspector:
         for kind in (kind for kind in self._expected if kind not in present):
             unlisted = kind.startswith("mask") and not result.failures and not frame.obj_ids
             result.failures += [] if unlisted else [Failure(CORRUPT, f"its {kind} is missing")]
-        self.tally.add(result)
-        return result
+
+
+def _size(frame: Frame) -> tuple[int, int]:
+    try:
+        return math.prod(frame.shape), len(frame.obj_ids)
+    except CorruptData:
+        return sys.maxsize, 0

@@ -108,8 +108,7 @@ def _run(task: _Task) -> PartResult:
     result.mask_offset, result.depth_offset = standard.mask_offset, standard.depth_offset
     expected = POSEGEN_MEMBERS if reader.is_posegen else [kind for kind in _OPTIONAL if kind in reader.kinds]
     inspector = Inspector(models, standard, expected)
-    for index in _share(count, task) if "gt" in reader.kinds or reader.is_posegen else ():
-        inspector.check(reader.frame(index))
+    inspector.check(map(reader.frame, _share(count, task) if "gt" in reader.kinds or reader.is_posegen else ()))
     result.tally = inspector.tally
     return result
 

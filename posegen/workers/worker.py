@@ -15,7 +15,7 @@ ENVIRONMENT = {
     "OPENCV_FOR_THREADS_NUM": "1",
     # Image-sized arrays then reuse the heap, and are not mapped and zeroed anew for every frame.
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
 }
 
 
