@@ -12,6 +12,7 @@ import click
 import posegen
 from posegen.conditions import ESTIMATOR_AXES, PUSH_AXES
 from posegen.errors import PosegenError
+from posegen.garbage import collect_rarely
 
 _PATH = click.Path(path_type=Path)
 _models = click.option("--models", type=_PATH, metavar="DIR", help="The BOP models folder, if not the dataset's own.")
@@ -337,6 +338,7 @@ def doctor() -> None:
 
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # The matrices are tiny; its threads only slow the start.
+    collect_rarely()
     logging.basicConfig(format="warning: %(message)s")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     cli(prog_name="posegen")

@@ -119,18 +119,32 @@ def _project(vertices: Array, P: Array) -> tuple[Array, Array]:
 
 
 @kernel
+def _candidates(points: Array, faces: Array, x0: int, y0: int, x1: int, y1: int) -> Array:
+    """The faces whose box holds several pixel centres, or one that is not plainly beside them. It does not branch."""
+    found, count = np.empty(len(faces), np.uint32), 0
+    for face in range(len(faces)):
+        a, b, c = np.uint32(faces[face, 0]), np.uint32(faces[face, 1]), np.uint32(faces[face, 2])
+        ua, ub, uc, va, vb, vc = points[a, 0], points[b, 0], points[c, 0], points[a, 1], points[b, 1], points[c, 1]
+        u, v = max(np.ceil(min(ua, ub, uc)), x0), max(np.ceil(min(va, vb, vc)), y0)
+        columns, rows = min(np.ceil(max(ua, ub, uc)), x1) - u, min(np.ceil(max(va, vb, vc)), y1) - v
+        ua, ub, uc, va, vb, vc = ua - u, ub - u, uc - u, va - v, vb - v, vc - v
+        sides = ua * vb - va * ub, ub * vc - vb * uc, uc * va - vc * ua
+        beside = (min(sides) < -1e-6) & (max(sides) > 1e-6) & (columns * rows == 1)
+        found[count] = face
+        count += (columns > 0) & (rows > 0) & ~beside
+    return found[:count]
+
+
+@kernel
 def _fill(points: Array, faces: Array, x0: int, y0: int, out: Array) -> tuple[int, int, int, int, int]:
     """Scan-convert both sides of every face. An edge is always walked downwards, so neighbours leave no gap."""
     height, width = out.shape
     x1, y1 = x0 + width, y0 + height
     left, top, right, bottom = x1, y1, x0, y0
-    for face in range(len(faces)):
+    for face in _candidates(points, faces, x0, y0, x1, y1):
         a, b, c = np.uint32(faces[face, 0]), np.uint32(faces[face, 1]), np.uint32(faces[face, 2])
-        ua, ub, uc = points[a, 0], points[b, 0], points[c, 0]
         va, vb, vc = points[a, 1], points[b, 1], points[c, 1]
         first, last = max(np.ceil(min(va, vb, vc)), y0), min(np.ceil(max(va, vb, vc)), y1)
-        if not (first < last) & (max(np.ceil(min(ua, ub, uc)), x0) < min(np.ceil(max(ua, ub, uc)), x1)):
-            continue
         a, b = (b, a) if va > vb else (a, b)
         b, c = (c, b) if points[b, 1] > vc else (b, c)
         a, b = (b, a) if points[a, 1] > points[b, 1] else (a, b)

@@ -14,6 +14,9 @@ from support import OFF_CENTRE, body, decode_rle, failures, looking, members_of,
 import posegen
 from posegen import labels
 from posegen.geometry import Camera, pose, transform, unit
+from posegen.rendering import renderer
+from posegen.rendering.context import driver
+from posegen.rendering.devices import is_software
 from posegen.scene import View
 
 QUADRANTS = [(-1, -1), (-1, 1), (1, -1), (1, 1)]
@@ -149,3 +152,39 @@ def test_a_truncated_object_is_counted_on_the_large_canvas():
 def test_first_and_last_members(dataset):
     names = [name for name, _ in members_of(dataset / "shard-000001.tar")]
     assert (names[0], names[-1]) == ("__posegen__", "__posegen_sums__")
+
+
+@pytest.mark.parametrize("closed", [True, False])
+def test_culling_a_dense_mesh_changes_no_pixel(closed, tmp_path, monkeypatch):
+    lumpy = trimesh.creation.icosphere(5, 40)
+    lumpy.vertices *= 1 + 0.25 * np.sin(lumpy.vertices[:, [1, 2, 0]] / 7)
+    lumpy.update_faces(closed | (lumpy.triangles_center[:, 2] < 15))
+    lumpy.export(tmp_path / "lumpy.ply")
+    (model,) = models_of(str(tmp_path / "lumpy.ply"), units="mm")
+    real, shares = renderer.showing, []
+
+    def counted(positions, faces, *rest):
+        shares.append(len((kept := real(positions, faces, *rest))[0]) / len(faces))
+        return kept
+
+    for step, distance in enumerate((0.01, 0.09, 0.15, 0.3, 0.6, 2.0)):
+        scene = scene_of(body(model, pose(Rotation.random(random_state=step).as_matrix(), (0, 0, 0.1))))
+        view = looking((distance, 0, 0.1 + distance / 2), (0, 0.3 * distance, 0.1))
+        monkeypatch.setattr(renderer, "showing", counted)
+        culled = renderer.render(scene, view)
+        monkeypatch.setattr(renderer, "showing", lambda positions, faces, one_sided, *_: (faces, one_sided))
+        whole = renderer.render(scene, view)
+        assert whole.ids.any() and all(map(np.array_equal, vars(culled).values(), vars(whole).values()))
+    assert not is_software(driver().name) or min(shares) < 0.1
+
+
+def test_a_label_changed_after_it_was_drawn_is_drawn_anew(monkeypatch, tmp_path):
+    label = labels.label
+
+    def moved(*arguments):
+        frame = label(*arguments)
+        return frame.replace(poses=pose(t=(0, 0, 1e-4)) @ frame.poses)
+
+    monkeypatch.setattr(labels, "label", moved)
+    with pytest.raises(posegen.DataRejected):
+        posegen.build(objects="bracket", n=2, size="160x120", out=tmp_path, workers=1)

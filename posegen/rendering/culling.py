@@ -9,7 +9,7 @@ from posegen.geometry import Array
 from posegen.jit import kernel
 
 DENSE = 3000  # faces; fewer are drawn as they are
-_SLACK = 1 / 64  # pixels: several times what GL's snapping and float32 can move a corner by
+_SLACK = 1 / 128  # pixels: more than GL's snapping and float32 can move a corner by
 
 
 @kernel
@@ -37,9 +37,9 @@ def showing(
         ua, ub, uc, va, vb, vc = ua - left, ub - left, uc - left, va - top, vb - top, vc - top
         # Twice the areas between that first centre and each edge, and the most that moving the corners changes them.
         sa, sb, sc = ub * vc - vb * uc, uc * va - vc * ua, ua * vb - va * ub
-        doubt = 2 * _SLACK * (abs(ua) + abs(ub) + abs(uc) + abs(va) + abs(vb) + abs(vc) + _SLACK)
+        doubt = _SLACK * (abs(ua) + abs(ub) + abs(uc) + abs(va) + abs(vb) + abs(vc) + 2 * _SLACK)
         beside = (min(sa, sb, sc) < -doubt) & (max(sa, sb, sc) > doubt) & (left == right) & (top == bottom)
-        averted = (face < one_sided) & (sa + sb + sc > doubt)
+        averted = (face < one_sided) & (sa + sb + sc > 3 * doubt)
         kept[count, 0], kept[count, 1], kept[count, 2] = a, b, c
         count += (left <= right) & (top <= bottom) & ~beside & ~averted
         culled = count if face < one_sided else culled

@@ -14,6 +14,7 @@ from multiprocessing.connection import Connection, Pipe
 import cloudpickle
 import psutil
 
+from posegen.garbage import collect_rarely
 from posegen.workers.worker import ENVIRONMENT, WORKER_NUMBER, R, T, WorkerLost
 
 _PR_SET_PDEATHSIG = 1
@@ -74,6 +75,7 @@ def serve(descriptor: int, parent: int) -> None:
     """The child's side: it answers tasks until it gets an empty message."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.set_inheritable(descriptor, False)
+    collect_rarely()
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     with Connection(descriptor) as pipe, suppress(EOFError, ConnectionError):
