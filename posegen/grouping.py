@@ -1,9 +1,6 @@
-"""Cuts a run of frames into groups that go through each step together.
+"""Picks from a run of frames: groups of them, or a few that stand for all."""
 
-Images flush the CPU's caches, so a step that is taken for one frame at a time starts cold every time.
-"""
-
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -13,7 +10,10 @@ _GROUP_FRAMES = 25
 
 
 def grouped(frames: Iterable[T], size: Callable[[T], tuple[int, int]]) -> Iterator[list[T]]:
-    """`size` gives a frame's pixels and instances, by which a group's memory is bounded."""
+    """Groups to take through each step together: images flush the CPU's caches, so a lone frame's steps start cold.
+
+    `size` gives a frame's pixels and instances, by which a group's memory is bounded.
+    """
     group: list[T] = []
     held = 0.0
     for frame in frames:
@@ -25,3 +25,9 @@ def grouped(frames: Iterable[T], size: Callable[[T], tuple[int, int]]) -> Iterat
             group, held = [], 0
     if group:
         yield group
+
+
+def spread(items: Sequence[T], count: int) -> list[T]:
+    """At most `count`, evenly spaced from the first on."""
+    count = min(count, len(items))
+    return [items[len(items) * step // count] for step in range(count)]

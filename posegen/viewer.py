@@ -15,6 +15,7 @@ from posegen.errors import InputError
 from posegen.formats.dataset import PathArg, Paths
 from posegen.formats.images import encode_png
 from posegen.geometry import Array, transform
+from posegen.grouping import spread
 from posegen.reading.catalogue import BOX_EDGES
 from posegen.reading.load import Frames, load
 from posegen.reading.sample import Instance, Sample
@@ -39,7 +40,7 @@ def view(
     if page.suffix == ".png" or (not ours and (page.exists() or page.with_suffix(".png").exists())):
         raise InputError(f"{page} or its .png would overwrite another file. Give a new --out that ends in .html.")
     gallery, sheet = [], []
-    for sample in (data[index] for index in _spread(len(data), frames)):
+    for sample in (data[index] for index in spread(range(len(data)), frames)):
         pictures = {kind: pages.fitted(image, _SIDE) for kind, image in _pictures(sample)}
         gallery.append(
             {"key": sample.key, "pictures": {kind: pages.data_uri(image) for kind, image in pictures.items()}}
@@ -48,10 +49,6 @@ def view(
     pages.write("view", page, name=name, total=len(data), gallery=gallery, **_statistics(data, progress))
     page.with_suffix(".png").write_bytes(encode_png(_tiled(sheet)))
     return page
-
-
-def _spread(total: int, count: int) -> list[int]:
-    return [total * step // min(count, total) for step in range(min(count, total))]
 
 
 def _pictures(sample: Sample) -> Iterator[tuple[str, Array]]:
@@ -99,12 +96,12 @@ def _tiled(images: Sequence[Array]) -> Array:
 def _statistics(data: Frames, progress: bool) -> dict[str, Any]:
     rows: dict[int, list[list[float]]] = defaultdict(list)
     names, read = {}, 0
-    parts = _spread(
-        len(data.dataset.parts),
+    parts = spread(
+        range(len(data.dataset.parts)),
         max(_STATISTICS_PARTS, _STATISTICS_PARTS * _STATISTICS_FRAMES * len(data.dataset.parts) // len(data)),
     )
     for part in tqdm(parts, "reading", unit="part", disable=not progress, leave=False, delay=1):
-        for sample in data.of_part(part, _spread(data.starts[part + 1] - data.starts[part], _STATISTICS_FRAMES)):
+        for sample in data.of_part(part, spread(range(data.starts[part + 1] - data.starts[part]), _STATISTICS_FRAMES)):
             read += 1
             for instance in sample.instances:
                 names[instance.obj_id] = instance.name

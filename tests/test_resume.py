@@ -1,11 +1,13 @@
 import errno
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -13,7 +15,7 @@ from PIL import Image
 from support import chiral_part, files, members_of, run, write_tar
 
 import posegen
-from posegen.building import batches, output
+from posegen.building import batches, meter, output
 from posegen.building.share import Share
 from posegen.building.workspace import workspace
 from posegen.formats import staging
@@ -184,6 +186,24 @@ def test_a_full_disk_loses_nothing(clean, tmp_path, monkeypatch, module, name, c
     assert not (tmp_path / "manifest.json").exists() or not manifest(tmp_path)["complete"]
     assert posegen.build(**SMALL, n=43, out=tmp_path).built == max(43 - 10 * kept, 0)
     assert files(tmp_path) == files(clean)
+
+
+def test_shards_gathered_from_several_machines_can_be_finished(clean, tmp_path):
+    for shard in clean.glob("*.tar"):
+        shutil.copy(shard, tmp_path)
+    assert posegen.build(**SMALL, n=43, out=tmp_path, finish=True).built == 0 and files(tmp_path) == files(clean)
+
+
+def test_a_long_build_says_what_to_expect(tmp_path, monkeypatch):
+    for name in ("_SAMPLE_SECONDS", "_LONG_SECONDS"):
+        monkeypatch.setattr(meter, name, 1e-4)
+    monkeypatch.setattr(meter.shutil, "disk_usage", lambda path: SimpleNamespace(free=1000))
+    monkeypatch.setattr(meter, "_warn", (warnings := []).append)
+    expected = re.search(
+        r"Expect ([\d.]+)kB for 40 frames", run("build", *FLAGS, "--n", 40, "--workers", 1, "--out", tmp_path).stderr
+    )
+    assert float(expected[1]) * 1000 == pytest.approx(sum(map(len, files(tmp_path).values())), rel=0.4)
+    assert "the disk has 1.00kB free" in warnings[0]
 
 
 def test_an_unfinished_dataset_says_so_when_loaded(tmp_path, caplog):

@@ -75,12 +75,19 @@ def build(
             with closing(Output(job, earlier, scratch, share)) as output, meter.bar:
                 _complete(output, workers, None if finish else meter, progress)
     except OSError as error:
-        fix = f"Make room. {_AGAIN}" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "Give another --out."
-        raise InputError(f"cannot write into {folder}: {error.strerror}. {fix}") from None
+        raise _explained(error, folder) from None
     except KeyboardInterrupt as stop:
         stop.add_note(_AGAIN)
         raise
     return _summary(output, meter, share is None, time.perf_counter() - start)
+
+
+def _explained(error: OSError, folder: Path) -> InputError:
+    path, out = Path(error.filename or folder).absolute(), folder.absolute()
+    if not (path.is_relative_to(out) or out.is_relative_to(path)):
+        return InputError(f"{error.filename}: {error.strerror}. {_AGAIN}")
+    fix = f"Make room. {_AGAIN}" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "Mend that, or give another --out."
+    return InputError(f"cannot write into {folder}: {error.strerror}. {fix}")
 
 
 def _complete(output: Output, workers: Workers, meter: Meter | None, progress: bool) -> None:

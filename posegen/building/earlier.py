@@ -55,7 +55,8 @@ class Earlier:
             if was != size and was >= len(shard.keys) and was % 1 == 0:
                 raise InputError(f"{self.folder} was built with --shard-size {was:.0f} and not {size}. {_FIX}")
             held = max(held, first + len(shard.keys))
-            if changed := list(_changes(about.versions, job.about("")["versions"])):
+            finished = held == job.recipe.n and self.manifest and self.manifest.complete
+            if not finished and (changed := list(_changes(about.versions, job.about("")["versions"]))):
                 logging.getLogger("posegen").warning(
                     f"libraries have changed since {shard.path} was built ({'; '.join(changed)}). New frames are "
                     "validated as ever, but may differ from those that one run would have made."

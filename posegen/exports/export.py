@@ -14,6 +14,7 @@ from tqdm import tqdm
 from posegen.errors import DataRejected, InputError
 from posegen.exports.common import Format, Item, Plan, split_key
 from posegen.formats.dataset import Dataset, Part, PathArg, Paths
+from posegen.formats.manifest import warn_of_unfinished
 from posegen.formats.staging import staged
 from posegen.reading.load import Frames, noise_from
 from posegen.validation.scan import worker_count
@@ -102,6 +103,7 @@ def export(
         raise InputError("--val must be a share below 1, and above 0 for YOLO; --min-visibility a share from 0 to 1.")
     if xyz and format != "bop":
         raise InputError("--xyz is for the bop format. In Python, `instance.object_coordinates()` gives the same.")
+    warn_of_unfinished(dataset.paths)
     with staged(Path(out), *dataset.paths) as draft, Workers(workers or worker_count(dataset)) as pool:
         names = _chosen_objects(dataset, objects)
         report = examine(dataset, profile, pool, progress).report

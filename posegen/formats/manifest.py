@@ -1,5 +1,6 @@
 """manifest.json and key_to_shard.json, the two indexes beside a dataset's shards."""
 
+import logging
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -66,10 +67,11 @@ def read_manifest(folder: Path) -> Manifest | None:
         raise CorruptData(f"{path} cannot be read ({error})") from None
 
 
-def is_unfinished(folder: Path) -> bool:
-    with suppress(CorruptData):
-        return bool((manifest := read_manifest(folder)) and not manifest.complete)
-    return False
+def warn_of_unfinished(paths: Iterable[Path]) -> None:
+    for folder in paths:
+        with suppress(CorruptData):
+            if (manifest := read_manifest(folder)) and not manifest.complete:
+                logging.getLogger("posegen").warning(f"{folder} is unfinished. Run its build again to complete it.")
 
 
 def read_key_index(folder: Path) -> dict[str, int]:

@@ -2,7 +2,6 @@
 
 import bisect
 import itertools
-import logging
 import uuid
 from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
@@ -13,7 +12,7 @@ import numpy as np
 
 from posegen.errors import CorruptData, InputError
 from posegen.formats.dataset import Dataset, Part, PathArg, Paths
-from posegen.formats.manifest import is_unfinished, read_key_index, read_manifest
+from posegen.formats.manifest import read_key_index, read_manifest, warn_of_unfinished
 from posegen.formats.scenewise import SceneFolder
 from posegen.formats.shards import Shard, shard_name
 from posegen.reading.catalogue import Catalogue, ObjectModel
@@ -36,8 +35,7 @@ def load(paths: Paths, *, models: PathArg | None = None, depth_noise: "DepthNois
     dataset = Dataset(paths, models)
     if not dataset.parts:
         raise InputError(f"{dataset.paths[0] if dataset.paths else 'the list'} holds no shards or BOP scenes.")
-    for folder in (path for path in dataset.paths if is_unfinished(path)):
-        logging.getLogger("posegen").warning(f"{folder} is unfinished. Run its build again to complete it.")
+    warn_of_unfinished(dataset.paths)
     return Frames(dataset, noise_from(depth_noise))
 
 

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from posegen.errors import CorruptData
 from posegen.formats.dataset import Dataset
 from posegen.formats.frame import Frame
+from posegen.grouping import spread
 from posegen.validation.checks import Standard, check_frame
 from posegen.validation.colour import FLIPS
 from posegen.validation.contrast import ContrastMeter
@@ -58,7 +59,7 @@ def diagnose(dataset: Dataset, results: Sequence[PartResult], notes: list[str]) 
     if geometric:
         passing = [(p, i) for p, r in enumerate(results[:20]) for i in range(r.tally.frames) if i not in r.tally.failed]
         sample = cases(_sample(geometric))
-        groups = _explain(sample, cases(_spread(passing, _CONTROLS)), widespread=len(geometric) >= min(3, total))
+        groups = _explain(sample, cases(spread(passing, _CONTROLS)), widespread=len(geometric) >= min(3, total))
         for trials, hit in zip(groups, _attribute(groups, geometric), strict=True):
             explanations += [_describe(trial, hit, total, rank > 0) for rank, trial in enumerate(trials)]
         if groups[0][0].hypothesis.id == "pose-error" and _passes_as_sensor(sample):
@@ -176,15 +177,11 @@ def _signature(frame: FrameResult) -> frozenset[str]:
     return frozenset(failure.check for failure in frame.geometric)
 
 
-def _spread(places: Sequence[Place], count: int) -> list[Place]:
-    return [places[len(places) * step // min(count, len(places))] for step in range(min(count, len(places)))]
-
-
 def _sample(failed: dict[Place, FrameResult]) -> list[Place]:
     """Spread over the dataset, with one frame of each rarer symptom besides."""
     places = list(failed)
     # The first frame is tried first, and the dataset's very first may be special: it has no frame before it.
-    chosen = _spread(places[len(places) > _SAMPLE :], _SAMPLE)
+    chosen = spread(places[len(places) > _SAMPLE :], _SAMPLE)
     others = {_signature(frame): place for place, frame in failed.items()}
     covered = {_signature(failed[place]) for place in chosen}
     return chosen + [place for signature, place in others.items() if signature not in covered][: _SAMPLE // 2]

@@ -56,7 +56,7 @@ def manifest_problems(dataset: Dataset, results: Sequence[PartResult], notes: li
         if manifest is None:
             continue
         if not manifest.complete:
-            notes.append(f"{folder} is unfinished: its build stopped early.")
+            notes.append(f"{folder} is unfinished: its build is running, or stopped early and can be run again.")
         for entry in manifest.shards:
             result = shards.get(folder / entry.name)
             if result is None and folder in dataset.paths:
