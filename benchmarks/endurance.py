@@ -77,8 +77,8 @@ def main(out: Path, n: int) -> None:
         os.link(whole / shard_name(number), tenth / shard_name(number))
     measure(*command(tenth, n // 10), "--finish")
     for (name, code), path in itertools.product(READERS.items(), (tenth, whole)):
-        run = measure("-c", f"import posegen, random\npath = {str(path)!r}\n{code}")
-        click.echo(f"{name}, {path.name}: {run.seconds:.1f} s, {run.peak_mb:.0f} MB")
+        run = measure("-c", f"import posegen, random, time\npath = {str(path)!r}\n{code}\ntime.sleep(0.3)")
+        click.echo(f"{name}, {path.name}: {run.peak_mb:.0f} MB")
 
 
 if __name__ == "__main__":

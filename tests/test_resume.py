@@ -15,7 +15,7 @@ from PIL import Image
 from support import chiral_part, files, members_of, run, write_tar
 
 import posegen
-from posegen.building import batches, meter, output
+from posegen.building import batches, drafts, meter
 from posegen.building.share import Share
 from posegen.building.workspace import workspace
 from posegen.formats import staging
@@ -168,7 +168,7 @@ def test_parts_give_the_bytes_of_one_run(clean, tmp_path):
 
 @pytest.mark.parametrize(
     ("module", "name", "calls"),
-    [(batches, "write_frame", 25), (output, "assemble", 3), *((staging, "rename_durably", n) for n in (0, 1, 3))],
+    [(batches, "write_frame", 25), (drafts, "assemble", 3), *((staging, "rename_durably", n) for n in (0, 1, 3))],
 )
 def test_a_full_disk_loses_nothing(clean, tmp_path, monkeypatch, module, name, calls):
     real, made = getattr(module, name), iter(range(calls))

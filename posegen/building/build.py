@@ -6,6 +6,8 @@ import logging
 import math
 import os
 import time
+from collections import deque
+from concurrent.futures import Future
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -14,6 +16,7 @@ from tqdm import tqdm
 
 from posegen.building.batches import BatchResult, batches, run_batch
 from posegen.building.crew import crew
+from posegen.building.drafts import Draft
 from posegen.building.earlier import Earlier, check_shard
 from posegen.building.job import plan
 from posegen.building.meter import Meter
@@ -29,6 +32,7 @@ from posegen.recipe import load_recipe
 from posegen.workers import Workers
 
 _BATCH_FRAMES = 25
+_DRAFTS_PER_WORKER = 4  # Only a worker that hangs over a draft lets more pile up.
 _AGAIN = "Finished shards are kept, and the same command goes on from them."
 
 
@@ -123,12 +127,22 @@ def _make(output: Output, numbers: list[int], workers: Workers, meter: Meter) ->
     length = min(_BATCH_FRAMES, math.ceil(frames / (4 * workers.count)))  # short enough to keep every worker busy
     tasks = (batch for number in numbers for batch in batches(job, job.frames_of(number), length, output.scratch))
     results = workers.map(run_batch, tasks)
+    drafts: deque[tuple[Draft, Future[tuple[Path, str]]]] = deque()
+
+    def publish(wait: bool) -> None:
+        while drafts and (wait or drafts[0][1].done()):
+            draft, writing = drafts.popleft()
+            output.publish(draft, *workers.result(writing))
+
     for number in numbers:
         pieces: list[BatchResult] = []
         while sum(piece.tally.frames for piece in pieces) < len(job.frames_of(number)):
             pieces.append(next(results))
             meter.add(pieces[-1])
-        output.publish(number, pieces)
+            publish(wait=False)
+        drafts.append((draft := Draft.of(job, number, pieces), workers.submit(Draft.write, draft)))
+        publish(wait=not draft.passed or len(drafts) > _DRAFTS_PER_WORKER * workers.count)
+    publish(wait=True)
 
 
 def _listed(output: Output, numbers: list[int]) -> str:

@@ -6,7 +6,7 @@ import json
 import logging
 import math
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -67,7 +67,6 @@ class Job:
 
     def about(self, renderer: str) -> dict[str, Any]:
         """The description that the manifest and every shard carry. It holds no time and no folder."""
-        installed = {name: found.version for name in _LIBRARIES for found in metadata.distributions(name=name)}
         return {
             "format_version": FORMAT_VERSION,
             "seed": self.recipe.seed,
@@ -75,7 +74,7 @@ class Job:
             "objects": {str(model.obj_id): {"name": model.name, "sha256": model.sha256} for model in self.models},
             "inputs": self.inputs,
             "depth_scale": self.depth_scale,
-            "versions": {"posegen": posegen.__version__, **installed},
+            "versions": {"posegen": posegen.__version__, **_installed()},
             "renderer": renderer,
         }
 
@@ -96,6 +95,11 @@ class ShippedMeshes:
         return False
 
 
+@cache
+def _installed() -> dict[str, str]:
+    return {name: found.version for name in _LIBRARIES for found in metadata.distributions(name=name)}
+
+
 def described(recipe: Recipe) -> dict[str, Any]:
     """What fixes the frames, as JSON holds it, with files by their names alone."""
     table = {
@@ -106,11 +110,12 @@ def described(recipe: Recipe) -> dict[str, Any]:
     return table | {"objects": [spec | {"source": Path(spec["source"]).resolve().name} for spec in table["objects"]]}
 
 
-def plan(recipe: Recipe, sources: list[Source], cache: Path, workers: Workers, progress: bool = False) -> Job:
+def plan(recipe: Recipe, sources: list[Source], folder: Path, workers: Workers, progress: bool = False) -> Job:
+    """Prepares the objects that the cache in `folder` lacks."""
     inputs = _digests(recipe)
-    found = [cached(source, cache) for source in sources]
+    found = [cached(source, folder) for source in sources]
     missing = [source for source, model in zip(sources, found, strict=True) if model is None]
-    running = workers.map(partial(prepare, folder=cache), missing)
+    running = workers.map(partial(prepare, folder=folder), missing)
     prepared = list(tqdm(running, "preparing objects", len(missing), leave=False, disable=not (progress and missing)))
     models = [model or prepared.pop(0) for model in found]
     for warning in (warning for model in models for warning in model.warnings):

@@ -3,12 +3,11 @@
 import time
 from collections.abc import Iterable
 from contextlib import suppress
-from itertools import chain
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-from posegen.building.batches import BatchResult
+from posegen.building.drafts import Draft
 from posegen.building.earlier import Earlier, readable_manifest, require_same
 from posegen.building.job import Job
 from posegen.building.share import Share
@@ -17,10 +16,8 @@ from posegen.errors import DataRejected, InputError
 from posegen.formats.manifest import KEY_INDEX, ShardEntry, write_key_index, write_manifest
 from posegen.formats.models import MODELS_INFO, read_models_info
 from posegen.formats.ply import model_name
-from posegen.formats.shards import Shard, Sums, assemble, numbered_shards, shard_name, write_header
+from posegen.formats.shards import Shard, numbered_shards, shard_name
 from posegen.formats.staging import rename_durably, write_atomically
-from posegen.validation.colour import colour_fault
-from posegen.validation.findings import Tally
 
 _name = attrgetter("name")
 _INDEXING_SHARE = 0.005  # of the time, at most, goes on keeping the manifest current
@@ -66,27 +63,18 @@ class Output:
         self.entries = {number: self.entries[number] for number in self.entries.keys() - numbers}
         self._written = False
 
-    def publish(self, number: int, results: list[BatchResult]) -> None:
-        """Join one shard's batches. Raises `DataRejected`, with the shard in rejected/, if a frame has failed."""
-        job, tally = self.job, Tally()
-        for result in results:
-            tally.extend(result.tally)
-        about = job.about(" and ".join(sorted({result.driver.name for result in results})))
-        used = set().union(*(result.obj_ids for result in results))
-        plys = ((model_name(m.obj_id), m.shipped_file(".ply") or b"") for m in job.models if m.obj_id in used)
-        header = write_header(self.scratch / "header.zip", about, chain([(MODELS_INFO, job.models_info(used))], plys))
-        sums = Sums({name: crc for result in results for name, crc in result.crc32.items()}, tally.residuals)
-        draft, pieces = self.scratch / "shard.draft", [result.path for result in results if result.path]
-        sha256 = assemble(draft, header, pieces, sums)
-        for piece in pieces:
+    def publish(self, draft: Draft, file: Path, sha256: str) -> None:
+        """Raises `DataRejected`, with the shard in rejected/, if a frame has failed."""
+        number, name = draft.number, shard_name(draft.number)
+        for piece in draft.pieces:
             piece.unlink()
         if not self._written:
-            self.about = self.about or about
+            self.about = self.about or draft.about
             self._begin()
-        if tally.failed or colour_fault(tally.colour):
-            raise self._reject(draft, shard_name(number))
-        rename_durably(draft, self.path(number))
-        self.entries[number] = ShardEntry(shard_name(number), sha256, tally.frames, tally.residuals)
+        if not draft.passed:
+            raise self._reject(file, name)
+        rename_durably(file, self.path(number))
+        self.entries[number] = ShardEntry(name, sha256, len(self.job.frames_of(number)), draft.sums.residuals)
         if self._share is None and time.monotonic() > self._manifest_due:
             self._write_manifest(complete=False)
 

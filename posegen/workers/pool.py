@@ -50,6 +50,7 @@ class Workers:
         self._cluster = Cluster(ray, environment) if ray else None
         self.count = count or (self._cluster.cores if self._cluster else 1)
         self._environment, self._patient = environment, patient
+        self._in_process = self.count == 1 and not (ray or environment)
         self._threads = ThreadPoolExecutor(self.count, "posegen-worker")
         self._seats: dict[int, _Seat] = {}
         self._lock, self._closed, self._slowest = threading.Lock(), False, 0
@@ -70,20 +71,29 @@ class Workers:
             self._cluster.close()
 
     def map(self, function: Callable[[T], R], tasks: Iterable[T]) -> Iterator[R]:
-        """Results in the order of the tasks. Only a few tasks run ahead of the consumer.
-
-        A task must be safe to repeat. It is repeated only if its worker was lost, never because it raised.
-        """
-        if self.count == 1 and not (self._cluster or self._environment):
-            yield from map(function, tasks)
-            return
+        """Results in the order of the tasks. Only a few tasks run ahead of the consumer."""
         pending: deque[Future[R]] = deque()
         for task in tasks:
-            pending.append(self._threads.submit(self._run, function, task))
-            if len(pending) > 3 * self.count:
-                yield self._result(pending.popleft())
+            pending.append(self.submit(function, task))
+            if self._in_process or len(pending) > 3 * self.count:
+                yield self.result(pending.popleft())
         while pending:
-            yield self._result(pending.popleft())
+            yield self.result(pending.popleft())
+
+    def submit(self, function: Callable[[T], R], task: T) -> Future[R]:
+        """The task must be safe to repeat. It is repeated only if its worker was lost, never because it raised."""
+        if not self._in_process:
+            return self._threads.submit(self._run, function, task)
+        (done := Future[R]()).set_result(function(task))
+        return done
+
+    def result(self, future: Future[R]) -> R:
+        """Wait for it, and meanwhile watch for workers that hang."""
+        while not wait([future], _TICK_SECONDS).done:
+            with self._lock:
+                for seat in () if self._patient else self._seats.values():
+                    self._watch(seat)
+        return future.result()
 
     def _run(self, function: Callable[[T], R], task: T) -> R:
         for attempt in range(_ATTEMPTS):
@@ -115,13 +125,6 @@ class Workers:
 
     def _hire(self, number: int) -> Worker:
         return RayWorker(number, self._cluster) if self._cluster else ProcessWorker(number, self._environment)
-
-    def _result(self, future: Future[R]) -> R:
-        while not wait([future], _TICK_SECONDS).done:
-            with self._lock:
-                for seat in () if self._patient else self._seats.values():
-                    self._watch(seat)
-        return future.result()
 
     def _watch(self, seat: _Seat) -> None:
         if (worker := seat.worker) is None or seat.attempt is None:
