@@ -2,6 +2,7 @@ import faulthandler
 import itertools
 import logging
 import resource
+import signal
 import sys
 import tempfile
 import time
@@ -21,15 +22,17 @@ from fuzz.cases import READERS, outcome
 @click.option("--first", default=1000, help="The number of the first case.")
 @click.option("--gigabytes", default=4, help="The cap on the process's memory.")
 def main(name, minutes, first, gigabytes):
-    """Fuzz one reader. A case that takes two minutes counts as a hang, and ends the run."""
+    """Fuzz one reader. A case that takes a minute of CPU time, or twenty by the clock, is a hang and ends the run."""
     resource.setrlimit(resource.RLIMIT_DATA, (gigabytes << 30, gigabytes << 30))
+    faulthandler.register(signal.SIGPROF, chain=True)
     logging.disable()
     warnings.simplefilter("ignore")
     counts, findings, slowest = Counter(), Counter(), (0.0, first)
     with tempfile.TemporaryDirectory() as folder:
         reader, end = READERS[name](Path(folder)), time.process_time() + 60 * minutes
         for number in itertools.count(first):
-            faulthandler.dump_traceback_later(120, exit=True)
+            signal.setitimer(signal.ITIMER_PROF, 60)
+            faulthandler.dump_traceback_later(1200, exit=True)
             start = time.process_time()
             try:
                 counts[outcome(reader, number)] += 1

@@ -107,6 +107,7 @@ class Recipes:
         ]
 
     def run(self, rng, folder):
+        (folder := folder / "inner").mkdir()  # The path ".." then names no files but the case's own.
         path = folder / "recipe.toml"
         if rng.random() < 0.15:
             path.write_bytes(mutate.file(rng, path.name, rng.choice(self.texts)))
