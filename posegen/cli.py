@@ -12,6 +12,7 @@ import click
 import posegen
 from posegen.conditions import ESTIMATOR_AXES, PUSH_AXES
 from posegen.errors import PosegenError
+from posegen.estimator import BACKBONE
 from posegen.garbage import collect_rarely
 
 _PATH = click.Path(path_type=Path)
@@ -276,7 +277,7 @@ def record(out: Path, **options: Any) -> None:
 @click.option("--minutes", type=float, help="In all, earlier runs included.  [default: 15]")
 @click.option("--steps", type=int, help="Likewise. Whichever is reached first ends the training.")
 @click.option("--depth", is_flag=True, help="Use depth beside colour.")
-@click.option("--backbone", metavar="NAME|FILE|none", default="timm/resnet18.a1_in1k", show_default=True)
+@click.option("--backbone", metavar="NAME|FILE|none", default=BACKBONE, show_default=True)
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
 @_models
 @_device

@@ -10,6 +10,7 @@ from pathlib import Path
 from posegen.building.stream import stream
 from posegen.config import Recipe
 from posegen.errors import InputError
+from posegen.estimator import BACKBONE
 from posegen.estimator.runtime import start_torch
 from posegen.formats.dataset import PathArg, Paths
 from posegen.formats.staging import make_room
@@ -17,7 +18,6 @@ from posegen.reading.catalogue import ObjectModel
 from posegen.reading.load import Frames, load
 from posegen.reading.sample import Sample
 
-BACKBONE = "timm/resnet18.a1_in1k"
 _MINUTES = 15.0
 _AHEAD = 1000  # frames
 Source = Paths | Frames | Recipe | Iterator[Sample]

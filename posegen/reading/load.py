@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from posegen.reading.noise import DepthNoise
 
 _FIX = "Copy it again, or rebuild it."
-_OPEN_PARTS = 1024  # for random access; a shard's index takes about 40 kB
+_OPEN_PARTS = 1024  # for random access; a shard's index takes about 50 kB
 
 
 def load(paths: Paths, *, models: PathArg | None = None, depth_noise: "DepthNoise | bool" = False) -> "Frames":
