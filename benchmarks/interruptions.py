@@ -75,7 +75,7 @@ def kill_builds(trial: Trial, kills: int, rng: random.Random) -> None:
 def kill_workers(trial: Trial, kills: int, rng: random.Random) -> None:
     build = trial.start(1_000_000)
     for _ in range(kills):
-        for _ in range(8):  # past all work that was under way, since three losses on one task end a build
+        for _ in range(3):
             trial.wait_for_a_shard(build)
         time.sleep(rng.uniform(0, 0.1))
         rng.choice(build.children()).kill()

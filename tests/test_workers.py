@@ -7,7 +7,7 @@ import pytest
 from support import run
 
 import posegen
-from posegen.rendering import context
+from posegen.rendering import context, devices
 from posegen.rendering.devices import Device, preferences
 from posegen.workers import Workers, capacity, default_count, pool
 
@@ -39,7 +39,7 @@ def test_a_lost_worker_is_replaced_and_only_its_task_is_repeated(tmp_path, monke
     assert ("died" if fault in (signal.SIGKILL, signal.SIGSEGV) else "stopped responding") in caplog.text
 
 
-@pytest.mark.parametrize(("fault", "attempts", "words"), [("raise", 1, "wrong labels"), (signal.SIGKILL, 3, "Killed")])
+@pytest.mark.parametrize(("fault", "attempts", "words"), [("raise", 1, "wrong labels"), (signal.SIGKILL, 6, "Killed")])
 def test_attempts_are_bounded_and_errors_are_not_retried(tmp_path, fault, attempts, words):
     with pytest.raises(posegen.PosegenError, match=words), Workers(2) as workers:
         list(workers.map(faulty, [(tmp_path / "a", fault, 99)]))
@@ -75,37 +75,37 @@ TWO_NVIDIA = [Device(0, False, True), Device(1, False, True), Device(2, False), 
 
 
 @pytest.mark.parametrize(
-    ("devices", "chosen", "expected"),
+    ("listed", "chosen", "expected"),
     [(TWO_NVIDIA, "", [0, 1, 0, 1]), (TWO_NVIDIA[2:], "", [2, 3, 2, 3]), (TWO_NVIDIA, "1,4,3", [1, 4, 3, 1])],
 )
-def test_workers_spread_over_the_gpus(monkeypatch, devices, chosen, expected):
+def test_workers_spread_over_the_gpus(monkeypatch, listed, chosen, expected):
     monkeypatch.setenv("POSEGEN_DEVICES", chosen)
     orders = []
     for worker in range(4):
         monkeypatch.setenv("POSEGEN_WORKER", str(worker))
-        orders.append(preferences(devices))
+        orders.append(preferences(listed))
     assert [order[0].index for order in orders] == expected
     assert all(len(order) == 1 if chosen else order[-1] == CPU for order in orders)
 
 
-def test_a_gpu_that_fails_is_named(tmp_path, monkeypatch, caplog):
+def test_falling_back_is_never_silent(tmp_path, monkeypatch, caplog):
     with_broken_gpu = [Device(63, False, True), *context.list_devices()]
     monkeypatch.setattr(context, "list_devices", lambda: with_broken_gpu)
     with context.gl_context():  # This one is current again afterwards.
-        started, driver = context._started.__wrapped__()
-        started.release()
+        context._started.__wrapped__()[0].release()
+        assert "after this failure: device 63 (NVIDIA GPU)" in caplog.text
+        monkeypatch.setattr(devices, "_NVIDIA", tmp_path)
+        devices.warn_of_fallback([CPU], CPU, [])
+        assert "NVIDIA_DRIVER_CAPABILITIES" in caplog.text
         monkeypatch.setenv("POSEGEN_DEVICES", "63")
         with pytest.raises(posegen.GLUnavailable, match="device 63"):
             context._started.__wrapped__()
-    monkeypatch.setattr(context, "driver", lambda: driver)
-    summary = posegen.build(objects="puck", size="64x48", n=1, out=tmp_path, workers=1)
-    assert "because of device 63 (NVIDIA GPU)" in caplog.text and driver.name in str(summary)
 
 
 def test_devices_can_be_chosen(tmp_path):
     common = ["build", "--objects", "puck", "--size", "64x48", "--n", 1, "--out", tmp_path / "d", "--devices"]
     assert 'no EGL device "63"' in run(*common, "63").stderr and "like 0,1" in run(*common, "cuda").stderr
-    assert run(*common, context.driver().device).exit_code == 0
+    assert context.driver().name in run(*common, context.driver().device).stdout
 
 
 def test_ray_is_an_extra(dataset, monkeypatch):

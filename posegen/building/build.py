@@ -33,6 +33,7 @@ from posegen.workers import Workers
 
 _BATCH_FRAMES = 25
 _DRAFTS_PER_WORKER = 4  # Only a worker that hangs over a draft lets more pile up.
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _AGAIN = "Finished shards are kept, and the same command goes on from them."
 
 
@@ -90,7 +91,7 @@ def _explained(error: OSError, folder: Path) -> InputError:
     path, out = Path(error.filename or folder).absolute(), folder.absolute()
     if not (path.is_relative_to(out) or out.is_relative_to(path)):
         return InputError(f"{error.filename}: {error.strerror}. {_AGAIN}")
-    fix = f"Make room. {_AGAIN}" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "Mend that, or give another --out."
+    fix = f"Make room. {_AGAIN}" if error.errno in _NO_ROOM else "Mend that, or give another --out."
     return InputError(f"cannot write into {folder}: {error.strerror}. {fix}")
 
 

@@ -18,6 +18,7 @@ from posegen.formats.shards import FORMAT_VERSION, Shard, numbered_shards
 from posegen.objects.cache import digest
 
 _NOT_DATA = {WORK, f".{MANIFEST}.draft", "lost+found"}
+_TRIED = 16  # shards, for one that says what the dataset is
 _FIX = "Give the same settings and files again, or another --out."
 
 
@@ -34,7 +35,7 @@ class Earlier:
         # Listed first, because another part may be starting here, and it writes the manifest before all else.
         occupied = folder.exists() and (not folder.is_dir() or any(p.name not in _NOT_DATA for p in folder.iterdir()))
         shards, manifest = numbered_shards(folder), readable_manifest(folder)
-        last = next(((number, s) for number in reversed(shards) if (s := _undamaged(shards[number]))), None)
+        last = next(((number, s) for number in list(shards)[::-1][:_TRIED] if (s := _undamaged(shards[number]))), None)
         if occupied and not (manifest or last):
             raise InputError(
                 f"{folder} already holds data, which is never overwritten. Give another --out, or delete it."

@@ -9,7 +9,7 @@ from collections import Counter
 from tqdm import tqdm
 
 from posegen.building.batches import BatchResult
-from posegen.rendering.devices import Driver, is_software
+from posegen.rendering.devices import Driver
 
 _SAMPLE_SECONDS = 4
 _LONG_SECONDS = 15  # A shorter rest needs no forecast.
@@ -36,9 +36,6 @@ class Meter:
 
     def add(self, result: BatchResult) -> None:
         driver, frames = result.driver, result.tally.frames
-        if driver.passed_over and driver not in self.drivers:
-            used = "the CPU" if is_software(driver.name) else f"device {driver.device}"
-            _warn(f"drawing on {used}, because of {'; '.join(driver.passed_over)}. To forbid that, give --devices.")
         self.frames += frames
         self.drivers[driver] += frames
         self.seconds.update(result.seconds)

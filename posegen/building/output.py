@@ -80,12 +80,12 @@ class Output:
 
     def finish(self) -> None:
         """All of its shards are in place and sound."""
-        if self._share is None:
-            self.about = Shard(self.path(0)).about
-            self._write_models()
-            self._write_key_index()
         if self.numbers:
+            self.about = Shard(self.path(self.numbers[0])).about
             with taking_turns(self.folder):
+                if self._share is None:
+                    self._write_models()
+                    self._write_key_index()
                 self._write_manifest(complete=self._share is None)
         self._written = False
 

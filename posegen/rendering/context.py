@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from posegen.errors import GLUnavailable
-from posegen.rendering.devices import LIBRARY, Driver, is_software, list_devices, preferences
+from posegen.rendering.devices import LIBRARY, Driver, is_software, list_devices, preferences, warn_of_fallback
 from posegen.workers.worker import WORKER_NUMBER
 
 _SHADERS = Path(__file__).parent / "shaders"
@@ -51,7 +51,8 @@ def _started() -> tuple[Any, Driver]:
             failures.append(f"device {device}: Mesa has no driver for it")
             context.release()
             continue
-        return context, Driver(name, device.index, tuple(failures))
+        warn_of_fallback(devices, device, failures)
+        return context, Driver(name, device.index)
     raise GLUnavailable(
         f"no EGL driver could be started ({'; '.join(failures) or 'EGL lists no device'}). On Debian or Ubuntu, run "
         "`sudo apt-get install libegl1 libgl1-mesa-dri`. For an NVIDIA GPU in a container, set "

@@ -1,8 +1,10 @@
 """The machine's EGL devices, and which of them a process draws on."""
 
 import ctypes
+import logging
 import os
 from dataclasses import dataclass
+from pathlib import Path
 
 from posegen.errors import InputError
 from posegen.workers.worker import WORKER_NUMBER
@@ -11,6 +13,7 @@ CHOSEN = "POSEGEN_DEVICES"
 LIBRARY = "libEGL.so.1"
 _SOFTWARE = ("llvmpipe", "softpipe", "swiftshader")
 _EGL_EXTENSIONS, _EGL_CUDA_DEVICE_NV = 0x3055, 0x323A
+_NVIDIA = Path("/dev/nvidiactl")
 _MOST = 64
 
 
@@ -28,7 +31,6 @@ class Device:
 class Driver:
     name: str
     device: int
-    passed_over: tuple[str, ...]  # the devices that were preferred to it, each with why it is not used
 
 
 def is_software(renderer: str) -> bool:
@@ -57,7 +59,7 @@ def list_devices() -> list[Device]:
 def preferences(devices: list[Device]) -> list[Device]:
     """In the order to try them: this worker's own, the other GPUs, and the CPU unless devices were chosen."""
     by_index = {str(device.index): device for device in devices}
-    if chosen := os.environ.get("GLCONTEXT_DEVICE_INDEX") or os.environ.get(CHOSEN):  # glcontext obeys the first.
+    if chosen := _chosen():
         names = [name.strip() for name in chosen.split(",")]
         for name in (name for name in names if name not in by_index):
             raise InputError(f'there is no EGL device "{name}". Choose --devices from {", ".join(map(str, devices))}.')
@@ -66,5 +68,21 @@ def preferences(devices: list[Device]) -> list[Device]:
         # Mesa lists NVIDIA's cards a second time, and cannot drive them.
         shared = [d for d in devices if d.cuda] or [d for d in devices if not d.software] or devices
         others = sorted((device for device in devices if device not in shared), key=lambda device: device.software)
-    own = int(os.environ.get(WORKER_NUMBER, 0)) % max(len(shared), 1)
+    own = _worker() % max(len(shared), 1)
     return [*shared[own:], *shared[:own], *others][: 1 if chosen else None]
+
+
+def warn_of_fallback(devices: list[Device], used: Device, failures: list[str]) -> None:
+    """Once for each device at most, however many workers there are."""
+    if _NVIDIA.exists() and all(device.software for device in devices) and not _chosen():
+        failures = ["EGL has no driver for the NVIDIA GPU (in a container, set NVIDIA_DRIVER_CAPABILITIES=all)"]
+    if failures and _worker() < len(devices):
+        logging.getLogger("posegen").warning(f"drawing on device {used}, after this failure: {'; '.join(failures)}.")
+
+
+def _chosen() -> str | None:
+    return os.environ.get("GLCONTEXT_DEVICE_INDEX") or os.environ.get(CHOSEN)  # glcontext obeys the first.
+
+
+def _worker() -> int:
+    return int(os.environ.get(WORKER_NUMBER, 0))

@@ -1,5 +1,6 @@
 """Hands tasks to workers, returns the results in order, and replaces a worker that dies or hangs."""
 
+import itertools
 import logging
 import threading
 from collections import deque
@@ -13,12 +14,12 @@ from posegen.workers.cluster import Cluster, RayWorker
 from posegen.workers.process import ProcessWorker
 from posegen.workers.worker import R, T, Worker, WorkerLost
 
-_ATTEMPTS = 3
+_ATTEMPTS, _HANGS = 6, 3  # for one task
 # A worker hangs if it uses no CPU for so many ticks, or spends so many on one task, or so many times the most so far.
 # Time is counted in ticks of waiting, so that a job which was suspended as a whole is not taken to hang.
 _TICK_SECONDS = 1.0
 _IDLE_TICKS, _BUSY_TICKS, _TIMES_SLOWEST = 20, 300, 20
-_MORE_PATIENCE = 6  # times as long, on each further attempt
+_MORE_PATIENCE = 4  # times as long, after each hang
 
 
 @dataclass
@@ -27,7 +28,7 @@ class _Seat:
 
     number: int
     worker: Worker | None = None
-    attempt: int | None = None  # None between tasks
+    hangs: int | None = None  # of its task so far; None between tasks
     busy: int = 0
     idle: int = 0
     cpu_seconds: float | None = None
@@ -61,7 +62,7 @@ class Workers:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         with self._lock:
             self._closed = True
-            hired = [(seat.worker, seat.attempt is None) for seat in self._seats.values() if seat.worker]
+            hired = [(seat.worker, seat.hangs is None) for seat in self._seats.values() if seat.worker]
         for worker, idle in hired:
             (worker.dismiss if idle and error is None else worker.abandon)()
         for worker in (worker for worker, idle in hired if idle):
@@ -96,30 +97,33 @@ class Workers:
         return future.result()
 
     def _run(self, function: Callable[[T], R], task: T) -> R:
-        for attempt in range(_ATTEMPTS):
+        hangs = 0
+        for attempt in itertools.count(1):
             with self._lock:
                 if self._closed:
                     raise WorkerLost("the pool is closed")
                 seat = self._seats.setdefault(threading.get_ident(), _Seat(len(self._seats)))
                 worker = seat.worker = seat.worker or self._hire(seat.number)
-                seat.attempt, seat.busy, seat.idle, seat.hung = attempt, 0, 0, False
+                seat.hangs, seat.busy, seat.idle, seat.hung = hangs, 0, 0, False
             try:
                 result = worker.run(function, task)
                 self._slowest = max(self._slowest, seat.busy)
                 return result
             except WorkerLost as lost:
-                fate = "stopped responding" if seat.hung else str(lost)
+                fate, hangs = "stopped responding" if seat.hung else str(lost), hangs + seat.hung
                 seat.worker = None
                 worker.close()
             finally:
                 with self._lock:
-                    seat.attempt = None
+                    seat.hangs = None
                     if self._closed:  # It was busy when the others were closed.
                         worker.close()
-            if attempt + 1 < _ATTEMPTS and not self._closed:
+            if attempt == _ATTEMPTS or hangs == _HANGS:
+                break
+            if not self._closed:
                 logging.getLogger("posegen").warning(f"a worker {fate}. Another one does its work again.")
         raise PosegenError(
-            f"the same work cost {_ATTEMPTS} workers; the last {fate}. The likely causes are too little memory and "
+            f"the same work cost {attempt} workers; the last {fate}. The likely causes are too little memory and "
             "the GL driver. Try fewer --workers, and run `posegen doctor`."
         )
 
@@ -127,12 +131,12 @@ class Workers:
         return RayWorker(number, self._cluster) if self._cluster else ProcessWorker(number, self._environment)
 
     def _watch(self, seat: _Seat) -> None:
-        if (worker := seat.worker) is None or seat.attempt is None:
+        if (worker := seat.worker) is None or seat.hangs is None:
             return
         before, seat.cpu_seconds = seat.cpu_seconds, worker.cpu_seconds()
         seat.idle = seat.idle + 1 if before is not None and before == seat.cpu_seconds else 0
         seat.busy += 1
         overdue = max(seat.idle / _IDLE_TICKS, seat.busy / max(_BUSY_TICKS, _TIMES_SLOWEST * self._slowest))
-        if overdue > _MORE_PATIENCE**seat.attempt:
+        if overdue > _MORE_PATIENCE**seat.hangs:
             seat.hung = True
             worker.abandon()
