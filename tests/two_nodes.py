@@ -13,11 +13,14 @@ if [name for name, state in psutil.net_if_stats().items() if state.isup] or sock
     sys.exit("Run this in a new network namespace.")
 subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
 
+posegen = [sys.executable, "-m", "posegen"]
+unreachable = subprocess.run([*posegen, "verify", ".", "--ray", "127.0.0.1:6399"], capture_output=True, text=True)
+assert "cannot reach Ray" in unreachable.stderr, unreachable.stderr
+
 node = {"num_cpus": 1, "object_store_memory": 100 << 20, "node_ip_address": "127.0.0.1"}
 cluster = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
 second = cluster.add_node(**node)
 try:
-    posegen = [sys.executable, "-m", "posegen"]
     build = subprocess.Popen([*posegen, "build", *sys.argv[1:], "--out", "data", "--ray", cluster.address])
     raylet = psutil.Process(second.all_processes["raylet"][0].process.pid)
     while build.poll() is None:

@@ -2,12 +2,16 @@
 
 import logging
 import os
+import re
+import socket
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from posegen.errors import InputError, PosegenError
 from posegen.workers.worker import ENVIRONMENT, WORKER_NUMBER, R, T, WorkerLost
+
+_CONNECT_SECONDS = 20
 
 
 class Cluster:
@@ -22,8 +26,10 @@ class Cluster:
         self._own = not ray.is_initialized()
         try:
             if self._own:
+                if found := re.fullmatch(r"([^:/]+):(\d{1,5})", address):  # Ray itself would try for many minutes.
+                    socket.create_connection((found[1], int(found[2])), _CONNECT_SECONDS).close()
                 ray.init(address, logging_level=logging.ERROR, log_to_driver=False, include_dashboard=False)
-        except (ConnectionError, ValueError, RuntimeError) as error:
+        except (OSError, ValueError, OverflowError, RuntimeError) as error:
             cause = str(error).partition("\n")[0].rstrip(".")
             raise InputError(f'cannot reach Ray at "{address}": {cause}. Start it with `ray start --head`.') from None
         self.cores = max(int(ray.cluster_resources().get("CPU", 0)), 1)
