@@ -127,8 +127,9 @@ def _statistics(data: Frames, progress: bool) -> dict[str, Any]:
 
 
 def _histogram(title: str, values: Array) -> dict[str, Any]:
-    counts, edges = np.histogram(values[np.isfinite(values)], 30)
-    return {"title": title, "heights": (counts / counts.max()).round(3).tolist(), "ticks": edges[::10].tolist()}
+    values = values[np.abs(values) < 1e6].round(6)  # numpy cannot bin values that differ by rounding alone.
+    counts, edges = np.histogram(values, 30)
+    return {"title": title, "heights": (counts / max(counts.max(), 1)).round(3).tolist(), "ticks": edges[::10].tolist()}
 
 
 def _viewpoints(table: Array) -> str:
