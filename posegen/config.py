@@ -9,7 +9,7 @@ from msgspec import Meta, Struct, field
 
 from posegen.limits import MAX_IMAGE_SIDE, MAX_INSTANCES
 
-Count = Annotated[int, Meta(ge=1)]
+Count = Annotated[int, Meta(ge=1, le=10**12)]
 Copies = Annotated[int, Meta(ge=0, le=MAX_INSTANCES)]
 Side = Annotated[int, Meta(ge=16, le=MAX_IMAGE_SIDE)]
 Number = Annotated[float, Meta(ge=-1e6, le=1e6)]
