@@ -30,6 +30,9 @@ def test_the_documented_run_lengths_and_their_compressed_form():
     pixels = np.array([[1, 0, 0], [1, 1, 0]], bool)
     assert Mask.from_array(pixels).as_rle()["counts"] == [0, 2, 1, 1, 2]
     assert (Mask.from_rle("021O1", (2, 3)).as_array() == pixels).all()
+    for damaged, cause in (("021O1o", "cut short"), ("021Oq", "not a character")):
+        with pytest.raises(ValueError, match=cause):
+            Mask.from_rle(damaged, (2, 3))
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (17, 5), (48, 64)])

@@ -111,7 +111,8 @@ def _unpack(text: str) -> list[int]:
     counts: list[int] = []
     value = shift = 0
     for character in text:
-        code = ord(character) - 48
+        if not 0 <= (code := ord(character) - 48) < 64:
+            raise ValueError(f"{character!a} is not a character of COCO's run-length code")
         value |= (code & 31) << shift
         shift += 5
         if shift > 40:
@@ -120,4 +121,6 @@ def _unpack(text: str) -> list[int]:
             value -= (1 << shift) if code & 16 else 0
             counts.append(value + counts[-2] if len(counts) > 2 else value)
             value = shift = 0
+    if shift:
+        raise ValueError("its last run is cut short")
     return counts
