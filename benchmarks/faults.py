@@ -19,7 +19,7 @@ import posegen
 from posegen.formats.dataset import Dataset
 from posegen.formats.scenewise import SceneWriter
 from posegen.geometry import MM, Array, transform
-from posegen.validation.inject import FAULTS
+from posegen.validation.variants import FAULTS
 from posegen.workers import Workers, core_count
 
 FRAMES = 10

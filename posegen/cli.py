@@ -13,6 +13,7 @@ import posegen
 from posegen.conditions import ESTIMATOR_AXES, PUSH_AXES
 from posegen.errors import PosegenError
 from posegen.estimator import BACKBONE
+from posegen.exports import FORMATS
 from posegen.garbage import collect_rarely
 
 _PATH = click.Path(path_type=Path)
@@ -162,6 +163,7 @@ def verify(paths: tuple[Path, ...], json_file: Path | None, **options: Any) -> N
 @click.option("--strength", type=float, default=1.0, show_default=True, help="Scales the faults that have a size.")
 @click.option("--frames", type=click.IntRange(1), help="Damage only this many frames.  [default: all]")
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
+@_workers
 def inject(fault: str, source: Path, out: Path, **options: Any) -> None:
     """Write a copy with one known fault. FAULT is an id, such as camera-axes, or id:variant."""
     click.echo(f"Wrote {posegen.inject(fault, source, out, progress=True, **options)} with the fault {fault}.")
@@ -191,7 +193,7 @@ def view(source: Path, **options: Any) -> None:
     click.echo(f"Wrote {page} and {page.with_suffix('.png')}.")
 
 
-@cli.command()
+@cli.command(epilog=f"FORMAT: {', '.join(FORMATS)}.")
 @click.argument("format_", metavar="FORMAT")
 @click.argument("source", metavar="IN", type=_PATH)
 @click.argument("out", type=_PATH)
@@ -207,10 +209,7 @@ def view(source: Path, **options: Any) -> None:
 @_models
 @_workers
 def export(format_: str, source: Path, out: Path, **options: Any) -> None:
-    """Verify a dataset and write it for another tool.
-
-    FORMAT: bop, hdf5, coco, yolo-detect, yolo-segment, yolo-pose, dope, megapose or foundationpose.
-    """
+    """Verify a dataset and write it for another tool."""
     click.echo(posegen.export(format_, source, out, progress=True, **options))
 
 

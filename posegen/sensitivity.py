@@ -9,7 +9,6 @@ from typing import Any
 
 import msgspec
 from msgspec.structs import replace
-from tqdm import tqdm
 
 from posegen.building.build import build
 from posegen.conditions import ESTIMATOR_AXES, ESTIMATOR_TABLE, Condition, expand, listed
@@ -21,6 +20,7 @@ from posegen.formats.dataset import PathArg
 from posegen.formats.manifest import MANIFEST, read_manifest
 from posegen.formats.ply import model_name
 from posegen.objects.builtins import BUILT_IN
+from posegen.progress import bar
 from posegen.recipe import load_recipe
 from posegen.scoring.score import measure
 from posegen.scoring.summary import summarise
@@ -69,7 +69,7 @@ def axes(
 
     parts = []
     with tempfile.TemporaryDirectory() as scratch:
-        for condition in tqdm(conditions, unit="set", leave=False, disable=not progress):
+        for condition in bar(conditions, "testing", len(conditions), "set", progress):
             data = build(recipe, axis=str(condition), out=Path(out or scratch, str(condition))).path
             found = Path(results or scratch, f"{condition}.csv")
             if checkpoint:

@@ -8,7 +8,6 @@ from typing import Any
 
 import cv2
 import numpy as np
-from tqdm import tqdm
 
 from posegen import pages
 from posegen.errors import InputError
@@ -16,6 +15,7 @@ from posegen.formats.dataset import PathArg, Paths
 from posegen.formats.images import encode_png
 from posegen.geometry import Array, transform
 from posegen.grouping import spread
+from posegen.progress import bar
 from posegen.reading.catalogue import BOX_EDGES
 from posegen.reading.load import Frames, load
 from posegen.reading.sample import Instance, Sample
@@ -100,7 +100,7 @@ def _statistics(data: Frames, progress: bool) -> dict[str, Any]:
         range(len(data.dataset.parts)),
         max(_STATISTICS_PARTS, _STATISTICS_PARTS * _STATISTICS_FRAMES * len(data.dataset.parts) // len(data)),
     )
-    for part in tqdm(parts, "reading", unit="part", disable=not progress, leave=False, delay=1):
+    for part in bar(parts, "reading", len(parts), "part", progress):
         for sample in data.of_part(part, spread(range(data.starts[part + 1] - data.starts[part]), _STATISTICS_FRAMES)):
             read += 1
             for instance in sample.instances:

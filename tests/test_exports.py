@@ -16,8 +16,7 @@ from scipy.spatial.transform import Rotation
 from support import chiral_part, decode_rle, run
 
 import posegen
-from posegen.exports import yolo
-from posegen.exports.export import FORMATS
+from posegen.exports import FORMATS, yolo
 from posegen.geometry import back_project, pose, transform
 
 NAME = 'a<b> & "c"'

@@ -7,7 +7,7 @@ from support import as_scenewise, frames_of, run
 import posegen
 from posegen.formats.dataset import Dataset
 from posegen.geometry import transform
-from posegen.validation.inject import FAULTS
+from posegen.validation.variants import FAULTS
 
 CASES = [f"{fault}:{variant}" for fault, variants in FAULTS.items() for variant in variants]
 BEYOND_REPAIR = ("bad-rotation:nan", "colour:blank", "corrupt", "depth-overflow", "pose-error")
@@ -66,6 +66,20 @@ def test_two_faults_in_different_frames(dataset, tmp_path):
     both = posegen.inject("image-flip", first, tmp_path / "b", frames=2, seed=4)
     assert {(f.id, f.frames) for f in posegen.verify(both).faults} == {("inverse-pose", 3), ("image-flip", 2)}
     assert posegen.repair(both, tmp_path / "fixed").report.ok
+
+
+@pytest.mark.parametrize("fault", ["stale-frame", "wrong-object", "model-frame"])
+def test_workers_write_the_same_copies(tmp_path, fault):
+    clean = posegen.build(
+        objects="puck,bracket", n=14, shard_size=2, size="320x240", workers=1, out=tmp_path / "a"
+    ).path
+    digests = []
+    for workers in (1, 2):
+        broken = posegen.inject(fault, clean, tmp_path / f"broken{workers}", workers=workers)
+        fixed = posegen.repair(broken, tmp_path / f"fixed{workers}", workers=workers)
+        assert fixed.undone[0].id == fault.partition(":")[0]
+        digests.append([(folder / "manifest.json").read_text() for folder in (broken, fixed.path)])
+    assert digests[0] == digests[1]
 
 
 def test_a_unit_and_a_convention_at_once(dataset, tmp_path):

@@ -12,8 +12,6 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from tqdm import tqdm
-
 from posegen.building.batches import BatchResult, batches, run_batch
 from posegen.building.crew import crew
 from posegen.building.drafts import Draft
@@ -28,6 +26,7 @@ from posegen.config import Recipe
 from posegen.errors import CorruptData, InputError
 from posegen.objects.cache import cache_folder
 from posegen.objects.sources import find_sources
+from posegen.progress import bar
 from posegen.recipe import load_recipe
 from posegen.workers import Workers
 
@@ -102,9 +101,8 @@ def _complete(output: Output, workers: Workers, meter: Meter | None, progress: b
         _make(output, missing, workers, meter)
         meter.bar.clear()
     tasks = ((output.job, number, output.path(number), output.entries.get(number)) for number in output.present)
-    checked = workers.map(check_shard, tasks)
-    bar = tqdm(checked, "checking", len(output.present), False, unit="shard", disable=not progress, delay=1)
-    found = dict(zip(output.present, list(bar), strict=True))
+    checked = bar(workers.map(check_shard, tasks), "checking", len(output.present), "shard", progress)
+    found = dict(zip(output.present, list(checked), strict=True))
     damaged = [number for number, entry in found.items() if entry is None]
     output.entries |= {number: entry for number, entry in found.items() if entry}
     if meter is None and (missing or damaged):

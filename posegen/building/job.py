@@ -13,7 +13,6 @@ from typing import Any
 
 import msgspec
 from msgspec.structs import replace
-from tqdm import tqdm
 
 import posegen
 from posegen.conditions import Condition
@@ -26,6 +25,7 @@ from posegen.limits import MAX_INSTANCES, MAX_SCENES
 from posegen.mesh import Mesh
 from posegen.objects.prepare import Model, cached, prepare
 from posegen.objects.sources import Source
+from posegen.progress import bar
 from posegen.sampling.photographs import list_photographs
 from posegen.sampling.ranges import distance_range
 from posegen.workers import Workers
@@ -116,7 +116,7 @@ def plan(recipe: Recipe, sources: list[Source], folder: Path, workers: Workers, 
     found = [cached(source, folder) for source in sources]
     missing = [source for source, model in zip(sources, found, strict=True) if model is None]
     running = workers.map(partial(prepare, folder=folder), missing)
-    prepared = list(tqdm(running, "preparing objects", len(missing), leave=False, disable=not (progress and missing)))
+    prepared = list(bar(running, "preparing", len(missing), "object", progress))
     models = [model or prepared.pop(0) for model in found]
     for warning in (warning for model in models for warning in model.warnings):
         logging.getLogger("posegen").warning(warning)

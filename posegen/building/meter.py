@@ -9,6 +9,7 @@ from collections import Counter
 from tqdm import tqdm
 
 from posegen.building.batches import BatchResult
+from posegen.progress import bar
 from posegen.rendering.devices import Driver
 
 _SAMPLE_SECONDS = 4
@@ -19,7 +20,7 @@ class Meter:
     def __init__(self, workers: int, progress: bool) -> None:
         self.frames = 0
         self.seconds, self.redrawn, self.drivers = Counter[str](), Counter[str](), Counter[Driver]()
-        self.bar = tqdm(total=0, unit="frame", disable=not progress, leave=False, smoothing=0.1, mininterval=1, delay=1)
+        self.bar = bar(None, "building", 0, "frame", progress, smoothing=0.1)
         self._total, self._bytes, self._progress = 0, 0, progress
         self._starting, self._warm = workers, (0.0, 0)  # when all workers had started, and the frames by then
         self._forecast_due = True

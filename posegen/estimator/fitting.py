@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from tqdm import tqdm
 
 from posegen.errors import InputError
 from posegen.estimator.augment import augment
@@ -21,6 +20,7 @@ from posegen.estimator.muon import Optimiser
 from posegen.estimator.network import Network, stack
 from posegen.estimator.pool import Pool
 from posegen.estimator.pretrained import NONE, backbone_weights
+from posegen.progress import bar
 from posegen.reading.sample import Sample
 
 _BATCH = 32
@@ -63,13 +63,13 @@ def fit(
     slots, loss = {known.obj_id: slot for slot, known in enumerate(checkpoint.objects)}, Loss(checkpoint.objects)
     rng, first = np.random.default_rng([state.seed, state.steps]), state.steps
     start, saved = time.perf_counter() - state.seconds, state.seconds
-    bar = tqdm(total=1, initial=budget.spent(state), bar_format=_BAR, leave=False, mininterval=2, disable=not progress)
+    meter = bar(None, "training", 1, "", progress, initial=budget.spent(state), bar_format=_BAR)
 
     def save() -> None:
         checkpoint.moments = optimiser.moments if budget.spent(state) < 1 else {}
         checkpoint.write(out)
 
-    with bar, ThreadPoolExecutor(torch.get_num_threads()) as threads:
+    with meter, ThreadPoolExecutor(torch.get_num_threads()) as threads:
         pool = Pool(source, state.depth, rng, threads)
         try:
             while (spent := budget.spent(state)) < 1:
@@ -85,8 +85,8 @@ def fit(
                 state.steps, state.seconds = state.steps + 1, time.perf_counter() - start
                 state.examples = dict(Counter(state.examples) + Counter(example.obj_id for example in examples))
                 state.error += (error - state.error) / min(state.steps, 100)
-                bar.set_postfix_str(f"step {state.steps:,}, error {state.error / 2:.1%} of the size", False)
-                bar.update(min(budget.spent(state), 1) - bar.n)
+                meter.set_postfix_str(f"step {state.steps:,}, error {state.error / 2:.1%} of the size", False)
+                meter.update(min(budget.spent(state), 1) - meter.n)
                 if state.seconds > saved + _SAVE_SECONDS:
                     saved = state.seconds
                     save()

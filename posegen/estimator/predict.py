@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-from tqdm import tqdm
 
 from posegen.errors import InputError
 from posegen.estimator.runtime import start_torch
@@ -17,6 +16,7 @@ from posegen.formats.frame import Frame
 from posegen.formats.results import HEADER, Detection, Result, image_of, read_detections, write_results
 from posegen.formats.staging import make_room
 from posegen.geometry import invert
+from posegen.progress import bar
 from posegen.reading.load import Frames, load
 from posegen.reading.sample import Sample
 
@@ -60,7 +60,7 @@ def predict(
     given = None if detections is None else read_detections(Path(detections))
     results, boxes, unknown = list[Result](), 0, set[int]()
     samples = (sample for part, _ in frames.distinct_keys() for sample in frames.of_part(part))
-    for sample in tqdm(samples, total=len(frames), unit="frame", leave=False, disable=not progress):
+    for sample in bar(samples, "predicting", len(frames), "frame", progress):
         found = list(_true_boxes(sample.frame)) if given is None else given.get(image_of(sample.key), [])
         unknown |= {each.category_id for each in found} - estimator.objects.keys()
         found = [each for each in found if each.category_id in estimator.objects and min(each.bbox[2:]) > 0]

@@ -4,18 +4,19 @@ import importlib
 import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from tqdm import tqdm
 
 from posegen.errors import DataRejected, InputError
+from posegen.exports import FORMATS
 from posegen.exports.common import Format, Item, Plan, split_key
 from posegen.formats.dataset import Dataset, Part, PathArg, Paths
 from posegen.formats.manifest import warn_of_unfinished
 from posegen.formats.staging import staged
+from posegen.progress import bar
 from posegen.reading.load import Frames, noise_from
 from posegen.validation.scan import worker_count
 from posegen.validation.verify import examine
@@ -24,18 +25,6 @@ from posegen.workers import Workers
 if TYPE_CHECKING:
     from posegen.reading.noise import DepthNoise
 
-# Each format's module and, in it, the name of its `Format`.
-FORMATS = {
-    "bop": "bop.FORMAT",
-    "hdf5": "hdf5.FORMAT",
-    "coco": "coco.FORMAT",
-    "yolo-detect": "yolo.DETECT",
-    "yolo-segment": "yolo.SEGMENT",
-    "yolo-pose": "yolo.POSE",
-    "dope": "dope.FORMAT",
-    "megapose": "megapose.FORMAT",
-    "foundationpose": "foundationpose.FORMAT",
-}
 _TASK_FRAMES = 250
 
 
@@ -113,20 +102,9 @@ def export(
         runs = _runs(dataset, pool)
         split_of = _split({run.scene for run in runs}, val, seed)
         plan = Plan(dataset, draft, names, ["train", "val"][: 1 + bool(val)], min_visibility, xyz)
-        size = min(_TASK_FRAMES, -(-report.frames // (2 * pool.count)))
-        groups = list(_grouped(runs, size))
-        tasks = (
-            _Task(format, plan, noise_from(depth_noise, seed), [(r, split_of[r.scene]) for r in group])
-            for group in groups
-        )
-        writer.finish(
-            plan,
-            iter(
-                tqdm(
-                    pool.map(_write, tasks), "exporting", len(groups), False, unit="part", disable=not progress, delay=1
-                )
-            ),
-        )
+        groups = list(_grouped(runs, min(_TASK_FRAMES, -(-report.frames // (2 * pool.count)))))
+        tasks = (_task(format, plan, noise_from(depth_noise, seed), group, split_of) for group in groups)
+        writer.finish(plan, iter(bar(pool.map(_write, tasks), "exporting", len(groups), "part", progress)))
     counts = Counter[str]()
     for run in runs:
         counts[split_of[run.scene]] += len(run.indices)
@@ -199,6 +177,13 @@ def _grouped(runs: list[_Run], size: int) -> Iterator[list[_Run]]:
         group.append(run)
         frames += len(run.indices)
     yield group
+
+
+def _task(name: str, plan: Plan, noise: "DepthNoise | None", runs: list[_Run], split_of: dict[int, str]) -> _Task:
+    """It carries only the parts that it reads."""
+    places = {part: place for place, part in enumerate(dict.fromkeys(run.part for run in runs))}
+    own = [(replace(run, part=places[run.part]), split_of[run.scene]) for run in runs]
+    return _Task(name, replace(plan, dataset=plan.dataset.only(places)), noise, own)
 
 
 def _write(task: _Task) -> Any:

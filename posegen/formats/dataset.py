@@ -47,6 +47,16 @@ class Dataset:
     def __getstate__(self) -> dict[str, object]:
         return {"paths": self.paths, "parts": self.parts}
 
+    def only(self, numbers: Iterable[int]) -> "Dataset":
+        """Some of the parts, which are cheaper to send to a worker than all."""
+        some = Dataset([])
+        some.parts = [self.parts[number] for number in numbers]
+        return some
+
+    def around(self, part: int) -> "Dataset":
+        """That part first, and then only those that hold its frames' near neighbours."""
+        return self.only(dict.fromkeys((part + step) % len(self.parts) for step in (0, 1, 2, -2, -1)))
+
     @cached_property
     def reader(self) -> Callable[[int], Shard | SceneFolder]:
         return lru_cache(4)(lambda index: self.parts[index].open())

@@ -5,11 +5,11 @@ from dataclasses import asdict, replace
 from functools import partial
 
 import numpy as np
-from tqdm import tqdm
 
 from posegen.conditions import PUSH_AXES, Condition, expand, find_axis, listed
 from posegen.errors import InputError
 from posegen.evaluation.table import Evaluation
+from posegen.progress import bar
 from posegen.pushing import leaks, replay
 from posegen.pushing.env import PRIVILEGED, PushEnv
 from posegen.pushing.episodes import Trial
@@ -69,11 +69,8 @@ def push(
             trials.append(replace(trial, condition=Condition("published-goals"), goals=goals))
 
     count = workers or default_count(episodes * (len(trials) + 8 * len(swept)) / 20)
-    with (
-        Workers(count, patient=True) as pool,
-        tqdm(total=0, unit="episode", leave=False, mininterval=1, disable=not progress) as bar,
-    ):
-        runner = Runner(pool, bar, inputs, tracked)
+    with Workers(count, patient=True) as pool, bar(None, "pushing", 0, "episode", progress) as meter:
+        runner = Runner(pool, meter, inputs, tracked)
         checks = [*pool.map(_check, [trial for trial in nominal if trial.tracker != PRIVILEGED] or [trials[0]])]
         runner.run(trials)
         limits = [(trial, limit) for trial in nominal for name in swept for limit in runner.sweep(trial, name)]

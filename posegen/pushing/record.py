@@ -3,11 +3,10 @@
 import itertools
 from pathlib import Path
 
-from tqdm import tqdm
-
 from posegen.errors import InputError
 from posegen.formats.dataset import PathArg
 from posegen.formats.staging import staged
+from posegen.progress import bar
 from posegen.pushing import suites
 from posegen.task.scripted import ScriptedPolicy
 from posegen.task.simulation import STEPS
@@ -51,7 +50,7 @@ def record(
     with staged(Path(out)) as draft:
         draft.rmdir()  # LeRobot makes it.
         dataset = LeRobotDataset.create("posegen/push", settings["fps"], features, draft, settings["robot_type"])
-        for _ in tqdm(range(episodes), unit="episode", leave=False, disable=not progress):
+        for _ in bar(range(episodes), "recording", episodes, "episode", progress):
             for frame in demonstration():
                 dataset.add_frame(frame)
             dataset.save_episode()

@@ -81,10 +81,7 @@ class Frames(Sequence[Sample]):
         return Frames, (self.dataset, self.noise, self._shelf)
 
     def only(self, parts: range) -> "Frames":
-        """Some of the shards or scene folders, which are cheaper to send to a worker than all."""
-        dataset = Dataset([])
-        dataset.parts = self.dataset.parts[parts.start : parts.stop]
-        return Frames(dataset, self.noise, self._shelf)
+        return Frames(self.dataset.only(parts), self.noise, self._shelf)
 
     def distinct_keys(self) -> Iterator[tuple[int, list[str]]]:
         """Each part's number and keys. Files that name images by their ids need no two to be alike."""

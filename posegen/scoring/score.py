@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tqdm import tqdm
-
 from posegen.conditions import Condition
 from posegen.errors import InputError
 from posegen.evaluation.table import Evaluation
 from posegen.formats.dataset import PathArg, Paths
 from posegen.formats.results import Image, Result, image_of, read_about, read_results, read_targets
+from posegen.progress import bar
 from posegen.reading.load import Frames, load
 from posegen.scoring.matching import Outcome, judge
 from posegen.scoring.summary import Scores, summarise
@@ -69,9 +68,9 @@ def measure(
     total, scores = sum(map(len, estimates.values())), Scores()
     tasks = _tasks(frames, estimates, read_targets(listed) if listed else None, min(min_visibility, _BOP_VISIBILITY))
     count = workers or default_count((total + len(frames)) / _RESULTS_PER_WORKER)
-    with Workers(count) as pool, tqdm(total=len(frames), unit="frame", leave=False, disable=not progress) as bar:
+    with Workers(count) as pool, bar(None, "scoring", len(frames), "frame", progress) as meter:
         for done, names, found in pool.map(_run, tasks):
-            bar.update(done)
+            meter.update(done)
             scores.names |= names
             for condition, outcome in found:
                 if outcome.visib_fract >= min_visibility or min_visibility <= _BOP_VISIBILITY:

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from tqdm import tqdm
 
 from posegen.conditions import Condition, listed
 from posegen.errors import InputError
@@ -16,6 +15,7 @@ from posegen.evaluation.intervals import scene_mean
 from posegen.evaluation.table import Evaluation, Row
 from posegen.formats.dataset import PathArg, Paths
 from posegen.geometry import MM, Array, invert, pose, rotation, transform, unit
+from posegen.progress import bar
 from posegen.reading.load import Frames, load
 from posegen.reading.sample import Instance, Sample
 from posegen.task.simulation import start_guess
@@ -58,9 +58,9 @@ def track(
     frames, traces = load(paths, models=models), defaultdict(list)
     run = partial(_run, names or list(TRACKERS), choose("mask", mask, MASKS))
     count = workers or default_count(len(frames) / _FRAMES_PER_TASK)
-    with Workers(count) as pool, tqdm(total=len(frames), unit="frame", leave=False, disable=not progress) as bar:
+    with Workers(count) as pool, bar(None, "tracking", len(frames), "frame", progress) as meter:
         for done, found in pool.map(run, _tasks(frames)):
-            bar.update(done)
+            meter.update(done)
             for trace in found:
                 traces[trace.tracker, trace.condition].append(trace)
     if not traces:

@@ -1,7 +1,7 @@
 """Names the fault: undoes each candidate on a sample of failed frames, and keeps those whose residual collapses."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +11,7 @@ from posegen.errors import CorruptData
 from posegen.formats.dataset import Dataset
 from posegen.formats.frame import Frame
 from posegen.grouping import spread
+from posegen.progress import bar
 from posegen.validation.checks import Standard, check_frame
 from posegen.validation.colour import FLIPS
 from posegen.validation.contrast import ContrastMeter
@@ -28,6 +29,7 @@ _CONTROLS = 4
 _COLLAPSE = 0.02  # the share of the failed pixels that may remain
 _OF_VISIBLE_PIXELS = (FLAG_NAMES[OFF_MODEL], FLAG_NAMES[WRONG_DEPTH], FLAG_NAMES[NOT_HIDDEN])
 
+Tick = Callable[[], object]  # counts a candidate as tried
 Place = tuple[int, int]  # a part, and a frame's index in it
 
 
@@ -46,7 +48,7 @@ class _Trial:
     colour_fits: bool
 
 
-def diagnose(dataset: Dataset, results: Sequence[PartResult], notes: list[str]) -> list[Explanation]:
+def diagnose(dataset: Dataset, results: Sequence[PartResult], notes: list[str], progress: bool) -> list[Explanation]:
     failed = {(part, index): frame for part, r in enumerate(results) for index, frame in sorted(r.tally.failed.items())}
     failed = {place: frame for place, frame in failed.items() if all(f.check != CORRUPT for f in frame.failures)}
     total = sum(result.tally.frames for result in results)
@@ -59,7 +61,8 @@ def diagnose(dataset: Dataset, results: Sequence[PartResult], notes: list[str]) 
     if geometric:
         passing = [(p, i) for p, r in enumerate(results[:20]) for i in range(r.tally.frames) if i not in r.tally.failed]
         sample = cases(_sample(geometric))
-        groups = _explain(sample, cases(spread(passing, _CONTROLS)), widespread=len(geometric) >= min(3, total))
+        with bar(None, "diagnosing", 0, " candidates", progress) as meter:
+            groups = _explain(sample, cases(spread(passing, _CONTROLS)), len(geometric) >= min(3, total), meter.update)
         for trials, hit in zip(groups, _attribute(groups, geometric), strict=True):
             explanations += [_describe(trial, hit, total, rank > 0) for rank, trial in enumerate(trials)]
         if groups[0][0].hypothesis.id == "pose-error" and _passes_as_sensor(sample):
@@ -85,11 +88,11 @@ def undone(hypothesis: Hypothesis, case: Case) -> Frame | None:
         return None
 
 
-def _explain(cases: list[Case], controls: list[Case], widespread: bool) -> list[list[_Trial]]:
+def _explain(cases: list[Case], controls: list[Case], widespread: bool, tick: Tick) -> list[list[_Trial]]:
     """Groups of equally good explanations, each group for other frames of the sample."""
     groups, unexplained, seen = [], [], cases
     while seen:
-        trials = _best_trials(seen, controls, widespread and len(seen) >= min(3, len(cases)))
+        trials = _best_trials(seen, controls, widespread and len(seen) >= min(3, len(cases)), tick)
         if trials:
             groups.append(trials)
         else:
@@ -102,14 +105,14 @@ def _explain(cases: list[Case], controls: list[Case], widespread: bool) -> list[
     return sorted(groups, key=lambda trials: -len(trials[0].explained))
 
 
-def _best_trials(cases: list[Case], controls: list[Case], widespread: bool) -> list[_Trial]:
+def _best_trials(cases: list[Case], controls: list[Case], widespread: bool, tick: Tick) -> list[_Trial]:
     """From the cheapest stage that explains the first frame."""
     for stage, needs_many in STAGES:
-        hypotheses = (
-            (hypothesis for propose in stage for hypothesis in propose(cases)) if widespread or not needs_many else ()
-        )
+        trials = []
         with np.errstate(all="ignore"):
-            trials = [trial for hypothesis in hypotheses if (trial := _try(hypothesis, cases, controls))]
+            for hypothesis in (h for propose in stage if widespread or not needs_many for h in propose(cases)):
+                trials += [trial] if (trial := _try(hypothesis, cases, controls)) else []
+                tick()
         # A fitted fault has freedom enough to explain one frame by chance.
         trials = [trial for trial in trials if not needs_many or len(trial.explained) >= min(3, len(cases))]
         if trials:

@@ -1,23 +1,26 @@
 """`posegen.repair`: a copy of a dataset with the diagnosed faults undone, published only if it then verifies."""
 
 import shutil
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from posegen.errors import DataRejected, InputError
 from posegen.formats.dataset import Dataset, PathArg
 from posegen.formats.frame import Frame
 from posegen.formats.staging import staged
+from posegen.geometry import Array
 from posegen.validation.checks import Standard, check_frame
 from posegen.validation.diagnosis import undone
 from posegen.validation.faults.hypothesis import Case, Hypothesis
 from posegen.validation.faults.records import with_fresh_info
-from posegen.validation.findings import COLOUR, METADATA
+from posegen.validation.findings import COLOUR, CORRUPT, METADATA
 from posegen.validation.integrity import damaged_frames
 from posegen.validation.offsets import calibrate
 from posegen.validation.report import Fault, Report
 from posegen.validation.rewrite import rewrite
-from posegen.validation.scan import worker_count
+from posegen.validation.scan import PartResult, worker_count
 from posegen.validation.verify import Examination, examine
 from posegen.workers import Workers
 
@@ -56,7 +59,7 @@ def repair(
         if examination.report.verdict == "unchecked":
             raise InputError(f"{source} cannot be checked, and so not repaired.\n{examination.report}")
         for round_ in range(_ROUNDS):
-            faults += _write_round(examination, copy := draft.with_name(str(round_)), source, progress)
+            faults += _write_round(examination, copy := draft.with_name(str(round_)), source, pool, progress)
             shutil.rmtree(draft.with_name(str(round_ - 1)), ignore_errors=True)
             examination = examine(Dataset(copy), profile, pool, progress)
             if examination.report.ok:
@@ -69,48 +72,50 @@ def _refusal(source: PathArg, reason: str, report: Report) -> DataRejected:
     return DataRejected(f"{source} cannot be repaired: {reason}. Nothing was written.\n{report}")
 
 
-def _write_round(examination: Examination, out: Path, source: PathArg, progress: bool) -> list[Fault]:
+def _write_round(examination: Examination, out: Path, source: PathArg, pool: Workers, progress: bool) -> list[Fault]:
     dataset, results, report = examination.dataset, examination.results, examination.report
     chosen = [explanation for explanation in examination.explanations if not explanation.alternative]
     if stuck := [explanation.fault.id for explanation in chosen if not explanation.hypothesis.repairable]:
         raise _refusal(source, f"{stuck[0]} cannot be undone", report)
     maps = {obj_id: T for explanation in chosen for obj_id, T in explanation.hypothesis.model_maps.items()}
-    moved = Hypothesis("", "", "", model_maps=maps)
     # An edit by hand breaks a checksum too. That is forgiven only for what the repair replaces or checks.
     lost = any(result.damage or any(how == "is missing" for how in result.mismatches.values()) for result in results)
     lost |= any(fault.id == "corrupt" for fault in report.faults) and not chosen
-    if lost or any(frame.failures[0].check == "decoding" for r in results for frame in r.tally.failed.values()):
+    if lost or any(frame.failures[0].check == CORRUPT for r in results for frame in r.tally.failed.values()):
         raise _refusal(source, "part of it is missing or damaged", report)
-    widespread = [explanation.hypothesis for explanation in chosen if explanation.fault.frames > report.frames / 2]
-    standards: dict[int, Standard] = {}
-
-    def case_at(part: int, index: int) -> Case:
-        return Case.at(dataset, part, index, results[part].standard, results[part].tally.failed.get(index))
-
-    def standard_of(part: int) -> Standard:
-        """The pixel centres, estimated again with the main fault undone."""
-        if part not in standards:
-            cases = (case_at(part, index) for index in range(min(results[part].tally.frames, 12)))
-            frames = (((widespread and undone(widespread[0], c)) or c.frame, moved.models(c.models)) for c in cases)
-            standards[part] = calibrate(frames, results[part].profile)
-        return standards[part]
-
-    def change(part: int, index: int) -> Frame:
-        case = replace(case_at(part, index), standard=standard_of(part))
-        # A frame can pass by luck under a fault that the rest have, so it gets their correction if that fits too.
-        candidates = [explanation.hypothesis for explanation in chosen] if case.result.failures else widespread
-        frame = _corrected(case, candidates, moved)
-        if case.frame.key in damaged:
-            encoded = frame.encode()
-            names = (name.partition(".")[2] for name in results[part].mismatches if name.startswith(f"{frame.key}."))
-            if any(encoded.get(name) == case.frame.members[name] for name in names if name not in _VOUCHED_FOR):
-                raise _refusal(source, f"frame {frame.key} fails its checksum for a reason that is not known", report)
-        return frame
-
-    damaged = {key for result in results for key in damaged_frames(result)}
     out.mkdir()
-    rewrite(dataset, out, change, maps, progress)
+    refusal = partial(_refusal, source, report=report)
+    hypotheses = [(replace(each.hypothesis, _moved={}), each.fault.frames > report.frames / 2) for each in chosen]
+    rewrite(dataset, out, (partial(_edit, hypotheses, maps, refusal, r) for r in results), maps, pool, progress)
     return [explanation.fault for explanation in chosen]
+
+
+def _edit(
+    chosen: list[tuple[Hypothesis, bool]],
+    maps: dict[int, Array],
+    refusal: Callable[[str], DataRejected],
+    result: PartResult,
+    dataset: Dataset,
+) -> Iterator[Frame]:
+    """Each hypothesis comes with whether most frames have its fault."""
+    hypotheses, widespread = [hypothesis for hypothesis, _ in chosen], [h for h, most in chosen if most]
+    moved, damaged = Hypothesis("", "", "", model_maps=maps), damaged_frames(result)
+
+    def cases(count: int, standard: Standard) -> Iterator[Case]:
+        return (Case.at(dataset, 0, index, standard, result.tally.failed.get(index)) for index in range(count))
+
+    # The pixel centres are estimated again, with the main fault undone.
+    first = cases(min(result.tally.frames, 12), result.standard)
+    frames = (((widespread and undone(widespread[0], c)) or c.frame, moved.models(c.models)) for c in first)
+    for case in cases(len(dataset.reader(0).keys), calibrate(frames, result.profile)):
+        # A frame can pass by luck under a fault that the rest have, so it gets their correction if that fits too.
+        frame = _corrected(case, hypotheses if case.result.failures else widespread, moved)
+        if frame.key in damaged:
+            encoded = frame.encode()
+            names = (name.partition(".")[2] for name in result.mismatches if name.startswith(f"{frame.key}."))
+            if any(encoded.get(name) == case.frame.members[name] for name in names if name not in _VOUCHED_FOR):
+                raise refusal(f"frame {frame.key} fails its checksum for a reason that is not known")
+        yield frame
 
 
 def _corrected(case: Case, hypotheses: list[Hypothesis], moved: Hypothesis) -> Frame:

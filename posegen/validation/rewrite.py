@@ -1,67 +1,100 @@
 """Writes a changed copy of a dataset in its own layout, with fresh checksums. `inject` and `repair` share it."""
 
 import shutil
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from posegen.errors import InputError
 from posegen.formats import images
-from posegen.formats.dataset import Dataset
+from posegen.formats.dataset import Dataset, Part
 from posegen.formats.frame import Frame
 from posegen.formats.manifest import ShardEntry, write_key_index, write_manifest
 from posegen.formats.models import MODELS_INFO, measure, model_id, read_models_info
 from posegen.formats.ply import model_name, read_ply, write_ply
 from posegen.formats.records import to_json
-from posegen.formats.scenewise import SceneFolder, SceneWriter
+from posegen.formats.scenewise import SceneWriter
 from posegen.formats.shards import Shard, Sums, assemble, write_frame, write_header
 from posegen.formats.symmetries import Symmetries
 from posegen.geometry import MM, Array
+from posegen.progress import bar
+from posegen.workers import Workers
 
-Change = Callable[[int, int], Frame]  # from a part's number and a frame's index in it
+Edit = Callable[[Dataset], Iterator[Frame]]  # the new frames of a dataset's first part
+_BESIDE_SPLITS = ("camera*.json", "dataset_info.*", "test_targets*.json")
 
 
-def rewrite(dataset: Dataset, out: Path, change: Change, model_maps: Mapping[int, Array], progress: bool) -> None:
-    """The copy is a whole dataset: it has a models folder even where the original's lies elsewhere."""
-    source = dataset.paths[0]
-    plys = _write_models(dataset, out, model_maps)
-    entries: dict[Path, list[ShardEntry]] = {}
-    keys: dict[Path, list[tuple[str, int]]] = {}
-    about = {}
-    for number, part in enumerate(
-        tqdm(dataset.parts, "writing", unit="part", disable=not progress, leave=False, delay=1)
-    ):
-        reader = dataset.reader(number)
-        frames = (change(number, index) for index in range(len(reader.keys)))
-        if isinstance(reader, SceneFolder):
-            _write_scene(reader, out.joinpath(*part.path.resolve().parts[-2:]), frames, out)
-            continue
-        path = out / (part.path.relative_to(source) if source.is_dir() else part.path.name)
-        entries.setdefault(path.parent, []).append(_write_shard(reader, path, frames, plys))
-        digits = path.stem.rpartition("-")[2]
-        keys.setdefault(path.parent, []).extend(
-            (key, int(digits) if digits.isdecimal() else number) for key in reader.keys
-        )
-        about[path.parent] = reader.about
+@dataclass(frozen=True)
+class _Models:
+    """How the copy's model files differ from the original's."""
+
+    maps: Mapping[int, Array]
+    moved: dict[str, bytes]  # the changed files of its models folder
+
+    def embedded(self, name: str, old: bytes) -> bytes:
+        """The file that a shard of the copy carries in place of its old one."""
+        obj_id = model_id(name)
+        if name in self.moved or not old or obj_id is None or obj_id not in self.maps:
+            return self.moved.get(name, old)
+        return write_ply(read_ply(old).transformed(self.maps[obj_id]), "")
+
+
+@dataclass(frozen=True)
+class _Task:
+    around: Dataset
+    edit: Edit
+    path: Path
+    models: _Models
+
+
+def rewrite(
+    dataset: Dataset,
+    out: Path,
+    edits: Iterable[Edit],
+    model_maps: Mapping[int, Array],
+    pool: Workers,
+    progress: bool,
+) -> None:
+    """With one edit for each part. The copy has a models folder even where the original's lies elsewhere."""
+    models, paths = _write_models(dataset, out, model_maps), [_place(part, dataset, out) for part in dataset.parts]
+    tasks = (_Task(dataset.around(part), edit, paths[part], models) for part, edit in enumerate(edits))
+    entries, keys, about = defaultdict(list), defaultdict[Path, list[tuple[str, int]]](list), {}
+    for number, shard in enumerate(bar(pool.map(_write_part, tasks), "writing", len(paths), "part", progress)):
+        if shard is not None:
+            folder, digits = paths[number].parent, paths[number].stem.rpartition("-")[2]
+            entry, names, about[folder] = shard
+            entries[folder].append(entry)
+            keys[folder] += [(key, int(digits) if digits.isdecimal() else number) for key in names]
     for folder, shards in entries.items():
         write_key_index(folder, keys[folder])
         if about[folder]:
             write_manifest(folder, about[folder], shards, complete=True)
+    for root in dict.fromkeys(part.path.resolve().parent.parent for part in dataset.parts if part.sensor is not None):
+        for file in (file for pattern in _BESIDE_SPLITS for file in root.glob(pattern)):
+            shutil.copyfile(file, out / file.name)
 
 
-def _write_scene(reader: SceneFolder, path: Path, frames: Iterator[Frame], root: Path) -> None:
-    writer = SceneWriter(path, reader.sensor)
+def _place(part: Part, dataset: Dataset, out: Path) -> Path:
+    if part.sensor is not None:
+        return out.joinpath(*part.path.resolve().parts[-2:])
+    return out / (part.path.relative_to(dataset.paths[0]) if dataset.paths[0].is_dir() else part.path.name)
+
+
+def _write_part(task: _Task) -> tuple[ShardEntry, list[str], dict[str, Any]] | None:
+    """A shard's entry, keys and description."""
+    reader, frames = task.around.reader(0), task.edit(task.around)
+    if isinstance(reader, Shard):
+        return _write_shard(reader, task.path, frames, task.models.embedded), reader.keys, reader.about
+    writer = SceneWriter(task.path, reader.sensor)
     for image_id, frame in zip(reader.image_ids, frames, strict=True):
         writer.add(image_id, frame.encode())
     writer.close()
-    original = reader.path.resolve().parent.parent
-    for pattern in ("camera*.json", "dataset_info.*", "test_targets*.json"):
-        for file in original.glob(pattern):
-            shutil.copyfile(file, root / file.name)
+    return None
 
 
 def _write_shard(reader: Shard, path: Path, frames: Iterator[Frame], plys: Callable[[str, bytes], bytes]) -> ShardEntry:
@@ -84,8 +117,7 @@ def _write_shard(reader: Shard, path: Path, frames: Iterator[Frame], plys: Calla
     return entry
 
 
-def _write_models(dataset: Dataset, out: Path, maps: Mapping[int, Array]) -> Callable[[str, bytes], bytes]:
-    """Returns the model file that a shard of the copy should carry, given the name and bytes of its old one."""
+def _write_models(dataset: Dataset, out: Path, maps: Mapping[int, Array]) -> _Models:
     folders = {part.models_folder.resolve() for part in dataset.parts if part.models_folder}
     if len(folders) > 1:
         raise InputError(f"{dataset.paths[0]} holds several datasets, each with its own models. Give one at a time.")
@@ -95,14 +127,7 @@ def _write_models(dataset: Dataset, out: Path, maps: Mapping[int, Array]) -> Cal
         moved = _copy_models(folder, target, maps)
         if (resampled := folder.with_name(f"{folder.name}_eval")).is_dir():
             _copy_models(resampled, out / "models_eval", maps)
-
-    def ply(name: str, old: bytes) -> bytes:
-        obj_id = model_id(name)
-        if name in moved or not old or obj_id is None or obj_id not in maps:
-            return moved.get(name, old)
-        return write_ply(read_ply(old).transformed(maps[obj_id]), "")
-
-    return ply
+    return _Models(maps, moved)
 
 
 def _copy_models(folder: Path, target: Path, maps: Mapping[int, Array]) -> dict[str, bytes]:

@@ -6,13 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from tqdm import tqdm
-
 from posegen.errors import CorruptData, InputError
 from posegen.formats.dataset import Dataset, Part
 from posegen.formats.models import Models
 from posegen.formats.scenewise import SceneFolder
 from posegen.formats.shards import Shard
+from posegen.progress import bar
 from posegen.validation.colour import colour_fault
 from posegen.validation.findings import Tally
 from posegen.validation.profiles import Profile, load_profile
@@ -62,7 +61,7 @@ def scan(dataset: Dataset, profile: Profile | None, pool: Workers, progress: boo
     slices = 1 if parts > 2 * pool.count else pool.count // math.gcd(pool.count, parts)
     tasks = [_Task(part, profile, index, slices) for part in dataset.parts for index in range(slices)]
     results: list[PartResult] = []
-    running = tqdm(pool.map(_run, tasks), "verifying", len(tasks), False, unit="part", disable=not progress, delay=1)
+    running = bar(pool.map(_run, tasks), "verifying", len(tasks), "part", progress)
     for result, task in zip(running, tasks, strict=True):
         if task.slice == 0:
             results.append(result)

@@ -76,7 +76,7 @@ def examine(dataset: Dataset, profile: PathArg | None, pool: Workers, progress: 
     if any(result.tally.failed for result in results):
         from posegen.validation.diagnosis import diagnose
 
-        explanations = diagnose(dataset, results, notes)
+        explanations = diagnose(dataset, results, notes, progress)
     faults: list[Fault] = [explanation.fault for explanation in explanations]
     if damage := find_damage(dataset, results, notes):
         faults.append(damage)
