@@ -12,6 +12,7 @@ Box = tuple[int, int, int, int]  # x0, y0, x1, y1, the ends excluded
 
 MM = 1e-3
 UNITS = {"m": 1.0, "cm": 0.01, "mm": MM, "in": 0.0254}
+_IDENTITY = np.eye(4)
 
 
 @dataclass(frozen=True)
@@ -47,15 +48,19 @@ def project(points_cam: Array, K: Array) -> Array:
     return np.asarray(homogeneous[..., :2] / homogeneous[..., 2:])
 
 
+def ray(u: Any, v: Any, K: Array) -> tuple[Any, Any]:
+    """x / z and y / z of what a pixel shows."""
+    y = (v - K[1, 2]) / K[1, 1]
+    return (u - K[0, 2] - K[0, 1] * y) / K[0, 0], y
+
+
 def back_project(u: Array, v: Array, depth: ArrayLike, K: Array) -> Array:
     """Camera-frame points (..., 3) of pixels at a depth (z, not ray length)."""
-    y = (v - K[1, 2]) / K[1, 1]
-    x = (u - K[0, 2] - K[0, 1] * y) / K[0, 0]
-    return np.asarray(np.stack(np.broadcast_arrays(x, y, 1.0), axis=-1) * np.asarray(depth)[..., None])
+    return np.asarray(np.stack(np.broadcast_arrays(*ray(u, v, K), 1.0), axis=-1) * np.asarray(depth)[..., None])
 
 
 def pose(R: ArrayLike | None = None, t: ArrayLike = 0.0) -> Array:
-    T = np.eye(4)
+    T = _IDENTITY.copy()
     if R is not None:
         T[:3, :3] = R
     T[:3, 3] = t
@@ -64,7 +69,8 @@ def pose(R: ArrayLike | None = None, t: ArrayLike = 0.0) -> Array:
 
 def invert(T: Array) -> Array:
     """The inverse of a rigid transform."""
-    return pose(T[:3, :3].T, -T[:3, :3].T @ T[:3, 3])
+    R = T[:3, :3].T
+    return pose(R, -(R @ T[:3, 3]))
 
 
 def transform(T: Array, points: Array) -> Array:
@@ -76,8 +82,15 @@ def unit(vectors: Array) -> Array:
     return np.asarray(vectors / np.maximum(np.sqrt((vectors * vectors).sum(axis=-1, keepdims=True)), 1e-300))
 
 
+def _unit_numbers(vector: ArrayLike) -> list[float]:
+    """`unit` of one short vector, for which numpy's overhead would be ten times the work."""
+    numbers = np.asarray(vector, float).tolist()
+    length = math.hypot(*numbers) or 1.0
+    return [number / length for number in numbers]
+
+
 def rotation_from_quaternion(wxyz: ArrayLike) -> Array:
-    w, x, y, z = unit(np.asarray(wxyz, float)).tolist()
+    w, x, y, z = _unit_numbers(wxyz)
     return np.array(
         [
             [1 - 2 * (y * y + z * z), 2 * (x * y - w * z), 2 * (x * z + w * y)],
@@ -97,7 +110,8 @@ def quaternion_xyzw(R: Array) -> Array:
 
 def rotation(axis: ArrayLike, angle: float) -> Array:
     """The right-handed turn about an axis, in radians."""
-    return rotation_from_quaternion([math.cos(angle / 2), *(math.sin(angle / 2) * unit(np.asarray(axis, float)))])
+    (x, y, z), sine = _unit_numbers(axis), math.sin(angle / 2)
+    return rotation_from_quaternion([math.cos(angle / 2), sine * x, sine * y, sine * z])
 
 
 def rotation_angle(R: Array) -> float:

@@ -11,10 +11,12 @@ from posegen.jit import kernel
 from posegen.scene import Scene, View
 from posegen.silhouette import Drawn
 
+_FLIP = np.diag([1.0, -1.0, -1.0, 1.0])
+
 
 def opencv_from_mujoco(T_glcam_world: Array) -> Array:
     """MuJoCo's camera has y up and looks along -z; OpenCV's has y down and looks along +z."""
-    return np.diag([1.0, -1.0, -1.0, 1.0]) @ T_glcam_world
+    return np.asarray(_FLIP @ T_glcam_world)
 
 
 def camera_pose(view: View) -> Array:
@@ -49,7 +51,8 @@ def label(
         drawn = Drawn.at(body.model.assets.mesh, as_stored, camera, box)
         if not drawn.silhouette.size and not (keep_all and transform(T_cam_world, body.centre)[2] > 0):
             continue
-        amodal = Mask.from_array((drawn.silhouette > 0) | visible.window(drawn.box), *drawn.box[:2], shape)
+        whole = (drawn.silhouette > 0) | visible.window(drawn.box)
+        amodal = visible if np.count_nonzero(whole) == visible.count else Mask.from_array(whole, *drawn.box[:2], shape)
         info = drawn.info(visible, amodal, stored_depth)
         for values, value in zip(fields.values(), (body.model.obj_id, T_cam_obj, visible, amodal, info), strict=True):
             values.append(value)

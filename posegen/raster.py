@@ -75,8 +75,8 @@ def _draw(mesh: Mesh, T_cam_obj: Array, camera: Camera) -> Drawing:
     if extent[4] < NEAR:
         vertices, faces = _clip(transform(T_cam_obj, mesh.vertices), faces)
         points, extent = _project(vertices, camera.K @ np.eye(3, 4))
-    size = np.array([camera.width, camera.height] * 2)
-    x0, y0, x1, y1 = np.ceil(np.clip(extent[:4], -size, 2 * size)).astype(int).tolist()
+    ends = zip(extent.tolist(), [camera.width, camera.height] * 2, strict=False)
+    x0, y0, x1, y1 = (math.ceil(min(2 * side, max(-side, end))) for end, side in ends)
     if x1 <= x0 or y1 <= y0:
         return Drawing(points, faces, 0, 0, np.zeros((0, 0), np.float32), 0, (0, 0, 0, 0))
     inverse_depth = np.zeros((y1 - y0, x1 - x0), np.float32)

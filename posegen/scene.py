@@ -1,6 +1,7 @@
 """What the sampler hands to the renderer and the labeller. The world's z points up."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,10 @@ class Pattern:
     """A square RGBA image that tiles. Its identity names it in the renderer's cache."""
 
     texels: Array
+
+    @cached_property
+    def mean(self) -> Array:
+        return np.asarray(self.texels[::64, ::64, :3].mean(axis=(0, 1)) / 255)
 
 
 @dataclass(frozen=True)
@@ -33,7 +38,7 @@ class Material:
     hue: float = 0.0  # radians, by which the albedo is turned about grey
 
     def mean_colour(self) -> Array:
-        texel = np.zeros(3) if self.pattern is None else self.pattern.texels[::64, ::64, :3].mean(axis=(0, 1)) / 255
+        texel = np.zeros(3) if self.pattern is None else self.pattern.mean
         return np.clip((0.5 if self.colour is None else self.colour) + self.palette @ texel, 0, 1)
 
 
@@ -46,11 +51,11 @@ class Body:
     scale: Array = field(default_factory=lambda: np.ones(3))
     casts_shadow: bool = True
 
-    @property
+    @cached_property
     def centre(self) -> Array:
         return np.asarray(self.T_world_obj[:3, :3] @ (self.drawable.centre * self.scale) + self.T_world_obj[:3, 3])
 
-    @property
+    @cached_property
     def half(self) -> Array:
         return np.asarray(self.drawable.half * self.scale)
 
@@ -84,7 +89,7 @@ class Scene:
     ground: float | None = None  # the height that the bodies stand at, where that is not the room's floor
     shadowed: tuple[Array, float] | None = None  # a cube's centre and half side, if not about the labelled bodies
 
-    @property
+    @cached_property
     def labelled(self) -> list[Body]:
         return [body for body in self.bodies if body.model is not None]
 

@@ -8,6 +8,7 @@ from support import GREY, body, frames_of, looking, models_of, scene_of, shoot
 import posegen
 from posegen.geometry import Camera, pose, transform
 from posegen.recipe import load_recipe
+from posegen.rendering.renderer import render
 from posegen.sampling.sampler import draw_stage
 from posegen.scene import Body, Material
 from posegen.surface import Surface
@@ -186,3 +187,16 @@ def test_metal_mirrors_what_plastic_scatters():
         return images.rgbx[images.ids > 0, 0].std()
 
     assert spread(Material(GREY.colour, 0.2, 1.0)) > 1.5 * spread(Material(GREY.colour, 0.9, 0.0))
+
+
+def test_no_pixel_is_left_from_the_view_before():
+    """Colour and depth are never cleared, so the room's parts must meet without a crack."""
+    (block,), rng = models_of("block"), np.random.default_rng(0)
+    scene = scene_of(body(block, pose(t=(0, 0, 0.02))), low=(-0.5, -0.4, 0), high=(0.6, 0.5, 0.7))
+    others = [scene_of(body(block, pose(t=(0, 0, z))), high=(9, 9, 9)) for z in (0.1, 1)]
+    for _ in range(30):
+        view, images = looking(rng.uniform((-0.3, -0.3, 0.05), 0.4), rng.uniform(-0.1, 0.1, 3)), []
+        for other, eye in zip(others, ((0.1, 0, 0.2), (5, 5, 5)), strict=True):
+            render(other, looking(eye, (0, 0, 0.1)))
+            images.append(vars(render(scene, view)))
+        assert all(np.array_equal(images[0][name], images[1][name]) for name in images[0])

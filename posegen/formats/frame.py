@@ -3,7 +3,7 @@
 import io
 import json
 from collections.abc import Callable, Iterable, Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Annotated, Any, TypeVar
 
 import msgspec
@@ -37,6 +37,7 @@ class Frame:
         self.key = key
         self.members = members
         self.changes = fields
+        self._rles: dict[int, tuple[RleRecord, Mask]] = {}
         self.__dict__.update(fields)
 
     def __repr__(self) -> str:
@@ -177,6 +178,7 @@ class Frame:
             out["gt_info.json"] = to_json(msgspec.to_builtins(self.info))
         if "meta" in changed and self.meta:
             out["meta.json"] = to_json(self.meta)
+        as_rle = cache(Mask.as_rle)  # Where nothing hides an instance, one mask serves as both.
         for field, kind in (("amodal_masks", "mask"), ("visible_masks", "mask_visib")):
             if (masks := self.changes.get(field)) is None:
                 continue
@@ -185,7 +187,7 @@ class Frame:
                 for index, mask in enumerate(masks):
                     out[mask_file(kind, index)] = images.encode_mask(mask.as_array())
             else:
-                out[f"{kind}.json"] = to_json({index: mask.as_rle() for index, mask in enumerate(masks)})
+                out[f"{kind}.json"] = msgspec.json.encode({index: as_rle(mask) for index, mask in enumerate(masks)})
         if (rgb := self.changes.get("rgb")) is not None:
             name = self.colour_member or rgb_member
             out[name] = images.encode_jpeg(rgb, jpeg_quality) if ".jp" in name else images.encode_png(rgb[..., :3])
@@ -218,7 +220,13 @@ class Frame:
             raise ValueError(f"its keys must count from 0, to at most {MAX_INSTANCES}")
         if (self.colour_member or self.depth_member) and any(rle.size != self.shape for rle in records.values()):
             raise ValueError("a mask's size differs from the image's")
-        return self._bounded(Mask.from_rle(records[index].counts, records[index].size) for index in range(len(records)))
+        return self._bounded(self._decode_rle(index, records[index]) for index in range(len(records)))
+
+    def _decode_rle(self, index: int, record: RleRecord) -> Mask:
+        """Where nothing hides an instance, its two masks are the same."""
+        if index not in self._rles or self._rles[index][0] != record:
+            self._rles[index] = record, Mask.from_rle(record.counts, record.size)
+        return self._rles[index][1]
 
     def _bounded(self, masks: Iterable[Mask]) -> list[Mask]:
         """A few bytes can describe a mask of any size."""

@@ -12,12 +12,12 @@ from posegen.geometry import Array, invert, rotation
 from posegen.rendering.assets import Assets
 from posegen.rendering.context import Program, gl_context
 from posegen.rendering.culling import showing
-from posegen.rendering.shadows import GAMMA, HEADROOM, ShadowFrame, Shadows, box_corners
-from posegen.scene import Body, Room, Scene, View
+from posegen.rendering.lens import Lens, in_view, lens_of
+from posegen.rendering.room import RoomPass
+from posegen.rendering.shadows import GAMMA, Shadows
+from posegen.scene import Body, Scene, View
 
 _MAX_LIGHTS = 4
-_FLOOR = 2  # among the sides of the room: low x, y and z, then high
-_NEAR = 1e-4  # as in common.glsl
 
 
 @dataclass(frozen=True)
@@ -55,9 +55,14 @@ class _Targets:
         self.unlit_room = context.framebuffer([self.depth])
         self.unlit_geometry = context.framebuffer([self.depth, self.ids], order)
         self.light = context.framebuffer([self.colour], order)
-        self.cleared = context.framebuffer([self.ids], order)
-        self.owned = [self.room, self.geometry, self.unlit_room, self.unlit_geometry, self.light, self.cleared]
-        self.owned += [order, *textures]
+        self._ids, self._ids_and_order = context.framebuffer([self.ids]), context.framebuffer([self.ids], order)
+        self.owned = [self.room, self.geometry, self.unlit_room, self.unlit_geometry, self.light]
+        self.owned += [self._ids, self._ids_and_order, order, *textures]
+        self.order_is_clear = False
+
+    def clear(self) -> None:
+        (self._ids if self.order_is_clear else self._ids_and_order).clear(depth=1.0)
+        self.order_is_clear = False
 
     def read(self, texture: Any, dtype: type) -> Array:
         shape = (self.size[1], self.size[0], *([4] if texture.components == 4 else []))
@@ -89,21 +94,15 @@ class _Renderer:
             self._stage(scene)
         if lit and scene is not self.lit_scene:
             self._stage_light(scene)
-        targets = self.targets
-
-        # GL's rows count from the bottom, so mapping v to its y as it is leaves the image upright in memory.
-        (fx, skew, cx), (_, fy, cy), _ = view.camera.K.tolist()
-        to_window = np.array([[fx, -skew, -(cx + 0.5)], [0, -fy, -(cy + 0.5)], [0, 0, -1]])
-        to_clip = np.array([[2 / size[0], 0, -1], [0, 2 / size[1], -1], [0, 0, 1]]) @ to_window
-        to_ray = np.linalg.inv(to_window)
-
+        targets, lens = self.targets, lens_of(view.camera)
         (targets.room if lit else targets.unlit_room).use()
-        self._draw_room(scene, view, size, to_clip, to_ray, lit)
-        targets.cleared.clear(depth=1.0)
+        _room_pass(lit).draw(scene.room, view, lens)
+        targets.clear()
         (targets.geometry if lit else targets.unlit_geometry).use()
-        boxes = self._draw_bodies(scene, view, size, to_clip, to_ray, tie_margin)
+        boxes = self._draw_bodies(scene, view, lens, tie_margin)
         if lit:
-            self._light(scene, view, targets, to_ray, boxes)
+            self._light(scene, view, targets, lens, boxes)
+            targets.order_is_clear = True
         return targets
 
     def _stage(self, scene: Scene) -> None:
@@ -113,87 +112,37 @@ class _Renderer:
         self.placements = np.array([body.T_world_obj for body in scene.bodies])
         self.placements[:, :3, :3] *= np.array([body.scale for body in scene.bodies])[:, None]
         self.placements[:, :3, 3] = [body.centre for body in scene.bodies]
-        self.corners = box_corners(np.array([body.drawable.half for body in scene.bodies]))
+        self.halves = np.array([body.drawable.half for body in scene.bodies])
         ids = itertools.count(1)
         self.looks = [_look(body, 0 if body.model is None else next(ids)) for body in scene.bodies]
 
     def _stage_light(self, scene: Scene) -> None:
         self.lit_scene = scene
-        self.frame: ShadowFrame = self.shadows.update(scene, self.placements, self.assets)
+        frame, texels = self.shadows.update(scene, self.placements, self.assets)
         floor_light = scene.environment + sum(light.colour * light.direction[2] for light in scene.lights)
-        self.wall_light = (floor_light * 0.7) ** (1 / GAMMA)
+        _room_pass(True).paint(scene.room, frame, self.shadows.floor, texels, floor_light * 0.7, self.assets)
         self._lighting(len(scene.lights))[0].set(
             lights=[[*light.direction, light.softness] for light in scene.lights] or np.zeros(4),
             colours=[light.colour for light in scene.lights] or np.zeros(3),
             sky=scene.environment,
             walls=scene.room.walls.mean_colour() ** GAMMA * floor_light * 0.7,
             ground=scene.room.floor.mean_colour() ** GAMMA * floor_light,
-            low=self.frame.low,
-            size=self.frame.size,
-            reach=self.frame.reach,
-            bias=self.frame.bias,
+            low=frame.low,
+            size=frame.size,
+            reach=frame.reach,
+            bias=frame.bias,
             pool=scene.room.pool,
         )
 
-    def _draw_room(
-        self, scene: Scene, view: View, size: tuple[int, int], to_clip: Array, to_ray: Array, lit: bool
-    ) -> None:
-        """Each side in view is one quad, whose depth comes from its plane's equation."""
-        room, R, eye = scene.room, view.T_world_glcam[:3, :3], view.T_world_glcam[:3, 3]
-        gl_context().enable_only(moderngl.NOTHING)
-        rays = R @ to_ray
-        image = np.array([[0, 0, 1], [size[0], 0, 1], [0, size[1], 1], [*size, 1]]) @ rays.T
-        # Each side reaches 1 / z at the image's corners; one that another beats at all four is out of view.
-        inverse = (image[:, None, :] / (np.array([room.low, room.high]) - eye)).reshape(4, 6)
-        beaten = (inverse[:, :, None] < inverse[:, None, :]).all(axis=0).any(axis=1)
-        for side in np.flatnonzero(~beaten).tolist():
-            upper, axis = divmod(side, 3)
-            program, quad = self._room(side == _FLOOR, lit)
-            a, b = (other for other in range(3) if other != axis)
-            corners = np.tile(room.high if upper else room.low, (4, 1))
-            corners[:, a], corners[:, b] = [room.low[a], room.high[a]] * 2, [room.low[b]] * 2 + [room.high[b]] * 2
-            program.set(
-                corners=(corners - eye) @ R @ to_clip.T, to_inverse_depth=rays[axis] / (corners[0, axis] - eye[axis])
-            )
-            if lit:
-                self._paint_side(program, room, side, corners[:, [a, b]], view.gain)
-            quad.render(moderngl.TRIANGLE_STRIP, vertices=4)
-
-    def _paint_side(self, program: Program, room: Room, side: int, points: Array, gain: Array) -> None:
-        if side == _FLOOR:
-            material, low, size, light = room.floor, self.frame.low, self.frame.size, np.full(3, HEADROOM)
-        else:
-            material, low, size = room.walls, points[0], points[3] - points[0]
-            light = self.wall_light * (0.8 + 0.07 * side)
-        program.set(
-            points=points,
-            mapping=material.mapping[:, [0, 1, 3]],
-            extent=[low[0], low[1], 1 / size[0], 1 / size[1]],
-            mixture=np.vstack([material.palette.T, np.asarray(material.colour)]) * (gain ** (1 / GAMMA) * light),
-            pool=room.pool,
-        )
-        pattern = self.shadows.floor if material.pattern is None else self.assets.pattern(material.pattern)
-        program.bind(pattern=pattern, light_map=self.shadows.floor)
-
-    def _draw_bodies(
-        self, scene: Scene, view: View, size: tuple[int, int], to_clip: Array, to_ray: Array, tie_margin: float
-    ) -> Array:
+    def _draw_bodies(self, scene: Scene, view: View, lens: Lens, tie_margin: float) -> Array:
         """Returns the box, in clip coordinates, of each body that may be in view."""
         context = gl_context()
         context.depth_func, context.front_face = "<", "cw"
-        to_camera = (invert(view.T_world_glcam) @ self.placements)[:, :3]
-        clip = (self.corners @ to_camera[:, :, :3].transpose(0, 2, 1) + to_camera[:, None, :, 3]) @ to_clip.T
-        ahead = clip[..., 2] > 0
-        # A camera inside a body sees its back faces.
-        outside = (clip[..., 2] > 2 * _NEAR).all(axis=1)
-        flat = clip[..., :2] / np.where(ahead, clip[..., 2], 1)[..., None]
-        boxes = np.concatenate([flat.min(axis=1), flat.max(axis=1)], axis=1)
-        boxes[~ahead.all(axis=1)] = -1, -1, 1, 1
-        shown = np.flatnonzero(ahead.any(axis=1) & (boxes[:, :2] < 1).all(axis=1) & (boxes[:, 2:] > -1).all(axis=1))
-        to_window = np.array([[size[0] / 2, 0, size[0] / 2], [0, size[1] / 2, size[1] / 2], [0, 0, 1]]) @ to_clip
+        to_camera = invert(view.T_world_glcam)[:3] @ self.placements
+        shown, boxes, clear = in_view(lens.to_clip @ to_camera, self.halves, *lens.size)
         for program in self.geometry:
-            program.set(to_clip=to_clip, to_ray=to_ray, tie_margin=tie_margin)
-        for index in shown.tolist():
+            program.set(to_clip=lens.to_clip, to_ray=lens.to_ray, tie_margin=tie_margin)
+        for index, outside in zip(shown.tolist(), clear.tolist(), strict=True):
             body, drawable = scene.bodies[index], scene.bodies[index].drawable
             mesh = self.assets.mesh(drawable)
             texture = mesh.texture if body.material.colour is None else None
@@ -203,18 +152,20 @@ class _Renderer:
             program.set(to_camera=to_camera[index], look=self.looks[index])
             if texture is not None:
                 program.bind(pattern=texture)
-            faces, culled = drawable.faces, int(drawable.one_sided * outside[index])
+            faces, culled = drawable.faces, int(drawable.one_sided) if outside else 0  # From inside, backs show.
             if mesh.positions is not None:
-                if outside[index]:
-                    faces, culled = showing(mesh.positions, faces, culled, to_window @ to_camera[index], *size)
+                if outside:
+                    faces, culled = showing(
+                        mesh.positions, faces, culled, lens.to_window @ to_camera[index], *lens.size
+                    )
                 mesh.indices.write(faces)
             for flags, first, count in ((moderngl.CULL_FACE, 0, culled), (0, culled, len(faces) - culled)):
                 if count:
                     context.enable_only(moderngl.DEPTH_TEST | flags)
                     array.render(vertices=3 * count, first=3 * first)
-        return np.asarray(np.clip(boxes[shown] + np.array([-2, -2, 2, 2]) / (size * 2), -1, 1))
+        return boxes
 
-    def _light(self, scene: Scene, view: View, targets: _Targets, to_ray: Array, boxes: Array) -> None:
+    def _light(self, scene: Scene, view: View, targets: _Targets, lens: Lens, boxes: Array) -> None:
         """Boxes at the far plane pass the depth test on bodies only, and reset it there, so no pixel is lit twice."""
         if not len(boxes):
             return
@@ -224,24 +175,19 @@ class _Renderer:
         context.enable_only(moderngl.DEPTH_TEST)
         context.depth_func = ">"
         self.boxes.orphan(16 * len(boxes))
-        self.boxes.write(boxes.astype(np.float32))
+        self.boxes.write(boxes)
         R, eye = view.T_world_glcam[:3, :3], view.T_world_glcam[:3, 3]
-        program.set(to_ray=R @ to_ray, to_world=R, eye=eye, gain=view.gain)
+        program.set(to_ray=R @ lens.to_ray, to_world=R, eye=eye, gain=view.gain)
         program.bind(depths=targets.depth, albedos=targets.albedo, normals=targets.normal, moments=self.shadows.moments)
         quads.render(moderngl.TRIANGLE_STRIP, vertices=4, instances=len(boxes))
 
     @cache  # noqa: B019 (there is one renderer, for the life of the process)
-    def _room(self, is_floor: bool, lit: bool) -> tuple[Program, Any]:
-        program = Program("room", FLOOR=int(is_floor), LIT=int(lit))
-        return program, gl_context().vertex_array(program.gl, [])
-
-    @cache  # noqa: B019
     def _lighting(self, lights: int) -> tuple[Program, Any]:
         program = Program("light", "stage", LIGHTS=lights, SLOTS=max(lights, 1), MAX_TILES=2 + _MAX_LIGHTS)
         return program, gl_context().vertex_array(program.gl, [(self.boxes, "4f/i", "box")])
 
 
-_renderer = cache(_Renderer)
+_renderer, _room_pass = cache(_Renderer), cache(RoomPass)
 
 
 def _look(body: Body, instance_id: int) -> Array:

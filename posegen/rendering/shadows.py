@@ -5,12 +5,14 @@ All maps thus share the floor's coordinates, and the floor's whole lighting fold
 """
 
 from dataclasses import dataclass
+from statistics import median
 
 import cv2
 import moderngl
 import numpy as np
 
 from posegen.geometry import Array
+from posegen.jit import kernel
 from posegen.rendering.assets import Assets
 from posegen.rendering.context import Program, gl_context
 from posegen.scene import Scene
@@ -21,6 +23,7 @@ _SIDE = 192
 _MAX_TILES = 6  # nearness to the floor, height from above, and four lights
 _SHRINK = 4  # Wide blurs run at this fraction of the resolution.
 _WIDE = 1.5  # their standard deviation, in texels of that resolution
+_LEVELS = np.round(255 * np.linspace(0, 1, 4096) ** (2 / GAMMA)).astype(np.uint8)  # by the root of the light
 _CORNERS = np.array([[x, y, z] for x in (-1, 1) for y in (-1, 1) for z in (-1, 1)])
 
 
@@ -35,34 +38,32 @@ class ShadowFrame:
     bias: float  # how far the casters may lie from the visible surfaces
 
 
-def box_corners(half: Array) -> Array:
-    return np.asarray(_CORNERS * half[..., None, :])
-
-
 class Shadows:
     def __init__(self) -> None:
         context = gl_context()
         self.program = Program("heights", MAX_TILES=_MAX_TILES)
         self._target = context.framebuffer([context.texture((_SIDE, _SIDE * _MAX_TILES), 1, dtype="f4")])
-        self.moments = context.texture((_SIDE, _SIDE * _MAX_TILES), 2, dtype="nu2")
+        self.moments = context.texture((_SIDE, _SIDE * _MAX_TILES), 2, dtype="f4")
         self.floor = context.texture((_SIDE, _SIDE), 4)
         for texture in (self.moments, self.floor):
             texture.repeat_x = texture.repeat_y = False
             texture.filter = moderngl.LINEAR, moderngl.LINEAR
 
-    def update(self, scene: Scene, placements: Array, assets: Assets) -> ShadowFrame:
-        """`placements` map each body's drawable to the world."""
+    def update(self, scene: Scene, placements: Array, assets: Assets) -> tuple[ShadowFrame, Array]:
+        """`placements` map each body's drawable to the world. It returns the texels of the floor's light map too."""
         frame = _fit(scene, placements)
         heights = self._draw(scene, placements, frame, assets)
         small = cv2.resize(heights, None, fx=1 / _SHRINK, fy=1 / _SHRINK, interpolation=cv2.INTER_AREA)
         wide = cv2.GaussianBlur(small, (0, 0), _WIDE)
 
-        # Bodies read the mean and mean square of the height, for a variance shadow map.
-        moments = cv2.GaussianBlur(cv2.merge([heights, heights * heights]), (3, 3), 0)
-        moments[_SIDE : 2 * _SIDE, :, 0] = cv2.resize(wide[_SIDE // _SHRINK : 2 * _SIDE // _SHRINK], (_SIDE, _SIDE))
-        self.moments.write((moments * 65535).astype(np.uint16), (0, 0, _SIDE, len(heights)))
-        self.floor.write(_floor_light(scene, frame, heights, wide))
-        return frame
+        # Bodies read the mean height from above, and for each light its mean and mean square: a variance shadow map.
+        above, lit = cv2.resize(wide[_SIDE // _SHRINK : 2 * _SIDE // _SHRINK], (_SIDE, _SIDE)), heights[2 * _SIDE :]
+        self.moments.write(cv2.merge([above, above]), (0, _SIDE, _SIDE, _SIDE))
+        if scene.lights:
+            moments = cv2.GaussianBlur(cv2.merge([lit, lit * lit]), (3, 3), 0)
+            self.moments.write(moments, (0, 2 * _SIDE, _SIDE, len(lit)))
+        self.floor.write(texels := _floor_light(scene, frame, heights, wide))
+        return frame, texels
 
     def _draw(self, scene: Scene, placements: Array, frame: ShadowFrame, assets: Assets) -> Array:
         context, tiles = gl_context(), len(frame.slides)
@@ -85,10 +86,10 @@ class Shadows:
 def _fit(scene: Scene, placements: Array) -> ShadowFrame:
     """The maps cover the bodies and their shadows, less strays far from the labelled ones."""
     halves = np.array([body.drawable.half for body in scene.bodies])
-    corners = box_corners(halves) @ placements[:, :3, :3].transpose(0, 2, 1) + placements[:, None, :3, 3]
+    corners = (_CORNERS * halves[:, None]) @ placements[:, :3, :3].transpose(0, 2, 1) + placements[:, None, :3, 3]
     labelled = corners[[body.model is not None for body in scene.bodies]]
-    middle = np.median(labelled.mean(axis=1), axis=0)
-    span = 6 * float(np.median(np.abs(labelled - middle).max(axis=(1, 2))))
+    middle = np.array([median(axis) for axis in labelled.mean(axis=1).T.tolist()])
+    span = 6 * median(np.abs(labelled - middle).max(axis=(1, 2)).tolist())
     middle, span = scene.shadowed or (middle, span)
     floor = (
         scene.ground if scene.ground is not None and scene.ground > scene.room.low[2] + span / 50 else scene.room.low[2]
@@ -115,17 +116,33 @@ def _floor_light(scene: Scene, frame: ShadowFrame, heights: Array, wide_heights:
     spread = np.array([0, 0, *(light.softness for light in scene.lights)], np.float32).repeat(_SIDE // _SHRINK)
     blend = np.minimum(wide_heights / (wide + 1e-4) * (spread[:, None] * float(frame.size[2] / frame.reach / 2)), 1)
     blend[: 2 * _SIDE // _SHRINK] = np.array([0.6, 1], np.float32).repeat(_SIDE // _SHRINK)[:, None]
-    shade = cover + (cv2.resize(wide, size) - cover) * cv2.resize(blend, size)
-    shade = shade.reshape(tiles, _SIDE, _SIDE)
-    shade[:, [0, -1]] = shade[:, :, [0, -1]] = 0  # The edge texels light the rest of the floor.
-
-    if frame.low[2] != scene.room.low[2]:  # The maps lie on a table, and do not reach the floor.
-        shade[:] = 0
-
     direct = [light.colour * light.direction[2] for light in scene.lights]
-    lost = np.array([0.75 * scene.environment, 0.2 * scene.environment, *direct])
-    colours = np.zeros((tiles + 1, 4), np.float32)
-    colours[:, :3] = np.array([*-lost, scene.environment + sum(direct)]) / HEADROOM**GAMMA
-    light = shade.reshape(tiles, -1).T @ colours[:-1]
-    light = cv2.add(light.reshape(_SIDE, _SIDE, 4), tuple(colours[-1].tolist()))
-    return np.asarray(cv2.convertScaleAbs(np.abs(light) ** np.float32(1 / GAMMA), alpha=255))
+    lost = np.array([0.75 * scene.environment, 0.2 * scene.environment, *direct], np.float32)
+    lost *= frame.low[2] == scene.room.low[2]  # Maps that lie on a table do not reach the floor.
+    full = (scene.environment + sum(direct)).astype(np.float32)
+    layers = cover, cv2.resize(wide, size), cv2.resize(blend, size)
+    cover, wide, blend = (layer.reshape(tiles, _SIDE, _SIDE) for layer in layers)
+    return _encoded(cover, wide, blend, lost, full, _LEVELS)
+
+
+@kernel
+def _encoded(sharp: Array, wide: Array, blend: Array, lost: Array, full: Array, levels: Array) -> Array:
+    """RGBX of the `full` light, less what each tile's shade takes. Edge texels, which light the rest, have none."""
+    tiles, side = sharp.shape[:2]
+    out, light = np.zeros((side, side, 4), np.uint8), np.empty((3, side), np.float32)
+    scale, last = np.float32((len(levels) - 1) / HEADROOM ** (GAMMA / 2)), np.float32(len(levels) - 1)
+    for y in range(side):
+        for channel in range(3):
+            row = light[channel]
+            row[:] = full[channel]
+            for tile in range(tiles if 0 < y < side - 1 else 0):
+                near, far, share, amount = sharp[tile, y], wide[tile, y], blend[tile, y], lost[tile, channel]
+                for x in range(side):
+                    row[x] -= amount * (near[x] + (far[x] - near[x]) * share[x])
+            row[0] = row[-1] = full[channel]
+            for x in range(side):
+                root = np.sqrt(abs(row[x])) * scale + np.float32(0.5)
+                row[x] = root if root < last else last
+            for x in range(side):
+                out[y, x, channel] = levels[np.uint32(row[x])]
+    return out

@@ -1,6 +1,7 @@
 """What a placement works on, and what it returns."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -40,7 +41,7 @@ class Item:
         outline = drawable.proxy_vertices + drawable.centre
         return cls(drawable, outline, size, body.model, material=body.material, casts_shadow=body.casts_shadow)
 
-    @property
+    @cached_property
     def centre(self) -> Array:
         return np.asarray(self.drawable.centre * self.scale)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -54,9 +55,7 @@ class Stage:
         else:
             # Where bodies fall or slide, the camera looks at where they end.
             bodies = self.scene(sequence.frames - 1 if sequence else 0).bodies
-            view = views.draw_view(
-                rng, recipe.views, self.camera, bodies, typical_size(self.layout.items), self.layout.focus
-            )
+            view = views.draw_view(rng, recipe.views, self.camera, bodies, self._size, self.layout.focus)
         if sequence and not fixed:
             pivot = transform(view.T_world_glcam, np.array([0, 0, -view.sampled["distance"]]))
             angle = rng.uniform(*sequence.orbit) * rng.choice([-1, 1]) * number / sequence.fps
@@ -74,20 +73,19 @@ class Stage:
 
     def sampled(self, view: View, number: int) -> dict[str, Any]:
         """The drawn values, for meta.json."""
-        lights = [
-            {"direction": light.direction, "colour": light.colour, "softness": light.softness}
-            for light in self.first.lights
-        ]
-        values = {
-            "view": view.sampled,
-            "sensor": {"gain": view.gain, "blur": view.blur, "noise": view.noise},
-            "lights": lights,
-            "environment": self.first.environment,
-            "distractors": sum(item.primitive is not None for item in self.layout.items),
-            **self.layout.sampled,
-            **({"time": number / self.recipe.sequence.fps} if self.recipe.sequence else {}),
-        }
-        return dict(_rounded(values))
+        own = {"view": view.sampled, "sensor": {"gain": view.gain, "blur": view.blur, "noise": view.noise}}
+        time = {"time": number / self.recipe.sequence.fps} if self.recipe.sequence else {}
+        return {**_rounded(own), **self._shared, **_rounded(time)}
+
+    @cached_property
+    def _shared(self) -> dict[str, Any]:
+        scene, distractors = self.first, sum(item.primitive is not None for item in self.layout.items)
+        values = {"lights": list(map(vars, scene.lights)), "environment": scene.environment, "distractors": distractors}
+        return dict(_rounded(values | self.layout.sampled))
+
+    @cached_property
+    def _size(self) -> float:
+        return typical_size(self.layout.items)
 
     def _instant(self, number: int) -> Scene:
         moved = zip(self.first.bodies, self.layout.poses[number], strict=True)
@@ -123,21 +121,22 @@ def draw_stage(recipe: Recipe, camera: Camera, models: list[Model], index: int, 
 
     subject = layout.focus[1] if layout.focus else max(item.size for item in objects)
     reach = subject + distance_range(recipe.views, camera, subject)[1]
-    extents: list[Array] = [
-        view.T_world_glcam[:3, 3] + side * size for instant in layout.views for view in instant for side in (-1, 1)
-    ]
-    for item, poses in zip(layout.items, layout.poses[[0, -1]].swapaxes(0, 1), strict=True):
-        extents += [
-            transform(T, item.centre) + side * (reach if item.model else item.size / 2)
-            for T in poses
-            for side in (-1, 1)
-        ]
-    low, high = np.append(np.min(extents, axis=0)[:2], layout.floor), np.max(extents, axis=0)
-    low[2] = min([low[2], *(view.T_world_glcam[2, 3] - 0.01 * size for instant in layout.views for view in instant)])
-    distance = float(np.mean(distance_range(recipe.views, camera, layout.focus[1] if layout.focus else size)))
+    low, high = _bounds(layout, reach, size)
+    distance = sum(distance_range(recipe.views, camera, layout.focus[1] if layout.focus else size)) / 2
     room = appearance.draw_room(stream(seed, Factor.ROOM, index), recipe, low, high, distance)
     first = Scene(bodies, lights, environment, room, layout.ground, layout.shadowed)
     return Stage(recipe, camera, index, attempt, layout, first)
+
+
+def _bounds(layout: Layout, reach: float, size: float) -> tuple[Array, Array]:
+    """The corners of a box that holds the fixed cameras, and everything within `reach` of an object, first and last."""
+    eyes = np.array([view.T_world_glcam[:3, 3] for instant in layout.views for view in instant]).reshape(-1, 3)
+    ends, local = layout.poses[[0, -1], :, :3], np.array([[*item.centre, 1] for item in layout.items])
+    centres = np.concatenate([eyes, *(ends @ local[..., None])[..., 0]])
+    margins = np.array([size] * len(eyes) + [reach if item.model else item.size / 2 for item in layout.items] * 2)
+    low, high = (centres - margins[:, None]).min(axis=0), (centres + margins[:, None]).max(axis=0)
+    low[2] = (eyes[:, 2] - 0.01 * size).min(initial=layout.floor)
+    return low, high
 
 
 def _choose(recipe: Recipe, models: list[Model], index: int) -> list[Item]:

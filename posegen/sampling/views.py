@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from posegen.config import CameraPose, Views
-from posegen.geometry import Array, Camera, back_project, pose, rotation, unit
+from posegen.geometry import Array, Camera, pose, ray, rotation
 from posegen.sampling.layout import BadLayout
 from posegen.sampling.ranges import distance_range, half_view
 from posegen.sampling.streams import Random
@@ -19,7 +19,7 @@ def draw_view(
 ) -> View:
     """A camera outside every body, aimed near the focus or else one of the labelled bodies."""
     labelled = [focus] if focus else [(body.centre, body.model.diameter) for body in bodies if body.model]
-    middle = np.mean([centre for centre, _ in labelled], axis=0)
+    middle = sum(centre for centre, _ in labelled) / len(labelled)
     for _ in range(_CLEARANCE_TRIES):
         centre, diameter = labelled[rng.integers(len(labelled))]
         distance = draw_distance(
@@ -27,12 +27,12 @@ def draw_view(
         )
         azimuth, elevation, roll = draw_angles(rng, views)
         # Leaning towards the middle of the group brings more of it into the picture.
-        lean = (middle - centre) * rng.uniform(0.3, 1)
-        target = centre + unit(lean) * min(float(np.linalg.norm(lean)), distance * half_view(camera) / 2)
+        lean, most = (middle - centre) * rng.uniform(0.3, 1), distance * half_view(camera) / 2
+        target = centre + lean * (most / max(math.hypot(*lean), most))
         T = orbit(target, distance, azimuth, elevation, roll)
         # Turning in place moves the target from the principal point to a drawn spot of the image.
-        u, v = (np.array([camera.width, camera.height]) * (1 + views.aim * rng.uniform(-1, 1, 2)) - 1) / 2
-        x, y, _ = back_project(u, v, 1.0, camera.K)
+        u, v = ((side * (1 + views.aim * rng.uniform(-1, 1)) - 1) / 2 for side in (camera.width, camera.height))
+        x, y = ray(u, v, camera.K)
         T[:3, :3] = T[:3, :3] @ rotation([y, x, 0], math.atan(math.hypot(x, y)))
         if not any(_contains(body, T[:3, 3]) for body in bodies if body.model or max(body.half) < 10 * size):
             angles = {"azimuth": azimuth, "elevation": elevation, "roll": roll}
@@ -59,7 +59,8 @@ def jittered(rng: Random, camera: Camera, share: float) -> Camera:
 
 def draw_angles(rng: Random, views: Views) -> tuple[float, float, float]:
     """Azimuth, elevation and roll in degrees. Directions are spread evenly over their part of the sphere."""
-    elevation = math.degrees(math.asin(rng.uniform(*np.sin(np.radians(views.elevation)))))
+    low, high = (math.sin(math.radians(end)) for end in views.elevation)
+    elevation = math.degrees(math.asin(rng.uniform(low, high)))
     return rng.uniform(*views.azimuth), elevation, rng.uniform(*views.roll)
 
 
@@ -69,10 +70,12 @@ def draw_distance(rng: Random, views: Views, camera: Camera, size: float) -> flo
 
 def orbit(target: Array, distance: float, azimuth: float, elevation: float, roll: float) -> Array:
     """T_world_glcam of a camera that looks at `target` from a direction given in degrees."""
-    turn, tilt, spin = np.radians([azimuth + 90, 90 - elevation, roll]).tolist()
+    turn, tilt, spin = map(math.radians, (azimuth + 90, 90 - elevation, roll))
     R = rotation([0, 0, 1], turn) @ rotation([1, 0, 0], tilt) @ rotation([0, 0, 1], spin)
     return pose(R, target + distance * R[:, 2])
 
 
 def _contains(body: Body, point: Array) -> bool:
+    if math.dist(point.tolist(), body.centre.tolist()) > 1.05 * math.hypot(*body.half.tolist()):
+        return False
     return bool((np.abs((point - body.centre) @ body.T_world_obj[:3, :3]) < body.half * 1.05).all())

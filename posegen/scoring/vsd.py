@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from posegen.formats.masks import box_slices, intersection
-from posegen.geometry import MM, Array, Camera, back_project
+from posegen.geometry import MM, Array, Camera, ray
 from posegen.mesh import Mesh
 from posegen.silhouette import Drawn
 
@@ -25,7 +25,7 @@ class Seen:
     def at(cls, mesh: Mesh, T_cam_obj: Array, camera: Camera, depth: Array) -> Self:
         drawn = Drawn.at(mesh, T_cam_obj, camera)
         x0, y0, x1, y1 = drawn.box
-        x, y = np.moveaxis(back_project(np.arange(x0, x1), np.arange(y0, y1)[:, None], 1.0, camera.K), -1, 0)[:2]
+        x, y = ray(np.arange(x0, x1), np.arange(y0, y1)[:, None], camera.K)
         rays, covered, test = np.sqrt(1 + x * x + y * y), drawn.silhouette > 0, depth[y0:y1, x0:x1]
         lengths = np.divide(rays, drawn.silhouette, out=np.zeros_like(rays), where=covered)
         return cls(drawn, lengths, covered & ((lengths - test * rays <= _DELTA) | (test == 0)))

@@ -14,8 +14,10 @@ void main() {
     depth = 1.0 / dot(plane, vec3(gl_FragCoord.xy, 1.0));
 #if LIT
     vec3 albedo = palette * vec4(texture(pattern, uv).rgb, 1.0);
-#if FLOOR
+#if PART == SHADED
     vec3 light = texture(light_map, within).rgb * falloff(from_pool);
+#elif PART == OPEN
+    float light = falloff(from_pool);
 #else
     vec2 open = min(min(within, 1.0 - within) * 12.0, 1.0);
     float light = 0.7 + 0.3 * open.x * open.y;
