@@ -1,14 +1,19 @@
 """Wall time and peak memory of a command and its children."""
 
+import os
 import re
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import psutil
+
+SCRIPT = Path(__file__).with_name("mujoco_script.py")
 
 
 @dataclass(frozen=True)
@@ -22,10 +27,19 @@ def _peak(pid: int) -> int:
     return int(found[1]) * 1024 if found else 0
 
 
+@cache
+def _without_torch() -> tempfile.TemporaryDirectory[str]:
+    """The script's `webdataset` imports PyTorch where it is installed, which would add seconds to the baseline."""
+    folder = tempfile.TemporaryDirectory()
+    Path(folder.name, "torch.py").write_text("raise ModuleNotFoundError")
+    return folder
+
+
 def measure(*arguments: object) -> Run:
     """Run Python with these arguments."""
-    start, peak = time.perf_counter(), 0
-    process = psutil.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+    environment = os.environ | ({"PYTHONPATH": _without_torch().name} if arguments[0] == SCRIPT else {})
+    command, start, peak = [sys.executable, *map(str, arguments)], time.perf_counter(), 0
+    process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, env=environment)
     while True:
         with suppress(psutil.Error, OSError):
             peak = max(peak, *(_peak(each.pid) for each in (process, *process.children(recursive=True))))

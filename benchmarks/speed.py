@@ -10,12 +10,11 @@ from typing import Any
 
 import click
 import moderngl
-from measure import Run, measure
+from measure import SCRIPT, Run, measure
 
 import posegen
 from posegen.workers import Workers, core_count
 
-SCRIPT = Path(__file__).with_name("mujoco_script.py")
 BUILT_IN = "puck,block"
 # A software driver does its work inside these calls.
 GL_CALLS = {

@@ -32,9 +32,9 @@ class Surface:
             self._boxes[leaves // 2 : leaves, 1] = children[:, :, 1].max(axis=1)
             leaves //= 2
 
-    def nearest(self, points: Array) -> tuple[Array, Array]:
-        """For each point, the nearest point of the mesh and the face that it lies on."""
-        found, slots = _nearest(np.array(points, np.float64, order="C"), self._triangles, self._boxes)
+    def nearest(self, points: Array, enough: float = 0.0) -> tuple[Array, Array]:
+        """For each point, the nearest point of the mesh and the face that it lies on, or any nearer than `enough`."""
+        found, slots = _nearest(np.array(points, np.float64, order="C"), self._triangles, self._boxes, enough**2)
         return found, self._order[slots]
 
     def distance(self, points: Array) -> Array:
@@ -46,13 +46,18 @@ Point = tuple[float, float, float]
 
 
 @kernel
-def _nearest(points: Array, triangles: Array, boxes: Array) -> tuple[Array, Array]:
+def _nearest(points: Array, triangles: Array, boxes: Array, enough: float) -> tuple[Array, Array]:
+    """A point is likely to lie near the last one, whose face is tried first if a fit may be `enough` (squared)."""
     found, slots = np.zeros(points.shape), np.zeros(len(points), np.int64)
     stack, leaves = np.empty(64, np.int64), len(boxes) // 2
     for i in range(len(points)):
         point, best = (points[i, 0], points[i, 1], points[i, 2]), np.inf
         stack[0], size = 1, 1
-        while size:
+        if enough > 0 and i > 0:
+            offset = _to_triangle(triangles, slots[i - 1], point)
+            best, slots[i] = _dot(offset, offset), slots[i - 1]
+            found[i, 0], found[i, 1], found[i, 2] = _step(point, offset, 1.0)
+        while size and best >= enough:
             size -= 1
             node = stack[size]
             if not _box_distance(boxes, node, point) < best:

@@ -55,7 +55,7 @@ def source(tmp_path_factory):
             assert [info.px_count_visib > 0 for info in frame.info] == [True, False, True]
             sums.crc32 |= write_frame(file, f"{index // 2:06d}_{index % 2:06d}", frame.encode())
     header = write_header(folder / "header", {"format_version": 1}, [])
-    assemble(out.parent / "shard-000000.tar", header, [folder / "frames"], sums)
+    assemble(out.parent / "shard-000000.tar", header, [(folder / "frames").read_bytes()], sums)
     return out.parent
 
 

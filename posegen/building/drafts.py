@@ -10,7 +10,7 @@ from posegen.building.batches import BatchResult
 from posegen.building.job import Job
 from posegen.formats.models import MODELS_INFO
 from posegen.formats.ply import model_name
-from posegen.formats.shards import Sums, assemble, write_header
+from posegen.formats.shards import Sums, assemble, file_chunks, write_header
 from posegen.validation.colour import colour_fault
 from posegen.validation.findings import Tally
 
@@ -45,8 +45,7 @@ class Draft:
         path, models = self.pieces[0].with_name(f"{uuid.uuid4().hex}.draft"), self.job.models
         plys = ((model_name(m.obj_id), m.shipped_file(".ply") or b"") for m in models if m.obj_id in self.obj_ids)
         files = chain([(MODELS_INFO, self.job.models_info(self.obj_ids))], plys)
-        sha256 = assemble(
-            path, header := write_header(path.with_suffix(".zip"), self.about, files), self.pieces, self.sums
-        )
+        header = write_header(path.with_suffix(".zip"), self.about, files)
+        sha256 = assemble(path, header, chain.from_iterable(map(file_chunks, self.pieces)), self.sums)
         header.unlink()
         return path, sha256

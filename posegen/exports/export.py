@@ -119,7 +119,7 @@ def _format(name: str) -> Format:
 
 def _chosen_objects(dataset: Dataset, objects: str | Iterable[str | int] | None) -> dict[int, str]:
     names: dict[int, str] = {}
-    for part in {part.models_folder or part.path: number for number, part in enumerate(dataset.parts)}.values():
+    for part in dataset.model_sources():
         if not dataset.reader(part).damage:  # Verifying reports that.
             models = dataset.models(part)
             names |= {i: str(models.info.get(i, {}).get("name", f"obj_{i:06d}")) for i in models.ids()}

@@ -47,6 +47,10 @@ class Dataset:
     def __getstate__(self) -> dict[str, object]:
         return {"paths": self.paths, "parts": self.parts}
 
+    def model_sources(self) -> list[int]:
+        """The parts to ask for all models: one for each models folder, and each that has none."""
+        return list({part.models_folder or part.path: number for number, part in enumerate(self.parts)}.values())
+
     def only(self, numbers: Iterable[int]) -> "Dataset":
         """Some of the parts, which are cheaper to send to a worker than all."""
         some = Dataset([])

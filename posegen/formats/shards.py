@@ -70,8 +70,8 @@ def write_frame(out: BinaryIO, key: str, members: Mapping[str, bytes]) -> dict[s
     return sums
 
 
-def assemble(path: Path, header: Path | None, pieces: Iterable[Path], sums: Sums) -> str:
-    """Write a shard from a header and files of frames, flush it to the disk and return its SHA-256."""
+def assemble(path: Path, header: Path | None, body: Iterable[bytes], sums: Sums) -> str:
+    """Write a shard, flush it to the disk and return its SHA-256. `sums` is read when `body` has ended."""
 
     def chunks() -> Iterator[bytes]:
         last, crc = io.BytesIO(), 0
@@ -79,13 +79,13 @@ def assemble(path: Path, header: Path | None, pieces: Iterable[Path], sums: Sums
             entry = tarfile.TarInfo(HEADER)
             entry.size = header.stat().st_size
             yield entry.tobuf()
-            for chunk in _chunks(header):
+            for chunk in file_chunks(header):
                 crc = isal_zlib.crc32(chunk, crc)
                 yield chunk
             yield bytes(-entry.size % _BLOCK)
+        yield from body
+        if header is not None:
             write_member(last, SUMS, msgspec.json.encode(Sums({HEADER: crc} | sums.crc32, sums.residuals)))
-        for piece in pieces:
-            yield from _chunks(piece)
         yield last.getvalue() + END_MARKER
 
     digest = hashlib.sha256()
@@ -98,7 +98,7 @@ def assemble(path: Path, header: Path | None, pieces: Iterable[Path], sums: Sums
     return digest.hexdigest()
 
 
-def _chunks(path: Path, offset: int = 0, size: int = 1 << 62) -> Iterator[bytes]:
+def file_chunks(path: Path, offset: int = 0, size: int = 1 << 62) -> Iterator[bytes]:
     with path.open("rb") as file:
         file.seek(offset)
         while chunk := file.read(min(size, 1 << 20)):
@@ -218,7 +218,7 @@ class Shard:
         if self.sums is None:
             return {}
         found: dict[str, int] = {}
-        for chunk in _chunks(self.path, *self.extras.ranges.get(HEADER, (0, 0))):
+        for chunk in file_chunks(self.path, *self.extras.ranges.get(HEADER, (0, 0))):
             found[HEADER] = isal_zlib.crc32(chunk, found.get(HEADER, 0))
         for frame in map(self.frame, range(len(self.keys))):
             found |= {f"{frame.key}.{name}": isal_zlib.crc32(data) for name, data in frame.members.items()}

@@ -95,9 +95,8 @@ class Frames(Sequence[Sample]):
 
     def models(self) -> list[ObjectModel]:
         """All objects that have a model, by id."""
-        parts = {part.models_folder or part.path: number for number, part in enumerate(self.dataset.parts)}
         found: dict[int, ObjectModel] = {}
-        for number in parts.values():
+        for number in self.dataset.model_sources():
             for model in self._catalogue(number, self._kept(number)).all():
                 other = found.setdefault(model.obj_id, model)
                 if other is not model and not np.array_equal(other.mesh.bounds, model.mesh.bounds):

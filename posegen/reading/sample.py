@@ -108,8 +108,8 @@ class Sample:
         normals = np.zeros((*self.frame.shape, 3), np.float32) if depth is None else surface_normals(depth, self.K)
         for instance in self.instances:
             (v, u), points = instance.surface_points(visible_only=True)
-            surface = surface_of(instance.model.mesh)
-            found = surface.normals[surface.nearest(points)[1]] @ instance.T_cam_obj[:3, :3].T
+            surface, T = surface_of(instance.model.mesh), instance.T_cam_obj
+            found = surface.normals[surface.nearest(points, 1e-6 * T[2, 3])[1]] @ T[:3, :3].T
             normals[v, u] = found * -np.sign((found * back_project(u, v, 1.0, self.K)).sum(axis=1, keepdims=True))
         return normals
 

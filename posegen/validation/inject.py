@@ -1,6 +1,6 @@
 """`posegen.inject`: a copy of a dataset with one known fault, and checksums that do not give it away."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,7 +10,10 @@ import numpy as np
 from posegen.errors import InputError
 from posegen.formats.dataset import Dataset, Part, PathArg
 from posegen.formats.frame import Frame
+from posegen.formats.scenewise import SceneFolder
+from posegen.formats.shards import Shard
 from posegen.formats.staging import staged
+from posegen.geometry import Array
 from posegen.validation.rewrite import rewrite
 from posegen.validation.scan import worker_count
 from posegen.validation.variants import FAULTS, Target, Variant
@@ -45,26 +48,32 @@ def inject(
         raise InputError("--strength must lie above 0 and at most at 100.")
     variant, dataset = FAULTS[name][chosen or next(iter(FAULTS[name]))], Dataset(source, models)
     with staged(Path(out), *dataset.paths) as draft, Workers(workers or worker_count(dataset)) as pool:
-        contents, rng = list(pool.map(_contents, dataset.parts)), np.random.default_rng(seed)
-        counts, obj_ids = [count for count, _ in contents], sorted({i for _, ids in contents for i in ids})
-        if not any(counts):
+        parts, rng = range(len(dataset.parts)), np.random.default_rng(seed)
+        if not any(_whole(dataset, part).keys for part in parts):
             raise InputError(f"{source} holds no frames. Give shards or a BOP dataset.")
+        obj_ids = sorted({obj_id for part in dataset.model_sources() for obj_id in dataset.models(part).ids()})
         if variant.model and not obj_ids:
             raise InputError(f"{source} has no models. Give their folder with --models DIR.")
-        hit = np.split(rng.permutation(sum(counts)).argsort() < (frames or sum(counts)), np.cumsum(counts)[:-1])
+        hit: Sequence[Array | None] = [None] * len(parts)
+        if frames is not None:
+            counts = list(pool.map(_count, dataset.parts))
+            hit = np.split(rng.permutation(sum(counts)).argsort() < frames, np.cumsum(counts)[:-1])
         maps = {obj_id: variant.model(rng, strength) for obj_id in obj_ids} if variant.model else {}
-        edits = [_Damage(variant, obj_ids, strength, (seed, part), own) for part, own in enumerate(hit)]
+        edits = [_Damage(variant, obj_ids, strength, (seed, part), hit[part]) for part in parts]
         if not maps and not any(edit.changes(dataset.around(part)) for part, edit in enumerate(edits)):
             raise InputError(f"{fault} changes nothing in {source}. Choose another fault, or other data.")
         rewrite(dataset, draft, edits, maps, pool, progress)
     return Path(out)
 
 
-def _contents(part: Part) -> tuple[int, list[int]]:
-    """Its number of frames, and its models' ids."""
-    if (reader := part.open()).damage:
-        raise InputError(f"{part.path} is damaged: {reader.damage[0]}. Inject into a whole dataset.")
-    return len(reader.keys), part.models(reader).ids()
+def _count(part: Part) -> int:
+    return len(part.open().keys)
+
+
+def _whole(dataset: Dataset, part: int = 0) -> Shard | SceneFolder:
+    if (reader := dataset.reader(part)).damage:
+        raise InputError(f"{reader.path} is damaged: {reader.damage[0]}. Inject into a whole dataset.")
+    return reader
 
 
 @dataclass(frozen=True)
@@ -75,19 +84,21 @@ class _Damage:
     obj_ids: list[int]
     strength: float
     seed: tuple[int, int]
-    hit: Collection[bool]  # for each frame
+    hit: Array | None  # for each frame, unless all are
 
     def __call__(self, dataset: Dataset) -> Iterator[Frame]:
-        rng = np.random.default_rng(self.seed)
-        for index, hit in enumerate(self.hit):
-            frame, previous = dataset.reader(0).frame(index), partial(dataset.neighbour, 0, index, -1)
-            yield (hit and self.variant.frame(Target(frame, previous, self.obj_ids, self.strength, rng))) or frame
+        return (faulty or frame for frame, faulty in self._pairs(dataset))
 
     def changes(self, dataset: Dataset) -> bool:
         """Both are encoded anew, so that only their values can differ."""
-        pairs = ((faulty, dataset.reader(0).frame(index)) for index, faulty in enumerate(self(dataset)))
         return any(
             faulty.encode() != frame.replace(**{name: getattr(frame, name) for name in faulty.changes}).encode()
-            for (faulty, frame), hit in zip(pairs, self.hit, strict=True)
-            if hit
+            for frame, faulty in self._pairs(dataset)
+            if faulty
         )
+
+    def _pairs(self, dataset: Dataset) -> Iterator[tuple[Frame, Frame | None]]:
+        rng, reader = np.random.default_rng(self.seed), _whole(dataset)
+        for index, frame in enumerate(map(reader.frame, range(len(reader.keys)))):
+            target = Target(frame, partial(dataset.neighbour, 0, index, -1), self.obj_ids, self.strength, rng)
+            yield frame, self.variant.frame(target) if self.hit is None or self.hit[index] else None

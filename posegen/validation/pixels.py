@@ -248,14 +248,15 @@ def _sealed(triangles: Array, ranges: Array, depth: float, slack: float) -> bool
     kept = np.empty(len(ranges), np.bool_)
     for i in range(len(kept)):
         kept[i] = ranges[i, 1] < depth
-    changed = True
+    changed, left = True, 0
     while changed:
-        changed = False
+        changed, left = False, 0
         for i in range(len(kept)):
             for edge in range(3):
                 if kept[i] and _near(triangles[i], edge, slack) and not _has_twin(triangles, kept, i, edge):
                     kept[i], changed = False, True
-    return bool(kept.any())
+            left += kept[i]
+    return left > 0
 
 
 @kernel

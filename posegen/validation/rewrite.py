@@ -1,10 +1,10 @@
 """Writes a changed copy of a dataset in its own layout, with fresh checksums. `inject` and `repair` share it."""
 
+import io
 import shutil
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -89,7 +89,7 @@ def _write_part(task: _Task) -> tuple[ShardEntry, list[str], dict[str, Any]] | N
     """A shard's entry, keys and description."""
     reader, frames = task.around.reader(0), task.edit(task.around)
     if isinstance(reader, Shard):
-        return _write_shard(reader, task.path, frames, task.models.embedded), reader.keys, reader.about
+        return _write_shard(reader, task.path, frames, task.models), reader.keys, reader.about
     writer = SceneWriter(task.path, reader.sensor)
     for image_id, frame in zip(reader.image_ids, frames, strict=True):
         writer.add(image_id, frame.encode())
@@ -97,23 +97,22 @@ def _write_part(task: _Task) -> tuple[ShardEntry, list[str], dict[str, Any]] | N
     return None
 
 
-def _write_shard(reader: Shard, path: Path, frames: Iterator[Frame], plys: Callable[[str, bytes], bytes]) -> ShardEntry:
+def _write_shard(reader: Shard, path: Path, frames: Iterator[Frame], models: _Models) -> ShardEntry:
     path.parent.mkdir(parents=True, exist_ok=True)
-    sums, body, used = Sums({}), path.with_suffix(".frames"), set()
-    with body.open("wb") as file:
-        for frame in frames:
-            sums.crc32 |= write_frame(file, frame.key, frame.encode())
-            used |= set(frame.obj_ids)
-    header = None
+    sums, header = Sums({}), None
     if reader.embedded:
-        names = {name for name in reader.embedded if model_id(name) is not None} | set(map(model_name, used))
-        info = plys(MODELS_INFO, reader.embedded.get(MODELS_INFO, b"{}"))
-        models = ((name, plys(name, reader.embedded.get(name, b""))) for name in sorted(names))
-        files = chain([(MODELS_INFO, info)], (model for model in models if model[1]))
+        names = [MODELS_INFO, *sorted(name for name in reader.embedded if model_id(name) is not None)]
+        files = ((name, models.embedded(name, reader.embedded.get(name, b"{}"))) for name in names)
         header = write_header(path.with_suffix(".header"), reader.about, files)
-    entry = ShardEntry(path.name, assemble(path, header, [body], sums), len(reader.keys))
-    for piece in filter(None, (body, header)):
-        piece.unlink()
+
+    def body() -> Iterator[bytes]:
+        for frame in frames:
+            sums.crc32 |= write_frame(buffer := io.BytesIO(), frame.key, frame.encode())
+            yield buffer.getvalue()
+
+    entry = ShardEntry(path.name, assemble(path, header, body(), sums), len(reader.keys))
+    if header:
+        header.unlink()
     return entry
 
 

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import cv2
 import numpy as np
 from msgspec.structs import replace
 
@@ -13,9 +12,7 @@ from posegen.errors import InputError
 from posegen.formats.frame import Frame
 from posegen.formats.masks import Mask
 from posegen.geometry import MM, Array, intrinsics, invert, pose, rotation, scale_intrinsics, unit
-from posegen.validation.faults.depth import ray_factors
-from posegen.validation.faults.pictures import flipped, with_colour_of
-from posegen.validation.faults.records import LABELS
+from posegen.validation.edits import LABELS, flipped, ray_factors, with_colour_of
 
 _F = np.diag([1.0, -1, -1, 1])
 _MASKS = ("visible_masks", "amodal_masks")
@@ -52,8 +49,11 @@ class Target:
     def direction(self) -> Array:
         return unit(self.rng.normal(size=3))
 
-    def kernel(self) -> Array:
-        return np.ones((2 * math.ceil(self.strength) + 1,) * 2, np.uint8)
+    def morphed(self, operation: str) -> Frame:
+        import cv2
+
+        kernel = np.ones((2 * math.ceil(self.strength) + 1,) * 2, np.uint8)
+        return self.masks(lambda mask: getattr(cv2, operation)(mask, kernel))
 
     def refocused(self, factor: float) -> Frame:
         return self.frame.replace(K=self.frame.K @ np.diag([factor, factor, 1]))
@@ -166,8 +166,8 @@ FAULTS: dict[str, dict[str, Variant]] = {
         "previous": Variant(lambda t: with_colour_of(t.frame, t.previous())),
     },
     "mask": {
-        "eroded": Variant(lambda t: t.masks(lambda mask: cv2.erode(mask, t.kernel()))),
-        "dilated": Variant(lambda t: t.masks(lambda mask: cv2.dilate(mask, t.kernel()))),
+        "eroded": Variant(lambda t: t.morphed("erode")),
+        "dilated": Variant(lambda t: t.morphed("dilate")),
         "blank": Variant(lambda t: t.masks(np.zeros_like)),
     },
     "metadata": {

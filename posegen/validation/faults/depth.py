@@ -6,7 +6,8 @@ from functools import partial
 import numpy as np
 
 from posegen.formats.frame import Frame
-from posegen.geometry import MM, Array, back_project
+from posegen.geometry import MM, Array
+from posegen.validation.edits import ray_factors
 from posegen.validation.faults.hypothesis import Case, Hypothesis
 from posegen.validation.faults.poses import UNIT_FACTORS
 
@@ -71,12 +72,6 @@ def overflow(cases: list[Case]) -> Iterator[Hypothesis]:
             lambda case: case.frame.replace(stored_depth=None, float_depth=None) if _overflow(case) else None,
             repairable=False,
         )
-
-
-def ray_factors(frame: Frame) -> Array:
-    """Each pixel's ray length over its z."""
-    height, width = frame.shape
-    return np.asarray(np.linalg.norm(back_project(np.arange(width), np.arange(height)[:, None], 1.0, frame.K), axis=-1))
 
 
 def _rescaled(factor: float, case: Case) -> Frame | None:

@@ -10,11 +10,11 @@ from posegen.formats.frame import Frame
 from posegen.formats.masks import Mask, box_slices
 from posegen.geometry import MM, Array
 from posegen.validation.checks import MeshLookup, Standard, check_frame, compare_instance, held_pixels
+from posegen.validation.edits import LABELS
 from posegen.validation.faults.hypothesis import Case, Hypothesis
 from posegen.validation.findings import Failure
 
 _MAX_CANDIDATES = 60  # models tried for an instance, those with the nearest ids first
-LABELS = ("obj_ids", "poses")
 _STALE = {
     "labels": LABELS,
     "labels, boxes and masks": (*LABELS, "info", "visible_masks", "amodal_masks", "meta"),

@@ -1,0 +1,43 @@
+"""Changes to a frame that serve both to make a fault and to undo it."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from posegen.formats.frame import Frame
+from posegen.formats.masks import Mask
+from posegen.geometry import Array, ray
+
+LABELS = ("obj_ids", "poses")
+
+
+def ray_factors(frame: Frame) -> Array:
+    """Each pixel's ray length over its z."""
+    height, width = frame.shape
+    x, y = ray(np.arange(width), np.arange(height)[:, None], frame.K)
+    return np.asarray(np.sqrt(x * x + y * y + 1))
+
+
+def flipped(frame: Frame, fields: Collection[str], axes: tuple[int, ...]) -> Frame:
+    changes: dict[str, Any] = {}
+    for name in fields:
+        if isinstance(value := getattr(frame, name), list):
+            changes[name] = [_flipped_mask(mask, axes) for mask in value]
+        elif value is not None:
+            changes[name] = np.flip(value, axes).copy()
+    return frame.replace(**changes)
+
+
+def _flipped_mask(mask: Mask, axes: tuple[int, ...]) -> Mask:
+    x0, y0, x1, y1 = mask.box
+    x0, y0 = mask.shape[1] - x1 if 1 in axes else x0, mask.shape[0] - y1 if 0 in axes else y0
+    return Mask.from_array(np.flip(mask.crop, axes), x0, y0, mask.shape)
+
+
+def with_colour_of(frame: Frame, other: Frame) -> Frame | None:
+    """The other frame's colour file, with no loss from encoding it again."""
+    name = frame.colour_member
+    if name is None or name != other.colour_member:
+        return None
+    return Frame(frame.key, {**frame.members, name: other.members[name]}, **frame.changes)
