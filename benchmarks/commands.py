@@ -106,7 +106,7 @@ class Inputs:
     def _torch_rows(self, frames: str) -> Iterator[Row]:
         n, data, out, cli, bare = self.n // 10, self.data, self.out, self.cli, self.bare
         loading: Command = ["-c", _LOADER.format(data=str(data), workers=self.workers)]
-        yield Row("`FrameDataset`", frames, loading, [["-c", "import torch"], *self.plain("decode")])
+        yield Row("`FrameDataset`", frames, loading, self.plain("loader"))
         yield Row("`train`", f"{n} steps", cli("train", data, "--steps", n, "--out", out), bare("train", n))
         yield Row("`predict`", frames, cli("predict", self.checkpoint, data, "--out", out), bare("predict", self.boxes))
         testing = cli("axes", data, "--checkpoint", self.checkpoint, "--axis", "blur", "--n", n)

@@ -176,6 +176,18 @@ def score(shard: Path, out: Path, _: str) -> None:
             np.linalg.norm(estimate - truths[0], axis=1).mean(), KDTree(estimate).query(truths[0])[0].mean()
 
 
+def loader(shards: list[Path], workers: int) -> None:
+    import torch
+
+    class Dataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
+        def __iter__(self) -> Iterator[Any]:
+            for shard in shards[torch.utils.data.get_worker_info().id :: workers]:
+                yield from ((f.rgb, f.depth, f.K, f.masks[0], f.masks[-1]) for f in frames(shard))
+
+    for _ in torch.utils.data.DataLoader(Dataset(), 8, num_workers=workers):
+        pass
+
+
 JOBS: dict[str, Job] = {job.__name__: job for job in (decode, view, export, rewrite, track, score)}
 
 
@@ -183,6 +195,9 @@ def main(job: str, workers: str, data: str, out: str, argument: str = "") -> Non
     cv2.setNumThreads(1)
     Path(out).mkdir()
     shards = sorted(Path(data).glob("*.tar"))
+    if job == "loader":
+        loader(shards, int(workers))
+        return
     with ProcessPoolExecutor(int(workers)) as pool:
         list(pool.map(JOBS[job], shards, itertools.repeat(Path(out)), itertools.repeat(argument)))
 

@@ -292,6 +292,7 @@ def train(paths: tuple[Path, ...], **options: Any) -> None:
 @click.option("--detections", type=_PATH, metavar="FILE", help="BOP's detections.  [default: the true visible boxes]")
 @_models
 @_device
+@_workers
 def predict(**options: Any) -> None:
     """Estimate a pose for each box. It reads no true pose and no mask."""
     click.echo(posegen.predict(progress=True, **options))

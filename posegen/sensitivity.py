@@ -4,6 +4,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +15,14 @@ from posegen.building.build import build
 from posegen.conditions import ESTIMATOR_AXES, ESTIMATOR_TABLE, Condition, expand, listed
 from posegen.config import Recipe
 from posegen.errors import InputError
-from posegen.estimator.predict import load_estimator, predict
+from posegen.estimator.predict import Predictor
 from posegen.evaluation.table import Evaluation, Row
 from posegen.formats.dataset import PathArg
 from posegen.formats.manifest import MANIFEST, read_manifest
 from posegen.formats.ply import model_name
 from posegen.objects.builtins import BUILT_IN
 from posegen.progress import bar
+from posegen.reading.load import load
 from posegen.recipe import load_recipe
 from posegen.scoring.score import measure
 from posegen.scoring.summary import summarise
@@ -64,16 +66,17 @@ def axes(
     recipe = load_recipe(recipe, n=n, seed=recipe.seed + _UNSEEN if seed is None else seed)
     for condition in (c for c in conditions if results and not Path(results, f"{c}.csv").is_file()):
         raise InputError(f"{results} lacks {condition}.csv. Add it, or choose the sets with --axis.")
-    if checkpoint:
-        load_estimator(checkpoint, device)  # A bad file is refused before anything is built.
-
     parts = []
-    with tempfile.TemporaryDirectory() as scratch:
+    with ExitStack() as stack:
+        scratch = stack.enter_context(tempfile.TemporaryDirectory())
+        if checkpoint:
+            predictor = stack.enter_context(Predictor(checkpoint, device, recipe.workers, n * len(conditions)))
+            predictor.load()
         for condition in bar(conditions, "testing", len(conditions), "set", progress):
             data = build(recipe, axis=str(condition), out=Path(out or scratch, str(condition))).path
             found = Path(results or scratch, f"{condition}.csv")
             if checkpoint:
-                predict(checkpoint, data, found, device=device)
+                predictor.run(load(data), found)
             if checkpoint or results:
                 parts.append(measure(data, found, None, None, min_visibility, recipe.workers, False))
             if not out:

@@ -179,3 +179,11 @@ def test_without_pytorch_scoring_works_and_training_says_what_to_install(dataset
     blocked = "import sys; sys.modules['torch'] = None; from posegen.cli import main; main()"
     assert run_process("-c", blocked, "score", dataset, tmp_path / "r.csv").returncode == 0
     assert "pip install '.[torch]'" in run_process("-c", blocked, "train", dataset, "--out", tmp_path / "m").stderr
+
+
+def test_workers_predict_the_same_poses(dataset, trained, tmp_path):
+    rows = []
+    for workers in (2, 3):
+        path = posegen.predict(trained, dataset, tmp_path / f"{workers}.csv", workers=workers).path
+        rows.append([line.rpartition(",")[0] for line in path.read_text().splitlines()])
+    assert rows[0] == rows[1] and len(rows[0]) > 20

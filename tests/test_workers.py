@@ -94,7 +94,7 @@ def test_falling_back_is_never_silent(tmp_path, monkeypatch, caplog):
     with context.gl_context():  # This one is current again afterwards.
         context._started.__wrapped__()[0].release()
         assert "after this failure: device 63 (NVIDIA GPU)" in caplog.text
-        monkeypatch.setattr(devices, "_NVIDIA", tmp_path)
+        monkeypatch.setattr(devices, "NVIDIA", tmp_path)
         devices.warn_of_fallback([CPU], CPU, [])
         assert "NVIDIA_DRIVER_CAPABILITIES" in caplog.text
         monkeypatch.setenv("POSEGEN_DEVICES", "63")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -16,9 +17,27 @@ from posegen.estimator.solve import Edges, Matches, refine, solve, with_depth
 from posegen.formats.dataset import PathArg
 from posegen.geometry import Array, project, transform
 
-_BATCH = 64
+_BATCH = 32
 _EXACT_EDGE, _DETECTED_EDGE = 0.04, 0.1  # the error of a box's edge, in radii
 _LOOKS = ((1.0, 0.0), (1.06, -15.0), (0.94, 15.0))  # the zoom and the turn, in degrees, of each crop of the second pass
+
+
+Pose = tuple[Array, float]  # T_cam_obj, and a confidence
+
+
+@dataclass(frozen=True)
+class Query:
+    """One box of one image."""
+
+    rgb: Array
+    depth: Array | None
+    K: Array
+    known: Known
+    box: Sequence[float]
+
+    @property
+    def corners(self) -> Array:
+        return np.asarray(np.array(self.box, float).reshape(2, 2) - [[0], [1]])
 
 
 class Estimator:
@@ -38,42 +57,40 @@ class Estimator:
         boxes: Sequence[Sequence[float]],
         depth: Array | None = None,
         exact_boxes: bool = False,
-    ) -> list[tuple[Array, float] | None]:
+    ) -> list[Pose | None]:
         """For each box, `T_cam_obj` and a confidence from 0 to 1, or `None` if no pose fits.
 
         A box is (x0, y0, x1, y1) about the visible part, with the ends excluded. Depth is in metres. Exact boxes
         are trusted more than a detector's.
         """
+        return self.answer(self.queries(rgb, K, obj_ids, boxes, depth), exact_boxes)
+
+    def queries(
+        self, rgb: Array, K: Array, obj_ids: Sequence[int], boxes: Sequence[Sequence[float]], depth: Array | None
+    ) -> list[Query]:
         if self.needs_depth and depth is None:
             raise InputError(
                 "this estimator was trained with depth, and the image has none. Train one without --depth."
             )
         if unknown := set(obj_ids) - self.objects.keys():
             raise InputError(f"this estimator was not trained on object {min(unknown)}. It knows {list(self.objects)}.")
-        depth, objects = depth if self.needs_depth else None, [self.objects[obj_id] for obj_id in obj_ids]
-        corners = [np.array(box, float).reshape(2, 2) - [[0], [1]] for box in boxes]
+        depth = depth if self.needs_depth else None
+        return [Query(rgb, depth, K, self.objects[obj_id], box) for obj_id, box in zip(obj_ids, boxes, strict=True)]
 
-        def look(windows: list[tuple[int, Array]]) -> list[Matches]:
-            cut = [crops.cut(rgb, depth, K, A, _outline(corners[index])) for index, A in windows]
-            outputs = self._run(cut, [objects[index] for index, _ in windows])
-            return [Matches.read(output, A, objects[i]) for output, (i, A) in zip(outputs, windows, strict=True)]
-
+    def answer(self, queries: list[Query], exact_boxes: bool) -> list[Pose | None]:
+        """They may be of several images, which fills the network's batches."""
         # The first pass finds how far each object reaches beyond what shows of it, and the second frames all of it.
-        first = look([(index, crops.window(pair.ravel())) for index, pair in enumerate(corners)])
-        outlines = [
-            _reach(solve(found, K), K, known, pair) for found, known, pair in zip(first, objects, corners, strict=True)
-        ]
+        first = self._look([(query, crops.window(query.corners.ravel())) for query in queries])
+        outlines = [(query, _reach(solve(found, query.K), query)) for query, found in zip(queries, first, strict=True)]
         turns = [(zoom, crops.turned(math.radians(degrees))) for zoom, degrees in _LOOKS]
-        second = look(
-            [(i, crops.window(crops.bounds(o, R), zoom) @ R) for i, o in enumerate(outlines) for zoom, R in turns]
-        )
-        groups = [second[start : start + len(turns)] for start in range(0, len(second), len(turns))]
-        share = _EXACT_EDGE if exact_boxes else _DETECTED_EDGE
-        edges = [
-            Edges(np.subtract(box, 0.5), np.full(4, share * o.mesh.radius), o.hull)
-            for box, o in zip(boxes, objects, strict=True)
-        ]
-        return [_agreed(*each, K, depth) for each in zip(groups, objects, edges, strict=True)]
+        second = self._look([(q, crops.window(crops.bounds(o, R), zoom) @ R) for q, o in outlines for zoom, R in turns])
+        share, count = _EXACT_EDGE if exact_boxes else _DETECTED_EDGE, len(turns)
+        return [_agreed(second[i * count : (i + 1) * count], query, share) for i, query in enumerate(queries)]
+
+    def _look(self, windows: list[tuple[Query, Array]]) -> list[Matches]:
+        cut = [crops.cut(query.rgb, query.depth, query.K, A, _outline(query.corners)) for query, A in windows]
+        outputs = self._run(cut, [query.known for query, _ in windows])
+        return [Matches.read(output, A, query.known) for output, (query, A) in zip(outputs, windows, strict=True)]
 
     def _run(self, cut: list[crops.Crop], objects: list[Known]) -> list[Array]:
         outputs: list[Array] = []
@@ -93,19 +110,19 @@ def _outline(corners: Array) -> Array:
     )
 
 
-def _reach(T_cam_obj: Array | None, K: Array, known: Known, corners: Array) -> Array:
+def _reach(T_cam_obj: Array | None, query: Query) -> Array:
     """Pixels that span the whole object."""
-    visible = _outline(corners)
+    visible, known, K = _outline(query.corners), query.known, query.K
     if T_cam_obj is None:
         return visible
     moved = transform(T_cam_obj, known.hull)
     return np.vstack([visible, project(moved, K)]) if moved[:, 2].min() > known.mesh.radius / 4 else visible
 
 
-def _agreed(
-    looks: list[Matches], known: Known, edges: Edges, K: Array, depth: Array | None
-) -> tuple[Array, float] | None:
+def _agreed(looks: list[Matches], query: Query, edge_error: float) -> Pose | None:
     """The surest look gives a pose, and those that agree with it refine it. A symmetric object's may not agree."""
+    known, K, depth = query.known, query.K, query.depth
+    edges = Edges(np.subtract(query.box, 0.5), np.full(4, edge_error * known.mesh.radius), known.hull)
     looks = sorted(looks, key=lambda look: float(np.median(look.errors)))
     for index, matches in enumerate(looks):
         if (T_cam_obj := solve(matches, K)) is None:

@@ -98,7 +98,7 @@ def centres(like: Tensor) -> Tensor:
 def decode(output: Tensor) -> Tensor:
     """(N, cells, 5): the point, in radii from the model's centre; the mask's logit; the expected error's logarithm."""
     chances, places = output[:, 1:].unflatten(1, (3, BINS)).softmax(2), centres(output)
-    point = places[chances.argmax(2), 0]
+    point = places[chances.max(2).indices, 0]
     for _ in range(2):  # The mean about the likeliest bin, since that of two modes lies at neither.
         near = chances * (((places - point[:, :, None]) / _MODE).square() / -2).exp()
         point = (near * places).sum(2) / near.sum(2)

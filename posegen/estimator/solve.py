@@ -8,7 +8,8 @@ import numpy as np
 from posegen import icp
 from posegen.estimator import crops
 from posegen.estimator.checkpoint import Known
-from posegen.geometry import Array, back_project, nearest_rotation, pose, project, transform
+from posegen.geometry import Array, back_project, nearest_rotation, pose, project, ray, transform
+from posegen.jit import kernel
 
 _MIN_CELLS = 8
 _EDGE_WEIGHT = 0.05  # of one edge, beside all the points together, whose errors are far from independent
@@ -73,16 +74,17 @@ def solve(matches: Matches, K: Array) -> Array | None:
 def refine(T_cam_obj: Array, matches: Matches, K: Array, box: Edges | None = None) -> Array | None:
     """Robust Gauss-Newton. The box's edges fix the scale far better than the points do, where nothing hides them."""
     points, middle = matches.points, matches.points.mean(axis=0)
+    rays = np.column_stack(ray(matches.pixels[:, 0], matches.pixels[:, 1], K))
     for _ in range(8):
         centre = transform(T_cam_obj, middle)
-        miss, jacobian = _linearised(transform(T_cam_obj, points), matches.pixels, centre, K, matches.errors)
+        miss, jacobian = _linearised(transform(T_cam_obj, points), rays, centre, matches.errors)
         weight = np.sqrt(matches.chances / len(miss) / (1 + (miss * miss).sum(axis=1)))[:, None]
         miss, jacobian = (miss * weight).ravel(), (jacobian * weight[..., None]).reshape(-1, 6)
         if box is not None:
             hull = transform(T_cam_obj, box.hull)
-            flat, pixels = project(hull, K), box.places.reshape(2, 2).repeat(2, axis=0)
+            flat, edges = project(hull, K), np.column_stack(ray(box.places[::2], box.places[1::2], K)).repeat(2, axis=0)
             ends = hull[[*flat.argmin(axis=0), *flat.argmax(axis=0)]]
-            gap, slope = (part[range(4), [0, 1, 0, 1]] for part in _linearised(ends, pixels, centre, K, box.errors))
+            gap, slope = (part[range(4), [0, 1, 0, 1]] for part in _linearised(ends, edges, centre, box.errors))
             # An object may reach beyond its box, behind something else, but it cannot fall short of it.
             beyond = gap * [-1, -1, 1, 1] > 0
             trust = np.sqrt(_EDGE_WEIGHT / np.where(beyond, (1 + gap * gap / 4) ** 2, np.hypot(1, gap)))
@@ -96,13 +98,18 @@ def refine(T_cam_obj: Array, matches: Matches, K: Array, box: Edges | None = Non
     return T_cam_obj if transform(T_cam_obj, points)[:, 2].min() > 0 else None
 
 
-def _linearised(points: Array, pixels: Array, centre: Array, K: Array, errors: Array) -> tuple[Array, Array]:
-    """How far points project from their pixels, in expected errors, and its slope with a motion about `centre`."""
-    flat, scale = points[:, :2] / points[:, 2:], centre[2] / errors
-    along = np.concatenate([np.broadcast_to(np.eye(2), (len(flat), 2, 2)), -flat[..., None]], axis=2)
-    along *= (scale / points[:, 2])[:, None, None]
-    miss = (flat - back_project(pixels[:, 0], pixels[:, 1], 1.0, K)[:, :2]) * scale[:, None]
-    return miss, np.concatenate([along, np.cross((points - centre)[:, None], along)], axis=2)
+@kernel
+def _linearised(points: Array, rays: Array, centre: Array, errors: Array) -> tuple[Array, Array]:
+    """How far points project from their rays, in expected errors, and its slope with a motion about `centre`."""
+    miss, jacobian = np.empty((len(points), 2)), np.zeros((len(points), 2, 6))
+    for i in range(len(points)):
+        scale, z = centre[2] / errors[i], points[i, 2]
+        for axis in range(2):
+            miss[i, axis], row = (points[i, axis] / z - rays[i, axis]) * scale, jacobian[i, axis]
+            row[axis], row[2] = scale / z, -points[i, axis] * scale / (z * z)
+            for a, b, c in ((0, 1, 2), (1, 2, 0), (2, 0, 1)):
+                row[3 + a] = (points[i, b] - centre[b]) * row[c] - (points[i, c] - centre[c]) * row[b]
+    return miss, jacobian
 
 
 def with_depth(T_cam_obj: Array, matches: Matches, depth: Array, K: Array, known: Known) -> Array:

@@ -13,7 +13,7 @@ CHOSEN = "POSEGEN_DEVICES"
 LIBRARY = "libEGL.so.1"
 _SOFTWARE = ("llvmpipe", "softpipe", "swiftshader")
 _EGL_EXTENSIONS, _EGL_CUDA_DEVICE_NV = 0x3055, 0x323A
-_NVIDIA = Path("/dev/nvidiactl")
+NVIDIA = Path("/dev/nvidiactl")
 _MOST = 64
 
 
@@ -74,7 +74,7 @@ def preferences(devices: list[Device]) -> list[Device]:
 
 def warn_of_fallback(devices: list[Device], used: Device, failures: list[str]) -> None:
     """Once for each device at most, however many workers there are."""
-    if _NVIDIA.exists() and all(device.software for device in devices) and not _chosen():
+    if NVIDIA.exists() and all(device.software for device in devices) and not _chosen():
         failures = ["EGL has no driver for the NVIDIA GPU (in a container, set NVIDIA_DRIVER_CAPABILITIES=all)"]
     if failures and _worker() < len(devices):
         logging.getLogger("posegen").warning(f"drawing on device {used}, after this failure: {'; '.join(failures)}.")
