@@ -5,7 +5,7 @@ APT := $(SUDO) apt-get update && $(SUDO) apt-get install -y --no-install-recomme
 .PHONY: demo test lint setup
 
 demo: setup
-	test -d datasets/demo || $(BIN)/posegen build --objects puck,block --n 500 --out datasets/demo
+	$(BIN)/posegen build --objects puck,block --n 500 --out datasets/demo
 	$(BIN)/posegen verify datasets/demo
 
 test: setup
@@ -24,5 +24,6 @@ setup: .venv/installed
 	dpkg -s libegl1 libgl1 libgl1-mesa-dri >/dev/null 2>&1 || { $(APT) libegl1 libgl1 libgl1-mesa-dri; }
 	python3 -c 'import ensurepip' 2>/dev/null || { $(APT) python3-venv; }
 	python3 -m venv .venv
+	@echo "Installing posegen and its tools takes a minute or two."
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@

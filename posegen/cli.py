@@ -281,7 +281,10 @@ def record(out: Path, **options: Any) -> None:
 @_models
 @_device
 def train(paths: tuple[Path, ...], **options: Any) -> None:
-    """Train a pose estimator on shards or a BOP dataset, or on fresh frames from a recipe (a .toml file)."""
+    """Train a pose estimator.
+
+    IN is shards or a BOP dataset, or a recipe (a .toml file) to stream fresh frames from.
+    """
     click.echo(posegen.train(paths, progress=True, **options))
 
 

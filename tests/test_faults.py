@@ -84,7 +84,8 @@ def test_workers_write_the_same_copies(tmp_path, fault):
 
 def test_a_unit_and_a_convention_at_once(dataset, tmp_path):
     both = posegen.inject("units", posegen.inject("camera-axes", dataset, tmp_path / "a"), tmp_path / "b")
-    assert "metres" in posegen.verify(both).faults[0].message
+    message = posegen.verify(both).faults[0].message
+    assert "metres" in message and ",," not in message
     assert np.abs(posed_models(posegen.repair(both, tmp_path / "fixed").path) - posed_models(dataset)).max() < 1e-9
 
 
@@ -101,3 +102,10 @@ def test_the_commands(dataset, tmp_path):
     assert run("repair", tmp_path / "a", tmp_path / "b").exit_code == 2
     assert run("repair", tmp_path / "a", tmp_path / "a/inside").exit_code == 2
     assert "camera-axes" in run("inject", "nonsense", dataset, tmp_path / "c").stderr
+
+
+def test_a_camera_among_the_parts_of_a_model_is_no_fault(tmp_path):
+    views = {"distance": (0.05, 0.07), "fov": 100}
+    data = posegen.build(objects="bracket", n=10, size="163x125", views=views, workers=1, out=tmp_path / "near").path
+    assert posegen.verify(data, profile="synthetic").verdict == "verified"
+    assert posegen.verify(posegen.inject("units", data, tmp_path / "metres")).faults[0].id == "units"

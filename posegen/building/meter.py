@@ -34,6 +34,8 @@ class Meter:
 
     def expect(self, frames: int) -> None:
         self._total = self.bar.total = self._total + frames
+        if frames and self._progress and not self.frames:
+            self.bar.set_postfix_str("starting; the very first run also compiles", refresh=not self.bar.delay)
 
     def add(self, result: BatchResult) -> None:
         driver, frames = result.driver, result.tally.frames
@@ -41,6 +43,7 @@ class Meter:
         self.drivers[driver] += frames
         self.seconds.update(result.seconds)
         self.redrawn += result.redrawn
+        self.bar.set_postfix_str("", refresh=False)
         self.bar.update(frames)
         if self._starting:
             self._starting, self._warm = self._starting - 1, (time.monotonic(), self.frames)

@@ -74,6 +74,8 @@ class Policy:
 
 def _imported(name: str) -> Any:
     module, _, attribute = name.rpartition(":")
+    if not module:
+        raise InputError(f'--policy "{name}" names no factory. Write it as MODULE:FACTORY, such as {name}:make.')
     folder = Path(module).parent if module.endswith(".py") else Path()
     module = Path(module).stem if module.endswith(".py") else module
     if str(folder.resolve()) not in sys.path:

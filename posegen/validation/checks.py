@@ -1,5 +1,6 @@
 """Checks one frame: draws each model at its label and holds the drawing against the masks, depth and counts."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Protocol
@@ -15,12 +16,15 @@ from posegen.geometry import MM, Array, Camera, intrinsics, transform
 from posegen.mesh import Mesh
 from posegen.silhouette import Drawn
 from posegen.validation import pixels
+from posegen.validation.edits import thinned
 from posegen.validation.findings import BLANK, CORRUPT, COUNT, IN_FRONT, METADATA, ROTATION, Failure, FrameResult
 from posegen.validation.profiles import Profile
 
 Offset = tuple[float, float]
+Finding = tuple[str, str, int]  # a check, the size of its failure in words, and in pixels
 
 _NO_MASK, _NO_DEPTH = np.zeros((0, 0), bool), np.zeros((0, 0), np.uint16)
+_GLANCE_STEP = 8
 _FEW_PIXELS = 12  # Without exact rays, so few disagreeing pixels say nothing.
 _TELLING_PIXELS = 100  # and a share of fewer says little
 
@@ -164,7 +168,7 @@ def _check_instances(
         errors = np.abs(R @ R.transpose(0, 2, 1) - np.eye(3)).max(axis=(1, 2), initial=0) + (np.linalg.det(R) < 0)
     fitting = 0
     for index, obj_id in enumerate(frame.obj_ids) if only is None else [(only, frame.obj_ids[only])]:
-        found: list[tuple[str, str, int]] = []
+        found: list[Finding] = []
         if not errors[index] <= profile.rotation:
             found.append((ROTATION, f"R is {errors[index]:.2g} away from a rotation matrix", 0))
         elif obj_id not in models and (profile.exact or not models.may_lack(obj_id)):
@@ -172,8 +176,10 @@ def _check_instances(
         elif obj_id not in models:
             result.skipped.add(f"object {obj_id}")
         elif has_masks or frame.stored_depth is not None:
-            comparison = compare_instance(frame, index, models[obj_id], standard, held)
-            found += _judge(frame, index, comparison, profile)
+            if not (verdict := _at_a_glance(frame, index, models[obj_id], standard)):
+                comparison = compare_instance(frame, index, models[obj_id], standard, held)
+                verdict = comparison, list(_judge(frame, index, comparison, profile))
+            comparison, found = verdict
             if not found and frame.info is not None:
                 found += _check_info(frame, index, comparison, profile)
             if profile.exact and transform(frame.poses[index], models[obj_id].bounds)[:, 2].mean() <= 0:
@@ -193,7 +199,21 @@ def _check_instances(
         result.failures.append(Failure("disjoint masks", f"{overlap} pixels lie in two visible masks", pixels=overlap))
 
 
-def _judge(frame: Frame, index: int, comparison: Comparison, profile: Profile) -> Iterator[tuple[str, str, int]]:
+def _at_a_glance(frame: Frame, index: int, mesh: Mesh, standard: Standard) -> tuple[Comparison, list[Finding]] | None:
+    """A model around the camera, as wrong units leave every one, is slow to compare. A few pixels may condemn it."""
+    if math.hypot(*transform(frame.poses[index], mesh.centre)) > 2 * mesh.radius:
+        return None
+    (mask_x, mask_y), (depth_x, depth_y), step = standard.mask_offset, standard.depth_offset, _GLANCE_STEP
+    coarse = Standard(standard.profile, (mask_x / step, mask_y / step), (depth_x / step, depth_y / step))
+    frame = thinned(frame, step)
+    comparison = compare_instance(frame, index, mesh, coarse, held_pixels(frame))
+    counts = {name: count * step**2 for name, _, count in _judge(frame, index, comparison, standard.profile)}
+    if max(counts.values(), default=0) < math.prod(frame.shape) * step**2 / 10:
+        return None
+    return comparison, [(name, f"about {count} pixels disagree", count) for name, count in counts.items()]
+
+
+def _judge(frame: Frame, index: int, comparison: Comparison, profile: Profile) -> Iterator[Finding]:
     stats, flags = comparison.stats, comparison.flags
     for flag, name in pixels.FLAG_NAMES.items() if flags.any() else ():
         count = int(np.count_nonzero(flags & flag))
@@ -223,7 +243,7 @@ def _depth_size(frame: Frame, comparison: Comparison, flag: int) -> str:
     return f", typically by {np.median(np.abs(stored - 1 / comparison.inverse_depth[where] / MM)):.3g} mm"
 
 
-def _check_info(frame: Frame, index: int, comparison: Comparison, profile: Profile) -> Iterator[tuple[str, str, int]]:
+def _check_info(frame: Frame, index: int, comparison: Comparison, profile: Profile) -> Iterator[Finding]:
     assert frame.info is not None
     stored, drawing = frame.info[index], comparison.drawing
     amodal = frame.amodal_masks[index] if frame.amodal_masks else comparison.drawn_mask(frame.shape)

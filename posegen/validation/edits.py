@@ -1,4 +1,4 @@
-"""Changes to a frame that serve both to make a fault and to undo it."""
+"""Changes to a frame that checking, injecting and repairing share."""
 
 from collections.abc import Collection
 from typing import Any
@@ -41,3 +41,21 @@ def with_colour_of(frame: Frame, other: Frame) -> Frame | None:
     if name is None or name != other.colour_member:
         return None
     return Frame(frame.key, {**frame.members, name: other.members[name]}, **frame.changes)
+
+
+def thinned(frame: Frame, step: int) -> Frame:
+    """With only each `step`th row and column of its depth and masks, and no counts."""
+    shape, depth = (-(-frame.shape[0] // step), -(-frame.shape[1] // step)), frame.stored_depth
+
+    def thin(mask: Mask) -> Mask:
+        kept = mask.crop[-mask.y0 % step :: step, -mask.x0 % step :: step]
+        return Mask.from_array(kept, -(-mask.x0 // step), -(-mask.y0 // step), shape)
+
+    return frame.replace(
+        K=np.diag([1 / step, 1 / step, 1]) @ frame.K,
+        shape=shape,
+        stored_depth=None if depth is None else depth[::step, ::step],
+        visible_masks=frame.visible_masks and list(map(thin, frame.visible_masks)),
+        amodal_masks=frame.amodal_masks and list(map(thin, frame.amodal_masks)),
+        info=None,
+    )

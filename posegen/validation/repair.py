@@ -18,7 +18,7 @@ from posegen.validation.faults.records import with_fresh_info
 from posegen.validation.findings import COLOUR, CORRUPT, METADATA
 from posegen.validation.integrity import damaged_frames
 from posegen.validation.offsets import calibrate
-from posegen.validation.report import Fault, Report
+from posegen.validation.report import Fault, Report, indented
 from posegen.validation.rewrite import rewrite
 from posegen.validation.scan import PartResult, worker_count
 from posegen.validation.verify import Examination, examine
@@ -35,8 +35,8 @@ class Repair:
     report: Report  # of the copy
 
     def __str__(self) -> str:
-        lines = [f"  undid {fault.id}: {fault.message}" for fault in self.undone] or ["  There was nothing to undo."]
-        return "\n".join([f"Wrote {self.path}.", *lines, str(self.report)])
+        lines = [f"undid {fault.id}: {fault.message}" for fault in self.undone] or ["There was nothing to undo."]
+        return "\n".join([f"Wrote {self.path}.", *map(indented, lines), str(self.report)])
 
 
 def repair(

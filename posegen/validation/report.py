@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 Verdict = Literal["verified", "consistent", "rejected", "unchecked"]
+indented = textwrap.TextWrapper(116, "  ", "    ", break_long_words=False, break_on_hyphens=False).fill
 
 
 @dataclass(frozen=True)
@@ -68,5 +69,4 @@ class Report:
         for fault in self.faults:
             paragraphs += [f"{fault.id}: {fault.message}", f"  Fix: {fault.fix}"]
         paragraphs += [f"skipped: {text}" for text in self.checks_skipped] + [f"note: {text}" for text in self.notes]
-        wrapper = textwrap.TextWrapper(116, "  ", "    ", break_long_words=False, break_on_hyphens=False)
-        return "\n".join([self.headline, *map(wrapper.fill, paragraphs)])
+        return "\n".join([self.headline, *map(indented, paragraphs)])

@@ -59,6 +59,8 @@ def scan(dataset: Dataset, profile: Profile | None, pool: Workers, progress: boo
     """One result for each part. With no profile, posegen's shards get `strict` and other data `synthetic`."""
     parts = len(dataset.parts)
     slices = 1 if parts > 2 * pool.count else pool.count // math.gcd(pool.count, parts)
+    if 0 < parts <= 2 * pool.count and dataset.parts[0].sensor is not None:  # A scene can be long; the bar should move.
+        slices *= min(1 + _weight(dataset.parts[0]) // (slices * _BYTES_PER_WORKER), 8)
     tasks = [_Task(part, profile, index, slices) for part in dataset.parts for index in range(slices)]
     results: list[PartResult] = []
     running = bar(pool.map(_run, tasks), "verifying", len(tasks), "part", progress)

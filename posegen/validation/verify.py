@@ -84,7 +84,7 @@ def examine(dataset: Dataset, profile: PathArg | None, pool: Workers, progress: 
     skipped = sum((result.tally.skipped for result in results), Counter[str]())
     checks_skipped = [
         _SKIPPED.get(name, f"{name} (no model, in {{}})").format(f"{n:,} frame{'s' * (n > 1)}")
-        for name, n in sorted(skipped.items())
+        for name, n in sorted(skipped.items(), key=lambda item: (item[0] not in _SKIPPED and len(item[0]), item[0]))
     ]
     frames = sum(result.tally.frames for result in results)
     failed = sum(len({f.key for f in r.tally.failed.values()} | damaged_frames(r).keys()) for r in results)

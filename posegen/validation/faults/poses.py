@@ -38,7 +38,8 @@ def combined(cases: list[Case]) -> Iterator[Hypothesis]:
         def both(T: Array, frame: Frame, change: Change = change, rescale: Change = rescale) -> Array | None:
             return None if (scaled := rescale(T, frame)) is None else change(scaled, frame)
 
-        yield from _hypotheses(cases, [(name, f"{claim}, and {also[0].lower()}{also[1:]},", f"{fix} {unit_fix}", both)])
+        joined = f"{claim.rstrip(',')}, and {also[0].lower()}{also[1:]}"
+        yield from _hypotheses(cases, [(name, joined, f"{fix} {unit_fix}", both)])
 
 
 def rotations(cases: list[Case]) -> Iterator[Hypothesis]:
