@@ -14,7 +14,8 @@ from measure import SCRIPT, Run, measure
 
 import posegen
 from posegen.exports import FORMATS
-from posegen.formats.results import Result, image_of, write_results
+from posegen.formats.frame import image_of
+from posegen.formats.results import Result, write_results
 from posegen.geometry import pose
 from posegen.workers import core_count
 
@@ -127,7 +128,7 @@ class Inputs:
 
 
 @click.command(help=__doc__)
-@click.option("--n", default=250, help="Frames of the small input.")
+@click.option("--n", default=125, help="Frames of the small input.")
 @click.option("--only", default="", metavar="REGEX", help="The rows to run.")
 @click.option("--seed", default=0)
 def main(n: int, only: str, seed: int) -> None:

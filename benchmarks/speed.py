@@ -71,7 +71,8 @@ class Bench:
 @click.option("--models", type=click.Path(exists=True), help="A BOP models folder, for one more row.")
 @click.option("--workers", default=core_count())
 @click.option("--seed", default=0)
-def main(n: int, models: str | None, workers: int, seed: int) -> None:
+@click.option("--repeats", default=3, help="Rounds in which the script and posegen take turns.")
+def main(n: int, models: str | None, workers: int, seed: int, repeats: int) -> None:
     rows = [(BUILT_IN, "640x480", n), (BUILT_IN, "320x240", n), (BUILT_IN, "1280x960", n // 4)]
     click.echo(f"{posegen.doctor()}\n\nWith {workers} workers:\n")
     click.echo("| Objects | Size | Frames | Tuned script | `build` | Times | MB | `verify` | Times | MB |")
@@ -80,16 +81,25 @@ def main(n: int, models: str | None, workers: int, seed: int) -> None:
         bench, rates = Bench(Path(folder), workers, seed), []
         for objects, size, frames in rows + ([(models, "640x480", n // 8)] if models else []):
             bench.build(objects, size, 30)  # It warms the caches of kernels, shaders and prepared objects.
-            rates.append(tuned := frames / bench.script("tuned", objects, size, frames).seconds)
-            runs = bench.build(objects, size, frames), bench.verify()
-            cells = (f"{frames / r.seconds:.1f} | {frames / r.seconds / tuned:.2f} | {r.peak_mb:.0f}" for r in runs)
+            rounds = [
+                (bench.script("tuned", objects, size, frames), bench.build(objects, size, frames), bench.verify())
+                for _ in range(repeats)
+            ]
+            tuned, *ours = (frames * repeats / sum(run.seconds for run in runs) for runs in zip(*rounds, strict=True))
+            ratios = [script.seconds / build.seconds for script, build, _ in rounds]
+            spreads, peaks = (f" ({min(ratios):.2f} to {max(ratios):.2f})", ""), rounds[-1][1:]
+            cells = (
+                f"{rate:.1f} | {rate / tuned:.2f}{spread} | {run.peak_mb:.0f}"
+                for rate, spread, run in zip(ours, spreads, peaks, strict=True)
+            )
+            rates.append(tuned)
             click.echo(f"| {Path(objects).name} | {size} | {frames:,} | {tuned:.1f} | {' | '.join(cells)} |")
 
         stock = n // 16 / bench.script("stock", BUILT_IN, "640x480", n // 16).seconds
         click.echo(f"\nThe stock script makes {stock:.1f} frames/s.")
         pairs = [(bench.build(BUILT_IN, "640x480", 10), bench.script("tuned", BUILT_IN, "640x480", 10)) for _ in "123"]
-        ours, theirs = (statistics.median(run.seconds for run in runs) for runs in zip(*pairs, strict=True))
-        click.echo(f"Ten frames take {ours:.2f} s, and {theirs:.2f} s in the tuned script.")
+        short, theirs = (statistics.median(run.seconds for run in runs) for runs in zip(*pairs, strict=True))
+        click.echo(f"Ten frames take {short:.2f} s, and {theirs:.2f} s in the tuned script.")
         with Workers(2) as pool:  # A worker's libraries run no threads of their own.
             inside, outside = pool.result(pool.submit(bench.cpu_ms, n // 8))
         whole = 1000 * workers / rates[0]

@@ -1,7 +1,7 @@
 """The errors that posegen raises on purpose. Each message names the cause and the fix."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 
 class PosegenError(Exception):
@@ -40,3 +40,9 @@ def suggestion(word: str, valid: Iterable[str]) -> str:
     """A question that offers the nearest valid word, or nothing."""
     close = difflib.get_close_matches(word, list(valid), n=1)
     return f' Did you mean "{close[0]}"?' if close else ""
+
+
+def choose(kind: str, name: str, valid: Collection[str]) -> str:
+    if name not in valid:
+        raise InputError(f'no {kind} "{name}".{suggestion(name, valid)} Choose from: {", ".join(valid)}.')
+    return name

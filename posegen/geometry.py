@@ -114,6 +114,13 @@ def rotation(axis: ArrayLike, angle: float) -> Array:
     return rotation_from_quaternion([math.cos(angle / 2), sine * x, sine * y, sine * z])
 
 
+def rotation_between(start: Array, end: Array) -> Array:
+    """The shortest turn from one unit vector to another."""
+    axis = np.cross(start, end)
+    angle = math.atan2(sine := math.hypot(*axis), float(start @ end))
+    return rotation(axis if sine > 1e-9 else np.cross(start, np.eye(3)[np.abs(start).argmin()]), angle)
+
+
 def rotation_angle(R: Array) -> float:
     """How far a rotation turns, in radians. Accurate near zero too."""
     return math.atan2(float(np.linalg.norm(R - R.T)) / math.sqrt(2), float(np.trace(R)) - 1)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from posegen.formats.depth import quantise
 from posegen.formats.frame import Frame
 from posegen.formats.masks import Mask, box_slices, union
 from posegen.geometry import MM, Array, invert, pose, transform
@@ -38,7 +39,7 @@ def label(
     camera, bodies = view.camera, scene.labelled
     shape = camera.height, camera.width
     T_cam_world = camera_pose(view)
-    stored_depth = _quantise(depth, 1 / (depth_scale * MM))
+    stored_depth = quantise(depth, 1 / (depth_scale * MM))
     boxes = _boxes(ids, len(bodies)).tolist()
     fields: dict[str, list[Any]] = {name: [] for name in ("obj_ids", "poses", "visible_masks", "amodal_masks", "info")}
     instances = []
@@ -70,17 +71,6 @@ def label(
         meta={"instances": instances, **meta},
         **fields | {"poses": np.array(fields["poses"]).reshape(-1, 4, 4)},
     )
-
-
-@kernel
-def _quantise(depth: Array, units_per_metre: float) -> Array:
-    """Rounded to 16 bits. What does not fit becomes 0."""
-    out = np.empty(depth.shape, np.uint16)
-    for y in range(depth.shape[0]):
-        for x in range(depth.shape[1]):
-            value = depth[y, x] * units_per_metre + 0.5
-            out[y, x] = np.int32(value if value < 65536 else 0)
-    return out
 
 
 @kernel

@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 
@@ -21,3 +22,9 @@ def dataset(tmp_path_factory, cache):
     out = tmp_path_factory.mktemp("data") / "clean"
     posegen.build(objects="puck,block,bracket", n=20, shard_size=10, camera=CAMERA, out=out, workers=1)
     return out
+
+
+@pytest.fixture(scope="session", autouse=True)
+def interruptible():
+    """A shell's background job ignores SIGINT, and would hand that down to the processes that tests interrupt."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)

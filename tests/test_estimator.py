@@ -6,7 +6,8 @@ import pytest
 from support import run, run_process
 
 import posegen
-from posegen.formats.results import image_of, read_results
+from posegen.formats.frame import image_of
+from posegen.formats.results import read_results
 from posegen.geometry import project, transform
 from posegen.scoring.distances import Distances
 from posegen.surface import surface_of

@@ -8,7 +8,8 @@ from support import run
 import posegen
 from posegen import raster
 from posegen.evaluation.intervals import scene_change, scene_rate
-from posegen.formats.results import Result, image_of, read_results, write_results
+from posegen.formats.frame import image_of
+from posegen.formats.results import Result, read_results, write_results
 from posegen.geometry import back_project, pose, project, rotation, transform
 from posegen.mesh import Mesh
 from posegen.reading.catalogue import ObjectModel

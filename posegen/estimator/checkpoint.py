@@ -1,6 +1,5 @@
 """One safetensors file: the weights, the objects' shapes, and the state of the training."""
 
-import os
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +12,7 @@ import torch
 
 from posegen.errors import InputError
 from posegen.estimator.network import Network, Tensor
+from posegen.formats.staging import write_atomically
 from posegen.formats.symmetries import Symmetries
 from posegen.geometry import MM, Array, pose
 from posegen.mesh import Mesh
@@ -107,15 +107,7 @@ class Checkpoint:
         tensors = {
             f"{group}.{k}": v.cpu().contiguous() for group, members in groups.items() for k, v in members.items()
         }
-        draft = path.with_name(f".{path.name}.{os.getpid()}")
-        try:
-            with draft.open("wb") as file:
-                file.write(safetensors.torch.save(tensors, {_KEY: msgspec.json.encode(self.state).decode()}))
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+        write_atomically(path, [safetensors.torch.save(tensors, {_KEY: msgspec.json.encode(self.state).decode()})])
 
 
 def _mesh(groups: dict[str, dict[str, Tensor]], obj_id: int) -> Mesh:

@@ -7,11 +7,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import numpy as np
-
 from posegen.errors import InputError
 from posegen.formats import images
 from posegen.formats.dataset import Dataset
+from posegen.formats.frame import image_of
 from posegen.formats.masks import Mask
 from posegen.formats.models import MODELS_INFO, measure, model_id
 from posegen.formats.ply import model_name
@@ -42,7 +41,7 @@ class Item:
     @property
     def ids(self) -> tuple[int, int]:
         """Its scene and image."""
-        return split_key(self.sample.key)
+        return image_of(self.sample.key)
 
     @property
     def seen(self) -> list[Instance]:
@@ -67,8 +66,9 @@ class Item:
             return frame.stored_depth
         if self.sample.depth is None:
             raise InputError(f"this format needs depth, which frame {self.sample.key} lacks. Choose another.")
-        steps = self.sample.depth * np.float32(1 / (step_mm * MM)) + np.float32(0.5)
-        return np.asarray((steps * (steps < 65536)).astype(np.uint16))
+        from posegen.formats.depth import quantise  # It brings numba, which the parent does without.
+
+        return quantise(self.sample.depth, 1 / (step_mm * MM))
 
 
 @dataclass(frozen=True)
@@ -78,13 +78,6 @@ class Format:
     write: Callable[[Plan, Iterator[Item]], Any]
     finish: Callable[[Plan, Iterator[Any]], None]
     default_val: float = 0.0
-
-
-def split_key(key: str) -> tuple[int, int]:
-    scene, _, image = key.partition("_")
-    if not (scene.isdecimal() and image.isdecimal()):
-        raise InputError(f'frame "{key}" is not named <scene>_<image>, as BOP-WebDataset requires. Rename its members.')
-    return int(scene), int(image)
 
 
 def put(path: Path, data: bytes) -> None:

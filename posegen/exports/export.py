@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from posegen.errors import DataRejected, InputError
+from posegen.errors import DataRejected, InputError, choose
 from posegen.exports import FORMATS
-from posegen.exports.common import Format, Item, Plan, split_key
+from posegen.exports.common import Format, Item, Plan
 from posegen.formats.dataset import Dataset, Part, PathArg, Paths
+from posegen.formats.frame import image_of
 from posegen.formats.manifest import warn_of_unfinished
 from posegen.formats.staging import staged
 from posegen.progress import bar
@@ -84,9 +85,7 @@ def export(
     Raises:
         DataRejected: The input does not verify.
     """
-    if format not in FORMATS:
-        raise InputError(f'no format "{format}". Valid ones: {", ".join(FORMATS)}.')
-    writer, dataset = _format(format), Dataset(source, models)
+    writer, dataset = _format(choose("format", format, FORMATS)), Dataset(source, models)
     val = writer.default_val if val is None else val
     if not (0 <= val < 1 and 0 <= min_visibility <= 1) or (writer.default_val and not val):
         raise InputError("--val must be a share below 1, and above 0 for YOLO; --min-visibility a share from 0 to 1.")
@@ -142,7 +141,7 @@ def _runs(dataset: Dataset, pool: Workers) -> list[_Run]:
     """Sorted by scene, so that a scene's frames reach one worker even from shuffled shards."""
     runs, number, spans = [], 0, []
     for part, keys in enumerate(pool.map(_keys, dataset.parts)):
-        ids = [split_key(key) for key in keys]
+        ids = [image_of(key) for key in keys]
         # Scene and image less the index stay the same while the images count up.
         steady = [(scene, image - index) for index, (scene, image) in enumerate(ids)]
         for (scene, offset), group in itertools.groupby(range(len(ids)), steady.__getitem__):

@@ -9,7 +9,7 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 import numpy as np
 
-from posegen.errors import CorruptData
+from posegen.errors import CorruptData, InputError
 from posegen.formats import images
 from posegen.formats.masks import Mask
 from posegen.formats.records import CameraRecord, InfoRecord, MetaRecord, PoseRecord, RleRecord, from_json, to_json
@@ -254,6 +254,14 @@ class Frame:
             return decoder(self.members[name])
         except (ValueError, RuntimeError, OverflowError, OSError, SyntaxError, msgspec.MsgspecError) as error:
             raise CorruptData(f"{self.origin}{name}: {error}") from None
+
+
+def image_of(key: str) -> tuple[int, int]:
+    """The ids of a frame's scene and image."""
+    scene, _, image = key.partition("_")
+    if not (scene.isdecimal() and image.isdecimal()):
+        raise InputError(f'frame "{key}" is not named <scene>_<image>, as BOP-WebDataset requires. Rename its members.')
+    return int(scene), int(image)
 
 
 def mask_file(kind: str, index: int) -> str:

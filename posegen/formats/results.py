@@ -50,13 +50,6 @@ class _Target(msgspec.Struct):
     inst_count: Annotated[int, msgspec.Meta(ge=0)] = 1
 
 
-def image_of(key: str) -> Image:
-    scene, _, image = key.partition("_")
-    if not (scene.isdecimal() and image.isdecimal()):
-        raise InputError(f'the frame "{key}" has no scene and image id. BOP\'s keys are like 000001_000042.')
-    return int(scene), int(image)
-
-
 def write_results(path: Path, results: Iterable[Result], about: dict[str, Any]) -> None:
     """The format has no room for `about`, which goes into a file beside it."""
     lines = [",".join(HEADER)]

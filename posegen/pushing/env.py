@@ -8,14 +8,14 @@ import numpy as np
 from gymnasium import spaces
 
 from posegen.conditions import PUSH_AXES, Condition
-from posegen.errors import InputError
+from posegen.errors import InputError, choose
 from posegen.geometry import Array
 from posegen.pushing.camera import Exposure, OverviewCamera
 from posegen.pushing.inputs import SIMULATOR, Inputs, resolve
 from posegen.task.instructions import STANDARD, instruction
 from posegen.task.look import pushed_model
 from posegen.task.simulation import PERIOD, STEPS, TOLERANCE, Simulation, start_guess
-from posegen.tracking.senses import MASKS, TRACKERS, choose
+from posegen.tracking.senses import MASKS, TRACKERS
 from posegen.tracking.tracker import Tracker
 
 PRIVILEGED = "privileged"

@@ -9,8 +9,7 @@ import mujoco
 import numpy as np
 from gymnasium import spaces
 
-from posegen.errors import InputError
-from posegen.tracking.senses import choose
+from posegen.errors import InputError, choose
 
 if TYPE_CHECKING:
     from posegen.pushing.env import PushEnv

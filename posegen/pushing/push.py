@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from posegen.conditions import PUSH_AXES, Condition, expand, find_axis, listed
-from posegen.errors import InputError
+from posegen.errors import InputError, choose
 from posegen.evaluation.table import Evaluation
 from posegen.progress import bar
 from posegen.pushing import leaks, replay
@@ -16,7 +16,7 @@ from posegen.pushing.episodes import Trial
 from posegen.pushing.inputs import PRESETS, TRACKED, Input
 from posegen.pushing.policies import Factory, Policy, PolicySource
 from posegen.pushing.runner import Runner
-from posegen.tracking.senses import MASKS, TRACKERS, choose
+from posegen.tracking.senses import MASKS, TRACKERS
 from posegen.workers import Workers, default_count
 
 SCRIPTED = "posegen.task.scripted:ScriptedPolicy"

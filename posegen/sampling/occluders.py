@@ -8,7 +8,7 @@ import numpy as np
 
 from posegen import raster
 from posegen.formats.masks import window
-from posegen.geometry import invert, pose, rotation, transform, unit
+from posegen.geometry import invert, pose, rotation, rotation_between, transform, unit
 from posegen.labels import camera_pose
 from posegen.mesh import Mesh
 from posegen.objects import shapes
@@ -56,7 +56,7 @@ def _covering(
     if not target.count or centre[2] < size:
         return []
     nearer, ray = 1 - min(1.1 * size / distance, 0.5), centre / distance
-    facing = rotation(np.cross([0, 0, 1], ray) + 1e-12, math.acos(ray[2])) @ rotation([0, 0, 1], turn)
+    facing = rotation_between(np.array([0, 0, 1.0]), ray) @ rotation([0, 0, 1], turn)
     covered = window(target.inverse_depth, target.x0, target.y0, target.box) > 0
     scale, low, high = size * nearer, -0.7, reach
     for _ in range(_BISECTIONS):

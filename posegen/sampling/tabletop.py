@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from posegen.geometry import Array, pose, rotation, transform
+from posegen.geometry import Array, pose, rotation, rotation_between, transform
 from posegen.sampling.layout import BadLayout, Item, Layout, Request, uniform_rotation
 from posegen.sampling.physics import World
 from posegen.sampling.streams import Random
@@ -71,8 +71,8 @@ def _start_rotation(item: Item, rng: Random, rest: str) -> Array:
     elif item.model is not None:
         faces = item.model.assets.resting
         up = -faces[rng.choice(len(faces), p=faces[:, 3]), :3]
-    tilt = rotation(np.cross(up, _Z) if abs(up[2]) < 1 - 1e-12 else [1, 0, 0], math.acos(min(max(up[2], -1), 1)))
-    return np.asarray(rotation(_Z, rng.uniform(0, 2 * math.pi)) @ tilt)
+    spin = rotation(_Z, rng.uniform(0, 2 * math.pi))
+    return spin if up is _Z else np.asarray(spin @ rotation_between(up, _Z))
 
 
 def _free_spot(rng: Random, radius: float, footprint: float, circles: Array) -> Array:

@@ -9,7 +9,8 @@ from posegen.conditions import Condition
 from posegen.errors import InputError
 from posegen.evaluation.table import Evaluation
 from posegen.formats.dataset import PathArg, Paths
-from posegen.formats.results import Image, Result, image_of, read_about, read_results, read_targets
+from posegen.formats.frame import image_of
+from posegen.formats.results import Image, Result, read_about, read_results, read_targets
 from posegen.progress import bar
 from posegen.reading.load import Frames, load
 from posegen.scoring.matching import Outcome, judge

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from posegen import icp
-from posegen.geometry import Array, back_project, invert, pose, rotation, transform, unit
+from posegen.geometry import Array, back_project, invert, pose, rotation, rotation_between, transform, unit
 from posegen.mesh import Mesh
 from posegen.surface import Surface
 from posegen.task.arm import arm_mesh
@@ -50,7 +50,7 @@ def _correct(reading: Reading) -> Reading | None:
         return None
     normal, height, on_floor = floor
     slant = T_world_cam[:3, :3] @ normal
-    T_world_cam[:3, :3] = rotation(np.cross(slant, _UP), math.acos(min(slant[2], 1))) @ T_world_cam[:3, :3]
+    T_world_cam[:3, :3] = rotation_between(slant, _UP) @ T_world_cam[:3, :3]
     if reading.joint_angles is not None:
         level = pose(T_world_cam[:3, :3], [*T_world_cam[:2, 3], height])
         points = transform(level, _points(pixels, reading.K))

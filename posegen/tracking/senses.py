@@ -1,11 +1,9 @@
 """The trackers by name, and how a frame's images become what they see."""
 
-from collections.abc import Collection
-
 import cv2
 import numpy as np
 
-from posegen.errors import InputError, suggestion
+from posegen.errors import InputError
 from posegen.geometry import Array
 from posegen.mesh import Mesh
 from posegen.tracking.calibrated import Calibrated
@@ -17,12 +15,6 @@ TRACKERS: dict[str, type[Tracker]] = {"centroid": Centroid, "fit": Fit, "calibra
 MASKS = {"segmentation": "the simulator's segmentation, which no real camera has", "colour": "the object's colour"}
 _HUE_RANGE = 14  # of 256
 _DARKEST = 24
-
-
-def choose(kind: str, name: str, valid: Collection[str]) -> str:
-    if name not in valid:
-        raise InputError(f'no {kind} "{name}".{suggestion(name, valid)} Choose from: {", ".join(valid)}.')
-    return name
 
 
 def mesh_colour(mesh: Mesh, name: str) -> Array:

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from posegen.conditions import Condition, listed
-from posegen.errors import InputError
+from posegen.errors import InputError, choose
 from posegen.evaluation.intervals import scene_mean
 from posegen.evaluation.table import Evaluation, Row
 from posegen.formats.dataset import PathArg, Paths
@@ -19,7 +19,7 @@ from posegen.progress import bar
 from posegen.reading.load import Frames, load
 from posegen.reading.sample import Instance, Sample
 from posegen.task.simulation import start_guess
-from posegen.tracking.senses import MASKS, TRACKERS, choose, colour_mask, mesh_colour
+from posegen.tracking.senses import MASKS, TRACKERS, colour_mask, mesh_colour
 from posegen.tracking.tracker import Reading, Tracker
 from posegen.workers import Workers, default_count
 

@@ -16,17 +16,17 @@ from posegen.geometry import MM, Array, Camera, intrinsics, transform
 from posegen.mesh import Mesh
 from posegen.silhouette import Drawn
 from posegen.validation import pixels
+from posegen.validation.counts import check_counts
 from posegen.validation.edits import thinned
 from posegen.validation.findings import BLANK, CORRUPT, COUNT, IN_FRONT, METADATA, ROTATION, Failure, FrameResult
-from posegen.validation.profiles import Profile
+from posegen.validation.profiles import FEW_PIXELS, Profile
 
 Offset = tuple[float, float]
 Finding = tuple[str, str, int]  # a check, the size of its failure in words, and in pixels
 
 _NO_MASK, _NO_DEPTH = np.zeros((0, 0), bool), np.zeros((0, 0), np.uint16)
 _GLANCE_STEP = 8
-_FEW_PIXELS = 12  # Without exact rays, so few disagreeing pixels say nothing.
-_TELLING_PIXELS = 100  # and a share of fewer says little
+_TELLING_PIXELS = 100  # A share of fewer says little.
 
 
 class MeshLookup(Protocol):
@@ -181,7 +181,7 @@ def _check_instances(
                 verdict = comparison, list(_judge(frame, index, comparison, profile))
             comparison, found = verdict
             if not found and frame.info is not None:
-                found += _check_info(frame, index, comparison, profile)
+                found += [(METADATA, size, 0) for size in check_counts(frame, index, comparison, profile)]
             if profile.exact and transform(frame.poses[index], models[obj_id].bounds)[:, 2].mean() <= 0:
                 found += [] if comparison.drawing.count else [(IN_FRONT, "it lies behind the camera", 0)]
             result.checked += 1
@@ -222,7 +222,7 @@ def _judge(frame: Frame, index: int, comparison: Comparison, profile: Profile) -
             allowed = profile.area_share * stats[pixels.COMPARED]
         elif flag == pixels.NOT_HIDDEN and profile.noisy:
             allowed += profile.area_share * np.count_nonzero(comparison.silhouette)
-        if count > allowed + (0 if profile.exact else _FEW_PIXELS):
+        if count > allowed + (0 if profile.exact else FEW_PIXELS):
             yield name, f"{count} pixels disagree{_depth_size(frame, comparison, flag)}", count
     if profile.exact or stats[pixels.COMPARED] < _TELLING_PIXELS:
         return
@@ -241,50 +241,3 @@ def _depth_size(frame: Frame, comparison: Comparison, flag: int) -> str:
         return ""
     stored = frame.stored_depth[box_slices(comparison.box)][where] * frame.depth_scale
     return f", typically by {np.median(np.abs(stored - 1 / comparison.inverse_depth[where] / MM)):.3g} mm"
-
-
-def _check_info(frame: Frame, index: int, comparison: Comparison, profile: Profile) -> Iterator[Finding]:
-    assert frame.info is not None
-    stored, drawing = frame.info[index], comparison.drawing
-    amodal = frame.amodal_masks[index] if frame.amodal_masks else comparison.drawn_mask(frame.shape)
-    visible = frame.visible_masks[index] if frame.visible_masks else None
-    expected = comparison.info(visible or amodal, amodal, frame.stored_depth)
-    if stored == expected and visible:
-        return
-    # Beyond the image there are no stored pixels, so the drawing stands in, with an edge's worth of doubt.
-    x0, y0, x1, y1 = drawing.box
-    truncated = expected.px_count_all != amodal.count
-    perimeter = 2 * (x1 - x0 + y1 - y0)
-    counts = (
-        (2 + 2 * profile.ray_slack_px * perimeter) * truncated
-        if profile.exact
-        else _FEW_PIXELS + profile.outline_share * perimeter
-    )
-    boxes = max(profile.box_px, truncated)
-    accepted = {name: [getattr(expected, name)] for name in ("px_count_all", "bbox_obj")}
-    if not profile.exact:  # Older files count within the image, and some give hidden instances a box.
-        whole = comparison.info(amodal, amodal, None)
-        accepted["px_count_all"].append(amodal.count)
-        accepted["bbox_obj"] += [whole.bbox_obj, whole.bbox_visib, *([] if stored.px_count_visib else [[-1] * 4])]
-    if visible is not None:
-        accepted |= {"px_count_visib": [visible.count], "bbox_visib": [expected.bbox_visib]}
-    if frame.stored_depth is not None:
-        accepted["px_count_valid"] = [expected.px_count_valid]
-    if stored.px_count_visib is not None and stored.px_count_all is not None:
-        accepted["visib_fract"] = [stored.px_count_visib / stored.px_count_all if stored.px_count_all else 0.0]
-    slack = {
-        "px_count_all": counts,
-        "px_count_valid": 0 if profile.exact else counts,
-        "visib_fract": 1e-9 if profile.exact else 0.01,
-    }
-    slack |= {
-        "px_count_visib": 0 if profile.exact else _FEW_PIXELS,
-        "bbox_visib": min(profile.box_px, 1),
-        "bbox_obj": boxes,
-    }
-    for name, values in accepted.items():
-        value = getattr(stored, name)
-        if value is None and not profile.exact:
-            continue
-        if value is None or not any((np.abs(np.subtract(value, other)) <= slack[name]).all() for other in values):
-            yield METADATA, f"{name} is {value}, but the masks and model give {values[0]}", 0

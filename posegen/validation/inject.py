@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from posegen.errors import InputError
+from posegen.errors import InputError, choose
 from posegen.formats.dataset import Dataset, Part, PathArg
 from posegen.formats.frame import Frame
 from posegen.formats.scenewise import SceneFolder
@@ -40,13 +40,11 @@ def inject(
         frames: Damage only this many frames, drawn at random. Faults of the models hit all frames.
     """
     name, _, chosen = fault.partition(":")
-    if name not in FAULTS:
-        raise InputError(f'no fault "{name}". Valid ids: {", ".join(FAULTS)}.')
-    if chosen and chosen not in FAULTS[name]:
-        raise InputError(f'{name} has no variant "{chosen}". Valid ones: {", ".join(FAULTS[name])}.')
+    variants = FAULTS[choose("fault", name, FAULTS)]
+    variant = variants[choose(f"variant of {name}", chosen or next(iter(variants)), variants)]
     if not 0 < strength <= 100:
         raise InputError("--strength must lie above 0 and at most at 100.")
-    variant, dataset = FAULTS[name][chosen or next(iter(FAULTS[name]))], Dataset(source, models)
+    dataset = Dataset(source, models)
     with staged(Path(out), *dataset.paths) as draft, Workers(workers or worker_count(dataset)) as pool:
         parts, rng = range(len(dataset.parts)), np.random.default_rng(seed)
         if not any(_whole(dataset, part).keys for part in parts):

@@ -10,6 +10,7 @@ import msgspec
 
 from posegen.errors import InputError
 
+FEW_PIXELS = 12  # Without exact rays, so few disagreeing pixels say nothing.
 _Bound = Annotated[float, msgspec.Meta(ge=0, le=1e4)]
 
 

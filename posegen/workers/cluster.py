@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+import posegen
 from posegen.errors import InputError, PosegenError
 from posegen.workers.worker import ENVIRONMENT, WORKER_NUMBER, R, T, WorkerLost
 
@@ -51,7 +52,7 @@ class RayWorker:
     def run(self, function: Callable[[T], R], task: T) -> R:
         import ray
 
-        outcome = self._cluster.remote.remote(function, task, Path.cwd(), self._number)
+        outcome = self._cluster.remote.remote(function, task, Path.cwd(), self._number, posegen.__version__)
         while not ray.wait([outcome], timeout=0.5)[0]:
             if self._abandoned:
                 ray.cancel(outcome, force=True)
@@ -76,7 +77,9 @@ class RayWorker:
     close = dismiss
 
 
-def _call(function: Callable[[Any], Any], task: Any, folder: Path, number: int) -> Any:
+def _call(function: Callable[[Any], Any], task: Any, folder: Path, number: int, version: str) -> Any:
+    if (own := posegen.__version__) != version:
+        raise InputError(f"the Ray node {os.uname().nodename} has posegen {own}. Install {version} there.")
     os.environ.setdefault(WORKER_NUMBER, str(number))
     try:
         os.chdir(folder)

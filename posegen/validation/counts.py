@@ -1,0 +1,56 @@
+"""Checks an instance's boxes and counts against its masks and its drawing."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from posegen.formats.frame import Frame
+from posegen.silhouette import Drawn
+from posegen.validation.profiles import FEW_PIXELS, Profile
+
+
+def check_counts(frame: Frame, index: int, drawn: Drawn, profile: Profile) -> Iterator[str]:
+    assert frame.info is not None
+    stored, drawing = frame.info[index], drawn.drawing
+    amodal = frame.amodal_masks[index] if frame.amodal_masks else drawn.drawn_mask(frame.shape)
+    visible = frame.visible_masks[index] if frame.visible_masks else None
+    expected = drawn.info(visible or amodal, amodal, frame.stored_depth)
+    if stored == expected and visible:
+        return
+    # Beyond the image there are no stored pixels, so the drawing stands in, with an edge's worth of doubt.
+    x0, y0, x1, y1 = drawing.box
+    truncated = expected.px_count_all != amodal.count
+    perimeter = 2 * (x1 - x0 + y1 - y0)
+    counts = (
+        (2 + 2 * profile.ray_slack_px * perimeter) * truncated
+        if profile.exact
+        else FEW_PIXELS + profile.outline_share * perimeter
+    )
+    boxes = max(profile.box_px, truncated)
+    accepted = {name: [getattr(expected, name)] for name in ("px_count_all", "bbox_obj")}
+    if not profile.exact:  # Older files count within the image, and some give hidden instances a box.
+        whole = drawn.info(amodal, amodal, None)
+        accepted["px_count_all"].append(amodal.count)
+        accepted["bbox_obj"] += [whole.bbox_obj, whole.bbox_visib, *([] if stored.px_count_visib else [[-1] * 4])]
+    if visible is not None:
+        accepted |= {"px_count_visib": [visible.count], "bbox_visib": [expected.bbox_visib]}
+    if frame.stored_depth is not None:
+        accepted["px_count_valid"] = [expected.px_count_valid]
+    if stored.px_count_visib is not None and stored.px_count_all is not None:
+        accepted["visib_fract"] = [stored.px_count_visib / stored.px_count_all if stored.px_count_all else 0.0]
+    slack = {
+        "px_count_all": counts,
+        "px_count_valid": 0 if profile.exact else counts,
+        "visib_fract": 1e-9 if profile.exact else 0.01,
+    }
+    slack |= {
+        "px_count_visib": 0 if profile.exact else FEW_PIXELS,
+        "bbox_visib": min(profile.box_px, 1),
+        "bbox_obj": boxes,
+    }
+    for name, values in accepted.items():
+        value = getattr(stored, name)
+        if value is None and not profile.exact:
+            continue
+        if value is None or not any((np.abs(np.subtract(value, other)) <= slack[name]).all() for other in values):
+            yield f"{name} is {value}, but the masks and model give {values[0]}"
