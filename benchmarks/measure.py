@@ -44,7 +44,7 @@ def measure(*arguments: object) -> Run:
         with suppress(psutil.Error, OSError):
             peak = max(peak, *(_peak(each.pid) for each in (process, *process.children(recursive=True))))
         with suppress(subprocess.TimeoutExpired):
-            errors = process.communicate(timeout=0.25)[1]
+            errors = process.communicate(timeout=min(0.02 + (time.perf_counter() - start) / 4, 0.25))[1]
             break
     if process.returncode:
         raise SystemExit(f"{arguments} failed:\n{errors.decode()}")

@@ -28,7 +28,7 @@ def test_the_python_examples_run_in_order(tmp_path, monkeypatch):
 
 def test_the_example_policy_runs():
     exec(blocks(ROOT / "docs/push.md", "python")[0], scope := {})
-    report = posegen.push(policy=scope["Forwards"], axis="instruction=paraphrase", episodes=1)
+    report = posegen.push(policy=scope["make"], axis="instruction=paraphrase", episodes=1)
     assert report.ok and [row.data["n_episodes"] for row in report.rows] == [1, 1, 1]
 
 
