@@ -1,6 +1,7 @@
 """Each export is read back by its format's own rules. Of three copies of an object, the middle one is hidden."""
 
 import json
+import shutil
 
 import cv2
 import h5py
@@ -299,3 +300,12 @@ def test_a_failure_midway_leaves_nothing(dataset, tmp_path, monkeypatch):
     monkeypatch.setattr(yaml, "safe_dump", full)
     result = run("export", "yolo-detect", dataset, tmp_path / "a")
     assert result.exit_code == 2 and "No space" in result.stderr and not list(tmp_path.iterdir())
+
+
+def test_a_name_that_is_no_text_is_exported(dataset, tmp_path):
+    shutil.copytree(dataset, copy := tmp_path / "data")
+    info = json.loads((path := copy / "models/models_info.json").read_text())
+    info["1"]["name"] = "a\ud800b\0"
+    path.write_text(json.dumps(info))
+    with h5py.File(posegen.export("hdf5", copy, tmp_path / "out").path / "train.h5") as file:
+        assert file["objects/name"].asstr()[0] == "a\ufffdb\ufffd"

@@ -18,6 +18,7 @@ from posegen.formats.frame import image_of
 from posegen.formats.manifest import warn_of_unfinished
 from posegen.formats.staging import staged
 from posegen.progress import bar
+from posegen.reading.catalogue import Catalogue
 from posegen.reading.load import Frames, noise_from
 from posegen.validation.scan import worker_count
 from posegen.validation.verify import examine
@@ -120,8 +121,7 @@ def _chosen_objects(dataset: Dataset, objects: str | Iterable[str | int] | None)
     names: dict[int, str] = {}
     for part in dataset.model_sources():
         if not dataset.reader(part).damage:  # Verifying reports that.
-            models = dataset.models(part)
-            names |= {i: str(models.info.get(i, {}).get("name", f"obj_{i:06d}")) for i in models.ids()}
+            names |= {model.obj_id: model.name for model in Catalogue(dataset.models(part)).all()}
     if objects is None:
         return dict(sorted(names.items()))
     words = {str(obj_id): obj_id for obj_id in names} | {name: obj_id for obj_id, name in names.items()}

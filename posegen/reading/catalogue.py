@@ -1,6 +1,7 @@
 """The objects of a dataset: meshes, sizes, symmetries and keypoints."""
 
 import math
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -30,7 +31,8 @@ class ObjectModel:
 
     @property
     def name(self) -> str:
-        return str(self.info.get("name", f"obj_{self.obj_id:06d}"))
+        """JSON and file names can hold characters that other formats cannot."""
+        return re.sub("[\0\ud800-\udfff]", "\ufffd", str(self.info.get("name", f"obj_{self.obj_id:06d}")))
 
     @property
     def mesh(self) -> Mesh:
