@@ -4,6 +4,7 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -24,10 +25,13 @@ try:
     build = subprocess.Popen([*posegen, "build", *sys.argv[1:], "--out", "data", "--ray", cluster.address])
     raylet = psutil.Process(second.all_processes["raylet"][0].process.pid)
     while build.poll() is None:
-        busy = [child for child in raylet.children(recursive=True) if child.name().startswith("ray::_call")]
+        children, busy = raylet.children(recursive=True), False
+        with suppress(psutil.NoSuchProcess):  # Workers come and go.
+            busy = any(child.name().startswith("ray::_call") for child in children)
         if busy and any(Path("data").glob("*.tar")):
-            for process in (raylet, *raylet.children(recursive=True)):
-                process.kill()
+            for process in (raylet, *children):
+                with suppress(psutil.NoSuchProcess):  # They may die with the raylet.
+                    process.kill()
             print("killed a busy node", flush=True)
             break
         time.sleep(0.02)
