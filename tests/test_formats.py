@@ -71,7 +71,7 @@ def test_nearest_points_agree_with_trimesh():
 def test_the_diameter_is_the_largest_distance(count):
     from scipy.spatial.distance import pdist
 
-    from posegen.formats.models import measure
+    from posegen.formats.extent import measure
 
     points = np.random.default_rng(count).normal(size=(count, 3))
     points /= np.linalg.norm(points, axis=1, keepdims=True)

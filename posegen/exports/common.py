@@ -10,9 +10,10 @@ from typing import Any, BinaryIO
 from posegen.errors import InputError
 from posegen.formats import images
 from posegen.formats.dataset import Dataset
+from posegen.formats.extent import measure
 from posegen.formats.frame import image_of
 from posegen.formats.masks import Mask
-from posegen.formats.models import MODELS_INFO, measure, model_id
+from posegen.formats.models import MODELS_INFO, model_id
 from posegen.formats.ply import model_name
 from posegen.formats.records import to_json
 from posegen.geometry import MM, Array

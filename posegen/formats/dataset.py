@@ -9,7 +9,7 @@ from pathlib import Path
 from posegen.errors import InputError
 from posegen.formats.frame import Frame
 from posegen.formats.manifest import MANIFEST
-from posegen.formats.models import Models
+from posegen.formats.models import Models, holds_models
 from posegen.formats.scenewise import SceneFolder, sensors
 from posegen.formats.shards import Shard
 
@@ -39,7 +39,7 @@ class Dataset:
     def __init__(self, paths: Paths, models: PathArg | None = None) -> None:
         self.paths = [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(path) for path in paths]
         given = None if models is None else Path(models)
-        if given is not None and not any(given.glob("obj_*.ply")):
+        if given is not None and not holds_models(given):
             raise InputError(f"--models {given} holds no obj_000001.ply or the like. Give a BOP models folder.")
         found = [part for path in self.paths for part in _parts(path, given)]
         self.parts = list({(part.path.resolve(), part.sensor): part for part in found}.values())
@@ -85,7 +85,7 @@ def find_models(folder: Path, levels: int) -> Path | None:
     """`models`, else `models_<type>`, else a resampled `models_eval`, in this folder or one above."""
     for root in (folder, *folder.resolve().parents[:levels]):
         candidates = sorted(root.glob("models*"), key=lambda path: (path.name.endswith("_eval"), path.name))
-        if found := next((path for path in candidates if any(path.glob("obj_*.ply"))), None):
+        if found := next((path for path in candidates if holds_models(path)), None):
             return found
     return None
 

@@ -6,12 +6,10 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from posegen.errors import CorruptData, InputError
 from posegen.formats.ply import model_name, read_ply
 from posegen.formats.records import from_json
-from posegen.geometry import MM, Array
+from posegen.geometry import MM
 from posegen.mesh import Mesh
 
 MODELS_INFO = "models_info.json"
@@ -88,6 +86,10 @@ def model_id(name: str) -> int | None:
     return int(digits) if digits.isdecimal() and name == model_name(int(digits)) else None
 
 
+def holds_models(folder: Path) -> bool:
+    return any(folder.glob("obj_*.ply"))
+
+
 def read_models_info(folder: Path) -> dict[int, dict[str, Any]]:
     path = folder / MODELS_INFO
     return _parse_info(path.read_bytes(), path) if path.is_file() else {}
@@ -98,31 +100,6 @@ def _parse_info(data: bytes, origin: object) -> dict[int, dict[str, Any]]:
         return {int(key): dict(value) for key, value in from_json(data).items()}
     except (ValueError, TypeError, AttributeError) as error:
         raise InputError(f"{origin} cannot be read ({error}). It must map object ids to tables.") from None
-
-
-def measure(mesh: Mesh) -> dict[str, float]:
-    """The diameter and box of models_info.json."""
-    low, size = mesh.bounds[0] / MM, np.ptp(mesh.bounds, axis=0) / MM
-    box = {f"{kind}_{axis}": float(v[i]) for kind, v in (("min", low), ("size", size)) for i, axis in enumerate("xyz")}
-    return {"diameter": _diameter(mesh.vertices) / MM, **box}
-
-
-def _diameter(points: Array) -> float:
-    from scipy.spatial.distance import cdist
-
-    # Only pairs of clusters whose bounding spheres could beat the best so far are compared point by point.
-    side = np.ptp(points, axis=0).max() / min(len(points) ** 0.25, 16) + 1e-300
-    cells = ((points - points.min(axis=0)) / side).astype(int) @ [1, 32, 1024]
-    order = np.argsort(cells)
-    clusters = np.split(points[order], np.flatnonzero(np.diff(cells[order])) + 1)
-    centres = np.array([cluster.mean(axis=0) for cluster in clusters])
-    radii = np.array([np.linalg.norm(c - centre, axis=1).max() for c, centre in zip(clusters, centres, strict=True)])
-    bounds, best = np.triu(cdist(centres, centres) + radii + radii[:, None]), 0.0
-    for a, b in zip(*np.unravel_index(np.argsort(-bounds, axis=None), bounds.shape), strict=True):
-        if bounds[a, b] <= best:
-            break
-        best = max(best, float(cdist(clusters[a], clusters[b]).max()))
-    return best
 
 
 @lru_cache(_KEPT)

@@ -13,7 +13,8 @@ import numpy as np
 
 from posegen.errors import InputError
 from posegen.formats import images
-from posegen.formats.models import measure, model_id
+from posegen.formats.extent import measure
+from posegen.formats.models import model_id
 from posegen.formats.ply import model_name, read_ply, write_ply
 from posegen.formats.symmetries import Symmetries
 from posegen.geometry import MM, UNITS, Array, nearest_rotation, pose, unit

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from posegen.errors import InputError
-from posegen.formats.models import Models, measure
+from posegen.formats.extent import measure
+from posegen.formats.models import Models
 from posegen.formats.symmetries import Symmetries
 from posegen.geometry import MM, Array, pose, rotation, unit
 from posegen.mesh import Mesh

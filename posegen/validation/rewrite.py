@@ -13,9 +13,10 @@ import numpy as np
 from posegen.errors import InputError
 from posegen.formats import images
 from posegen.formats.dataset import Dataset, Part
+from posegen.formats.extent import measure
 from posegen.formats.frame import Frame
 from posegen.formats.manifest import ShardEntry, write_key_index, write_manifest
-from posegen.formats.models import MODELS_INFO, measure, model_id, read_models_info
+from posegen.formats.models import MODELS_INFO, model_id, read_models_info
 from posegen.formats.ply import model_name, read_ply, write_ply
 from posegen.formats.records import to_json
 from posegen.formats.scenewise import SceneWriter
