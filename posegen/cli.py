@@ -4,6 +4,7 @@ import logging
 import os
 import signal
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,15 @@ from posegen.conditions import ESTIMATOR_AXES, PUSH_AXES
 from posegen.errors import PosegenError
 from posegen.estimator import BACKBONE
 from posegen.exports import FORMATS
+from posegen.formats.outputs import (
+    EVALUATION_JSON,
+    FOLDER,
+    PAGES,
+    VERIFY_JSON,
+    VERIFY_PAGE,
+    check_outputs,
+    descriptor_of,
+)
 from posegen.garbage import collect_rarely
 
 _PATH = click.Path(path_type=Path)
@@ -67,20 +77,20 @@ def _scene_options(command: Any) -> Any:
     return command
 
 
-def _writable(ctx: click.Context, option: click.Parameter, path: Path | None) -> Path | None:
-    """Checked before the work, so that none is lost."""
-    if path and not os.access(path if path.exists() else path.parent, os.W_OK):
-        raise click.BadParameter(f"{path} cannot be written. Make its folder, or choose another.")
-    return path
+_json = click.option("--json", "json_file", type=_PATH, metavar="FILE", help="Write the report as JSON.")
+_html = click.option("--html", type=_PATH, metavar="FILE", help="Write a page with plots.")
 
 
-_FILE: dict[str, Any] = {"type": click.Path(dir_okay=False, path_type=Path), "metavar": "FILE", "callback": _writable}
-_json = click.option("--json", "json_file", help="Write the report as JSON.", **_FILE)
-_html = click.option("--html", help="Write a page with plots.", **_FILE)
+def _summarise(summary: object, *outputs: Path | None) -> None:
+    """Print a command's summary: to standard error if one of its outputs takes standard output."""
+    click.echo(summary, err=any(descriptor_of(path) == 1 for path in outputs if path))
 
 
-def _report(evaluation: "posegen.Evaluation", json_file: Path | None, html: Path | None) -> None:
-    click.echo(evaluation)
+def _evaluate(run: Callable[[], "posegen.Evaluation"], json_file: Path | None, html: Path | None) -> None:
+    """Check the paths of an evaluation's reports, run it, and write them."""
+    check_outputs((json_file, EVALUATION_JSON), (html, PAGES["evaluation"]))
+    evaluation = run()
+    _summarise(evaluation, json_file, html)
     if json_file:
         evaluation.write_json(json_file)
     if html:
@@ -148,8 +158,9 @@ def build(recipe: Path | None, **flags: Any) -> None:
 @_ray
 def verify(paths: tuple[Path, ...], json_file: Path | None, **options: Any) -> None:
     """Check every label against its pixels, and name what is wrong."""
+    check_outputs((json_file, VERIFY_JSON), (options["html"], VERIFY_PAGE))
     report = posegen.verify(paths, progress=True, **options)
-    click.echo(report)
+    _summarise(report, json_file, options["html"])
     if json_file:
         report.write_json(json_file)
     sys.exit(report.exit_status)
@@ -174,9 +185,17 @@ def inject(fault: str, source: Path, out: Path, **options: Any) -> None:
 @click.argument("out", type=_PATH)
 @_profile
 @_models
+@click.option(
+    "--assume",
+    multiple=True,
+    metavar="TEXT",
+    help="Where two explanations fit, the one to apply, as the refusal names it.",
+)
 @_workers
-def repair(source: Path, out: Path, **options: Any) -> None:
+def repair(source: Path, out: Path, assume: tuple[str, ...], **options: Any) -> None:
     """Write a copy with the diagnosed faults undone, if it then verifies."""
+    if assume:
+        options["assume"] = assume
     click.echo(posegen.repair(source, out, progress=True, **options))
 
 
@@ -189,8 +208,11 @@ def repair(source: Path, out: Path, **options: Any) -> None:
 @click.option("--frames", type=click.IntRange(1, 200), default=24, show_default=True, help="In the gallery.")
 def view(source: Path, **options: Any) -> None:
     """Write a page with a gallery and statistics, and a PNG contact sheet."""
+    from posegen.pages.sheet import sheet_path
+
     page = posegen.view(source, progress=True, **options)
-    click.echo(f"Wrote {page} and {page.with_suffix('.png')}.")
+    if sheet := sheet_path(page):
+        click.echo(f"Wrote {page} and {sheet}.")
 
 
 @cli.command(epilog=f"FORMAT: {', '.join(FORMATS)}.")
@@ -223,7 +245,7 @@ def export(format_: str, source: Path, out: Path, **options: Any) -> None:
 @_workers
 def track(paths: tuple[Path, ...], json_file: Path | None, html: Path | None, **options: Any) -> None:
     """Report the error of trackers on datasets, for each axis that they were built with."""
-    _report(posegen.track(paths, progress=True, **options), json_file, html)
+    _evaluate(lambda: posegen.track(paths, progress=True, **options), json_file, html)
 
 
 @cli.command()
@@ -250,7 +272,7 @@ def push(check: bool, leak: tuple[str, ...], json_file: Path | None, html: Path 
     --tracker, --axis, --sweep and --leak can be repeated. The exit status is 1 if an input leaks.
     """
     if not (check or leak):
-        _report(posegen.push(progress=True, **options), json_file, html)
+        _evaluate(lambda: posegen.push(progress=True, **options), json_file, html)
     if json_file or html or options["axis"] or options["sweep"] or len(options["tracker"]) > 1:
         raise click.UsageError("--check takes only --policy, one --tracker, --mask and --leak.")
     tracker = next(iter(options["tracker"]), "centroid")
@@ -298,7 +320,7 @@ def train(paths: tuple[Path, ...], **options: Any) -> None:
 @_workers
 def predict(**options: Any) -> None:
     """Estimate a pose for each box. It reads no true pose and no mask."""
-    click.echo(posegen.predict(progress=True, **options))
+    _summarise(posegen.predict(progress=True, **options), options["out"])
 
 
 @cli.command()
@@ -312,7 +334,7 @@ def predict(**options: Any) -> None:
 @_workers
 def score(json_file: Path | None, html: Path | None, **options: Any) -> None:
     """Give BOP's errors and recalls of a results file, for each object and axis."""
-    _report(posegen.score(progress=True, **options), json_file, html)
+    _evaluate(lambda: posegen.score(progress=True, **options), json_file, html)
 
 
 @cli.command()
@@ -331,7 +353,8 @@ def score(json_file: Path | None, html: Path | None, **options: Any) -> None:
 @_workers
 def axes(json_file: Path | None, html: Path | None, **options: Any) -> None:
     """Report an estimator's error on test sets that each differ from the training data in one factor."""
-    _report(posegen.axes(progress=True, **options), json_file, html)
+    check_outputs((options["out"], FOLDER), (json_file, EVALUATION_JSON), (html, PAGES["evaluation"]))
+    _evaluate(lambda: posegen.axes(progress=True, **options), json_file, html)
 
 
 @cli.command()
@@ -345,4 +368,6 @@ def main() -> None:
     collect_rarely()
     logging.basicConfig(format="warning: %(message)s")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as under nohup
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
     cli(prog_name="posegen")

@@ -19,6 +19,7 @@ from posegen.estimator.predict import Predictor
 from posegen.evaluation.table import Evaluation, Row
 from posegen.formats.dataset import PathArg
 from posegen.formats.manifest import MANIFEST, read_manifest
+from posegen.formats.outputs import FOLDER, check_outputs
 from posegen.formats.ply import model_name
 from posegen.objects.builtins import BUILT_IN
 from posegen.progress import bar
@@ -55,6 +56,7 @@ def axes(
     """
     if (checkpoint and results) or not (checkpoint or out):
         raise InputError("give --checkpoint, or --out to build the sets for your own estimator and then --results too.")
+    check_outputs((out, FOLDER))
     texts = listed(axis) or ESTIMATOR_TABLE
     conditions = [
         Condition(),

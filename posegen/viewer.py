@@ -2,7 +2,7 @@
 
 import colorsys
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +12,10 @@ import numpy as np
 from posegen import pages
 from posegen.errors import InputError
 from posegen.formats.dataset import PathArg, Paths
-from posegen.formats.images import encode_png
+from posegen.formats.outputs import PAGES, check_outputs
 from posegen.geometry import Array, transform
 from posegen.grouping import spread
+from posegen.pages.sheet import sheet_kind, sheet_path, write_sheet
 from posegen.progress import bar
 from posegen.reading.catalogue import BOX_EDGES
 from posegen.reading.load import Frames, load
@@ -32,13 +33,11 @@ def view(
 ) -> Path:
     """Write one self-contained HTML page, and a PNG of the same name. Their size does not grow with the dataset's."""
     data = load(paths, models=models)
-    name = data.dataset.paths[0].resolve().stem
+    name = data.dataset.paths[0].resolve().name.removesuffix(".tar")
     page = Path(out or f"{name}-view.html")
+    check_outputs((page, PAGES["view"]), (sheet_path(page), sheet_kind(page)))
     if not len(data):
         raise InputError(f"{data.dataset.paths[0]} holds no labelled frames.")
-    ours = page.is_file() and b"<title>posegen view" in page.read_bytes()[:400]
-    if page.suffix == ".png" or (not ours and (page.exists() or page.with_suffix(".png").exists())):
-        raise InputError(f"{page} or its .png would overwrite another file. Give a new --out that ends in .html.")
     gallery, sheet = [], []
     for sample in (data[index] for index in spread(range(len(data)), frames)):
         pictures = {kind: pages.fitted(image, _SIDE) for kind, image in _pictures(sample)}
@@ -46,8 +45,9 @@ def view(
             {"key": sample.key, "pictures": {kind: pages.data_uri(image) for kind, image in pictures.items()}}
         )
         sheet.append(pictures["Poses"])
-    pages.write("view", page, name=name, total=len(data), gallery=gallery, **_statistics(data, progress))
-    page.with_suffix(".png").write_bytes(encode_png(_tiled(sheet)))
+    statistics = _statistics(data, progress)
+    write_sheet(page, sheet)
+    pages.write("view", page, name=name, total=len(data), gallery=gallery, **statistics)
     return page
 
 
@@ -83,14 +83,6 @@ def _draw_pose(image: Array, instance: Instance, colour: tuple[int, int, int]) -
         if (np.abs(pixels[[a, b]]) < 1e5).all():
             start, end = np.round(pixels[[a, b]] * 16).astype(int).tolist()
             cv2.line(image, start, end, shade, width * (1 + max(image.shape) // 700), cv2.LINE_AA, 4)
-
-
-def _tiled(images: Sequence[Array]) -> Array:
-    (height, width), columns = np.max([image.shape[:2] for image in images], axis=0), min(len(images), 4)
-    sheet = np.zeros((-(-len(images) // columns) * height, columns * width, 3), np.uint8)
-    for index, image in enumerate(images):
-        sheet[index // columns * height :, index % columns * width :][: len(image), : image.shape[1]] = image
-    return sheet
 
 
 def _statistics(data: Frames, progress: bool) -> dict[str, Any]:

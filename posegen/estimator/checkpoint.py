@@ -12,7 +12,7 @@ import torch
 
 from posegen.errors import InputError
 from posegen.estimator.network import Network, Tensor
-from posegen.formats.staging import write_atomically
+from posegen.formats.outputs import CHECKPOINT, write_output
 from posegen.formats.symmetries import Symmetries
 from posegen.geometry import MM, Array, pose
 from posegen.mesh import Mesh
@@ -97,7 +97,7 @@ class Checkpoint:
         return cls(state, objects, network, groups.get("moments", {}))
 
     def write(self, path: Path) -> None:
-        """Whole or not at all."""
+        """Write the checkpoint atomically."""
         groups = {
             "network": self.network.state_dict(),
             "moments": self.moments,
@@ -107,7 +107,9 @@ class Checkpoint:
         tensors = {
             f"{group}.{k}": v.cpu().contiguous() for group, members in groups.items() for k, v in members.items()
         }
-        write_atomically(path, [safetensors.torch.save(tensors, {_KEY: msgspec.json.encode(self.state).decode()})])
+        write_output(
+            path, CHECKPOINT, safetensors.torch.save(tensors, {_KEY: msgspec.json.encode(self.state).decode()})
+        )
 
 
 def _mesh(groups: dict[str, dict[str, Tensor]], obj_id: int) -> Mesh:

@@ -9,8 +9,7 @@ from posegen.errors import InputError
 from posegen.estimator.tasks import Source, Task, run_task, warm_up
 from posegen.formats.dataset import PathArg, Paths
 from posegen.formats.frame import image_of
-from posegen.formats.results import HEADER, Detection, Image, read_detections, write_results
-from posegen.formats.staging import make_room
+from posegen.formats.results import Detection, Image, check_results_path, read_detections, write_results
 from posegen.progress import bar
 from posegen.reading.load import Frames, load
 from posegen.rendering.devices import NVIDIA
@@ -50,6 +49,7 @@ def predict(
     Args:
         detections: BOP's detections file. By default the dataset's own visible boxes are used.
     """
+    check_results_path(Path(out))
     frames = load(paths, models=models)
     frames.dataset.parts = [replace(part, unlabelled=True) for part in frames.dataset.parts]
     with Predictor(checkpoint, device, workers, len(frames)) as predictor:
@@ -69,7 +69,6 @@ class Predictor(Workers):
         list(self.map(warm_up, [self._model] * self.count))
 
     def run(self, frames: Frames, out: Path, detections: Path | None = None, progress: bool = False) -> Predicted:
-        _check_out(out)
         frames.models()  # It refuses datasets that disagree about an object.
         given, outcomes = read_detections(detections) if detections else None, []
         with bar(None, "predicting", len(frames), "frame", progress) as meter:
@@ -93,11 +92,3 @@ class Predictor(Workers):
                 own = enumerate(keys[start : start + _FRAMES_PER_TASK], start)
                 boxes = {index: None if given is None else given.get(image_of(key), []) for index, key in own}
                 yield Task(self._model, frames.only(range(part, part + 1)), boxes)
-
-
-def _check_out(out: Path) -> None:
-    make_room(out)
-    if out.exists() and out.stat().st_size:
-        with out.open("rb") as file:
-            if not file.readline(100).startswith(",".join(HEADER).encode()):
-                raise InputError(f"{out} is no results file, and is not overwritten. Give another --out.")

@@ -13,7 +13,7 @@ from posegen.errors import InputError
 from posegen.estimator import BACKBONE
 from posegen.estimator.runtime import start_torch
 from posegen.formats.dataset import PathArg, Paths
-from posegen.formats.staging import make_room
+from posegen.formats.outputs import CHECKPOINT, check_outputs
 from posegen.reading.catalogue import ObjectModel
 from posegen.reading.load import Frames, load
 from posegen.reading.sample import Sample
@@ -64,15 +64,16 @@ def train(
         depth: Use depth beside colour. Predicting then needs it too.
         backbone: A name on the Hugging Face hub, a safetensors file, or "none" to start from random weights.
     """
-    out, chosen = Path(out), start_torch(device)
+    check_outputs((out, CHECKPOINT))
+    out = Path(out)
+    chosen = start_torch(device)
     from posegen.estimator.checkpoint import Checkpoint, Known
     from posegen.estimator.fitting import Budget, begin, fit
 
     if any(limit is not None and not 0 < limit < math.inf for limit in (minutes, steps)) or seed < 0:
         raise InputError("minutes and steps must be positive, and the seed not negative.")
     budget = Budget(steps or math.inf, 60 * (minutes or (math.inf if steps else _MINUTES)))
-    make_room(out)
-    earlier = Checkpoint.read(out) if out.exists() else None
+    earlier = Checkpoint.read(out) if out.exists() and out.stat().st_size else None
     # A resumed stream starts beyond every frame that the earlier runs can have taken.
     frames, found = _opened(source, models, sum(earlier.state.examples.values()) + _AHEAD if earlier else 0)
     objects = [Known(model.obj_id, model.info | {"name": model.name}, model.mesh) for model in found]

@@ -11,6 +11,7 @@ from posegen import pages
 from posegen.conditions import NOMINAL, Condition
 from posegen.evaluation.intervals import Estimate
 from posegen.evaluation.plots import plots
+from posegen.formats.outputs import EVALUATION_JSON, write_output
 from posegen.geometry import Array
 
 
@@ -63,7 +64,7 @@ class Evaluation:
         return {**self.data, "notes": self.notes, "rows": rows}
 
     def write_json(self, path: str | os.PathLike[str]) -> None:
-        Path(path).write_text(json.dumps(self.as_dict(), indent=1) + "\n")
+        write_output(path, EVALUATION_JSON, json.dumps(self.as_dict(), indent=1).encode() + b"\n")
 
     def write_html(self, path: str | os.PathLike[str]) -> None:
         pictures = self.exhibit.pictures if self.exhibit else {}

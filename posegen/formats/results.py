@@ -15,6 +15,7 @@ import numpy as np
 from charset_normalizer import from_bytes
 
 from posegen.errors import InputError
+from posegen.formats.outputs import Kind, check_outputs, is_stream, own_json, write_output
 from posegen.geometry import MM, Array, pose
 from posegen.limits import MAX_MEMBER_BYTES
 
@@ -23,6 +24,9 @@ Image = tuple[int, int]  # a scene's id and an image's
 HEADER = ["scene_id", "im_id", "obj_id", "score", "R", "t", "time"]
 _SPELLINGS = {name.lower(): name for name in HEADER}
 _ROTATION_TOLERANCE = 0.02  # Two decimals are still a rotation.
+# Every tool's results have the same header. Ours are known by their checksum in the file beside them.
+_RESULTS = Kind("a results file that `posegen predict` wrote", lambda path: bool(read_about(path)))
+_SIDECAR = Kind("a note that `posegen predict` wrote", lambda path: own_json(path).keys() >= {"true_boxes", "sha256"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +54,13 @@ class _Target(msgspec.Struct):
     inst_count: Annotated[int, msgspec.Meta(ge=0)] = 1
 
 
+def check_results_path(path: Path) -> None:
+    """Refuse a path where `write_results` would replace anything but its own earlier files."""
+    check_outputs((path, _RESULTS))
+    if not is_stream(path):
+        check_outputs((path, _RESULTS), (_sidecar(path), _SIDECAR))
+
+
 def write_results(path: Path, results: Iterable[Result], about: dict[str, Any]) -> None:
     """The format has no room for `about`, which goes into a file beside it."""
     lines = [",".join(HEADER)]
@@ -58,8 +69,12 @@ def write_results(path: Path, results: Iterable[Result], about: dict[str, Any]) 
         lines.append(
             f"{result.image[0]},{result.image[1]},{result.obj_id},{result.score:.6g},{R},{t},{result.seconds:.4f}"
         )
-    path.write_bytes(data := "\n".join(lines).encode() + b"\n")
-    _sidecar(path).write_text(json.dumps(about | {"sha256": hashlib.sha256(data).hexdigest()}, indent=1) + "\n")
+    data = "\n".join(lines).encode() + b"\n"
+    check_results_path(path)
+    write_output(path, _RESULTS, data)
+    if not is_stream(path):
+        about = about | {"sha256": hashlib.sha256(data).hexdigest()}
+        write_output(_sidecar(path), _SIDECAR, json.dumps(about, indent=1).encode() + b"\n")
 
 
 def read_about(path: Path) -> dict[str, Any]:
@@ -141,4 +156,4 @@ def _text(path: Path) -> str:
 
 
 def _sidecar(path: Path) -> Path:
-    return path.with_name(f"{path.name}.json")
+    return Path(f"{path.resolve()}.json")

@@ -9,12 +9,15 @@ import jinja2
 
 from posegen.formats.images import encode_jpeg
 from posegen.formats.masks import Mask
+from posegen.formats.outputs import PAGES, write_output
 from posegen.geometry import Array
 
 
 def write(template: str, path: Path, **values: Any) -> None:
+    """Render a page. It replaces only an earlier page of the same template."""
     environment = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
-    path.write_text(environment.get_template(f"{template}.html").render(**values), "utf-8", errors="replace")
+    page = environment.get_template(f"{template}.html").render(**values)
+    write_output(path, PAGES[template], page.encode(errors="replace"))
 
 
 def fitted(image: Array, side: int) -> Array:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from posegen.errors import InputError
 from posegen.formats.dataset import PathArg
-from posegen.formats.staging import staged
+from posegen.formats.staging import check_folder, staged
 from posegen.progress import bar
 from posegen.pushing import suites
 from posegen.task.scripted import ScriptedPolicy
@@ -18,6 +18,7 @@ def record(
     out: PathArg, *, episodes: int = 50, seed: int = 1_000_000, tracker: str = "centroid", progress: bool = False
 ) -> Path:
     """Record successful episodes, from this seed on. The default lies beyond the seeds that evaluations use."""
+    check_folder(Path(out))
     try:
         from lerobot.datasets.lerobot_dataset import LeRobotDataset
     except ImportError:
