@@ -41,6 +41,15 @@ class Surface:
         return np.asarray(np.linalg.norm(self.nearest(points)[0] - points, axis=1))
 
 
+def sample_surface(mesh: Mesh, count: int) -> tuple[Array, Array, Array]:
+    """Points spread by area, the same at every call, each with its face and the weights of that face's corners."""
+    areas = np.linalg.norm(mesh.area_vectors(), axis=1)
+    rng = np.random.default_rng(0)
+    faces = rng.choice(len(areas), count, p=areas / areas.sum())
+    weights = rng.dirichlet([1, 1, 1], count)
+    return np.einsum("sc,sci->si", weights, mesh.vertices[mesh.faces[faces]]), faces, weights
+
+
 surface_of = lru_cache(32)(Surface)
 Point = tuple[float, float, float]
 
