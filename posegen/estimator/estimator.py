@@ -4,18 +4,19 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
 
 from posegen.errors import InputError
 from posegen.estimator import crops
-from posegen.estimator.checkpoint import Checkpoint, Known
-from posegen.estimator.network import decode, stack
 from posegen.estimator.runtime import start_torch
 from posegen.estimator.solve import Edges, Matches, refine, solve, with_depth
 from posegen.formats.dataset import PathArg
 from posegen.geometry import Array, project, transform
+
+if TYPE_CHECKING:
+    from posegen.estimator.checkpoint import Known
 
 _BATCH = 32
 _EXACT_EDGE, _DETECTED_EDGE = 0.04, 0.1  # the error of a box's edge, in radii
@@ -32,7 +33,7 @@ class Query:
     rgb: Array
     depth: Array | None
     K: Array
-    known: Known
+    known: "Known"
     box: Sequence[float]
 
     @property
@@ -41,8 +42,14 @@ class Query:
 
 
 class Estimator:
+    """A loaded checkpoint. PyTorch is imported only when one is made, so that the name can be imported without it."""
+
     def __init__(self, checkpoint: PathArg, device: str | None = None) -> None:
         self._device = start_torch(device)
+        import torch
+
+        from posegen.estimator.checkpoint import Checkpoint
+
         read = Checkpoint.read(Path(checkpoint))
         self.needs_depth = read.state.depth
         self.objects = {known.obj_id: known for known in read.objects if known.obj_id in read.state.examples}
@@ -92,7 +99,11 @@ class Estimator:
         outputs = self._run(cut, [query.known for query, _ in windows])
         return [Matches.read(output, A, query.known) for output, (query, A) in zip(outputs, windows, strict=True)]
 
-    def _run(self, cut: list[crops.Crop], objects: list[Known]) -> list[Array]:
+    def _run(self, cut: list[crops.Crop], objects: list["Known"]) -> list[Array]:
+        import torch
+
+        from posegen.estimator.network import decode, stack
+
         outputs: list[Array] = []
         with torch.inference_mode():
             for start in range(0, len(cut), _BATCH):

@@ -8,7 +8,7 @@ import numpy as np
 
 from posegen.exports.common import Format, Item, Plan, put, write_models
 from posegen.formats.records import to_json
-from posegen.geometry import quaternion_xyzw
+from posegen.geometry import quaternion_xyzw, transform
 from posegen.reading.sample import Instance
 
 _OFF_IMAGE = -10_000.0  # for a corner behind the camera
@@ -32,13 +32,14 @@ def finish(plan: Plan, results: Iterator[None]) -> None:
 
 
 def _object(instance: Instance) -> dict[str, Any]:
+    """DOPE solves for the pose of a cuboid about its own centre, wherever the model's origin lies."""
     T = instance.model.canonical(instance.T_cam_obj)
     return {
         "class": instance.name,
         "instance_id": instance.instance_id,
         "visibility": instance.visib_fract,
         "projected_cuboid": np.nan_to_num(instance.keypoints(), nan=_OFF_IMAGE).tolist(),
-        "location": T[:3, 3].tolist(),
+        "location": transform(T, instance.model.mesh.centre).tolist(),
         "quaternion_xyzw": quaternion_xyzw(T[:3, :3]).tolist(),
         "raw_T_cam_obj": instance.T_cam_obj.tolist(),
     }

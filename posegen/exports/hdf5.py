@@ -13,7 +13,21 @@ from posegen.errors import InputError
 from posegen.exports.common import Format, Item, Plan, write_models
 from posegen.geometry import MM, Array
 
-_TYPES = {"key": h5py.string_dtype(), "instances/mask_rle": h5py.vlen_dtype(np.uint32)}
+# The type and shape of a row of each column. They are stated, since a split may have no instance to tell them by.
+_COLUMNS: dict[str, tuple[Any, tuple[int, ...]]] = {
+    "key": (h5py.string_dtype(), ()),
+    "K": (np.float64, (3, 3)),
+    "T_cam_world": (np.float64, (4, 4)),
+    "depth_scale": (np.float64, ()),
+    "instance_count": (np.int64, ()),
+    "instances/obj_id": (np.int64, ()),
+    "instances/instance_id": (np.int64, ()),
+    "instances/T_cam_obj": (np.float64, (4, 4)),
+    "instances/visib_fract": (np.float64, ()),
+    "instances/bbox": (np.int64, (4,)),
+    "instances/bbox_visib": (np.int64, (4,)),
+    "instances/mask_rle": (h5py.vlen_dtype(np.uint32), ()),
+}
 
 
 def write(plan: Plan, items: Iterator[Item]) -> list[tuple[str, Path]]:
@@ -95,12 +109,12 @@ def _append_chunk(file: Any, name: str, shape: tuple[int, ...], dtype: Any, chun
 
 
 def _append_rows(file: Any, name: str, rows: list[Any]) -> None:
+    dtype, shape = _COLUMNS[name]
+    if name not in file:
+        file.create_dataset(name, (0, *shape), dtype, maxshape=(None, *shape), chunks=(256, *shape))
     if not rows:
         return
-    values = np.fromiter(rows, _TYPES[name], len(rows)) if name in _TYPES else np.array(rows)
-    if name not in file:
-        row = values.shape[1:]
-        file.create_dataset(name, (0, *row), values.dtype, maxshape=(None, *row), chunks=(256, *row))
+    values = np.array(rows, dtype) if shape else np.fromiter(rows, dtype, len(rows))
     start = len(file[name])
     file[name].resize(start + len(rows), 0)
     file[name].write_direct(values, dest_sel=np.s_[start:])

@@ -28,6 +28,8 @@ class DepthNoise:
         return cls(sigma_mm * MM, sigma_mm * MM * 2 / 3)
 
     def apply(self, depth: Array, K: Array, key: str) -> Array:
+        depth = np.asarray(depth, np.float32)
+        K = np.asarray(K, np.float64)
         rng = np.random.default_rng([self.seed, zlib.crc32(key.encode())])
         known = depth > 0
         inverse = np.divide(1, depth, out=np.zeros_like(depth), where=known)
