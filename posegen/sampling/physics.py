@@ -9,6 +9,7 @@ import numpy as np
 from posegen.config import Sequence
 from posegen.geometry import Array, pose
 from posegen.objects.mjcf import Setting
+from posegen.objects.quiet import quiet
 from posegen.recipe import PRESETS
 from posegen.sampling.layout import BadLayout, Item
 
@@ -45,7 +46,8 @@ class World:
         except ValueError as error:
             raise BadLayout(f"MuJoCo cannot simulate these shapes ({str(error).strip()})") from None
         self.first_body = model.nbody - len(self._centres)
-        self.data = self._setting.start(model) if self._setting else mujoco.MjData(model)
+        with quiet:
+            self.data = self._setting.start(model) if self._setting else mujoco.MjData(model)
         free = model.jnt_type == mujoco.mjtJoint.mjJNT_FREE
         self.free_dofs = model.jnt_dofadr[free, None] + np.arange(6)
         self._held_qpos = (
@@ -54,7 +56,8 @@ class World:
 
     def step(self, count: int) -> None:
         try:
-            mujoco.mj_step(self.model, self.data, count)
+            with quiet:
+                mujoco.mj_step(self.model, self.data, count)
         except mujoco.FatalError as error:
             raise BadLayout(f"the simulation failed ({error})") from None
         if self.data.warning.number.any():
@@ -109,7 +112,8 @@ class World:
     def contacts(self) -> tuple[Array, Array]:
         """The two bodies of every contact, and its depth in metres. Sleeping bodies report none, so all are woken."""
         self.model.opt.enableflags &= ~int(mujoco.mjtEnableBit.mjENBL_SLEEP)
-        mujoco.mj_forward(self.model, self.data)
+        with quiet:
+            mujoco.mj_forward(self.model, self.data)
         return self.model.geom_bodyid[self.data.contact.geom.reshape(-1, 2)], -self.data.contact.dist / self.zoom
 
     def _add_geoms(self, body: mujoco.MjsBody, item: Item, concave: bool) -> None:

@@ -11,6 +11,7 @@ from posegen.errors import InputError
 from posegen.geometry import Array, pose
 from posegen.mesh import Mesh
 from posegen.objects.prepare import Model
+from posegen.objects.quiet import quiet
 from posegen.task import arm, impedance
 from posegen.task.impedance import JOINTS
 
@@ -64,17 +65,19 @@ class Simulation:
         if lead > limit:
             target[:] = tool + (target - tool) * (limit / lead)
         model, data = self.model, self.data
-        for _ in range(round(PERIOD / model.opt.timestep)):
-            mujoco.mj_fullM(model, data, self._inertia)
-            impedance.command(*self._controller)
-            mujoco.mj_step2(model, data)
-            mujoco.mj_step1(model, data)  # Last, so that what is observed belongs to the new state.
+        with quiet:
+            for _ in range(round(PERIOD / model.opt.timestep)):
+                mujoco.mj_fullM(model, data, self._inertia)
+                impedance.command(*self._controller)
+                mujoco.mj_step2(model, data)
+                mujoco.mj_step1(model, data)  # Last, so that what is observed belongs to the new state.
         if data.warning.number.any():  # MuJoCo would start again from its first state, and carry on.
             raise InputError(f"the simulation diverged under {self.condition}. Use a value nearer the nominal one.")
 
     def refresh(self) -> None:
         """Bring all derived quantities up to date, contact forces too."""
-        mujoco.mj_forward(self.model, self.data)
+        with quiet:
+            mujoco.mj_forward(self.model, self.data)
 
     @property
     def joint_angles(self) -> Array:
