@@ -71,6 +71,15 @@ _SCENE = [
 ]
 
 
+def _selection(split: str, sensor: str) -> Callable[[Any], Any]:
+    """The options --split and --sensor, with the words for this command's defaults."""
+    split_option = click.option(
+        "--split", metavar="LIST", help=f"Such as train_pbr or test, with commas, or all.  [default: {split}]"
+    )
+    sensor_option = click.option("--sensor", metavar="NAME", help=f"Of multi-sensor scenes.  [default: {sensor}]")
+    return lambda command: split_option(sensor_option(command))
+
+
 def _scene_options(command: Any) -> Any:
     for option in reversed(_SCENE):
         command = option(command)
@@ -204,6 +213,7 @@ def repair(source: Path, out: Path, assume: tuple[str, ...], **options: Any) -> 
 @click.option(
     "--out", type=_PATH, metavar="FILE", help="The page; the contact sheet goes beside it.  [default: <IN>-view.html]"
 )
+@_selection("all", "all")
 @_models
 @click.option("--frames", type=click.IntRange(1, 200), default=24, show_default=True, help="In the gallery.")
 def view(source: Path, **options: Any) -> None:
@@ -222,7 +232,13 @@ def view(source: Path, **options: Any) -> None:
 @click.option(
     "--val", type=float, metavar="SHARE", help="Of the scenes, for validation.  [default: 0.1 for YOLO, else 0]"
 )
-@click.option("--min-visibility", type=float, default=0.0, metavar="SHARE", help="Leave out instances that show less.")
+@_selection("all, kept apart", "BOP's, or the first")
+@click.option(
+    "--min-visibility",
+    type=float,
+    metavar="SHARE",
+    help="Leave out instances that show less.  [default: 0.1 for COCO and YOLO, else 0]",
+)
 @click.option("--objects", metavar="LIST", help="Names or ids to keep, with commas.  [default: all]")
 @click.option("--xyz", is_flag=True, help="Add object-coordinate maps (bop).")
 @click.option("--depth-noise", is_flag=True, help="Add a real sensor's noise to the exported depth.")
@@ -239,6 +255,7 @@ def export(format_: str, source: Path, out: Path, **options: Any) -> None:
 @click.argument("paths", metavar="IN...", nargs=-1, required=True, type=_PATH)
 @click.option("--tracker", multiple=True, metavar="NAME", help="centroid, fit or calibrated.  [default: all]")
 @_mask
+@_selection("test, else val", "all")
 @_models
 @_json
 @_html
@@ -296,10 +313,11 @@ def record(out: Path, **options: Any) -> None:
     "--out", required=True, type=_PATH, metavar="FILE", help="The checkpoint. If it exists, training goes on."
 )
 @click.option("--minutes", type=float, help="In all, earlier runs included.  [default: 15]")
-@click.option("--steps", type=int, help="Likewise. Whichever is reached first ends the training.")
+@click.option("--steps", type=int, help="Total optimiser steps. The first budget to be reached ends the training.")
 @click.option("--depth", is_flag=True, help="Use depth beside colour.")
 @click.option("--backbone", metavar="NAME|FILE|none", default=BACKBONE, show_default=True)
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
+@_selection("the training splits", "all")
 @_models
 @_device
 def train(paths: tuple[Path, ...], **options: Any) -> None:
@@ -315,6 +333,7 @@ def train(paths: tuple[Path, ...], **options: Any) -> None:
 @click.argument("paths", metavar="IN...", nargs=-1, required=True, type=_PATH)
 @click.option("--out", required=True, type=_PATH, metavar="CSV", help="BOP's results file.")
 @click.option("--detections", type=_PATH, metavar="FILE", help="BOP's detections.  [default: the true visible boxes]")
+@_selection("test, else val", "BOP's, or the first")
 @_models
 @_device
 @_workers
@@ -327,6 +346,8 @@ def predict(**options: Any) -> None:
 @click.argument("paths", metavar="IN...", nargs=-1, required=True, type=_PATH)
 @click.argument("results", metavar="CSV", type=_PATH)
 @click.option("--targets", type=_PATH, metavar="FILE", help="BOP's targets.  [default: a test split's own, or all]")
+@click.option("--excerpt", is_flag=True, help="Score only the targets that the dataset holds, if it lacks some.")
+@_selection("that of the results, else test", "that of the results, else BOP's")
 @_visibility
 @_models
 @_json

@@ -17,7 +17,7 @@ from posegen.config import Recipe
 from posegen.errors import InputError
 from posegen.estimator.predict import Predictor
 from posegen.evaluation.table import Evaluation, Row
-from posegen.formats.dataset import PathArg
+from posegen.formats.dataset import Dataset, PathArg
 from posegen.formats.manifest import MANIFEST, read_manifest
 from posegen.formats.outputs import FOLDER, check_outputs
 from posegen.formats.ply import model_name
@@ -80,7 +80,7 @@ def axes(
             if checkpoint:
                 predictor.run(load(data), found)
             if checkpoint or results:
-                parts.append(measure(data, found, None, None, min_visibility, recipe.workers, False))
+                parts.append(measure(Dataset(data), found, None, min_visibility, recipe.workers))
             if not out:
                 shutil.rmtree(data)
     if not parts:

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from posegen.formats.dataset import Paths
+from posegen.formats.selection import Default, Split
 from posegen.reading.load import load
 from posegen.reading.sample import Sample
 
@@ -47,6 +48,7 @@ class FrameDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
         even: Give all ranks the same number of frames, by leaving out fewer than one a rank. DDP needs this, or its
             `join` context, where the frames do not divide evenly.
         rank, world_size: By default, those of `torch.distributed` when the dataset is made.
+        split: As in `posegen.load`, but by default the training splits.
         options: For `posegen.load`.
     """
 
@@ -55,6 +57,7 @@ class FrameDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
         paths: Paths,
         transform: Callable[[Sample], Any] = to_tensors,
         *,
+        split: Split = None,
         shuffle: bool = True,
         seed: int = 0,
         even: bool = False,
@@ -65,7 +68,10 @@ class FrameDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
         distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
         self.rank = rank if rank is not None else torch.distributed.get_rank() if distributed else 0
         self.world_size = world_size or (torch.distributed.get_world_size() if distributed else 1)
-        self.frames, self.transform, self.shuffle, self.seed = load(paths, **options), transform, shuffle, seed
+        self.frames = load(paths, split=split or Default.TRAINING, **options)
+        self.transform = transform
+        self.shuffle = shuffle
+        self.seed = seed
         self._starts = np.array(self.frames.starts)
         self._total = len(self.frames) - (len(self.frames) % self.world_size if even else 0)
         self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()  # Persistent workers see it change.

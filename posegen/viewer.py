@@ -1,8 +1,9 @@
 """`posegen.view`: a page with a gallery and statistics, and a contact sheet."""
 
+import bisect
 import colorsys
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from posegen import pages
 from posegen.errors import InputError
 from posegen.formats.dataset import PathArg, Paths
 from posegen.formats.outputs import PAGES, check_outputs
+from posegen.formats.selection import ALL, Split, sensors_of, split_of, splits
 from posegen.geometry import Array, transform
 from posegen.grouping import spread
 from posegen.pages.sheet import sheet_kind, sheet_path, write_sheet
@@ -29,26 +31,47 @@ _AXES = ((255, 40, 40), (40, 220, 40), (60, 110, 255))
 
 
 def view(
-    paths: Paths, out: PathArg | None = None, *, models: PathArg | None = None, frames: int = 24, progress: bool = False
+    paths: Paths,
+    out: PathArg | None = None,
+    *,
+    split: Split = None,
+    sensor: str | None = None,
+    models: PathArg | None = None,
+    frames: int = 24,
+    progress: bool = False,
 ) -> Path:
     """Write one self-contained HTML page, and a PNG of the same name. Their size does not grow with the dataset's."""
-    data = load(paths, models=models)
+    data = load(paths, split=split or ALL, sensor=sensor, models=models)
     name = data.dataset.paths[0].resolve().name.removesuffix(".tar")
     page = Path(out or f"{name}-view.html")
     check_outputs((page, PAGES["view"]), (sheet_path(page), sheet_kind(page)))
     if not len(data):
         raise InputError(f"{data.dataset.paths[0]} holds no labelled frames.")
     gallery, sheet = [], []
-    for sample in (data[index] for index in spread(range(len(data)), frames)):
+    positions = spread(range(len(data)), frames)
+    for position, caption in zip(positions, _captions(data, positions), strict=True):
+        sample = data[position]
         pictures = {kind: pages.fitted(image, _SIDE) for kind, image in _pictures(sample)}
-        gallery.append(
-            {"key": sample.key, "pictures": {kind: pages.data_uri(image) for kind, image in pictures.items()}}
-        )
+        gallery.append({"key": caption, "pictures": {kind: pages.data_uri(image) for kind, image in pictures.items()}})
         sheet.append(pictures["Poses"])
     statistics = _statistics(data, progress)
     write_sheet(page, sheet)
     pages.write("view", page, name=name, total=len(data), gallery=gallery, **statistics)
     return page
+
+
+def _captions(data: Frames, positions: Sequence[int]) -> Iterator[str]:
+    """Each frame's key, with its split and sensor where there are several, since keys repeat among those."""
+    several_splits = len(splits(data.dataset)) > 1
+    several_sensors = len(sensors_of(data.dataset)) > 1
+    for position in positions:
+        part = data.dataset.parts[bisect.bisect_right(data.starts, position) - 1]
+        caption = data[position].key
+        if several_splits:
+            caption = f"{split_of(part)}/{caption}"
+        if several_sensors and part.sensor:
+            caption += f", {part.sensor[1:]}"
+        yield caption
 
 
 def _pictures(sample: Sample) -> Iterator[tuple[str, Array]]:

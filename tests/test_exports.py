@@ -199,7 +199,15 @@ def test_dope(exported, truth):
             (NAME, i, i != 2) for i in (1, 2, 3)
         ]
         for found, instance in zip(objects, frame.instances, strict=True):
-            assert from_quaternion(found["quaternion_xyzw"], found["location"]) == pytest.approx(instance.T_cam_obj)
+            # DOPE's cuboid is given by its size alone, and is centred on the origin.
+            cuboid = SIGNS * np.ptp(instance.model.mesh.bounds, axis=0) / 2
+            _, rvec, t = cv2.solvePnP(
+                cuboid, np.array(found["projected_cuboid"]), frame.K, None, flags=cv2.SOLVEPNP_EPNP
+            )
+            solved = pose(cv2.Rodrigues(rvec)[0], t[:, 0])
+            assert from_quaternion(found["quaternion_xyzw"], found["location"]) == pytest.approx(solved, abs=1e-6)
+            assert np.linalg.norm(solved[:3, 3] - instance.T_cam_obj[:3, 3]) > 0.005
+            assert found["raw_T_cam_obj"] == instance.T_cam_obj.tolist()
             assert_pnp_recovers(found["projected_cuboid"], slice(None), out / "models", instance)
 
 
@@ -262,7 +270,7 @@ def test_options(dataset, tmp_path):
         "--depth-noise",
     )
     assert result.exit_code == 0 and "15 train, 5 val" in result.stdout
-    truth, frames = posegen.load(dataset), list(posegen.load(tmp_path / "a"))
+    truth, frames = posegen.load(dataset), list(posegen.load(tmp_path / "a", split="all"))
     for frame in frames:
         kept = [i.instance_id for i in truth[frame.key].instances if i.name != "block" and i.visib_fract >= 0.95]
         assert [instance.instance_id for instance in frame.instances] == kept

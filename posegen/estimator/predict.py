@@ -10,6 +10,7 @@ from posegen.estimator.tasks import Source, Task, run_task, warm_up
 from posegen.formats.dataset import PathArg, Paths
 from posegen.formats.frame import image_of
 from posegen.formats.results import Detection, Image, check_results_path, read_detections, write_results
+from posegen.formats.selection import Default, Split, one_sensor, sensors_of, splits
 from posegen.progress import bar
 from posegen.reading.load import Frames, load
 from posegen.rendering.devices import NVIDIA
@@ -39,6 +40,8 @@ def predict(
     out: PathArg,
     *,
     detections: PathArg | None = None,
+    split: Split = None,
+    sensor: str | None = None,
     models: PathArg | None = None,
     device: str | None = None,
     workers: int | None = None,
@@ -48,10 +51,12 @@ def predict(
 
     Args:
         detections: BOP's detections file. By default the dataset's own visible boxes are used.
+        split, sensor: As in `load`, but by default the test split, or else the validation split, and one sensor.
     """
     check_results_path(Path(out))
-    frames = load(paths, models=models)
-    frames.dataset.parts = [replace(part, unlabelled=True) for part in frames.dataset.parts]
+    dataset = load(paths, split=split or Default.TESTING, sensor=sensor, models=models).dataset
+    dataset = one_sensor(dataset, guess=True)
+    frames = Frames(dataset.with_parts(replace(part, unlabelled=True) for part in dataset.parts))
     with Predictor(checkpoint, device, workers, len(frames)) as predictor:
         return predictor.run(frames, Path(out), None if detections is None else Path(detections), progress)
 
@@ -83,7 +88,13 @@ class Predictor(Workers):
         if unknown := sorted(set[int]().union(*(outcome.unknown for outcome in outcomes))):
             logging.getLogger("posegen").warning(f"{self._model.path} was not trained on the objects {unknown}.")
         results = [result for outcome in outcomes for result in outcome.results]
-        write_results(out, results, {"true_boxes": given is None, "depth": outcomes[0].depth})
+        about = {
+            "true_boxes": given is None,
+            "depth": outcomes[0].depth,
+            "splits": splits(frames.dataset),
+            "sensors": sensors_of(frames.dataset),
+        }
+        write_results(out, results, about)
         return Predicted(out, len(frames), boxes, len(results), given is None)
 
     def _tasks(self, frames: Frames, given: dict[Image, list[Detection]] | None) -> Iterator[Task]:

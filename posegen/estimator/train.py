@@ -14,6 +14,7 @@ from posegen.estimator import BACKBONE
 from posegen.estimator.runtime import start_torch
 from posegen.formats.dataset import PathArg, Paths
 from posegen.formats.outputs import CHECKPOINT, check_outputs
+from posegen.formats.selection import ALL, Default, Split, select, warn_of_training_on_tests
 from posegen.reading.catalogue import ObjectModel
 from posegen.reading.load import Frames, load
 from posegen.reading.sample import Sample
@@ -52,6 +53,8 @@ def train(
     depth: bool = False,
     backbone: str = BACKBONE,
     seed: int = 0,
+    split: Split = None,
+    sensor: str | None = None,
     models: PathArg | None = None,
     device: str | None = None,
     progress: bool = False,
@@ -63,6 +66,7 @@ def train(
         minutes, steps: The whole budget, earlier runs included; whichever ends first. By default, 15 minutes.
         depth: Use depth beside colour. Predicting then needs it too.
         backbone: A name on the Hugging Face hub, a safetensors file, or "none" to start from random weights.
+        split, sensor: As in `load`, but by default the training splits.
     """
     check_outputs((out, CHECKPOINT))
     out = Path(out)
@@ -75,7 +79,8 @@ def train(
     budget = Budget(steps or math.inf, 60 * (minutes or (math.inf if steps else _MINUTES)))
     earlier = Checkpoint.read(out) if out.exists() and out.stat().st_size else None
     # A resumed stream starts beyond every frame that the earlier runs can have taken.
-    frames, found = _opened(source, models, sum(earlier.state.examples.values()) + _AHEAD if earlier else 0)
+    start = sum(earlier.state.examples.values()) + _AHEAD if earlier else 0
+    frames, found = _opened(source, split, sensor, models, start)
     objects = [Known(model.obj_id, model.info | {"name": model.name}, model.mesh) for model in found]
     checkpoint = earlier or begin(objects, depth, backbone, seed)
     state, first = checkpoint.state, checkpoint.state.steps
@@ -93,7 +98,9 @@ def train(
     return Trained(out, state.steps, state.seconds / 60, first, examples, state.error / 2)
 
 
-def _opened(source: Source, models: PathArg | None, start: int) -> tuple[Iterable[Sample], list[ObjectModel]]:
+def _opened(
+    source: Source, split: Split, sensor: str | None, models: PathArg | None, start: int
+) -> tuple[Iterable[Sample], list[ObjectModel]]:
     only = source[0] if isinstance(source, list | tuple) and len(source) == 1 else source
     if isinstance(only, Recipe) or (isinstance(only, str | os.PathLike) and Path(only).suffix.lower() == ".toml"):
         source = stream(only, start=start)
@@ -101,8 +108,15 @@ def _opened(source: Source, models: PathArg | None, start: int) -> tuple[Iterabl
         first = list(itertools.islice(source, 1))
         source = itertools.chain(first, source)
         if first and isinstance(first[0], Sample):
+            if split or sensor:
+                raise InputError("a recipe or stream has no splits or sensors. Drop --split and --sensor.")
             return source, first[0].catalogue.all()
-    frames = source if isinstance(source, Frames) else load(source, models=models)  # type: ignore[arg-type]
+    if isinstance(source, Frames):
+        frames = Frames(select(source.dataset, split or ALL, sensor), source.noise)
+    else:
+        frames = load(source, split=split or Default.TRAINING, sensor=sensor, models=models)  # type: ignore[arg-type]
+        if not split:
+            warn_of_training_on_tests(frames.dataset)
     if not (found := frames.models()):
         raise InputError(f"{frames.dataset.paths[0]} has no models. Give their folder with --models DIR.")
     return frames, found

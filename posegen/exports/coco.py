@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
 
-from posegen.exports.common import Format, Item, Plan, coco_annotation, put, write_json_list
+from posegen.exports.common import Item, Plan, coco_annotation, detection_format, put, write_json_list
 from posegen.formats.records import to_json
 
 Row = tuple[str, str, bytes]  # a split, the list it belongs in, and its JSON
@@ -43,4 +43,4 @@ def finish(plan: Plan, results: Iterator[list[Row]]) -> None:
                 out.write(b"}\n")
 
 
-FORMAT = Format(write, finish)
+FORMAT = detection_format(write, finish)

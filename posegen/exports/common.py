@@ -22,12 +22,20 @@ from posegen.reading.sample import Instance, Sample
 
 @dataclass(frozen=True)
 class Plan:
+    """What to export, and where."""
+
     dataset: Dataset
     out: Path
     names: dict[int, str]  # of the chosen objects, in the order of their ids
     splits: list[str]
     min_visibility: float
+    min_pixels: int
     xyz: bool
+
+    def keeps(self, instance: Instance) -> bool:
+        if instance.obj_id not in self.names or instance.visib_fract < self.min_visibility:
+            return False
+        return not self.min_pixels or instance.visible.count >= self.min_pixels
 
 
 @dataclass(frozen=True)
@@ -79,6 +87,15 @@ class Format:
     write: Callable[[Plan, Iterator[Item]], Any]
     finish: Callable[[Plan, Iterator[Any]], None]
     default_val: float = 0.0
+    default_visibility: float = 0.0
+    default_pixels: int = 0
+
+
+def detection_format(
+    write: Callable[[Plan, Iterator[Item]], Any], finish: Callable[[Plan, Iterator[Any]], None], val: float = 0.0
+) -> Format:
+    """A format for detectors, which should not be taught what nobody could see. BOP's targets show 10% too."""
+    return Format(write, finish, val, default_visibility=0.1, default_pixels=10)
 
 
 def put(path: Path, data: bytes) -> None:

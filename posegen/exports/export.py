@@ -8,14 +8,22 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from posegen.errors import DataRejected, InputError, choose
 from posegen.exports import FORMATS
 from posegen.exports.common import Format, Item, Plan
+from posegen.exports.sides import validation_scenes
 from posegen.formats.dataset import Dataset, Part, PathArg, Paths
 from posegen.formats.frame import image_of
 from posegen.formats.manifest import warn_of_unfinished
+from posegen.formats.selection import (
+    ALL,
+    Split,
+    has_mixed_roles,
+    one_sensor,
+    role_of_part,
+    select,
+    warn_of_training_on_tests,
+)
 from posegen.formats.staging import staged
 from posegen.progress import bar
 from posegen.reading.catalogue import Catalogue
@@ -28,10 +36,13 @@ if TYPE_CHECKING:
     from posegen.reading.noise import DepthNoise
 
 _TASK_FRAMES = 250
+_SPLITS = ("train", "val", "test")
 
 
 @dataclass(frozen=True)
 class Export:
+    """What `export` wrote."""
+
     path: Path
     frames: dict[str, int]  # by split
 
@@ -43,18 +54,22 @@ class Export:
 class _Run:
     """Consecutive frames of one scene in one part."""
 
+    split: str  # of the export
     scene: int
+    image: int  # the first one's id
     part: int
     indices: range
-    number: int
+    number: int  # the first one's place in the dataset
 
 
 @dataclass(frozen=True)
 class _Task:
+    """The scenes that one worker writes."""
+
     name: str
     plan: Plan
     noise: "DepthNoise | None"
-    runs: list[tuple[_Run, str]]
+    runs: list[_Run]
 
 
 def export(
@@ -63,7 +78,9 @@ def export(
     out: PathArg,
     *,
     val: float | None = None,
-    min_visibility: float = 0.0,
+    split: Split = None,
+    sensor: str | None = None,
+    min_visibility: float | None = None,
     objects: str | Iterable[str | int] | None = None,
     xyz: bool = False,
     depth_noise: "DepthNoise | bool" = False,
@@ -77,8 +94,12 @@ def export(
 
     Args:
         format: One of `FORMATS`.
-        val: The share of scenes for the validation split: by default 0.1 for YOLO, which needs one, and else 0.
-        min_visibility: Leave out instances whose `visib_fract` is lower. Their frames stay.
+        val: The share of the training scenes to set aside for validation. By default it is 0, but 0.1 for YOLO where
+            the input has no validation split of its own.
+        split: The splits to export, as in `load`. By default all, with training, validation and test frames apart.
+        sensor: The sensor to take from multi-sensor scenes. By default the one that BOP scores on, or the first.
+        min_visibility: Leave out instances whose `visib_fract` is lower. Their frames stay. By default COCO and YOLO
+            leave out those that show under 10% or under 10 pixels, and the other formats none.
         objects: The names or ids of the objects to keep.
         xyz: Add object-coordinate maps to a `bop` export.
         seed: Of the split, and of the depth noise.
@@ -86,10 +107,21 @@ def export(
     Raises:
         DataRejected: The input does not verify.
     """
-    writer, dataset = _format(choose("format", format, FORMATS)), Dataset(source, models)
-    val = writer.default_val if val is None else val
-    if not (0 <= val < 1 and 0 <= min_visibility <= 1) or (writer.default_val and not val):
-        raise InputError("--val must be a share below 1, and above 0 for YOLO; --min-visibility a share from 0 to 1.")
+    writer = _format(choose("format", format, FORMATS))
+    whole = Dataset(source, models)
+    dataset = one_sensor(select(whole, split or ALL, sensor), guess=True)
+    if split or has_mixed_roles(whole):
+        roles = [role_of_part(part) for part in dataset.parts]
+    else:
+        roles = ["train"] * len(dataset.parts)
+        warn_of_training_on_tests(dataset)
+    val = _validation_share(val, writer, roles)
+    min_pixels = 0
+    if min_visibility is None:
+        min_visibility = writer.default_visibility
+        min_pixels = writer.default_pixels
+    if not 0 <= min_visibility <= 1:
+        raise InputError("--min-visibility must be a share from 0 to 1.")
     if xyz and format != "bop":
         raise InputError("--xyz is for the bop format. In Python, `instance.object_coordinates()` gives the same.")
     warn_of_unfinished(dataset.paths)
@@ -99,16 +131,34 @@ def export(
         if not report.ok:
             error = DataRejected if report.verdict == "rejected" else InputError
             raise error(f"{dataset.paths[0]} does not verify, so nothing was exported.\n{report}")
-        runs = _runs(dataset, pool)
-        split_of = _split({run.scene for run in runs}, val, seed)
-        plan = Plan(dataset, draft, names, ["train", "val"][: 1 + bool(val)], min_visibility, xyz)
+        runs = _runs(dataset, roles, pool)
+        aside = validation_scenes({run.scene for run in runs if run.split == "train"}, val, seed)
+        runs = [replace(run, split="val") if run.split == "train" and run.scene in aside else run for run in runs]
+        counts = Counter[str]()
+        for run in runs:
+            counts[run.split] += len(run.indices)
+        frames = {name: counts[name] for name in _SPLITS if counts[name]}
+        plan = Plan(dataset, draft, names, list(frames), min_visibility, min_pixels, xyz)
         groups = list(_grouped(runs, min(_TASK_FRAMES, -(-report.frames // (2 * pool.count)))))
-        tasks = (_task(format, plan, noise_from(depth_noise, seed), group, split_of) for group in groups)
+        tasks = (_task(format, plan, noise_from(depth_noise, seed), group) for group in groups)
         writer.finish(plan, iter(bar(pool.map(_write, tasks), "exporting", len(groups), "part", progress)))
-    counts = Counter[str]()
-    for run in runs:
-        counts[split_of[run.scene]] += len(run.indices)
-    return Export(Path(out), dict(sorted(counts.items())))
+    return Export(Path(out), frames)
+
+
+def _validation_share(val: float | None, writer: Format, roles: list[str]) -> float:
+    """The share of the training scenes to set aside."""
+    divisible = "val" not in roles and set(roles) != {"test"}
+    if val is None:
+        return writer.default_val if divisible else 0.0
+    if not 0 <= val < 1 or (writer.default_val and divisible and not val):
+        raise InputError("--val must be a share below 1, and above 0 for YOLO.")
+    if val and "train" not in roles and not divisible:
+        raise InputError(
+            "--val divides a training split, and none is chosen. To divide another, give its folder as IN."
+        )
+    if val and not divisible:
+        raise InputError("the input has a validation split of its own. Drop --val, or add --split train.")
+    return val
 
 
 def _format(name: str) -> Format:
@@ -137,33 +187,27 @@ def _keys(part: Part) -> list[str]:
     return part.open().keys
 
 
-def _runs(dataset: Dataset, pool: Workers) -> list[_Run]:
-    """Sorted by scene, so that a scene's frames reach one worker even from shuffled shards."""
-    runs, number, spans = [], 0, []
+def _runs(dataset: Dataset, roles: list[str], pool: Workers) -> list[_Run]:
+    """Sorted by split and scene, so that a scene's frames reach one worker even from shuffled shards."""
+    runs = []
+    number = 0
     for part, keys in enumerate(pool.map(_keys, dataset.parts)):
         ids = [image_of(key) for key in keys]
         # Scene and image less the index stay the same while the images count up.
         steady = [(scene, image - index) for index, (scene, image) in enumerate(ids)]
         for (scene, offset), group in itertools.groupby(range(len(ids)), steady.__getitem__):
             first, *rest = group
-            runs.append(_Run(scene, part, range(first, first + 1 + len(rest)), number + first))
-            spans.append((scene, offset + first, offset + first + len(rest)))
+            indices = range(first, first + 1 + len(rest))
+            runs.append(_Run(roles[part], scene, offset + first, part, indices, number + first))
         number += len(ids)
-    order = sorted(range(len(runs)), key=spans.__getitem__)
-    for a, b in itertools.pairwise(spans[index] for index in order):
-        if a[0] == b[0] and a[2] >= b[1]:
+    runs.sort(key=lambda run: (run.split, run.scene, run.image))
+    for a, b in itertools.pairwise(runs):
+        if (a.split, a.scene) == (b.split, b.scene) and a.image + len(a.indices) > b.image:
             raise InputError(
-                f"frame {b[0]:06d}_{b[1]:06d} occurs twice in the input. Export one dataset or split at a time."
+                f"frame {b.scene:06d}_{b.image:06d} occurs twice, in {dataset.parts[a.part].path} and in "
+                f"{dataset.parts[b.part].path}. Export one dataset, or one --split, at a time."
             )
-    return [runs[index] for index in order]
-
-
-def _split(scenes: set[int], val: float, seed: int) -> dict[int, str]:
-    if val and len(scenes) < 2:
-        raise InputError("a validation split needs two scenes or more, and this dataset has one. Build more frames.")
-    count = min(max(round(val * len(scenes)), 1), len(scenes) - 1) if val else 0
-    order = np.random.default_rng(seed).permutation(sorted(scenes)).tolist()
-    return {scene: "val" if place < count else "train" for place, scene in enumerate(order)}
+    return runs
 
 
 def _grouped(runs: list[_Run], size: int) -> Iterator[list[_Run]]:
@@ -178,10 +222,10 @@ def _grouped(runs: list[_Run], size: int) -> Iterator[list[_Run]]:
     yield group
 
 
-def _task(name: str, plan: Plan, noise: "DepthNoise | None", runs: list[_Run], split_of: dict[int, str]) -> _Task:
+def _task(name: str, plan: Plan, noise: "DepthNoise | None", runs: list[_Run]) -> _Task:
     """It carries only the parts that it reads."""
     places = {part: place for place, part in enumerate(dict.fromkeys(run.part for run in runs))}
-    own = [(replace(run, part=places[run.part]), split_of[run.scene]) for run in runs]
+    own = [replace(run, part=places[run.part]) for run in runs]
     return _Task(name, replace(plan, dataset=plan.dataset.only(places)), noise, own)
 
 
@@ -189,12 +233,10 @@ def _write(task: _Task) -> Any:
     plan, frames = task.plan, Frames(task.plan.dataset, task.noise)
 
     def items() -> Iterator[Item]:
-        for run, split in task.runs:
+        for run in task.runs:
             for offset, index in enumerate(run.indices):
                 sample = frames.at(run.part, index)
-                chosen = [
-                    i for i in sample.instances if i.obj_id in plan.names and i.visib_fract >= plan.min_visibility
-                ]
-                yield Item(sample, chosen, split, run.number + offset)
+                chosen = [instance for instance in sample.instances if plan.keeps(instance)]
+                yield Item(sample, chosen, run.split, run.number + offset)
 
     return _format(task.name).write(plan, items())

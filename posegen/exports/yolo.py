@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 import yaml
 
-from posegen.exports.common import Format, Item, Plan, put
+from posegen.exports.common import Item, Plan, detection_format, put
 from posegen.geometry import Array
 from posegen.reading.sample import Instance
 
@@ -38,12 +38,11 @@ def _polygon(instance: Instance, size: Array) -> Array:
 
 
 def _keypoints(instance: Instance, size: Array) -> Array:
-    """A keypoint outside the image is written as 0 0 0: any value past 1 would discard the whole image."""
+    """Visibility is 2, or 1 if hidden. One outside the image is 0 0 0: a value past 1 would discard the image."""
     points = (instance.keypoints() + 0.5) / size
     inside = ((points >= 0) & (points <= 1)).all(axis=1, keepdims=True)
-    return np.concatenate(
-        [_box(instance, size), np.where(inside, np.column_stack([points, np.full(len(points), 2)]), 0).ravel()]
-    )
+    visibility = np.where(instance.keypoints_visible(), 2, 1)
+    return np.concatenate([_box(instance, size), np.where(inside, np.column_stack([points, visibility]), 0).ravel()])
 
 
 def _write(row: Row, plan: Plan, items: Iterator[Item]) -> None:
@@ -64,10 +63,14 @@ def _write(row: Row, plan: Plan, items: Iterator[Item]) -> None:
 def _finish(extra: dict[str, object], plan: Plan, results: Iterator[None]) -> None:
     deque(results, 0)
     # With no `path`, the file's own folder is the root, wherever it is moved.
-    data = {"train": "images/train", "val": "images/val", "names": dict(enumerate(plan.names.values())), **extra}
+    folders = {split: f"images/{split}" for split in ("train", *plan.splits)}
+    if "val" not in folders:  # Ultralytics needs one, even to evaluate on a test split alone.
+        folders["val"] = folders["test"]
+    (plan.out / folders["train"]).mkdir(exist_ok=True)
+    data = {**folders, "names": dict(enumerate(plan.names.values())), **extra}
     put(plan.out / "data.yaml", yaml.safe_dump(data, sort_keys=False).encode())
 
 
-DETECT = Format(partial(_write, _box), partial(_finish, {}), 0.1)
-SEGMENT = Format(partial(_write, _polygon), partial(_finish, {}), 0.1)
-POSE = Format(partial(_write, _keypoints), partial(_finish, {"kpt_shape": [9, 3]}), 0.1)
+DETECT = detection_format(partial(_write, _box), partial(_finish, {}), 0.1)
+SEGMENT = detection_format(partial(_write, _polygon), partial(_finish, {}), 0.1)
+POSE = detection_format(partial(_write, _keypoints), partial(_finish, {"kpt_shape": [9, 3]}), 0.1)

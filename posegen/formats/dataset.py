@@ -1,6 +1,7 @@
 """Finds the shards or scene folders, and the models, behind the paths that a user gives."""
 
 import os
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -15,6 +16,11 @@ from posegen.formats.shards import Shard
 
 PathArg = str | os.PathLike[str]
 Paths = PathArg | Iterable[PathArg]
+_ROLES = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
 
 
 @dataclass(frozen=True)
@@ -34,7 +40,7 @@ class Part:
 
 
 class Dataset:
-    """The parts in order, a few of them open at a time."""
+    """The parts of all splits and sensors in order, a few of them open at a time. `selection` chooses among them."""
 
     def __init__(self, paths: Paths, models: PathArg | None = None) -> None:
         self.paths = [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(path) for path in paths]
@@ -55,6 +61,13 @@ class Dataset:
         """Some of the parts, which are cheaper to send to a worker than all."""
         some = Dataset([])
         some.parts = [self.parts[number] for number in numbers]
+        return some
+
+    def with_parts(self, parts: Iterable[Part]) -> "Dataset":
+        """The same paths, narrowed to these parts."""
+        some = Dataset([])
+        some.paths = self.paths
+        some.parts = list(parts)
         return some
 
     def around(self, part: int) -> "Dataset":
@@ -79,6 +92,11 @@ class Dataset:
             index -= len(self.reader(part).keys)
             part = (part + 1) % len(self.parts)
         return self.reader(part).frame(index)
+
+
+def role_of(name: str) -> str | None:
+    """What a name such as train_pbr or puck-val says that its frames are for: train, val or test."""
+    return next((_ROLES[word] for word in re.findall("[a-z]+", name.lower()) if word in _ROLES), None)
 
 
 def find_models(folder: Path, levels: int) -> Path | None:
@@ -106,6 +124,10 @@ def _parts(path: Path, models: Path | None) -> list[Part]:
             shards = [shard for shard in sorted(sub.glob("*.tar")) if shard.name[0] != "."]
             found = models or (find_models(sub, int(not (sub / MANIFEST).exists())) if shards else None)
             parts += [Part(shard, found) for shard in shards]
+        if parts and depth == 1:  # One split may be shards, and another scene folders.
+            taken = {folder for part in parts for folder in (part.path, part.path.parent)}
+            others = [sub for sub in folders if sub not in taken and role_of(sub.name)]
+            parts += [part for sub in others for part in _parts(sub, models)]
         if parts:
             return parts
     return []

@@ -16,6 +16,7 @@ from charset_normalizer import from_bytes
 
 from posegen.errors import InputError
 from posegen.formats.outputs import Kind, check_outputs, is_stream, own_json, write_output
+from posegen.formats.staging import write_atomically
 from posegen.geometry import MM, Array, pose
 from posegen.limits import MAX_MEMBER_BYTES
 
@@ -57,8 +58,9 @@ class _Target(msgspec.Struct):
 def check_results_path(path: Path) -> None:
     """Refuse a path where `write_results` would replace anything but its own earlier files."""
     check_outputs((path, _RESULTS))
-    if not is_stream(path):
-        check_outputs((path, _RESULTS), (_sidecar(path), _SIDECAR))
+    # A note that matches the results is ours. One that is left over from deleted results is judged by its keys.
+    if not is_stream(path) and not (path.exists() and read_about(path)):
+        check_outputs((_sidecar(path), _SIDECAR))
 
 
 def write_results(path: Path, results: Iterable[Result], about: dict[str, Any]) -> None:
@@ -74,7 +76,7 @@ def write_results(path: Path, results: Iterable[Result], about: dict[str, Any]) 
     write_output(path, _RESULTS, data)
     if not is_stream(path):
         about = about | {"sha256": hashlib.sha256(data).hexdigest()}
-        write_output(_sidecar(path), _SIDECAR, json.dumps(about, indent=1).encode() + b"\n")
+        write_atomically(_sidecar(path), [json.dumps(about, indent=1).encode(), b"\n"])
 
 
 def read_about(path: Path) -> dict[str, Any]:

@@ -85,6 +85,9 @@ class Catalogue:
             )
         return self._known[obj_id]
 
+    def __contains__(self, obj_id: int) -> bool:
+        return obj_id in self._models
+
     def all(self) -> list[ObjectModel]:
         return [self[obj_id] for obj_id in self._models.ids()]
 

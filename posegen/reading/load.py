@@ -14,6 +14,7 @@ from posegen.errors import CorruptData, InputError
 from posegen.formats.dataset import Dataset, Part, PathArg, Paths
 from posegen.formats.manifest import read_key_index, read_manifest, warn_of_unfinished
 from posegen.formats.scenewise import SceneFolder
+from posegen.formats.selection import Split, select
 from posegen.formats.shards import Shard, shard_name
 from posegen.reading.catalogue import Catalogue, ObjectModel
 from posegen.reading.sample import Sample
@@ -25,10 +26,19 @@ _FIX = "Copy it again, or rebuild it."
 _OPEN_PARTS = 1024  # for random access; a shard's index takes about 50 kB
 
 
-def load(paths: Paths, *, models: PathArg | None = None, depth_noise: "DepthNoise | bool" = False) -> "Frames":
+def load(
+    paths: Paths,
+    *,
+    split: Split = None,
+    sensor: str | None = None,
+    models: PathArg | None = None,
+    depth_noise: "DepthNoise | bool" = False,
+) -> "Frames":
     """Open shards, a dataset folder or any BOP dataset. It does not verify them.
 
     Args:
+        split: A split's name, several, or "all". It is needed where training and held-out splits lie together.
+        sensor: The sensor to take from multi-sensor scenes. By default, all.
         models: The BOP models folder, where the dataset has none.
         depth_noise: `True`, or a `DepthNoise`, gives each frame's `depth` the errors of a real sensor.
     """
@@ -36,7 +46,7 @@ def load(paths: Paths, *, models: PathArg | None = None, depth_noise: "DepthNois
     if not dataset.parts:
         raise InputError(f"{dataset.paths[0] if dataset.paths else 'the list'} holds no shards or BOP scenes.")
     warn_of_unfinished(dataset.paths)
-    return Frames(dataset, noise_from(depth_noise))
+    return Frames(select(dataset, split, sensor), noise_from(depth_noise))
 
 
 def noise_from(depth_noise: "DepthNoise | bool", seed: int = 0) -> "DepthNoise | None":
@@ -88,8 +98,10 @@ class Frames(Sequence[Sample]):
         owners: dict[str, Path] = {}
         for number, part in enumerate(self.dataset.parts):
             keys = _open(part).keys
-            for key in (key for key in keys if key in owners):
-                raise InputError(f"{owners[key]} and {part.path} both hold a frame {key}. Give one split or dataset.")
+            if key := next((key for key in keys if key in owners), None):
+                raise InputError(
+                    f"{owners[key]} and {part.path} both hold a frame {key}. Give one dataset, or one --split."
+                )
             owners |= dict.fromkeys(keys, part.path)
             yield number, keys
 
@@ -166,7 +178,7 @@ class Frames(Sequence[Sample]):
             return {key: part for key, shard in index.items() if (part := by_shard[shard]) is not None}
         keys = {key: number for number in range(len(parts)) for key in self._open(number).keys}
         if len(keys) < len(self):
-            raise InputError("some keys occur twice in these datasets. Index by position, or load one at a time.")
+            raise InputError("some keys occur twice. Index by position, or load one dataset, split and sensor.")
         return keys
 
     def _open(self, part: int) -> Shard | SceneFolder:

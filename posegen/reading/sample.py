@@ -10,7 +10,7 @@ import numpy as np
 from posegen.conditions import Condition
 from posegen.errors import CorruptData, InputError
 from posegen.formats.frame import Frame
-from posegen.formats.masks import Mask
+from posegen.formats.masks import Mask, box_slices
 from posegen.formats.records import InfoRecord
 from posegen.geometry import MM, Array, Box, back_project, intrinsics, invert, project, transform
 from posegen.reading.catalogue import Catalogue, ObjectModel
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from posegen.silhouette import Drawn
 
 T = TypeVar("T")
+_SLANT_PIXELS = 3
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,16 @@ class Sample:
         if frame.float_depth is not None or frame.stored_depth is None:
             return frame.float_depth
         return np.multiply(frame.stored_depth, np.float32(frame.depth_scale * MM), dtype=np.float32)
+
+    @cached_property
+    def drawn_depth(self) -> Array:
+        """(H, W) float32: z of the nearest labelled model, and infinity where there is none."""
+        inverse = np.zeros(self.frame.shape, np.float32)
+        for instance in self.instances:
+            if instance.obj_id in self.catalogue:
+                window = inverse[box_slices(instance._drawn.box)]
+                np.maximum(window, instance._drawn.silhouette, out=window)
+        return np.divide(1, inverse, out=np.full_like(inverse, np.inf), where=inverse > 0)
 
     @property
     def instances(self) -> list["Instance"]:
@@ -188,9 +199,26 @@ class Instance:
 
         With `canonical`, they do not move when a symmetric object is turned onto itself.
         """
-        T = self.model.canonical(self.T_cam_obj) if canonical else self.T_cam_obj
-        moved = transform(T, self.model.keypoints if points is None else np.asarray(points))
-        return project(np.where(moved[:, 2:] > 0, moved, np.nan), self.sample.K)
+        return project(self._in_camera(points, canonical), self.sample.K)
+
+    def keypoints_visible(self, points: Array | None = None, canonical: bool = True) -> Array:
+        """(N,) bool: whether each of `keypoints` is in the image and behind no surface, not even its object's."""
+        moved = self._in_camera(points, canonical)
+        height, width = self.sample.frame.shape
+        pixels = np.floor(project(moved, self.sample.K) + 0.5)
+        visible: Array = ((pixels >= 0) & (pixels < (width, height))).all(axis=1)
+        u, v = pixels[visible].astype(int).T
+        z = moved[visible, 2]
+        # A point on a slanted surface lies some pixels' widths behind that surface at the nearest pixel's centre.
+        slack = _SLANT_PIXELS * z / self.sample.K[0, 0]
+        surface = np.zeros(len(z))
+        if (depth := self.sample.exact_depth) is not None:
+            surface[:] = depth[v, u]
+            slack += self.sample.frame.depth_scale * MM
+        if (unmeasured := surface == 0).any():
+            surface[unmeasured] = self._unmeasured_depth(v[unmeasured], u[unmeasured])
+        visible[visible] = surface >= z - slack
+        return visible
 
     def object_coordinates(self, normalised: bool = True, visible_only: bool = True) -> Array:
         """(H, W, 3): the model's point at each of the instance's pixels, and NaN elsewhere.
@@ -231,6 +259,17 @@ class Instance:
         mask = warp(self.mask_visib.view(np.uint8)) > 0
         return Crop(warp(rgb, cv2.INTER_LINEAR), None if depth is None else warp(depth), mask, A @ self.sample.K)
 
+    def _in_camera(self, points: Array | None, canonical: bool) -> Array:
+        """Points of the model in the camera's frame, and NaN for those behind it."""
+        T = self._canonical if canonical else self.T_cam_obj
+        moved = transform(T, self.model.keypoints if points is None else np.asarray(points))
+        return np.where(moved[:, 2:] > 0, moved, np.nan)
+
+    def _unmeasured_depth(self, v: Array, u: Array) -> Array:
+        """For pixels without depth: that of the labelled models, or 0 where the masks say that this one is covered."""
+        covered = self.mask[v, u] & ~self.mask_visib[v, u]
+        return np.where(covered, 0, self.sample.drawn_depth[v, u])
+
     def _own(self, entries: Sequence[T]) -> T:
         frame = self.sample.frame
         if len(entries) != len(frame.obj_ids):
@@ -239,6 +278,10 @@ class Instance:
                 f"{len(entries)}. Run `posegen verify`."
             )
         return entries[self.index]
+
+    @cached_property
+    def _canonical(self) -> Array:
+        return self.model.canonical(self.T_cam_obj)
 
     @cached_property
     def _drawn(self) -> "Drawn":

@@ -14,6 +14,7 @@ from posegen.errors import InputError, choose
 from posegen.evaluation.intervals import scene_mean
 from posegen.evaluation.table import Evaluation, Row
 from posegen.formats.dataset import PathArg, Paths
+from posegen.formats.selection import Default, Split
 from posegen.geometry import MM, Array, invert, pose, rotation, transform, unit
 from posegen.progress import bar
 from posegen.reading.load import Frames, load
@@ -44,6 +45,8 @@ def track(
     *,
     tracker: str | Sequence[str] = (),
     mask: str = "segmentation",
+    split: Split = None,
+    sensor: str | None = None,
     models: PathArg | None = None,
     workers: int | None = None,
     progress: bool = False,
@@ -53,9 +56,11 @@ def track(
     Args:
         tracker: One name or several; by default, all.
         mask: Where an object's pixels come from: "segmentation" or "colour".
+        split, sensor: As in `load`, but by default the test split, or else the validation split.
     """
     names = [choose("tracker", name, TRACKERS) for name in listed(tracker)]
-    frames, traces = load(paths, models=models), defaultdict(list)
+    frames = load(paths, split=split or Default.TESTING, sensor=sensor, models=models)
+    traces = defaultdict(list)
     run = partial(_run, names or list(TRACKERS), choose("mask", mask, MASKS))
     count = workers or default_count(len(frames) / _FRAMES_PER_TASK)
     with Workers(count) as pool, bar(None, "tracking", len(frames), "frame", progress) as meter:

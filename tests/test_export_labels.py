@@ -1,0 +1,89 @@
+"""What the exports say of hidden keypoints and instances, and corners of the Python interface."""
+
+import json
+import shutil
+
+import h5py
+import numpy as np
+import pytest
+from support import run_process
+
+import posegen
+from posegen.geometry import back_project, transform
+
+
+@pytest.fixture(scope="module")
+def occluded(tmp_path_factory):
+    out = tmp_path_factory.mktemp("occluded") / "d"
+    return posegen.build(objects="block", copies=3, axis="occlusion=0.9", n=10, size="320x240", out=out, workers=1).path
+
+
+def faces_the_camera(instance):
+    """For each corner of a box, whether one of its three faces does, and whether that is plain to see."""
+    T, corners = instance.model.canonical(instance.T_cam_obj), instance.model.keypoints[:8]
+    rays = transform(T, corners)
+    cosines = -np.sign(corners - corners.mean(axis=0)) * (rays @ T[:3, :3]) / np.linalg.norm(rays, axis=1)[:, None]
+    return cosines.max(axis=1) > 0, np.abs(cosines).min(axis=1) > 0.3
+
+
+@pytest.mark.parametrize("depth", [True, False])
+def test_the_far_corner_and_the_centre_of_a_box_are_hidden(dataset, tmp_path, depth):
+    source = posegen.export("bop", dataset, tmp_path / "bop", objects="block", workers=1).path
+    for folder in [] if depth else source.glob("*/*/depth"):
+        shutil.rmtree(folder)
+    out, frames, checked = posegen.export("yolo-pose", source, tmp_path / "y").path, posegen.load(source), []
+    for path in out.glob("labels/*/*.txt"):
+        (block,) = frames[path.stem].instances
+        if block.visib_fract > 0.999:
+            flags = np.loadtxt(path)[7::3]
+            facing, plain = faces_the_camera(block)
+            assert flags[8] == 1 and (flags[:8] == 1 + facing)[plain].all()
+            checked += flags[:8][plain].tolist()
+    assert checked.count(1) >= 3 and checked.count(2) >= 20
+
+
+def test_keypoints_behind_an_occluder_are_hidden(occluded):
+    hidden = 0
+    for instance in (instance for frame in posegen.load(occluded) for instance in frame.instances):
+        points = transform(instance.model.canonical(instance.T_cam_obj), instance.model.keypoints)
+        for point, (u, v), visible in zip(
+            points, instance.keypoints().round().astype(int), instance.keypoints_visible(), strict=True
+        ):
+            if 0 <= u < 320 and 0 <= v < 240:
+                seen = back_project(u, v, instance.sample.depth[v, u], instance.sample.K)
+                gap = np.linalg.norm(point) - np.linalg.norm(seen)
+                assert not (visible and gap > 0.02) and (visible or gap > 0)
+                hidden += gap > 0.08
+    assert hidden > 20
+
+
+@pytest.mark.parametrize("name", ["coco", "yolo-detect"])
+def test_detectors_are_not_given_what_nobody_could_see(occluded, tmp_path, name):
+    def count(folder, **options):
+        out = posegen.export(name, occluded, tmp_path / folder, **options).path
+        annotations = sum(len(json.loads(path.read_text())["annotations"]) for path in out.glob("annotations/*"))
+        return annotations + sum(len(path.read_text().splitlines()) for path in out.glob("labels/*/*"))
+
+    shown = [i for frame in posegen.load(occluded) for i in frame.instances if i.mask_visib.any()]
+    plain = [i for i in shown if i.visib_fract >= 0.1 and i.mask_visib.sum() >= 10]
+    assert 0 < count("default") == len(plain) < len(shown) == count("all", min_visibility=0)
+
+
+def test_hdf5_without_instances_has_the_same_columns(occluded, tmp_path):
+    def columns(folder, **options):
+        with h5py.File(posegen.export("hdf5", occluded, tmp_path / folder, **options).path / "train.h5") as file:
+            return file["instance_start"][-1], {k: (v.dtype, v.shape[1:]) for k, v in file["instances"].items()}
+
+    assert columns("none", objects=[]) == (0, columns("all")[1])
+
+
+def test_depth_noise_takes_any_float_type(dataset):
+    frame, noise = posegen.load(dataset)[0], posegen.DepthNoise()
+    expected = noise.apply(frame.depth, frame.K, frame.key)
+    for dtype in (np.float32, np.float64):
+        assert (noise.apply(frame.depth.astype(dtype), frame.K.astype(dtype), frame.key) == expected).all()
+
+
+def test_every_name_imports_without_pytorch():
+    result = run_process("-c", "import sys; sys.modules['torch'] = None\nfrom posegen import *\nEstimator('m')")
+    assert "InputError: the estimator needs PyTorch" in result.stderr
