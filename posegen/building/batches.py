@@ -7,6 +7,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from posegen.building.crack_limit import Crack
 from posegen.building.job import Job
 from posegen.formats.shards import write_frame
 from posegen.rendering.devices import Driver
@@ -15,6 +16,8 @@ from posegen.validation.findings import Tally
 
 @dataclass(frozen=True)
 class Batch:
+    """The frames that one worker is to make."""
+
     job: Job
     frames: range
     folder: Path | None  # for its file; with none, the frames come back in memory
@@ -22,11 +25,15 @@ class Batch:
 
 @dataclass
 class BatchResult:
+    """A batch's frames, in a file or in memory, and what checking them found."""
+
+    indices: range
     path: Path | None
     driver: Driver
     tally: Tally
     seconds: dict[str, float]
     redrawn: Counter[str]
+    cracks: list[Crack]
     crc32: dict[str, int] = field(default_factory=dict)
     obj_ids: set[int] = field(default_factory=set)
     frames: list[tuple[str, dict[str, bytes]]] = field(default_factory=list)
@@ -44,20 +51,17 @@ def run_batch(batch: Batch) -> BatchResult:
     # Imported here, so that a parent which only hands out work never loads GL, MuJoCo or numba.
     from posegen import raster
     from posegen.building.frames import FrameMaker
+    from posegen.building.redraws import FrameChecker
     from posegen.rendering.context import driver
-    from posegen.validation.checks import Standard
-    from posegen.validation.inspector import Inspector
-    from posegen.validation.profiles import load_profile
 
     maker = FrameMaker(batch.job)
-    inspector = Inspector(batch.job.shipped_meshes(), Standard(load_profile("strict")))
+    checker = FrameChecker(maker)
     # A worker that was given up on may still be writing, so each attempt has a file of its own.
     path = batch.folder and batch.folder / f"{uuid.uuid4().hex}.frames"
-    result = BatchResult(path, driver(), inspector.tally, maker.seconds, maker.redrawn)
+    result = BatchResult(batch.frames, path, driver(), checker.tally, maker.seconds, maker.redrawn, checker.cracks)
     with path.open("wb") if path else nullcontext() as out, raster.remembering():
-        for frames in maker.make(batch.frames):
-            with maker.timed("verify"):
-                inspector.check(frames)
+        for group in maker.make(batch.frames):
+            frames = checker.checked(group, batch.frames)
             with maker.timed("write"):
                 for frame in frames:
                     result.obj_ids.update(frame.obj_ids)

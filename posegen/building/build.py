@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from posegen.building.batches import BatchResult, batches, run_batch
+from posegen.building.crack_limit import CrackLimit
 from posegen.building.crew import crew
 from posegen.building.drafts import Draft
 from posegen.building.earlier import Earlier, check_shard
@@ -60,7 +61,8 @@ def build(
 
     Raises:
         InputError: The recipe, a mesh or the output folder cannot be used.
-        DataRejected: A shard failed validation. It is in `rejected/`, with a report.
+        DataRejected: A shard failed validation. It is in `rejected/`, with a report. Or the GL driver left
+            cracks in too many frames.
         CorruptData: With `finish`, a shard is missing or damaged.
     """
     start = time.perf_counter()
@@ -126,6 +128,7 @@ def _make(output: Output, numbers: list[int], workers: Workers, meter: Meter) ->
     length = min(_BATCH_FRAMES, math.ceil(frames / (4 * workers.count)))  # short enough to keep every worker busy
     tasks = (batch for number in numbers for batch in batches(job, job.frames_of(number), length, output.scratch))
     results = workers.map(run_batch, tasks)
+    limit = CrackLimit(job.frames_per_scene)
     drafts: deque[tuple[Draft, Future[tuple[Path, str]]]] = deque()
 
     def publish(wait: bool) -> None:
@@ -136,9 +139,10 @@ def _make(output: Output, numbers: list[int], workers: Workers, meter: Meter) ->
     for number in numbers:
         pieces: list[BatchResult] = []
         while sum(piece.tally.frames for piece in pieces) < len(job.frames_of(number)):
-            pieces.append(next(results))
-            meter.add(pieces[-1])
+            pieces.append(piece := next(results))
+            meter.add(piece)
             publish(wait=False)
+            limit.add(piece.indices, piece.cracks, piece.driver.name)
         drafts.append((draft := Draft.of(job, number, pieces), workers.submit(Draft.write, draft)))
         publish(wait=not draft.passed or len(drafts) > _DRAFTS_PER_WORKER * workers.count)
     publish(wait=True)
@@ -168,4 +172,5 @@ def _summary(output: Output, meter: Meter, complete: bool, seconds: float) -> Su
         {name: max(shard.residuals.get(name, 0) for shard in shards) for name in sorted(names)},
         dict(meter.seconds),
         dict(meter.redrawn),
+        sum(shard.redrawn_frames for shard in shards),
     )

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from posegen.building.batches import BatchResult
+from posegen.building.crack_limit import lasting_cracks_note
 from posegen.building.job import Job
 from posegen.formats.models import MODELS_INFO
 from posegen.formats.ply import model_name
@@ -17,6 +18,8 @@ from posegen.validation.findings import Tally
 
 @dataclass(frozen=True)
 class Draft:
+    """A shard before it is published."""
+
     job: Job
     number: int
     about: dict[str, Any]
@@ -24,20 +27,25 @@ class Draft:
     obj_ids: set[int]
     sums: Sums
     passed: bool
+    note: str  # on a failure that the driver may have caused
 
     @classmethod
     def of(cls, job: Job, number: int, results: list[BatchResult]) -> Self:
         tally = Tally()
         for result in results:
             tally.extend(result.tally)
+        drivers = " and ".join(sorted({result.driver.name for result in results}))
+        cracks = [crack for result in results for crack in result.cracks]
+        crc32 = {name: crc for result in results for name, crc in result.crc32.items()}
         return cls(
             job,
             number,
-            job.about(" and ".join(sorted({result.driver.name for result in results}))),
+            job.about(drivers),
             [result.path for result in results if result.path],
             set().union(*(result.obj_ids for result in results)),
-            Sums({name: crc for result in results for name, crc in result.crc32.items()}, tally.residuals),
+            Sums(crc32, tally.residuals, [crack.key for crack in cracks if crack.mended]),
             not (tally.failed or colour_fault(tally.colour)),
+            lasting_cracks_note(cracks, len(tally.failed), drivers),
         )
 
     def write(self) -> tuple[Path, str]:

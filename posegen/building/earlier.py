@@ -101,7 +101,9 @@ def check_shard(task: tuple[Job, int, Path, ShardEntry | None]) -> ShardEntry | 
     # Only `build` records residuals: a shard without them was rewritten by something else.
     if listed or not shard.sums.residuals or shard.keys != [job.key(index) for index in job.frames_of(number)]:
         return None
-    return None if shard.has_stray_bytes() else ShardEntry(path.name, sha256, len(shard.keys), shard.sums.residuals)
+    if shard.has_stray_bytes():
+        return None
+    return ShardEntry(path.name, sha256, len(shard.keys), shard.sums.residuals, len(shard.sums.redrawn))
 
 
 def _undamaged(path: Path) -> Shard | None:

@@ -15,6 +15,7 @@ from posegen.errors import InputError
 from posegen.formats.frame import Frame, camera_record
 from posegen.geometry import MM
 from posegen.grouping import grouped
+from posegen.rendering.lens import Nudge
 from posegen.rendering.renderer import Images, render
 from posegen.rendering.sensor import develop
 from posegen.sampling.layout import BadLayout
@@ -53,10 +54,11 @@ class FrameMaker:
         self.redrawn: Counter[str] = Counter()
         self._stage: Stage | None = None
         self._shots: dict[int, Shot] = {}  # those rendered to accept the scene
+        self._latest: dict[str, tuple[_Order, Scene, View]] = {}  # the last group's frames, by key
 
     def make(self, indices: range) -> Iterator[list[Frame]]:
         """In groups, as encoded bytes with nothing decoded yet."""
-        output, pixels = self.job.recipe.output, self.job.camera.width * self.job.camera.height
+        pixels = self.job.camera.width * self.job.camera.height
         for orders in grouped(map(self._order, indices), lambda order: (pixels, len(order.stage.first.labelled))):
             with self.timed("sample"):
                 for order in (order for order in orders if order.shot is None):
@@ -66,9 +68,23 @@ class FrameMaker:
             with self.timed("label"):
                 frames = [self._labelled(order, *shot) for order, shot in zip(orders, shots, strict=True)]
             with self.timed("encode"):
-                frames = [Frame(frame.key, frame.encode(f"rgb.{output.rgb}", output.jpeg_quality)) for frame in frames]
+                frames = [self._encoded(frame) for frame in frames]
+            self._latest = {
+                self.job.key(order.index): (replace(order, shot=None), scene, view)
+                for order, (scene, view, _) in zip(orders, shots, strict=True)
+            }
             del shots
             yield frames
+
+    def redraw(self, key: str, nudge: Nudge) -> Frame:
+        """A frame of the latest group, with the same scene, camera and labels, drawn another way."""
+        order, scene, view = self._latest[key]
+        with self.timed("render"):
+            images = self._through_sensor(order, scene, view, self._render(scene, view, nudge))
+        with self.timed("label"):
+            frame = self._labelled(order, scene, view, images)
+        with self.timed("encode"):
+            return self._encoded(frame)
 
     @contextmanager
     def timed(self, stage: str) -> Iterator[None]:
@@ -92,8 +108,16 @@ class FrameMaker:
                 nominal, rng = (scene, view), stream(recipe.seed, Factor.AXIS, order.index)
                 scene, view = varied(scene, view, self._condition, rng)
                 images = images if scene is nominal[0] and view is nominal[1] else self._render(scene, view)
-            noise = stream(recipe.seed, Factor.NOISE, order.index) if view.noise else None
-            return scene, view, replace(images, rgbx=develop(scene, view, images.rgbx, recipe.samples, noise))
+            return scene, view, self._through_sensor(order, scene, view, images)
+
+    def _through_sensor(self, order: _Order, scene: Scene, view: View, images: Images) -> Images:
+        recipe = self.job.recipe
+        noise = stream(recipe.seed, Factor.NOISE, order.index) if view.noise else None
+        return replace(images, rgbx=develop(scene, view, images.rgbx, recipe.samples, noise))
+
+    def _encoded(self, frame: Frame) -> Frame:
+        output = self.job.recipe.output
+        return Frame(frame.key, frame.encode(f"rgb.{output.rgb}", output.jpeg_quality))
 
     def _labelled(self, order: _Order, scene: Scene, view: View, images: Images) -> Frame:
         job, stage, key = self.job, order.stage, self.job.key(order.index)
@@ -129,8 +153,8 @@ class FrameMaker:
             f"{reasons.most_common(1)[0][0]}. Check the numbers of bodies, their room and the cameras."
         )
 
-    def _render(self, scene: Scene, view: View) -> Images:
-        return render(scene, view, _TIE_STEPS * self.job.depth_scale * MM)
+    def _render(self, scene: Scene, view: View, nudge: Nudge | None = None) -> Images:
+        return render(scene, view, _TIE_STEPS * self.job.depth_scale * MM, nudge)
 
     def _shoot(self, stage: Stage, number: int, first: View | None = None) -> Shot:
         reason = "no object was large enough to see from the camera"

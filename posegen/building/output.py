@@ -72,9 +72,10 @@ class Output:
             self.about = self.about or draft.about
             self._begin()
         if not draft.passed:
-            raise self._reject(file, name)
+            raise self._reject(file, name, draft.note)
         rename_durably(file, self.path(number))
-        self.entries[number] = ShardEntry(name, sha256, len(self.job.frames_of(number)), draft.sums.residuals)
+        frames = len(self.job.frames_of(number))
+        self.entries[number] = ShardEntry(name, sha256, frames, draft.sums.residuals, len(draft.sums.redrawn))
         if self._share is None and time.monotonic() > self._manifest_due:
             self._write_manifest(complete=False)
 
@@ -135,12 +136,12 @@ class Output:
                 return
         write_atomically(folder / MODELS_INFO, [job.models_info({model.obj_id for model in job.models})])
 
-    def _reject(self, draft: Path, name: str) -> DataRejected:
+    def _reject(self, draft: Path, name: str, note: str) -> DataRejected:
         from posegen.validation.verify import verify
 
         (folder := self.folder / "rejected").mkdir(exist_ok=True)
         report = verify(draft.replace(folder / name), workers=1)
         report.write_json(folder / f"{Path(name).stem}.json")
         return DataRejected(
-            f"{name} failed validation and was not published. It and its report are in {folder}.\n{report}"
+            f"{name} failed validation and was not published. It and its report are in {folder}.{note}\n{report}"
         )

@@ -1,13 +1,16 @@
 """`posegen.stream`: fresh, validated frames without end, and without files."""
 
+import math
 import os
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from posegen.building.batches import batches, run_batch
+from posegen.building.batches import BatchResult, batches, run_batch
+from posegen.building.crack_limit import CrackLimit, lasting_cracks_note
 from posegen.building.crew import crew
 from posegen.building.job import Job, plan
 from posegen.config import Recipe
@@ -17,6 +20,7 @@ from posegen.formats.models import MODELS_INFO, Models
 from posegen.formats.ply import model_name
 from posegen.objects.cache import cache_folder
 from posegen.objects.sources import find_sources
+from posegen.progress import bar
 from posegen.reading.catalogue import Catalogue
 from posegen.reading.load import noise_from
 from posegen.reading.sample import Sample
@@ -35,34 +39,49 @@ def stream(
     *,
     start: int = 0,
     depth_noise: "DepthNoise | bool" = False,
+    progress: bool = False,
     **settings: Any,
 ) -> Iterator[Sample]:
     """Yield the frames that `build` would write, from the index `start` on. Closing the iterator ends its workers.
 
-    It takes the arguments of `build`. It ends only if `n` is among them; a recipe's own `n` is ignored.
+    It takes a recipe, `progress` and settings as `build` does. It ends only if `n` is among the settings;
+    a recipe's own `n` is ignored.
 
     Raises:
-        DataRejected: A frame failed validation. No frame of its batch is yielded.
+        DataRejected: A frame failed validation, or the GL driver left cracks in too many. No frame of that batch is
+            yielded.
     """
     loaded = load_recipe(recipe, **settings)
     sources, noise, count = find_sources(loaded), noise_from(depth_noise), settings.get("n")
 
-    def frames() -> Iterator[Sample]:
+    def frames() -> Generator[Sample, None, None]:
         with tempfile.TemporaryDirectory() as spare, crew(loaded, sources) as workers:
-            job = plan(loaded, sources, cache_folder(Path(spare)), workers)
+            job = plan(loaded, sources, cache_folder(Path(spare)), workers, progress)
             catalogue, colour = Catalogue(Models(None, _ShippedFiles(job))), list[Evidence]()
             indices = range(start, start + count if count else sys.maxsize)
+            limit = CrackLimit(job.frames_per_scene)
             for result in workers.map(run_batch, batches(job, indices, _BATCH_FRAMES, None)):
                 colour = (colour + result.tally.colour)[-_POOLED:]
-                for failed in result.tally.failed.values():
-                    raise DataRejected(
-                        f"frame {failed.key} failed validation: {failed.failures[0]}. Build it for a diagnosis."
-                    )
+                if result.tally.failed:
+                    raise _rejection(result)
+                limit.add(result.indices, result.cracks, result.driver.name)
                 if len(colour) == _POOLED and (what := colour_fault(colour)):
                     raise DataRejected(f"the colour images are {what}. Check the recipe's lighting and exposure.")
                 yield from (Sample(Frame(key, members), catalogue, noise) for key, members in result.frames)
 
-    return frames()
+    def counted() -> Iterator[Sample]:
+        with closing(frames()) as samples, bar(None, "streaming", count or math.inf, "frame", progress) as meter:
+            for sample in samples:
+                meter.update()
+                yield sample
+
+    return counted()
+
+
+def _rejection(result: BatchResult) -> DataRejected:
+    first = next(iter(result.tally.failed.values()))
+    note = lasting_cracks_note(result.cracks, len(result.tally.failed), result.driver.name)
+    return DataRejected(f"frame {first.key} failed validation: {first.failures[0]}. Build it for a diagnosis.{note}")
 
 
 class _ShippedFiles(Mapping[str, bytes]):

@@ -8,6 +8,8 @@ from posegen.geometry import Camera
 
 @dataclass(frozen=True)
 class Summary:
+    """What `build` returns. Printing it gives the command's report."""
+
     path: Path
     frames: int  # of the dataset, or of this part of it
     built: int  # by this run; the others were found finished
@@ -20,6 +22,7 @@ class Summary:
     residuals: dict[str, float]  # the worst of any frame
     stage_seconds: dict[str, float]  # summed over the workers
     redrawn: dict[str, int]  # scenes that were drawn again, by reason
+    redrawn_frames: int  # of `frames`, those that were drawn again because the driver left a crack
 
     def __str__(self) -> str:
         if not self.frames:
@@ -38,6 +41,8 @@ class Summary:
             f"  renderer   {self.renderer}",
             *(f"  redrawn    {count} scene{'s' * (count > 1)}: {reason}" for reason, count in self.redrawn.items()),
         ]
+        if count := self.redrawn_frames:
+            lines.append(f"  redrawn    {count:,} frame{'s' * (count > 1)}: the driver left a crack; checked again")
         if not self.complete:
             lines.append("When all parts have ended, run the same command with --finish in place of --part.")
         return "\n".join(lines)

@@ -16,10 +16,13 @@ MANIFEST, KEY_INDEX = "manifest.json", "key_to_shard.json"
 
 
 class ShardEntry(msgspec.Struct):
+    """A shard, as the manifest lists it."""
+
     name: str
     sha256: str
     frames: Annotated[int, msgspec.Meta(ge=0, le=1 << 31)]
     residuals: dict[str, int | float] = {}
+    redrawn_frames: Annotated[int, msgspec.Meta(ge=0)] = 0  # drawn again, because the driver left a crack
 
 
 class About(msgspec.Struct):
@@ -41,6 +44,7 @@ class Manifest(About, kw_only=True):
 
 def write_manifest(folder: Path, about: Mapping[str, Any], shards: Sequence[ShardEntry], complete: bool) -> None:
     content = {**about, "complete": complete, "frames": sum(shard.frames for shard in shards)}
+    content["redrawn_frames"] = sum(shard.redrawn_frames for shard in shards)
     write_atomically(folder / MANIFEST, [to_json(content | {"shards": msgspec.to_builtins(shards)}, 1), b"\n"])
 
 

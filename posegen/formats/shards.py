@@ -30,11 +30,12 @@ _ROW = np.dtype([("name", "u4"), ("offset", "i8"), ("size", "u4")])
 _ZIP_ENTRY_BYTES = 30  # in front of each file's name
 
 
-class Sums(msgspec.Struct):
+class Sums(msgspec.Struct, omit_defaults=True):
     """The last member: a CRC-32 of every other one, and what the validator measured."""
 
     crc32: dict[str, int]
     residuals: dict[str, int | float] = {}
+    redrawn: list[str] = []  # the keys of the frames that were drawn again, because the driver left a crack
 
 
 def shard_name(number: int) -> str:
@@ -85,7 +86,9 @@ def assemble(path: Path, header: Path | None, body: Iterable[bytes], sums: Sums)
             yield bytes(-entry.size % _BLOCK)
         yield from body
         if header is not None:
-            write_member(last, SUMS, msgspec.json.encode(Sums({HEADER: crc} | sums.crc32, sums.residuals)))
+            write_member(
+                last, SUMS, msgspec.json.encode(msgspec.structs.replace(sums, crc32={HEADER: crc} | sums.crc32))
+            )
         yield last.getvalue() + END_MARKER
 
     digest = hashlib.sha256()

@@ -11,7 +11,6 @@ import numpy as np
 from posegen.geometry import Array
 from posegen.objects.drawable import VERTEX, Drawable
 from posegen.rendering.context import Program, driver, gl_context
-from posegen.rendering.culling import DENSE
 from posegen.rendering.devices import is_software
 from posegen.scene import Pattern
 
@@ -24,7 +23,7 @@ class GLMesh:
     proxy: Any
     texture: Any
     indices: Any
-    positions: Array | None  # (3, V), for a mesh whose indices are written anew for each view
+    positions: Array | None  # (3, V), on a software driver, whose indices are written anew for each view
 
 
 class Assets:
@@ -65,8 +64,8 @@ class Assets:
         owned += [*buffers, *arrays, proxy]
         image = drawable.texture
         texture = None if image is None else _texture(image[::-1], owned, moderngl.LINEAR_MIPMAP_LINEAR)
-        dense = len(drawable.faces) > DENSE and is_software(driver().name)
-        return GLMesh(arrays, proxy, texture, faces, drawable.vertices["position"].T.copy() if dense else None)
+        positions = drawable.vertices["position"].T.copy() if is_software(driver().name) else None
+        return GLMesh(arrays, proxy, texture, faces, positions)
 
 
 def _texture(texels: Array, owned: list[Any], minify: int) -> Any:

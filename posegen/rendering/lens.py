@@ -1,12 +1,15 @@
 """A camera's matrices as the shaders take them, and where bodies fall in its image."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import Self
 
 import numpy as np
 
-from posegen.geometry import Array, Camera
+from posegen.geometry import Array, Camera, intrinsics
 from posegen.jit import kernel
+
+Nudge = tuple[float, float]  # pixels
 
 _NEAR = 1e-4  # as in common.glsl
 _MARGIN = 2  # pixels around a body's box, in both directions together
@@ -20,6 +23,11 @@ class Lens:
     to_window: Array
     to_clip: Array
     to_ray: Array
+
+    def nudged(self, nudge: Nudge) -> Self:
+        """The lens with the same rays, whose vertices land a little to one side."""
+        shift = intrinsics(1, 1, 2 * nudge[0] / self.size[0], 2 * nudge[1] / self.size[1])
+        return replace(self, to_clip=shift @ self.to_clip)
 
 
 def lens_of(camera: Camera) -> Lens:

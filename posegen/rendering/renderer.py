@@ -12,7 +12,7 @@ from posegen.geometry import Array, invert, rotation
 from posegen.rendering.assets import Assets
 from posegen.rendering.context import Program, gl_context
 from posegen.rendering.culling import showing
-from posegen.rendering.lens import Lens, in_view, lens_of
+from posegen.rendering.lens import Lens, Nudge, in_view, lens_of
 from posegen.rendering.room import RoomPass
 from posegen.rendering.shadows import GAMMA, Shadows
 from posegen.scene import Body, Scene, View
@@ -27,10 +27,14 @@ class Images:
     ids: Array  # (H, W) uint16: the instance id, or 0
 
 
-def render(scene: Scene, view: View, tie_margin: float = 0.0) -> Images:
-    """An unlabelled body hides a labelled one only where it is nearer by more than `tie_margin` metres."""
+def render(scene: Scene, view: View, tie_margin: float = 0.0, nudge: Nudge | None = None) -> Images:
+    """An unlabelled body hides a labelled one only where it is nearer by more than `tie_margin` metres.
+
+    With a `nudge`, the same view goes through the driver another way: every face is drawn, and is moved by that many
+    pixels, so that its corners round differently. Depth still comes from the rays through the pixels' centres.
+    """
     with gl_context():
-        targets = _renderer().draw(scene, view, tie_margin, lit=True)
+        targets = _renderer().draw(scene, view, tie_margin, lit=True, nudge=nudge)
         return Images(targets.read(targets.colour, np.uint8), *targets.depth_and_ids())
 
 
@@ -55,14 +59,14 @@ class _Targets:
         self.unlit_room = context.framebuffer([self.depth])
         self.unlit_geometry = context.framebuffer([self.depth, self.ids], order)
         self.light = context.framebuffer([self.colour], order)
-        self._ids, self._ids_and_order = context.framebuffer([self.ids]), context.framebuffer([self.ids], order)
+        self._order = context.framebuffer([], order)
+        self._no_ids = np.zeros(size[::-1], np.uint16)
         self.owned = [self.room, self.geometry, self.unlit_room, self.unlit_geometry, self.light]
-        self.owned += [self._ids, self._ids_and_order, order, *textures]
-        self.order_is_clear = False
+        self.owned += [self._order, order, *textures]
 
     def clear(self) -> None:
-        (self._ids if self.order_is_clear else self._ids_and_order).clear(depth=1.0)
-        self.order_is_clear = False
+        self.ids.write(self._no_ids)  # GL leaves the clearing of integers undefined, and llvmpipe copies faster.
+        self._order.clear(depth=1.0)
 
     def read(self, texture: Any, dtype: type) -> Array:
         shape = (self.size[1], self.size[0], *([4] if texture.components == 4 else []))
@@ -84,7 +88,7 @@ class _Renderer:
         self.scene: Scene | None = None
         self.lit_scene: Scene | None = None
 
-    def draw(self, scene: Scene, view: View, tie_margin: float, lit: bool) -> _Targets:
+    def draw(self, scene: Scene, view: View, tie_margin: float, lit: bool, nudge: Nudge | None = None) -> _Targets:
         size = view.camera.width, view.camera.height
         if self.targets is None or self.targets.size != size:
             for resource in self.targets.owned if self.targets else []:
@@ -99,10 +103,9 @@ class _Renderer:
         _room_pass(lit).draw(scene.room, view, lens)
         targets.clear()
         (targets.geometry if lit else targets.unlit_geometry).use()
-        boxes = self._draw_bodies(scene, view, lens, tie_margin)
+        boxes = self._draw_bodies(scene, view, lens.nudged(nudge) if nudge else lens, tie_margin, cull=nudge is None)
         if lit:
             self._light(scene, view, targets, lens, boxes)
-            targets.order_is_clear = True
         return targets
 
     def _stage(self, scene: Scene) -> None:
@@ -134,7 +137,7 @@ class _Renderer:
             pool=scene.room.pool,
         )
 
-    def _draw_bodies(self, scene: Scene, view: View, lens: Lens, tie_margin: float) -> Array:
+    def _draw_bodies(self, scene: Scene, view: View, lens: Lens, tie_margin: float, cull: bool) -> Array:
         """Returns the box, in clip coordinates, of each body that may be in view."""
         context = gl_context()
         context.depth_func, context.front_face = "<", "cw"
@@ -142,7 +145,8 @@ class _Renderer:
         shown, boxes, clear = in_view(lens.to_clip @ to_camera, self.halves, *lens.size)
         for program in self.geometry:
             program.set(to_clip=lens.to_clip, to_ray=lens.to_ray, tie_margin=tie_margin)
-        for index, outside in zip(shown.tolist(), clear.tolist(), strict=True):
+        within = np.abs(boxes).max(axis=1) < 1
+        for index, outside, unclipped in zip(shown.tolist(), clear.tolist(), within.tolist(), strict=True):
             body, drawable = scene.bodies[index], scene.bodies[index].drawable
             mesh = self.assets.mesh(drawable)
             texture = mesh.texture if body.material.colour is None else None
@@ -152,12 +156,17 @@ class _Renderer:
             program.set(to_camera=to_camera[index], look=self.looks[index])
             if texture is not None:
                 program.bind(pattern=texture)
-            faces, culled = drawable.faces, int(drawable.one_sided) if outside else 0  # From inside, backs show.
+            may_cull = cull and outside  # From inside, backs show.
+            faces = drawable.faces
+            culled = int(drawable.one_sided) if may_cull else 0
             if mesh.positions is not None:
-                if outside:
-                    faces, culled = showing(
-                        mesh.positions, faces, culled, lens.to_window @ to_camera[index], *lens.size
-                    )
+                if may_cull:
+                    to_window = lens.to_window @ to_camera[index]
+                    faces, culled = showing(mesh.positions, faces, culled, to_window, *lens.size)
+                if not unclipped:
+                    # Where Mesa clips, it culls before snapping as well as after. That loses a sliver which snapping
+                    # turns towards the camera, and its neighbours leave a hole.
+                    culled = 0
                 mesh.indices.write(faces)
             for flags, first, count in ((moderngl.CULL_FACE, 0, culled), (0, culled, len(faces) - culled)):
                 if count:

@@ -3,7 +3,7 @@ uniform float tie_margin;
 
 in vec3 smooth_normal;
 flat in vec4 plane;
-flat in vec3 range;
+flat in vec4 far_edge, other_far_edge;
 #if TEXTURED
 uniform sampler2D pattern;
 in vec2 paint;
@@ -18,8 +18,14 @@ layout(location = 3) out vec4 normal;
 
 void main() {
     // Where the pixel's ray meets the true plane: interpolating between snapped vertices errs by micrometres.
-    float along = dot(plane.xyz, vec3(gl_FragCoord.xy, 1.0));
-    depth = clamp(along == 0.0 ? range.x : plane.w / along, max(range.x, NEAR), range.y);
+    vec3 pixel = vec3(gl_FragCoord.xy, 1.0);
+    float along = dot(plane.xyz, pixel);
+    float nearest = far_edge.w, farthest = other_far_edge.w;
+    depth = along == 0.0 ? nearest : plane.w / along;
+    // Snapping also hands a face pixels that lie just outside it. There the plane of a face that is seen edge-on may
+    // have passed through a thin body, so the depth goes no deeper than the nearest point of the face's edge.
+    float edge = max(dot(far_edge.xyz, pixel), dot(other_far_edge.xyz, pixel));
+    depth = clamp(depth * edge > 1.0 ? 1.0 / edge : depth, nearest, farthest);
     id = uint(look[5].z);
     // A logarithm spends the depth buffer's 24 bits evenly: 1.3e-6 of the depth, from 15 um to 65 km.
     gl_FragDepth = log2(depth + (id == 0u ? tie_margin : 0.0)) / 32.0 + 0.5;
@@ -30,5 +36,6 @@ void main() {
 #else
     albedo = vec4(paint, look[5].x);
 #endif
-    normal = vec4(smooth_normal * (0.5 * range.z * inversesqrt(dot(smooth_normal, smooth_normal) + 1e-20)) + 0.5, look[5].y);
+    float facing = -sign(plane.w);  // turns the smooth normal to the side that the camera sees
+    normal = vec4(smooth_normal * (0.5 * facing * inversesqrt(dot(smooth_normal, smooth_normal) + 1e-20)) + 0.5, look[5].y);
 }

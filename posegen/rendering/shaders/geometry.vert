@@ -6,7 +6,8 @@ uniform vec4 look[7];
 in vec3 position, normal, face_normal, first, second;
 out vec3 smooth_normal;
 flat out vec4 plane;
-flat out vec3 range;
+// The planes of the far edges, with the face's least and greatest depth as fourth values: each varying costs time.
+flat out vec4 far_edge, other_far_edge;
 #if TEXTURED
 in vec2 uv;
 out vec2 paint;
@@ -14,6 +15,13 @@ out vec2 paint;
 in vec4 colour;
 out vec3 paint;
 #endif
+
+// The plane through the edge ab that faces the camera most squarely, as the p with dot(result, p) = 1.
+// It is zero unless ab is a far edge: one towards which the face, whose third corner is c, runs away from the camera.
+vec3 far_edge_plane(vec3 a, vec3 b, vec3 c) {
+    vec3 edge = b - a, outwards = cross(edge, cross(a, edge));
+    return dot(outwards, c - a) < 0.0 ? outwards * ((1.0 - 2e-6) / dot(outwards, a)) : vec3(0.0);
+}
 
 void main() {
     vec3 point = vec4(position, 1.0) * to_camera;
@@ -24,9 +32,15 @@ void main() {
     // These count only at a face's last vertex, which holds that face's normal and other corners.
     vec3 true_normal = vec4(face_normal * unscale, 0.0) * to_camera;
     plane = vec4(to_ray * true_normal, dot(true_normal, point));
-    vec3 depths = -vec3(point.z, dot(vec4(first, 1.0), to_camera[2]), dot(vec4(second, 1.0), to_camera[2]));
-    // The third value turns the smooth normal to the side that the camera sees.
-    range = vec3(min(depths.x, min(depths.y, depths.z)), max(depths.x, max(depths.y, depths.z)), -sign(plane.w));
+    vec3 first_point = vec4(first, 1.0) * to_camera, second_point = vec4(second, 1.0) * to_camera;
+    float nearest = -max(point.z, max(first_point.z, second_point.z));
+    float farthest = -min(point.z, min(first_point.z, second_point.z));
+
+    // A face has at most two far edges.
+    vec3 ab = far_edge_plane(first_point, second_point, point), bc = far_edge_plane(second_point, point, first_point);
+    vec3 ca = far_edge_plane(point, first_point, second_point);
+    far_edge = vec4(to_ray * (ab != vec3(0.0) ? ab : bc), max(nearest, NEAR));
+    other_far_edge = vec4(to_ray * (ca != vec3(0.0) ? ca : bc), farthest);
 
 #if TEXTURED
     vec4 scaled = vec4(position * look[6].xyz, 1.0);
