@@ -11,6 +11,8 @@ from posegen.geometry import Array, transform, unit
 
 @dataclass(frozen=True, eq=False)
 class Mesh:
+    """Triangles with vertex colours, a texture or neither."""
+
     vertices: Array  # (V, 3) float64, metres
     faces: Array  # (F, 3) int32
     colours: Array | None = None  # (V, 3) uint8, sRGB
@@ -67,6 +69,10 @@ class Mesh:
         """The mesh of the vertices at `index`, joined by new faces."""
         colours, uv = (None if values is None else values[index] for values in (self.colours, self.uv))
         return Mesh(self.vertices[index], faces, colours, uv, self.texture)
+
+    def unshared(self) -> "Mesh":
+        """With three vertices of its own for each face."""
+        return self.select(self.faces.ravel(), np.arange(self.faces.size).reshape(-1, 3))
 
     def texels(self, uv: Array) -> Array:
         """The texture's colours at these coordinates. It repeats outside 0 to 1."""

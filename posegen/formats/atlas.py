@@ -20,10 +20,12 @@ def merge_parts(parts: Sequence[Mesh]) -> Mesh:
     if all(part.colours is None and part.texture is None for part in parts):
         return join(parts)
     plain = [part if part.colours is not None else part.painted(_NEUTRAL) for part in parts if part.texture is None]
-    groups: dict[bytes, list[Mesh]] = {}
+    textures = {id(part.texture): part.texture for part in parts if part.texture is not None}
+    contents = {key: (texture.shape, texture.tobytes()) for key, texture in textures.items()}
+    groups: dict[object, list[Mesh]] = {}
     for part in parts:
         if part.texture is not None:
-            groups.setdefault(part.texture.tobytes(), []).append(part)
+            groups.setdefault(contents[id(part.texture)], []).append(part)
     if not groups:
         return join(plain)
     tiles = [replace(join(group), texture=group[0].texture) for group in groups.values()]
@@ -50,8 +52,7 @@ def _as_swatches(mesh: Mesh) -> Mesh:
     side = math.ceil(math.sqrt(len(palette)))
     texture = np.resize(palette, (side, side, 3))[::-1].repeat(_SWATCH, axis=0).repeat(_SWATCH, axis=1)
     uv = (np.stack(np.divmod(which.ravel(), side)[::-1], axis=1) + 0.5) / side
-    corners = mesh.vertices[mesh.faces].reshape(-1, 3)
-    return Mesh(corners, np.arange(len(corners)).reshape(-1, 3), None, uv.repeat(3, axis=0), texture)
+    return replace(mesh.unshared(), colours=None, uv=uv.repeat(3, axis=0), texture=texture)
 
 
 def _packed(tiles: Sequence[Mesh]) -> Mesh:

@@ -4,9 +4,12 @@ import hashlib
 import os
 import tempfile
 from functools import cache
+from importlib import metadata
 from pathlib import Path
 
 import platformdirs
+
+_LIBRARIES = ("coacd", "dracopy", "mapbox-earcut", "pillow", "pycollada", "trimesh")  # that shape what is cached
 
 
 def cache_folder(fallback: Path) -> Path:
@@ -29,12 +32,15 @@ def digest(path: Path) -> str:
 
 
 def entry_name(*inputs: object) -> str:
-    """A file name that changes with the inputs and with posegen's own code."""
+    """A file name that changes with the inputs and with the code that prepares objects."""
     return hashlib.sha256(repr((_code_digest(), inputs)).encode()).hexdigest()[:32] + ".npz"
 
 
 @cache
-def _code_digest() -> list[str]:
-    package = Path(__file__).parent.parent
-    patterns = ("objects/*.py", "formats/*.py", "mesh.py", "surface.py", "geometry.py")
-    return [digest(path) for pattern in patterns for path in sorted(package.glob(pattern))]
+def _code_digest() -> str:
+    """Of the whole package, so that no list of the modules that read and prepare meshes can fall out of date."""
+    code = hashlib.sha256()
+    for path in sorted(Path(__file__).parent.parent.rglob("*.py")):
+        code.update(path.read_bytes())
+    versions = [found.version for name in _LIBRARIES for found in metadata.distributions(name=name)]
+    return repr((code.hexdigest(), versions))

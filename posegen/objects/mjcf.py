@@ -1,9 +1,7 @@
 """Reads a user's MJCF: the meshes of its bodies and geoms, and its cameras."""
 
 import hashlib
-import math
 from collections.abc import Collection
-from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -15,6 +13,7 @@ from posegen.formats.atlas import merge_parts
 from posegen.geometry import Array, Camera, intrinsics, invert, pose, rotation_from_quaternion
 from posegen.mesh import Mesh
 from posegen.objects import shapes
+from posegen.objects.mjcf_textures import textured
 
 _SHOWN_GROUPS = 3  # MuJoCo draws groups 0 to 2; collision shapes go in the others by convention.
 _Type = mujoco.mjtGeom
@@ -24,6 +23,8 @@ mujoco.set_mju_user_warning(lambda message: None)
 
 
 class Setting:
+    """A compiled MJCF file. Round geoms become meshes with `segments` sides."""
+
     def __init__(self, path: Path, segments: int = 48) -> None:
         self.path, self.segments = path, segments
         try:
@@ -75,22 +76,7 @@ class Setting:
 
     def geom_mesh(self, geom: int) -> Mesh:
         """In the geom's frame, with its colour or texture."""
-        model, material, tint = self.model, self.model.geom_matid[geom], self._rgba(geom)[:3]
-        mesh = self._shape(geom)
-        texture = model.mat_texid[material, mujoco.mjtTextureRole.mjTEXROLE_RGB] if material >= 0 else -1
-        if texture < 0:
-            return mesh.painted(tint)
-        shape = model.tex_height[texture], model.tex_width[texture], model.tex_nchannel[texture]
-        image = (
-            np.atleast_3d(model.tex_data[model.tex_adr[texture] :][: math.prod(shape)].reshape(shape))[..., :3] * tint
-        )
-        if model.tex_type[texture] != mujoco.mjtTexture.mjTEXTURE_2D:
-            return mesh.painted(image.mean(axis=(0, 1)) / 255)
-        uv = mesh.uv
-        if uv is None:  # MuJoCo projects a 2D texture along the geom's z.
-            extent = 2 if model.mat_texuniform[material] else np.ptp(mesh.bounds, axis=0)[:2]
-            uv = mesh.vertices[:, :2] / extent * model.mat_texrepeat[material] + 0.5
-        return replace(mesh, uv=uv, texture=image.astype(np.uint8))
+        return textured(self._shape(geom), self.model, geom, self._rgba(geom)[:3])
 
     def is_floor(self, geom: int) -> bool:
         model = self.model
@@ -125,16 +111,15 @@ class Setting:
             vertices = model.mesh_vert[model.mesh_vertadr[index] :][model.mesh_face[rows].ravel()]
             uv = None
             if model.mesh_texcoordadr[index] >= 0:
-                uv = model.mesh_texcoord[model.mesh_texcoordadr[index] :][model.mesh_facetexcoord[rows].ravel()] * [
-                    1,
-                    -1,
-                ] + [0, 1]
+                st = model.mesh_texcoord[model.mesh_texcoordadr[index] :][model.mesh_facetexcoord[rows].ravel()]
+                uv = st * [1, -1] + [0, 1]
             return Mesh(vertices, np.arange(len(vertices)).reshape(-1, 3), uv=uv)
         if kind == _Type.mjGEOM_BOX:
             return shapes.box(size)
         if kind == _Type.mjGEOM_PLANE:
             x, y = np.where(size[:2] > 0, size[:2], 2 * model.stat.extent)
-            return Mesh(np.array([(-x, -y, 0), (x, -y, 0), (x, y, 0), (-x, y, 0)]), np.array([(0, 1, 2), (0, 2, 3)]))
+            corners = np.array([(-x, -y, 0), (x, -y, 0), (x, y, 0), (-x, y, 0)])
+            return Mesh(corners, np.array([(0, 1, 2), (0, 2, 3)])).unshared()
         if kind == _Type.mjGEOM_CYLINDER:
             return shapes.cylinder(size[0], size[1], self.segments)
         if kind in (_Type.mjGEOM_SPHERE, _Type.mjGEOM_CAPSULE):

@@ -31,6 +31,8 @@ _SIZE_RANGE = (0.001, 100.0)  # metres; outside it the unit is surely wrong
 
 @dataclass(frozen=True)
 class Assets:
+    """The arrays that scenes need of a prepared object."""
+
     mesh: Mesh  # as shipped
     drawable: "Drawable"
     hull: Array
@@ -100,7 +102,7 @@ def prepare(source: Source, folder: Path) -> Model:
         "info": info | _symmetries(source, mesh, declared, info["diameter"] * MM).as_bop(),
         "sha256": hashlib.sha256(ply).hexdigest(),
         "texture_sha256": hashlib.sha256(b"" if mesh.texture is None else mesh.texture.tobytes()).hexdigest(),
-        "warnings": [f"{source.path}: {warning}. It gets random materials instead." for warning in warnings],
+        "warnings": [f"{source.path}: {warning}. Until then, those colours are left out." for warning in warnings],
     }
     drawable = make_drawable(mesh, *orient(mesh))
     files = {"ply": ply, "about": json.dumps(about | {"sidecars": {str(p): digest(p) for p in sidecars}}).encode()}
@@ -161,18 +163,18 @@ def _read(source: Source) -> tuple[Mesh, Symmetries | None, list[Path], list[str
         for name, m in UNITS.items()
     }
     choices = "".join(f"\n  --units {name:2}  {' x '.join(sides)} mm" for name, sides in sizes.items())
-    if source.spec.units is None:
+    if source.unit is None:
         raise InputError(f"{source.path} does not say its unit. Pass the flag that gives its true size:{choices}")
-    if not _SIZE_RANGE[0] <= np.linalg.norm(extent) * UNITS[source.spec.units] <= _SIZE_RANGE[1]:
+    if not _SIZE_RANGE[0] <= np.linalg.norm(extent) * source.unit <= _SIZE_RANGE[1]:
         raise InputError(
-            f"{source.path} in {source.spec.units} is outside the limits of 1 mm to 100 m. Set its units in the "
-            f"recipe, or with the flag:{choices}"
+            f"{source.path} in {source.spec.units or 'its stated unit'} is outside the limits of 1 mm to 100 m. Set "
+            f"its units in the recipe, or with the flag:{choices}"
         )
     try:
         symmetries = None if source.declared is None else Symmetries.from_bop(source.declared)
     except (ValueError, TypeError, KeyError):
         raise InputError(f"models_info.json beside {source.path} has malformed symmetries. Correct them.") from None
-    mesh = replace(file.mesh, vertices=file.mesh.vertices * UNITS[source.spec.units])
+    mesh = replace(file.mesh, vertices=file.mesh.vertices * source.unit)
     return mesh, symmetries, file.sources, file.warnings
 
 

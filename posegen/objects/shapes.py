@@ -1,4 +1,4 @@
-"""Closed, outward-wound meshes of simple solids."""
+"""Closed, outward-wound meshes of simple solids. No vertex is shared, so that the shipped normals keep edges sharp."""
 
 import math
 
@@ -18,7 +18,7 @@ def lathe(profile: ArrayLike, segments: int) -> Mesh:
     a, d = index[:-1], index[1:]
     b, c = np.roll(a, -1, axis=1), np.roll(d, -1, axis=1)
     faces = np.concatenate([np.stack([a, b, c], -1)[radius[:-1] > 0], np.stack([a, c, d], -1)[radius[1:] > 0]])
-    return _faceted(Mesh(np.stack(rings, axis=-1).reshape(-1, 3), faces.reshape(-1, 3)))
+    return Mesh(np.stack(rings, axis=-1).reshape(-1, 3), faces.reshape(-1, 3)).unshared()
 
 
 def prism(outline: ArrayLike, z0: float, z1: float) -> Mesh:
@@ -28,7 +28,7 @@ def prism(outline: ArrayLike, z0: float, z1: float) -> Mesh:
     vertices = np.concatenate([np.column_stack([xy, np.full(n, z)]) for z in (z0, z1)])
     faces = [face for i in range(1, n - 1) for face in ((0, i + 1, i), (n, n + i, n + i + 1))]
     faces += [face for i in range(n) for face in ((i, (i + 1) % n, n + (i + 1) % n), (i, n + (i + 1) % n, n + i))]
-    return _faceted(Mesh(vertices, np.array(faces)))
+    return Mesh(vertices, np.array(faces)).unshared()
 
 
 def box(half: ArrayLike, centre: ArrayLike = 0.0) -> Mesh:
@@ -47,9 +47,3 @@ def capsule(radius: float, half_length: float, segments: int) -> Mesh:
     lower[-1, 1] = -half_length
     upper = lower[::-1] * [1, -1]
     return lathe(np.concatenate([lower, upper if half_length else upper[1:]]), segments)
-
-
-def _faceted(mesh: Mesh) -> Mesh:
-    """With no vertex shared, so that the shipped normals keep edges sharp."""
-    corners = mesh.vertices[mesh.faces].reshape(-1, 3)
-    return Mesh(corners, np.arange(len(corners)).reshape(-1, 3))

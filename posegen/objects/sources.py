@@ -11,23 +11,33 @@ from msgspec.structs import replace as replace_spec
 
 from posegen.config import ObjectSpec, Recipe
 from posegen.errors import InputError, suggestion
+from posegen.formats.meshes import READERS
 from posegen.formats.models import model_id, read_models_info
+from posegen.geometry import UNITS
 from posegen.objects.builtins import BUILT_IN
-
-MESH_SUFFIXES = (".obj", ".ply", ".stl", ".glb", ".gltf")
 
 
 @dataclass(frozen=True)
 class Source:
+    """One object of a recipe, and all that its prepared model depends on."""
+
     spec: ObjectSpec  # with the units filled in, where they are known
     name: str
     path: Path | None = None  # None for a built-in
     obj_id: int = -1
+    stated_unit: float | None = None  # in metres, as a COLLADA file gives it
     declared: dict[str, Any] | None = None  # its entry in a BOP folder's models_info.json
     body: str | None = None  # its name in the MJCF at `path`
     context: tuple[str, ...] = ()  # for a body: the compiled MJCF's digest, then all labelled bodies
     concave: bool = False  # whether the physics needs more than one hull
     recoloured: bool = False  # whether its own colours are never drawn
+
+    @property
+    def unit(self) -> float | None:
+        """The file's unit of length in metres, if it is known."""
+        if self.spec.units is None:
+            return self.stated_unit
+        return UNITS[self.spec.units]
 
 
 def find_sources(recipe: Recipe) -> list[Source]:
@@ -40,11 +50,12 @@ def find_sources(recipe: Recipe) -> list[Source]:
         fixed := [
             s
             for s in sources
-            if s.path and not s.body and s.spec.units != recipe.units and not any(spec.units for spec in specs)
+            if s.path and not s.body and s.unit != UNITS[recipe.units] and not any(spec.units for spec in specs)
         ]
     ):
+        own = fixed[0].spec.units or f"units of {fixed[0].stated_unit:g} m"
         logging.getLogger("posegen").warning(
-            f"{fixed[0].path} is in {fixed[0].spec.units}, as its format defines, and not in {recipe.units}. To "
+            f"{fixed[0].path} is in {own}, as its format defines, and not in {recipe.units}. To "
             "override that, give the object its own units in a recipe."
         )
     sources = [
@@ -90,16 +101,14 @@ def _expand(spec: ObjectSpec, recipe: Recipe) -> list[Source]:
     files = [path]
     if path.is_dir():
         models = [file for file in sorted(path.glob("*.ply")) if model_id(file.name) is not None]
-        files = models or [file for file in sorted(path.rglob("*")) if _is_mesh(file) and file.name[0] != "."]
+        files = models or _meshes_below(path)
     if not files or not _is_mesh(files[0]):
-        raise InputError(f"{path} is not, and does not hold, a mesh. Use {', '.join(MESH_SUFFIXES)} files.")
+        raise InputError(f"{path} is not, and does not hold, a mesh. Use {', '.join(READERS)} files.")
     infos = {folder: read_models_info(folder) for folder in {f.parent for f in files if model_id(f.name) is not None}}
     sources = []
     for file in files:
         bop_id = model_id(file.name)
-        units = spec.units or ("mm" if bop_id is not None else "m" if ".gl" in file.suffix.lower() else recipe.units)
-        up = spec.up or ("y" if ".gl" in file.suffix.lower() else None)
-        source = Source(replace_spec(spec, units=units, up=up), spec.name or file.stem, file)
+        source = _file_source(spec, file, recipe)
         if bop_id is not None:
             kept_id = bop_id if file.parent == path else -1
             source = replace(source, obj_id=kept_id, declared=infos[file.parent].get(bop_id))
@@ -107,8 +116,30 @@ def _expand(spec: ObjectSpec, recipe: Recipe) -> list[Source]:
     return sources
 
 
+def _file_source(spec: ObjectSpec, file: Path, recipe: Recipe) -> Source:
+    """The object's own unit and up axis come first, then those of the format, then the recipe's unit."""
+    name = spec.name or file.stem
+    if file.suffix.lower() == ".dae":
+        from posegen.formats.meshes.collada_asset import read_asset
+
+        asset = read_asset(file)
+        return Source(replace_spec(spec, up=spec.up or asset.up), name, file, stated_unit=asset.metres)
+    if file.suffix.lower() in (".glb", ".gltf"):
+        return Source(replace_spec(spec, units=spec.units or "m", up=spec.up or "y"), name, file)
+    if model_id(file.name) is not None:
+        return Source(replace_spec(spec, units=spec.units or "mm"), name, file)
+    return Source(replace_spec(spec, units=spec.units or recipe.units), name, file)
+
+
+def _meshes_below(folder: Path) -> list[Path]:
+    """Scans and robot descriptions often repeat a mesh as COLLADA. That copy is left out."""
+    files = [file for file in sorted(folder.rglob("*")) if _is_mesh(file) and file.name[0] != "."]
+    others = {(file.parent, file.stem) for file in files if file.suffix.lower() != ".dae"}
+    return [file for file in files if file.suffix.lower() != ".dae" or (file.parent, file.stem) not in others]
+
+
 def _is_mesh(path: Path) -> bool:
-    return path.suffix.lower() in MESH_SUFFIXES and path.is_file()
+    return path.suffix.lower() in READERS and path.is_file()
 
 
 def _distinctly_named(sources: list[Source]) -> list[Source]:

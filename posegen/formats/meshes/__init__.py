@@ -1,0 +1,7 @@
+"""One reader for each mesh format, and what they share. `meshfiles.read_mesh` is the way in.
+
+A dataset records the digest of each shipped model, so the order of parts, vertices and faces must never change.
+"""
+
+# By suffix, the module whose `read(data, sidecars)` returns the file's parts. Each is imported on use.
+READERS = {".obj": "obj", ".ply": "ply", ".stl": "stl", ".glb": "gltf", ".gltf": "gltf", ".dae": "collada"}

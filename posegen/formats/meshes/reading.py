@@ -1,0 +1,75 @@
+"""What every reader is given and returns: the mesh file's surroundings, and its parts."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import unquote
+
+from posegen.formats.meshes.textures import decode_texture
+from posegen.geometry import Array
+from posegen.limits import MAX_FACES
+
+BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+
+
+class Refused(Exception):
+    """The file is sound, but uses a feature that is not read or passes a limit. The message follows its path."""
+
+
+def unsupported(feature: str, fix: str = "Export it again without that") -> Refused:
+    return Refused(f"uses {feature}, which posegen does not read. {fix}.")
+
+
+def require_few_faces(faces: int) -> None:
+    if faces > MAX_FACES:
+        raise Refused(f"has more than {MAX_FACES:,} faces, the limit. Decimate it.")
+
+
+@dataclass
+class Sidecars:
+    """Finds the files that a mesh names, and remembers what was looked for and what was lost."""
+
+    mesh_path: Path
+    confined: bool  # whether files outside the mesh's folder are out of reach
+    sources: list[Path] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    _textures: dict[Path, Array | None] = field(default_factory=dict)
+
+    def find(self, name: str, beside: Path | None = None) -> Path | None:
+        """The file that `name` means. Exporters write paths of their own machine, so its tail is tried too."""
+        written = name.strip().strip('"').replace("\\", "/")
+        plain = unquote(written).removeprefix("file://")
+        spellings = dict.fromkeys((written, plain, Path(written).name, plain.lstrip("/"), Path(plain).name))
+        home = self.mesh_path.absolute().parent
+        folders = [home]
+        if beside is not None:
+            folders.append(beside.parent)
+        for path in [(folder / spelling).resolve() for folder in folders for spelling in spellings]:
+            if not self.confined or path.is_relative_to(home.resolve()):
+                self.sources.append(path)
+                if path.is_file():
+                    return path
+        self.warn(f'it needs "{written}", which is missing. Put that file beside the mesh')
+        return None
+
+    def texture(self, name: str, beside: Path | None = None) -> Array | None:
+        path = self.find(name, beside)
+        if path is None:
+            return None
+        if path not in self._textures:
+            self._textures[path] = self.decode(path.read_bytes(), path.name)
+        return self._textures[path]
+
+    def decode(self, data: bytes, name: str) -> Array | None:
+        try:
+            return decode_texture(data)
+        except ValueError as error:
+            self.warn(f'its texture "{name}" {error}. Replace it with a PNG or JPEG')
+            return None
+
+    def warn(self, cause_and_fix: str) -> None:
+        """Report colours that the file asks for and the mesh will lack."""
+        if cause_and_fix not in self.warnings:
+            self.warnings.append(cause_and_fix)
+
+    def warn_of_missing_uv(self) -> None:
+        self.warn("it has a texture on faces without texture coordinates. Export it again with them")
