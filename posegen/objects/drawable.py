@@ -91,8 +91,8 @@ def _proxy(mesh: Mesh) -> tuple[Array, Array, float]:
         cells = np.floor(vertices / cell).astype(np.int64) @ [1, 1 << 10, 1 << 20]
         _, group, members = np.unique(cells, return_inverse=True, return_counts=True)
         vertices = np.stack([np.bincount(group, axis) for axis in vertices.T], axis=1) / members[:, None]
-        faces = np.unique(np.sort(group[faces], axis=1), axis=0)
-        faces = faces[(faces[:, 0] != faces[:, 1]) & (faces[:, 1] != faces[:, 2])]
+        faces = np.sort(group[faces], axis=1)
+        faces = np.unique(faces[(faces[:, 0] != faces[:, 1]) & (faces[:, 1] != faces[:, 2])], axis=0)
     return vertices.astype(np.float32), faces.astype(np.int32), cell / 2
 
 

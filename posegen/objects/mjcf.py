@@ -14,12 +14,10 @@ from posegen.geometry import Array, Camera, intrinsics, invert, pose, rotation_f
 from posegen.mesh import Mesh
 from posegen.objects import shapes
 from posegen.objects.mjcf_textures import textured
+from posegen.objects.quiet import quiet
 
 _SHOWN_GROUPS = 3  # MuJoCo draws groups 0 to 2; collision shapes go in the others by convention.
 _Type = mujoco.mjtGeom
-
-# MuJoCo would print warnings and write MUJOCO_LOG.TXT. They are read from `data.warning` instead.
-mujoco.set_mju_user_warning(lambda message: None)
 
 
 class Setting:
@@ -28,8 +26,9 @@ class Setting:
     def __init__(self, path: Path, segments: int = 48) -> None:
         self.path, self.segments = path, segments
         try:
-            self.spec = mujoco.MjSpec.from_file(str(path))
-            self.model = self.spec.compile()
+            with quiet:
+                self.spec = mujoco.MjSpec.from_file(str(path))
+                self.model = self.spec.compile()
         except ValueError as error:
             raise InputError(f"MuJoCo cannot load {path}: {' '.join(str(error).split())}") from None
         self.sha256 = model_digest(self.model)
@@ -41,7 +40,8 @@ class Setting:
         data = mujoco.MjData(model)
         if model.nkey:
             mujoco.mj_resetDataKeyframe(model, data, 0)
-        mujoco.mj_forward(model, data)
+        with quiet:
+            mujoco.mj_forward(model, data)
         return data
 
     def free_joint(self, body: int) -> int | None:

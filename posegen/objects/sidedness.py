@@ -6,6 +6,7 @@ inside on exactly one side, unless another face cuts through it, and counting cr
 
 import numpy as np
 
+from posegen.formats.meshes.polygons import positions_in_runs
 from posegen.geometry import Array, rotation
 from posegen.jit import kernel
 from posegen.mesh import Mesh
@@ -35,7 +36,8 @@ def orient(mesh: Mesh) -> tuple[Array, Array]:
     ends = np.searchsorted(low[0], high[0], "right")
     faces, certain = mesh.faces.copy(), np.zeros(len(welded), bool)
     if len(order) and (ends - np.arange(len(order))).mean() <= _MAX_NEIGHBOURS:
-        inside_above, doubtful = _sweep(triangles[order], welded[order], shell[order], low, high, ends)
+        bands = _bands(low[1], high[1], ends)
+        inside_above, doubtful = _sweep(triangles[order], welded[order], shell[order], low, high, *bands)
         upward = (mesh.area_vectors() @ _OBLIQUE)[order, 2] > 0
         certain[order] = ~doubtful
         flipped = order[~doubtful & (upward == inside_above)]
@@ -43,13 +45,33 @@ def orient(mesh: Mesh) -> tuple[Array, Array]:
     return faces, certain
 
 
+def _bands(low_y: Array, high_y: Array, ends: Array) -> tuple[Array, Array, Array]:
+    """Lists the faces in bands of y a few faces high, so that each meets only its neighbours.
+
+    For each entry: its face, the end of the later entries of its band that overlap it in x, and whether the face
+    starts in that band.
+    """
+    height = max(2 * (high_y - low_y).mean(), 1e-6)
+    first, last = (((y - low_y.min()) / height).astype(np.int64) for y in (low_y, high_y))
+    members = np.repeat(np.arange(len(first)), last - first + 1)
+    bands = first[members] + positions_in_runs(last - first + 1)
+    keys = np.sort(bands * len(first) + members)
+    bands, members = np.divmod(keys, len(first))
+    return members, np.searchsorted(keys, bands * len(first) + ends[members]), bands == first[members]
+
+
 @kernel
-def _sweep(triangles: Array, faces: Array, shell: Array, low: Array, high: Array, ends: Array) -> tuple[Array, Array]:
-    """Visit the pairs of one shell that overlap in x and y. The faces are sorted by their least x."""
+def _sweep(
+    triangles: Array, faces: Array, shell: Array, low: Array, high: Array, members: Array, ends: Array, starts: Array
+) -> tuple[Array, Array]:
+    """Visit the pairs of one shell that overlap in x and y, each in the first band that it shares."""
     inside_above, doubtful = np.zeros(len(faces), np.bool_), np.zeros(len(faces), np.bool_)
     centres = (triangles[:, 0] + triangles[:, 1] + triangles[:, 2]) / 3
-    for i in range(len(faces)):
-        for j in range(i + 1, ends[i]):
+    for entry, i in enumerate(members):
+        for other in range(entry + 1, ends[entry]):
+            j = members[other]
+            if not (starts[entry] | starts[other]):
+                continue
             if (low[1, j] > high[1, i]) | (high[1, j] < low[1, i]) or shell[i] != shell[j]:
                 continue
             touching = low[2, j] <= high[2, i] and high[2, j] >= low[2, i]

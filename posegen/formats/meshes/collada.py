@@ -93,7 +93,7 @@ def _refuse_unsupported(root: ElementTree.Element) -> None:
 
 
 def _placed_geometries(nodes: list[Any]) -> list[tuple[Any, Array]]:
-    placed = []
+    placed: list[tuple[Any, Array]] = []
     pending = [(node, np.eye(4)) for node in reversed(nodes)]
     for _ in range(MAX_FACES // 10):
         if not pending:

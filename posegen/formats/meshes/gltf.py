@@ -90,7 +90,7 @@ def read(data: bytes, sidecars: Sidecars) -> list[Mesh]:
     for frame, (node_index, primitive_index) in sorted(scene.shown.items()):
         node = document.entry("nodes", node_index)
         entry = document.entry("meshes", node["mesh"])
-        loaded = load(node["mesh"], primitive_index, tuple(node.get("weights", entry.get("weights", []))))
+        loaded = load(node["mesh"], primitive_index, tuple(node.get("weights") or entry.get("weights", [])))
         if loaded is None:
             continue
         mesh, attributes = loaded

@@ -24,7 +24,7 @@ def decode_texture(data: bytes) -> Array:
     if data.startswith(_KTX):
         raise ValueError("is KTX2 (KHR_texture_basisu), which posegen does not read")
     try:
-        image = Image.open(io.BytesIO(data))
+        image: Image.Image = Image.open(io.BytesIO(data))
         image.load()
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
         raise ValueError("is damaged, or of an unknown format") from None
@@ -75,7 +75,7 @@ def with_texture(
     clamped = np.array(wraps) == "clamp"
     if shades is not None or (clamped & (high - low > _MAX_PADDED_SPAN)).any():
         return _baked(mesh, wraps, shades)
-    for axis in np.flatnonzero(np.maximum(-low, high - 1) > _OVERSHOOT):
+    for axis in np.flatnonzero(np.maximum(-low, high - 1) > _OVERSHOOT).tolist():
         if wraps[axis] == "mirror":
             mesh = _padded(mesh, axis, 0, 2, "symmetric")
         elif wraps[axis] == "clamp":
