@@ -3,11 +3,11 @@
 import mujoco
 import numpy as np
 import pytest
+from mesh_samples import colours_at
 from PIL import Image
 from support import models_of
 
 from posegen.objects.mjcf import Setting
-from posegen.surface import Surface
 
 SIDE = 96
 CAMERAS = [(1.3, 1.1, 1.2), (-1.1, -1.3, 1.2), (1.2, -1.1, -1.3), (-1.3, 1.2, -1.1)]
@@ -78,15 +78,6 @@ def drawn_by_mujoco(model, cameras):
     return np.vstack(points), np.vstack(colours)
 
 
-def colours_at(mesh, points):
-    nearest, faces = Surface(mesh).nearest(points)
-    if mesh.texture is None:
-        return mesh.colours[mesh.faces[faces, 0]]
-    a, b, c = mesh.vertices[mesh.faces[faces]].transpose(1, 0, 2) - nearest
-    weights = np.linalg.norm([np.cross(b, c), np.cross(c, a), np.cross(a, b)], axis=2).T
-    return mesh.texels(np.einsum("nc,nci->ni", weights / weights.sum(axis=1)[:, None], mesh.uv[mesh.faces[faces]]))
-
-
 # MuJoCo moves an endless plane along with the camera, and a cube texture with it.
 PAIRS = [(g, m) for g in GEOMS for m in MATERIALS if not (g in ("strip", "floor") and "cube" in m)]
 
@@ -95,7 +86,7 @@ PAIRS = [(g, m) for g in GEOMS for m in MATERIALS if not (g in ("strip", "floor"
 def test_textures_lie_as_mujoco_draws_them(geom, material, tmp_path):
     setting = Setting(write_scene(tmp_path, GEOMS[geom], *MATERIALS[material]))
     points, expected = drawn_by_mujoco(setting.model, 2 if "plane" in GEOMS[geom] else 4)
-    errors = np.abs(colours_at(setting.geom_mesh(0), points).astype(int) - expected).max(axis=1)
+    errors = np.abs(colours_at(setting.geom_mesh(0), points) - expected).max(axis=1)
     # The rest lie on the picture's edges, which MuJoCo blurs.
     assert len(errors) > 500 and np.median(errors) <= 4 and (errors <= 12).mean() > 0.75
 
