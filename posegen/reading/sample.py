@@ -206,7 +206,7 @@ class Instance:
         moved = self._in_camera(points, canonical)
         height, width = self.sample.frame.shape
         pixels = np.floor(project(moved, self.sample.K) + 0.5)
-        visible: Array = ((pixels >= 0) & (pixels < (width, height))).all(axis=1)
+        visible = np.asarray(((pixels >= 0) & (pixels < (width, height))).all(axis=1))
         u, v = pixels[visible].astype(int).T
         z = moved[visible, 2]
         # A point on a slanted surface lies some pixels' widths behind that surface at the nearest pixel's centre.
