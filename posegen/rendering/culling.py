@@ -31,45 +31,41 @@ def showing(
     # Both passes do without branches, whose outcome would be a coin's toss. The first is cheap, and drops most faces.
     found, count = np.empty(len(faces), np.uint32), 0
     for face in range(len(faces)):
-        corners, columns, rows = _placed(u, v, faces, face, width, height)
-        sides, doubt = _sides(corners, 0.0, 0.0)
-        averted = (face < one_sided) & (sides[0] + sides[1] + sides[2] > 3 * doubt)
-        beside = _beside(corners, 0.0, 0.0) & (columns == 1) & (rows == 1)
+        a, b, c = np.uint32(faces[face, 0]), np.uint32(faces[face, 1]), np.uint32(faces[face, 2])
+        columns = min(np.floor(max(u[a], u[b], u[c]) + _SLACK), width - 1) - _first_centre(u[a], u[b], u[c])
+        rows = min(np.floor(max(v[a], v[b], v[c]) + _SLACK), height - 1) - _first_centre(v[a], v[b], v[c])
+        # Twice the area, against the most that moving the corners changes it.
+        ub, uc, vb, vc = u[b] - u[a], u[c] - u[a], v[b] - v[a], v[c] - v[a]
+        averted = ub * vc - vb * uc > 2 * _SLACK * (abs(ub) + abs(uc) + abs(vb) + abs(vc) + 4 * _SLACK)
         found[count] = face
-        count += (columns > 0) & (rows > 0) & ~beside & ~averted
+        count += (columns >= 0) & (rows >= 0) & ~(averted & (face < one_sided))
 
     kept = np.empty((count + 1, 3), faces.dtype)
     total = culled = 0
     for face in found[:count]:
-        corners, columns, rows = _placed(u, v, faces, face, width, height)
-        beside = _beside(corners, 0.0, 0.0) & _beside(corners, columns - 1, rows - 1) & (columns * rows == 2)
-        kept[total, 0], kept[total, 1], kept[total, 2] = faces[face, 0], faces[face, 1], faces[face, 2]
-        total += not beside
+        a, b, c = np.uint32(faces[face, 0]), np.uint32(faces[face, 1]), np.uint32(faces[face, 2])
+        corners = u[a], u[b], u[c], v[a], v[b], v[c]
+        left, right = _first_centre(u[a], u[b], u[c]), np.floor(max(u[a], u[b], u[c]) + _SLACK)
+        top, bottom = _first_centre(v[a], v[b], v[c]), np.floor(max(v[a], v[b], v[c]) + _SLACK)
+        two_at_most = right - left + bottom - top <= 1
+        kept[total, 0], kept[total, 1], kept[total, 2] = a, b, c
+        total += not (two_at_most & _beside(corners, left, top) & _beside(corners, right, bottom))
         culled = total if face < one_sided else culled
     return kept[:total], culled
 
 
 @kernel
-def _placed(u: Array, v: Array, faces: Array, face: int, width: int, height: int) -> tuple[Corners, float, float]:
-    """A face's corners, measured from the first pixel centre in its box, and the box's columns and rows of centres."""
-    a, b, c = np.uint32(faces[face, 0]), np.uint32(faces[face, 1]), np.uint32(faces[face, 2])
-    ua, ub, uc, va, vb, vc = u[a], u[b], u[c], v[a], v[b], v[c]
-    left, right = max(np.ceil(min(ua, ub, uc) - _SLACK), 0), min(np.floor(max(ua, ub, uc) + _SLACK), width - 1)
-    top, bottom = max(np.ceil(min(va, vb, vc) - _SLACK), 0), min(np.floor(max(va, vb, vc) + _SLACK), height - 1)
-    return (ua - left, ub - left, uc - left, va - top, vb - top, vc - top), right - left + 1, bottom - top + 1
-
-
-@kernel
-def _sides(corners: Corners, x: float, y: float) -> tuple[tuple[float, float, float], float]:
-    """Twice the areas between a point and each edge, and the most that moving the corners changes them."""
-    ua, ub, uc = corners[0] - x, corners[1] - x, corners[2] - x
-    va, vb, vc = corners[3] - y, corners[4] - y, corners[5] - y
-    doubt = _SLACK * (abs(ua) + abs(ub) + abs(uc) + abs(va) + abs(vb) + abs(vc) + 2 * _SLACK)
-    return (ub * vc - vb * uc, uc * va - vc * ua, ua * vb - va * ub), doubt
+def _first_centre(a: float, b: float, c: float) -> float:
+    """The first column or row that a face with these corners may reach."""
+    return float(max(np.ceil(min(a, b, c) - _SLACK), 0.0))
 
 
 @kernel
 def _beside(corners: Corners, x: float, y: float) -> bool:
     """Whether a point is plainly outside a face."""
-    sides, doubt = _sides(corners, x, y)
+    ua, ub, uc = corners[0] - x, corners[1] - x, corners[2] - x
+    va, vb, vc = corners[3] - y, corners[4] - y, corners[5] - y
+    # Twice the areas between the point and each edge, and the most that moving the corners changes them.
+    sides = ub * vc - vb * uc, uc * va - vc * ua, ua * vb - va * ub
+    doubt = _SLACK * (abs(ua) + abs(ub) + abs(uc) + abs(va) + abs(vb) + abs(vc) + 2 * _SLACK)
     return (min(sides) < -doubt) & (max(sides) > doubt)
