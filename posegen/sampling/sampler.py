@@ -11,7 +11,7 @@ from posegen.config import Recipe
 from posegen.geometry import Array, Camera, pose, rotation, transform
 from posegen.objects.prepare import Model
 from posegen.sampling import appearance, bins, floating, pushes, settings, tabletop, views
-from posegen.sampling.distractors import draw_distractor
+from posegen.sampling.distractors import draw_distractors
 from posegen.sampling.layout import Item, Layout, Request, typical_size
 from posegen.sampling.ranges import distance_range
 from posegen.sampling.streams import Factor, stream, whole
@@ -98,7 +98,7 @@ def draw_stage(recipe: Recipe, camera: Camera, models: list[Model], index: int, 
     objects = _choose(recipe, models, index)
     size = typical_size(objects)
     clutter = stream(seed, Factor.DISTRACTORS, index, attempt)
-    distractors = [draw_distractor(clutter, size) for _ in range(whole(clutter, recipe.placement.distractors))]
+    distractors = draw_distractors(clutter, whole(clutter, recipe.placement.distractors), size, models)
     request = Request(
         recipe, camera, objects, distractors, size, stream(seed, Factor.PLACEMENT, index, attempt), clutter
     )
