@@ -30,6 +30,10 @@ class Table(Struct, frozen=True, forbid_unknown_fields=True):
     """Base of every table of a recipe."""
 
 
+class _DefaultRange(tuple[int, int]):
+    """A default that can be told from the same pair typed out, which a scene must not replace."""
+
+
 class Spin(Table, frozen=True):
     axis: Vector
     offset: Vector = field(default_factory=lambda: [0.0, 0.0, 0.0])
@@ -132,12 +136,14 @@ class Output(Table, frozen=True):
 
 
 class Recipe(Table, frozen=True):
+    """The keys of a recipe, as `build` takes them. The scene sets those that are left at their defaults."""
+
     objects: list[ObjectSpec] = []
     n: Count = 1000
     out: str | None = None
     seed: Annotated[int, Meta(ge=0)] = 0
     scene: str = "tabletop"
-    copies: tuple[Copies, Copies] = (1, 1)
+    copies: tuple[Copies, Copies] = _DefaultRange((1, 1))
     size: tuple[Side, Side] | None = None
     camera: Intrinsics | str | None = None  # A file's name is replaced by its content on loading.
     samples: Annotated[int, Meta(ge=1, le=64)] = 1
@@ -154,3 +160,7 @@ class Recipe(Table, frozen=True):
     materials: Materials = Materials()
     sensor: Sensor = Sensor()
     output: Output = Output()
+
+
+class LoadedRecipe(Recipe, frozen=True):
+    """A recipe that has been checked, and merged with its scene."""

@@ -14,8 +14,9 @@ import numpy as np
 from msgspec import inspect
 
 from posegen.conditions import ESTIMATOR_AXES, PHYSICAL, PUCK_COLOUR, Condition
-from posegen.config import Lighting, Materials, ObjectSpec, Recipe
+from posegen.config import Lighting, LoadedRecipe, Materials, ObjectSpec, Recipe
 from posegen.errors import InputError, invisible_cause, suggestion
+from posegen.formats.staging import refuse_url
 from posegen.limits import MAX_RECIPE_BYTES
 
 Settings = dict[str, Any]
@@ -27,16 +28,33 @@ PRESETS = Path(str(files("posegen.scenes")))
 def load_recipe(recipe: str | os.PathLike[str] | Recipe | None = None, **overrides: Any) -> Recipe:
     """Read a recipe and apply overrides, which take the recipe's own keys. `None` overrides nothing."""
     given = _layer({key: value for key, value in overrides.items() if value is not None}, Path(), "arguments")
-    if isinstance(recipe, Recipe):
+    if isinstance(recipe, LoadedRecipe):
         settings = _merge(_plain(recipe), _merge(_scene(given["scene"]) if "scene" in given else {}, given))
     else:
-        given = given if recipe is None else _merge(_read(Path(recipe)), given)
+        if isinstance(recipe, Recipe):
+            given = _merge(_layer(_without_defaults(recipe), Path(), "Recipe"), given)
+        elif recipe is not None:
+            given = _merge(_read(Path(recipe)), given)
         settings = _merge(_scene(given.get("scene", Recipe().scene)), given)
     if isinstance(path := settings.get("camera"), str):
         from posegen.formats.calibration import read_calibration
 
         settings |= _layer({"camera": read_calibration(Path(path), settings.get("size"))}, Path(), path)
-    return _consistent(msgspec.convert(settings, Recipe))
+    return _consistent(msgspec.convert(settings, LoadedRecipe))
+
+
+def _without_defaults(table: msgspec.Struct) -> Settings:
+    """The keys that the table's maker has set."""
+    settings = {}
+    for field in msgspec.structs.fields(table):
+        value = getattr(table, field.name)
+        default = field.default
+        if field.default_factory is not msgspec.NODEFAULT:
+            default = field.default_factory()
+        if value is None or (type(value) is type(default) and _plain(value) == _plain(default)):
+            continue
+        settings[field.name] = _without_defaults(value) if isinstance(value, msgspec.Struct) else value
+    return settings
 
 
 def _consistent(recipe: Recipe) -> Recipe:
@@ -150,6 +168,8 @@ def _expand(settings: Settings, folder: Path) -> Settings:
         settings["objects"] = [{k: anchored(v) if k == "source" else v for k, v in table.items()} for table in tables]
     if "scene" in settings:
         settings["scene"] = anchored(settings["scene"])
+    if isinstance(settings.get("out"), str):
+        refuse_url(settings["out"])
     placement = settings.get("placement")
     for table, key in ((settings, "out"), (settings, "camera"), (settings, "textures"), (placement, "mjcf")):
         if isinstance(table, dict) and isinstance(table.get(key), str):

@@ -131,3 +131,30 @@ def test_a_script_needs_no_main_guard(tmp_path):
         f"import posegen\nprint(posegen.build(objects='puck', n=4, workers=2, out={str(tmp_path / 'd')!r}).frames)"
     )
     assert run_process(script).stdout == "4\n"
+
+
+@pytest.mark.parametrize("url", ["s3://bucket/x", "gs://bucket", "https://example.invalid/data"])
+def test_a_url_is_no_output_folder(url, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "recipes").mkdir()
+    (tmp_path / "recipes/r.toml").write_text(f'out = "{url}"')
+    for arguments in (["--out", url], ["recipes/r.toml"]):
+        result = run("build", "--objects", "puck", "--n", 1, *arguments)
+        assert result.exit_code == 2 and "is a URL" in result.stderr
+    assert sorted(path.name for path in tmp_path.rglob("*")) == ["r.toml", "recipes"]
+
+
+def test_an_error_of_a_library_is_not_blamed_on_the_output_folder(tmp_path, monkeypatch):
+    def unloadable(*_):
+        raise OSError("libplugin.so: undefined symbol: mj_step")
+
+    monkeypatch.setattr("posegen.building.frames.draw_stage", unloadable)
+    with pytest.raises(posegen.InputError, match=r"libplugin\.so: undefined symbol") as error:
+        posegen.build(**SMALL, n=1, out=tmp_path / "d")
+    assert "cannot write" not in str(error.value)
+
+
+def test_a_stream_shows_progress_when_asked(capsys, monkeypatch):
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    assert len(list(posegen.stream(**SMALL, n=2))) == 2 and not capsys.readouterr().err
+    assert len(list(posegen.stream(**SMALL, n=2, progress=True))) == 2 and "streaming" in capsys.readouterr().err

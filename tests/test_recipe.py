@@ -1,8 +1,9 @@
+import pickle
 from pathlib import Path
 
 import pytest
 
-from posegen import InputError
+from posegen import InputError, Recipe
 from posegen.recipe import load_recipe
 
 
@@ -56,3 +57,28 @@ def test_example_recipes_build(path, tmp_path):
 
     objects = None if load_recipe(path).objects else "nut"
     assert posegen.build(path, objects=objects, n=2, size="160x120", out=tmp_path / "d", workers=1).frames == 2
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"scene": "bin"},
+        {"scene": "bin", "copies": (1, 1), "views": {"aim": 0.4}},
+        {"scene": "push", "placement": {"task_look": False}},
+        {"scene": "sequence", "objects": ["puck", {"source": "nut", "metallic": 1}]},
+        {"objects": "puck,block", "size": "320x240", "copies": 2, "out": Path("data"), "camera": None},
+    ],
+    ids=str,
+)
+def test_a_recipe_object_means_what_its_keywords_do(settings):
+    expected = load_recipe(**settings)
+    assert load_recipe(Recipe(**settings)) == expected
+    assert load_recipe(pickle.loads(pickle.dumps(Recipe(**settings)))) == expected
+    assert load_recipe(Recipe(**settings), n=7) == load_recipe(expected, n=7) == load_recipe(**settings, n=7)
+
+
+def test_a_recipe_object_takes_its_scene_and_is_checked():
+    assert load_recipe(Recipe(scene="bin")).placement.kind == "bin"
+    assert load_recipe(Recipe(copies=3), scene="bin").copies == (3, 3)
+    with pytest.raises(InputError, match="Recipe: n: Expected `int` >= 1"):
+        load_recipe(Recipe(n=0))

@@ -34,6 +34,8 @@ from posegen.workers import Workers
 _BATCH_FRAMES = 25
 _DRAFTS_PER_WORKER = 4  # Only a worker that hangs over a draft lets more pile up.
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+# Writing, flushing or locking an open file raises these without the file's name.
+_OF_STORAGE = (*_NO_ROOM, errno.EIO, errno.EROFS, errno.ESTALE, errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
 _AGAIN = "Finished shards are kept, and the same command goes on from them."
 
 
@@ -89,7 +91,12 @@ def build(
 
 
 def _explained(error: OSError, folder: Path) -> InputError:
-    path, out = Path(error.filename or folder).absolute(), folder.absolute()
+    if error.filename is None and error.errno not in _OF_STORAGE:
+        return InputError(
+            f"the build stopped on an error of the system: {error}. If that names a library, reinstall its package, "
+            f"or install posegen in a fresh environment. {_AGAIN}"
+        )
+    path, out = Path(str(error.filename or folder)).absolute(), folder.absolute()
     if not (path.is_relative_to(out) or out.is_relative_to(path)):
         return InputError(f"{error.filename}: {error.strerror}. {_AGAIN}")
     fix = f"Make room. {_AGAIN}" if error.errno in _NO_ROOM else "Mend that, or give another --out."
