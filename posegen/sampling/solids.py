@@ -37,4 +37,4 @@ SOLIDS = {
     "pyramid": _turned((0, -1), (1, -1), (0.15, 1), (0, 1), segments=5),
 }
 # Shapes that pass for one of the solids, although they do not fit it closely: a tube of any bore looks like the ring.
-LOOKALIKES = [("ring", partial(_ring, bore)) for bore in (0.3, 0.45, 0.78, 0.95)]
+LOOKALIKES = [("ring", Solid(partial(_ring, bore), "cylinder")) for bore in (0.3, 0.45, 0.78, 0.95)]

@@ -92,13 +92,13 @@ def _distance_field(points: Array, outline: Array) -> tuple[Array, Array]:
 @cache
 def _solid_fields() -> tuple[list[str], Array]:
     """The solids' names, and for each its distance field under every mirroring."""
-    makers = [*((name, solid.make) for name, solid in SOLIDS.items()), *LOOKALIKES]
+    solids = [*SOLIDS.items(), *LOOKALIKES]
     fields = []
-    for _, make in makers:
-        mesh = make()
+    for _, solid in solids:
+        mesh = solid.make()
         field = _distance_field(sample_surface(mesh, _POINTS)[0], mesh.vertices)[0]
         fields.append([np.flip(field, axes) for axes in _MIRRORS])
-    return [name for name, _ in makers], np.array(fields)
+    return [name for name, _ in solids], np.array(fields)
 
 
 @cache
