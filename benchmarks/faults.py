@@ -1,148 +1,160 @@
-"""Injects every fault, and prints how many are caught, named first and repaired, as a Markdown table.
+"""Injects every fault, and prints how many are named first and what `repair` does, as a Markdown table.
 
-Each case is a small dataset: one built from built-ins, one from each folder of --meshes, and the first frames of each
---bop dataset.
+Each case is a small dataset: one built from built-ins, one from each folder of --meshes, the first frames of each --bop
+and --real dataset, and the built-ins' frames without masks and without depth.
 """
 
-import shutil
 import tempfile
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import click
 import numpy as np
+from excerpts import MASKS, frames_of, other_differences, surface_error_mm, write_excerpt
 
 import posegen
-from posegen.formats.dataset import Dataset
-from posegen.formats.scenewise import SceneWriter
-from posegen.geometry import MM, Array, transform
 from posegen.validation.variants import FAULTS
 from posegen.workers import Workers, core_count
 
 FRAMES = 10
 STRENGTHS = (0.5, 1.0, 2.0)
 CAMERA = {"fx": 575.0, "fy": 580.0, "cx": 326.0, "cy": 231.0, "width": 640, "height": 480}
-# Why a case cannot count as a miss.
-EXCUSES = {
-    "needs": "the data cannot express it",
-    "changes nothing": "it changes nothing in the data",
-    "note": "half a pixel is a note, not a fault, outside the strict profile",
-}
+SAME_MM = 0.05  # A fitted correction gives back the original to within this.
+
+
+@dataclass(frozen=True)
+class Source:
+    """A dataset without faults."""
+
+    column: str
+    path: Path
+    profile: str | None = None
 
 
 @dataclass(frozen=True)
 class Outcome:
-    source: str
+    """What became of one fault in one dataset."""
+
+    column: str
     fault: str
     strength: float
-    excuse: str = ""
-    named: str = ""
-    seconds: float = 0.0
-    repaired: bool | None = None  # None where the fault cannot be undone
+    named: str = ""  # the first fault of the report
+    repair: str = "copied"  # or "original", "refused", or what differs from the original
     error_mm: float = 0.0
+    seconds: float = 0.0
+
+    @property
+    def is_named(self) -> bool:
+        return self.named == self.fault.partition(":")[0]
+
+    @property
+    def is_third_thing(self) -> bool:
+        return self.repair not in ("original", "refused", "copied")
 
 
-def posed_corners(path: Path) -> list[Array]:
-    """Each frame's instances as points in the camera's frame, so that a moved mesh counts as a moved pose."""
-    dataset = Dataset(path)
-    frames = (dataset.reader(0).frame(index) for index in range(len(dataset.reader(0).keys)))
-    return [
-        np.array([transform(f.poses[i], dataset.models(0)[f.obj_ids[i]].bounds) for i in np.argsort(f.obj_ids)])
-        for f in frames
-    ]
-
-
-def run_case(case: tuple[Path, str, float, int], scratch: Path) -> Outcome:
+def run_case(case: tuple[Source, str, float, int], scratch: Path) -> Outcome | None:
+    """`None` where the data cannot have the fault."""
     source, fault, strength, seed = case
-    outcome = partial(Outcome, source.name.rpartition("-")[0], fault, strength)
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
         broken, fixed = Path(folder, "broken"), Path(folder, "fixed")
         try:
-            posegen.inject(fault, source, broken, strength=strength, seed=seed)
-        except posegen.InputError as error:
-            return outcome(next(excuse for excuse in EXCUSES if excuse in str(error)))
+            posegen.inject(fault, source.path, broken, strength=strength, seed=seed, workers=1)
+        except posegen.InputError:
+            return None
         start = time.perf_counter()
-        report = posegen.verify(broken, workers=1)
-        seconds = time.perf_counter() - start
-        if not report.faults:
-            return outcome("note" if fault.startswith("pixel-centre") and report.profile != "strict" else "")
-        if not report.faults[0].repairable:
-            return outcome(named=report.faults[0].id, seconds=seconds)
+        report = posegen.verify(broken, profile=source.profile, workers=1)
+        named = report.faults[0].id if report.faults else ""
+        outcome = partial(Outcome, source.column, fault, strength, named, seconds=time.perf_counter() - start)
+        if fault.startswith("pixel-centre") and report.ok and report.profile != "strict":
+            return None  # Half a pixel is a note, not a fault, outside the strict profile.
+        if fault == "instance-order:labels" and not frames_of(broken)[0].kinds & {*MASKS, "gt_info"}:
+            return None  # Nothing else has an order.
         try:
-            posegen.repair(broken, fixed, workers=1)
-        except posegen.DataRejected:
-            return outcome(named=report.faults[0].id, seconds=seconds, repaired=False)
-        error_mm = (
-            max(np.abs(a - b).max() for a, b in zip(posed_corners(source), posed_corners(fixed), strict=True)) / MM
-        )
-        return outcome(named=report.faults[0].id, seconds=seconds, repaired=True, error_mm=error_mm)
-
-
-def excerpt(source: Path, models: Path, out: Path, seed: int) -> None:
-    reader = Dataset(source).reader(0)
-    writer = SceneWriter(out / "train" / "000000")
-    for index in range(FRAMES):
-        writer.add(index, reader.frame((index + seed * FRAMES) % len(reader.keys)).members)
-    writer.close()
-    shutil.copytree(models, out / "models", copy_function=shutil.copyfile)
-    (out / "models").chmod(0o755)
+            repair = posegen.repair(broken, fixed, profile=source.profile, workers=1)
+        except posegen.PosegenError:
+            return outcome("refused")
+        if not repair.changes:
+            return outcome("copied")
+        error_mm = surface_error_mm(source.path, fixed)
+        differences = other_differences(source.path, fixed) | ({"labels"} if error_mm > SAME_MM else set())
+        return outcome(", ".join(sorted(differences)) or "original", error_mm)
 
 
 def cell(outcomes: list[Outcome]) -> str:
-    tried = [outcome for outcome in outcomes if not outcome.excuse]
-    marks = "".join(sorted({f" [{list(EXCUSES).index(o.excuse) + 1}]" for o in outcomes if o.excuse}))
-    if not tried:
-        return marks.strip()
-    first = sum(outcome.named == outcome.fault.partition(":")[0] for outcome in tried)
-    repairs = [outcome.repaired for outcome in tried if outcome.repaired is not None]
-    repaired = f", {sum(repairs)}/{len(repairs)}" if repairs else ""
-    return f"{sum(bool(outcome.named) for outcome in tried)}/{len(tried)}, {first}{repaired}{marks}"
+    repaired = sum(outcome.repair == "original" for outcome in outcomes)
+    return f"{sum(outcome.is_named for outcome in outcomes)}/{len(outcomes)}, {repaired}" if outcomes else ""
+
+
+def make_sources(
+    scratch: Path, seed: int, meshes: tuple[Path, ...], foreign: list[tuple[Path, Path, str | None]]
+) -> list[Source]:
+    sources = []
+    for name, objects in {"built-ins": "puck,block,bracket", **{path.parent.name: path for path in meshes}}.items():
+        out = scratch / f"{name}-{seed}"
+        posegen.build(objects=str(objects), n=FRAMES, seed=seed, camera=CAMERA, out=out, workers=1)
+        sources.append(Source(name, out))
+    own = sources[0].path
+    for name, without in (("no masks", (*MASKS, "gt_info")), ("no depth", ("depth",))):
+        sources.append(Source(name, scratch / f"{name}-{seed}"))
+        write_excerpt(frames_of(own), sources[-1].path, without, own / "models")
+    for dataset, models, profile in foreign:
+        count = min(FRAMES, len(frames_of(dataset)))
+        sources.append(Source(dataset.name, scratch / f"{dataset.name}-{seed}", profile))
+        write_excerpt(frames_of(dataset, range(seed * count, (seed + 1) * count)), sources[-1].path, models=models)
+    return sources
 
 
 @click.command(help=__doc__)
 @click.option("--meshes", multiple=True, type=Path, help="A BOP models folder to build from.")
 @click.option("--bop", multiple=True, type=(Path, Path), metavar="DATASET MODELS")
-@click.option("--seeds", default=3, help="Each seed also takes the next of three strengths.")
-@click.option("--only", default="", help="Only faults that start with this.")
-def main(meshes: tuple[Path, ...], bop: tuple[tuple[Path, Path], ...], seeds: int, only: str) -> None:
-    with tempfile.TemporaryDirectory() as folder, Workers(core_count()) as workers:
-        scratch, cases = Path(folder), []
-        for seed in range(seeds):
-            sources = []
-            for name, objects in {"built-ins": "puck,block,bracket", **{p.parent.name: p for p in meshes}}.items():
-                sources.append(scratch / f"{name}-{seed}")
-                posegen.build(objects=str(objects), n=FRAMES, seed=seed, camera=CAMERA, out=sources[-1], workers=1)
-            for dataset, models in bop:
-                sources.append(scratch / f"{dataset.name}-{seed}")
-                excerpt(dataset, models, sources[-1], seed)
-            faults = [f"{fault}:{variant}" for fault, variants in FAULTS.items() for variant in variants]
-            cases += [(s, f, STRENGTHS[seed % 3], seed) for s in sources for f in faults if f.startswith(only)]
-        table: dict[str, dict[str, list[Outcome]]] = defaultdict(lambda: defaultdict(list))
-        outcomes = []
-        for outcome in workers.map(partial(run_case, scratch=scratch), cases):
+@click.option("--real", multiple=True, type=(Path, Path), metavar="DATASET MODELS", help="With a sensor's depth.")
+@click.option("--seeds", default="0,1,2", help="Each seed also takes the next of three strengths.")
+@click.option("--only", default="", help="Only the cases whose '<column> <fault>' holds this text.")
+@click.option("--workers", default=core_count())
+def main(
+    meshes: tuple[Path, ...],
+    bop: tuple[tuple[Path, Path], ...],
+    real: tuple[tuple[Path, Path], ...],
+    seeds: str,
+    only: str,
+    workers: int,
+) -> None:
+    faults = [f"{fault}:{variant}" for fault, variants in FAULTS.items() for variant in variants]
+    foreign = [(*pair, profile) for pairs, profile in ((bop, None), (real, "sensor")) for pair in pairs]
+    outcomes = []
+    with tempfile.TemporaryDirectory() as folder, Workers(workers) as pool:
+        cases = [
+            (source, fault, STRENGTHS[seed % 3], seed)
+            for seed in map(int, seeds.split(","))
+            for source in make_sources(Path(folder), seed, meshes, foreign)
+            for fault in faults
+            if only in f"{source.column} {fault}"
+        ]
+        for outcome in filter(None, pool.map(partial(run_case, scratch=Path(folder)), cases)):
             outcomes.append(outcome)
-            fault = outcome.fault.partition(":")[0]
-            table[f"`{fault}`"][outcome.source].append(outcome)
-            if not outcome.excuse and (
-                outcome.named != fault or outcome.repaired is False or outcome.error_mm > 0.01 or outcome.seconds > 8
-            ):
+            if not outcome.is_named or outcome.is_third_thing or outcome.seconds > 15:
                 click.echo(outcome, err=True)
-    columns = list(dict.fromkeys(outcome.source for outcome in outcomes))
-    table["All"] = {column: [o for o in outcomes if o.source == column and not o.excuse] for column in columns}
-    click.echo(f"| Fault | {' | '.join(columns)} | Pose error after repair (mm) |\n{'|---' * (len(columns) + 2)}|")
-    for fault, row in table.items():
-        errors = [outcome.error_mm for column in columns for outcome in row[column] if outcome.repaired]
-        click.echo(
-            f"| {fault} | {' | '.join(cell(row[c]) for c in columns)} | {f'{max(errors):.3f}' if errors else ''} |"
-        )
-    click.echo("\nEach cell: caught/tried, named first, repaired/repairable. Left out:")
-    click.echo("; ".join(f"[{number}] {reason}" for number, reason in enumerate(EXCUSES.values(), start=1)) + ".")
-    seconds = [outcome.seconds for outcome in outcomes if outcome.named]
+
+    columns = list(dict.fromkeys(outcome.column for outcome in outcomes))
+    table: dict[str, dict[str, list[Outcome]]] = defaultdict(lambda: defaultdict(list))
+    for row in [f"`{fault}`" for fault in FAULTS] + ["All"]:
+        for outcome in outcomes:
+            if row in ("All", f"`{outcome.fault.partition(':')[0]}`"):
+                table[row][outcome.column].append(outcome)
+    click.echo(f"| Fault | {' | '.join(columns)} |\n{'|---' * (len(columns) + 1)}|")
+    for name, cells in table.items():
+        click.echo(f"| {name} | {' | '.join(cell(cells[column]) for column in columns)} |")
+    repairs = Counter("a third thing" if outcome.is_third_thing else outcome.repair for outcome in outcomes)
+    seconds = [outcome.seconds for outcome in outcomes]
+    click.echo("\nEach cell: named first/tried, and repaired to the original.")
+    click.echo(f"Named first: {sum(outcome.is_named for outcome in outcomes)} of {len(outcomes)}.")
+    click.echo(f"Not caught: {sum(not outcome.named for outcome in outcomes)}. Repair: {dict(repairs)}.")
+    click.echo(f"A repaired surface lay at most {max(o.error_mm for o in outcomes):.3f} mm from the original.")
     click.echo(
-        f"\nChecking and diagnosing took a median of {np.median(seconds):.1f} s, and {max(seconds):.1f} s at most."
+        f"Checking and diagnosing took a median of {np.median(seconds):.1f} s, and {max(seconds):.1f} s at most."
     )
 
 

@@ -9,12 +9,14 @@ from posegen import raster
 from posegen.formats.frame import Frame
 from posegen.formats.masks import Mask, box_slices, intersection, union, window
 from posegen.formats.records import InfoRecord
-from posegen.geometry import MM, Array, Box, Camera
+from posegen.geometry import MM, Array, Box, Camera, back_project, invert, transform
 from posegen.mesh import Mesh
 
 
 @dataclass(frozen=True)
 class Drawn:
+    """A model drawn at a label, within the image."""
+
     drawing: raster.Drawing
     box: Box  # of the image
     silhouette: Array  # 1 / z within the box, and 0 off the model
@@ -39,6 +41,18 @@ class Drawn:
             depth = frame.stored_depth[box_slices(self.box)] * frame.depth_scale * MM
             shown &= (depth == 0) | ((depth + 15 * MM) * self.silhouette >= 1)
         return Mask.from_array(shown, self.box[0], self.box[1], frame.shape)
+
+    def surface_points(
+        self, T_cam_obj: Array, K: Array, within: Mask | None = None
+    ) -> tuple[tuple[Array, Array], Array]:
+        """The rows and columns of its pixels, and the model's point at each."""
+        covered = self.silhouette > 0
+        if within is not None:
+            covered &= within.window(self.box)
+        rows, columns = np.nonzero(covered)
+        depth = 1 / self.silhouette[rows, columns].astype(float)
+        pixels = rows + self.box[1], columns + self.box[0]
+        return pixels, transform(invert(T_cam_obj), back_project(pixels[1], pixels[0], depth, K))
 
     def drawn_mask(self, shape: tuple[int, int]) -> Mask:
         return Mask.from_array(self.silhouette > 0, self.box[0], self.box[1], shape)

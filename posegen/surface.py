@@ -50,6 +50,21 @@ def sample_surface(mesh: Mesh, count: int) -> tuple[Array, Array, Array]:
     return np.einsum("sc,sci->si", weights, mesh.vertices[mesh.faces[faces]]), faces, weights
 
 
+def corner_weights(mesh: Mesh, faces: Array, points: Array) -> Array:
+    """The barycentric coordinates of points on these faces."""
+    a, b, c = mesh.vertices[mesh.faces[faces]].transpose(1, 0, 2) - points
+    areas = np.linalg.norm([np.cross(b, c), np.cross(c, a), np.cross(a, b)], axis=2).T + 1e-300
+    return np.asarray(areas / areas.sum(axis=1, keepdims=True))
+
+
+def colours_at(mesh: Mesh, faces: Array, weights: Array) -> Array | None:
+    """The mesh's colours, from 0 to 255, at points given by their faces and barycentric coordinates."""
+    corners = mesh.faces[faces]
+    if mesh.texture is not None and mesh.uv is not None:
+        return mesh.texels(np.einsum("sc,sci->si", weights, mesh.uv[corners])).astype(float)
+    return None if mesh.colours is None else np.einsum("sc,sci->si", weights, mesh.colours[corners])
+
+
 surface_of = lru_cache(32)(Surface)
 Point = tuple[float, float, float]
 

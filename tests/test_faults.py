@@ -89,9 +89,10 @@ def test_a_unit_and_a_convention_at_once(dataset, tmp_path):
     assert np.abs(posed_models(posegen.repair(both, tmp_path / "fixed").path) - posed_models(dataset)).max() < 1e-9
 
 
-def test_equal_explanations_are_both_listed_the_simpler_first(dataset, tmp_path):
+def test_poses_and_models_in_metres_are_not_blamed_on_the_depth(dataset, tmp_path):
     scaled = posegen.inject("units:models-in-metres", posegen.inject("units", dataset, tmp_path / "a"), tmp_path / "b")
-    assert [fault.id for fault in posegen.verify(scaled).faults] == ["depth-scale", "units"]
+    assert [fault.id for fault in posegen.verify(scaled).faults] == ["units"]
+    assert np.abs(posed_models(posegen.repair(scaled, tmp_path / "fixed").path) - posed_models(dataset)).max() < 1e-8
 
 
 def test_the_commands(dataset, tmp_path):

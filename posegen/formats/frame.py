@@ -11,9 +11,19 @@ import numpy as np
 
 from posegen.errors import CorruptData, InputError
 from posegen.formats import images
+from posegen.formats.float_depth import in_steps
 from posegen.formats.masks import Mask
-from posegen.formats.records import CameraRecord, InfoRecord, MetaRecord, PoseRecord, RleRecord, from_json, to_json
-from posegen.geometry import MM, Array, Camera, pose
+from posegen.formats.records import (
+    CameraRecord,
+    InfoRecord,
+    MetaRecord,
+    PoseRecord,
+    RleRecord,
+    Unsupported,
+    from_json,
+    to_json,
+)
+from posegen.geometry import MM, Array, Camera, intrinsics, pose
 from posegen.limits import MAX_INSTANCES, MAX_MASK_PIXELS
 
 T = TypeVar("T")
@@ -31,6 +41,7 @@ class Frame:
     """
 
     origin = ""  # goes before a member's name in those errors
+    camera_expected = True  # False in a scene that has no cameras at all
 
     def __init__(self, key: str, members: Mapping[str, bytes], **fields: Any) -> None:
         """`members` are named as in BOP-WebDataset. `fields` take the place of what they hold."""
@@ -46,19 +57,37 @@ class Frame:
     def replace(self, **fields: Any) -> "Frame":
         """A copy with other values for some fields. It shares what is already decoded."""
         copy = Frame(self.key, self.members, **self.changes | fields)
-        copy.__dict__ = self.__dict__ | copy.__dict__
+        derived = {"believed"}
+        if fields.get("rgb") is not None or fields.get("stored_depth") is not None:
+            derived.add("shape")
+        copy.__dict__ = {name: value for name, value in self.__dict__.items() if name not in derived} | copy.__dict__
         return copy
 
     @cached_property
     def K(self) -> Array:
-        return np.array(self._camera.cam_K).reshape(3, 3)
+        if "camera.json" not in self.members and not self.camera_expected:
+            raise Unsupported(f"{self.origin}the scene has no scene_camera file, and so no intrinsics")
+        K, lens = self._camera.cam_K, self._camera.cam_model
+        if K is not None:
+            return np.array(K).reshape(3, 3)
+        if lens is None:
+            raise CorruptData(f"{self.origin}camera.json: it has no cam_K")
+        if not lens.is_pinhole:
+            name = lens.projection_model_type[:40]
+            raise Unsupported(f"{self.origin}the cam_model {name!r} is not a pinhole, the only model that is read")
+        return intrinsics(*lens.projection_params[:4])
 
     @cached_property
     def depth_scale(self) -> float:
         """Millimetres per unit of `stored_depth`."""
         if self._camera.depth_scale is None:
-            raise CorruptData("camera.json: it has no depth_scale, so the depth image has no unit")
-        return self._camera.depth_scale
+            raise Unsupported(f"{self.origin}the camera has no depth_scale, so the depth image has no unit")
+        return self._camera.depth_scale * self._depth_step
+
+    @property
+    def stated_depth_scale(self) -> float:
+        """Millimetres per unit of the depth file."""
+        return float(f"{self.depth_scale / self._depth_step:.15g}")
 
     @cached_property
     def T_cam_world(self) -> Array | None:
@@ -110,8 +139,8 @@ class Frame:
 
     @cached_property
     def stored_depth(self) -> Array | None:
-        """(H, W) uint16, as in the file."""
-        return self._decode(self.depth_member, _decode_depth) if self.depth_member else None
+        """(H, W) uint16, as in the file. A file of floating-point numbers is rounded to the finest steps that fit."""
+        return self._depth[0] if self.depth_member else None
 
     @cached_property
     def float_depth(self) -> Array | None:
@@ -161,9 +190,13 @@ class Frame:
         """The members with all changes written in. The others keep their bytes, and JSON its other keys."""
         out, changed = dict(self.members), self.changes.keys()
         if changed & {"K", "depth_scale", "T_cam_world"}:
-            camera = json.loads(out.get("camera.json", b"{}")) | {"cam_K": self.K.ravel().tolist()}
+            camera = json.loads(out.get("camera.json", b"{}"))
+            if "K" in changed and "cam_model" in camera and "cam_K" not in camera:
+                camera["cam_model"]["projection_params"][:4] = self.K[[0, 1, 0, 1], [0, 1, 2, 2]].tolist()
+            elif "K" in changed:
+                camera["cam_K"] = self.K.ravel().tolist()
             if "depth_scale" in changed:
-                camera["depth_scale"] = self.depth_scale
+                camera["depth_scale"] = self.stated_depth_scale
             if "T_cam_world" in changed and self.T_cam_world is not None:
                 camera["cam_R_w2c"], camera["cam_t_w2c"] = _split(self.T_cam_world)
             out["camera.json"] = to_json(camera)
@@ -175,7 +208,10 @@ class Frame:
                 record["cam_R_m2c"], record["cam_t_m2c"] = _split(T)
             out["gt.json"] = to_json(records)
         if "info" in changed and self.info is not None:
-            out["gt_info.json"] = to_json(msgspec.to_builtins(self.info))
+            old, new = json.loads(out.get("gt_info.json", b"[]")), msgspec.to_builtins(self.info)
+            if len(old) == len(new):
+                new = [record | fields for record, fields in zip(old, new, strict=True)]
+            out["gt_info.json"] = to_json(new)
         if "meta" in changed and self.meta:
             out["meta.json"] = to_json(self.meta)
         as_rle = cache(Mask.as_rle)  # Where nothing hides an instance, one mask serves as both.
@@ -190,9 +226,15 @@ class Frame:
                 out[f"{kind}.json"] = msgspec.json.encode({index: as_rle(mask) for index, mask in enumerate(masks)})
         if (rgb := self.changes.get("rgb")) is not None:
             name = self.colour_member or rgb_member
-            out[name] = images.encode_jpeg(rgb, jpeg_quality) if ".jp" in name else images.encode_png(rgb[..., :3])
+            if ".jp" in name:
+                out[name] = images.encode_jpeg(rgb, jpeg_quality)
+            else:
+                out[name] = _encode_image(name, rgb[..., 0] if name.startswith("gray") else rgb[..., :3])
         if (depth := self.changes.get("stored_depth")) is not None:
-            out[self.depth_member or "depth.png"] = images.encode_png(depth)
+            name = self.depth_member or "depth.png"
+            if self._depth_step != 1:
+                depth = (depth * self._depth_step).astype(np.float32)
+            out[name] = _encode_image(name, depth)
         if (depth := self.changes.get("float_depth")) is not None:
             np.save(buffer := io.BytesIO(), np.ascontiguousarray(depth))
             out[FLOAT_DEPTH] = buffer.getvalue()
@@ -201,6 +243,15 @@ class Frame:
     @cached_property
     def _camera(self) -> CameraRecord:
         return self._record("camera.json", CameraRecord)
+
+    @cached_property
+    def _depth(self) -> tuple[Array, float]:
+        return self._decode(self.depth_member or DEPTH_MEMBERS[0], _decode_depth)
+
+    @property
+    def _depth_step(self) -> float:
+        """The file's units in one of `stored_depth`. Only a TIFF can hold fractions."""
+        return 1.0 if self.depth_member in (None, "depth.png") else self._depth[1]
 
     @cached_property
     def _gt(self) -> list[PoseRecord]:
@@ -283,11 +334,17 @@ def _decode_meta(data: bytes) -> dict[str, Any]:
     return dict(meta)
 
 
-def _decode_depth(data: bytes) -> Array:
+def _encode_image(name: str, image: Array) -> bytes:
+    return images.encode_tiff(image) if ".tif" in name else images.encode_png(image)
+
+
+def _decode_depth(data: bytes) -> tuple[Array, float]:
     depth = images.decode_image(data)
-    if depth.ndim != 2 or depth.dtype not in (np.uint8, np.uint16):
-        raise ValueError("depth must be one channel of 16-bit integers")
-    return depth.astype(np.uint16, copy=False)
+    if depth.ndim != 2:
+        raise ValueError("depth must have one channel")
+    if depth.dtype in (np.uint8, np.uint16):
+        return depth.astype(np.uint16, copy=False), 1.0
+    return in_steps(depth)
 
 
 def _decode_mask(data: bytes) -> Mask:

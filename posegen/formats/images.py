@@ -36,6 +36,10 @@ def encode_png(image: Array) -> bytes:
     return _png(width, height, 8 * image.itemsize, 2 if image.ndim == 3 else 0, isal_zlib.compress(filtered, 1))
 
 
+def encode_tiff(image: Array) -> bytes:
+    return bytes(imagecodecs.tiff_encode(np.ascontiguousarray(image), compression="deflate"))
+
+
 def encode_mask(mask: Array) -> bytes:
     """From booleans, as 0 and 255."""
     return encode_png(mask.view(np.uint8) * np.uint8(255))

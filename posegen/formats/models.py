@@ -1,18 +1,20 @@
 """Finds the model of each object id, in a BOP models folder or inside a shard."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 from posegen.errors import CorruptData, InputError
-from posegen.formats.ply import model_name, read_ply
-from posegen.formats.records import from_json
+from posegen.formats.images import encode_png
+from posegen.formats.ply import model_name, read_ply, write_ply
+from posegen.formats.records import Unsupported, from_json
 from posegen.geometry import MM
 from posegen.mesh import Mesh
 
 MODELS_INFO = "models_info.json"
+_SUFFIXES = (".ply", ".obj", ".stl")  # These state no unit, so BOP's millimetres hold.
 _KEPT = 48  # meshes held in memory by a process
 
 
@@ -42,10 +44,19 @@ class Models:
                 raise CorruptData(f"the shard's {model_name(obj_id)} cannot be read: {error}") from None
         if (path := self.file(obj_id)) is None:
             raise KeyError(obj_id)
-        try:
-            return _load(path, path.stat().st_mtime_ns)
-        except InputError as error:
-            raise CorruptData(str(error).rstrip(".")) from None
+        return _load(path, path.stat().st_mtime_ns)
+
+    def with_colours(self, obj_id: int) -> Mesh:
+        """The mesh with its colours or texture. It is read anew at each call."""
+        path = self.file(obj_id)
+        return read_model(path) if path else self[obj_id]
+
+    def as_ply(self, obj_id: int) -> dict[str, bytes]:
+        """The model's PLY file by name, with its texture if it had to be converted."""
+        name, path = model_name(obj_id), self.file(obj_id)
+        if path is None:
+            return {name: self.embedded[name]}
+        return {name: path.read_bytes()} if path.name == name else ply_files(obj_id, read_model(path))
 
     def __getstate__(self) -> dict[str, Any]:
         """Another process starts with empty caches."""
@@ -61,12 +72,14 @@ class Models:
         return own | (read_models_info(self.folder) if self.folder else {})
 
     def file(self, obj_id: int) -> Path | None:
-        path = self.folder and self.folder / model_name(obj_id)
-        return path if path and path.is_file() else None
+        return self._files.get(obj_id)
+
+    @cached_property
+    def _files(self) -> dict[int, Path]:
+        return model_files(self.folder) if self.folder else {}
 
     def ids(self) -> list[int]:
-        names = [*self.embedded, *(path.name for path in self.folder.glob("*.ply"))] if self.folder else self.embedded
-        return sorted({obj_id for name in names if (obj_id := model_id(name)) is not None})
+        return sorted({obj_id for name in self.embedded if (obj_id := model_id(name)) is not None} | self._files.keys())
 
     def edited(self) -> list[str]:
         """The shard's models that the folder lacks, or holds another version of."""
@@ -86,8 +99,40 @@ def model_id(name: str) -> int | None:
     return int(digits) if digits.isdecimal() and name == model_name(int(digits)) else None
 
 
+def model_files(folder: Path) -> dict[int, Path]:
+    """The mesh file of each object id. A PLY wins over other formats."""
+    found: dict[int, Path] = {}
+    for suffix in _SUFFIXES:
+        for path in folder.glob(f"obj_*{suffix}"):
+            obj_id = model_id(f"{path.stem}.ply")
+            if obj_id is not None and path.is_file():
+                found.setdefault(obj_id, path)
+    return found
+
+
 def holds_models(folder: Path) -> bool:
-    return any(folder.glob("obj_*.ply"))
+    return bool(model_files(folder))
+
+
+def read_model(path: Path) -> Mesh:
+    """A BOP model in metres, with its colours."""
+    from posegen.formats.meshfiles import read_mesh
+
+    try:
+        mesh = read_mesh(path, confined=True).mesh
+    except InputError as error:
+        if "no triangles" in str(error):
+            raise Unsupported(f"{path} has no faces, and a surface is needed. Give meshes with --models DIR") from None
+        raise CorruptData(str(error).rstrip(".")) from None
+    return replace(mesh, vertices=mesh.vertices * MM)
+
+
+def ply_files(obj_id: int, mesh: Mesh) -> dict[str, bytes]:
+    """A mesh as a BOP model's files."""
+    files = {model_name(obj_id): write_ply(mesh, model_name(obj_id, ".png"))}
+    if mesh.texture is not None:
+        files[model_name(obj_id, ".png")] = encode_png(mesh.texture)
+    return files
 
 
 def read_models_info(folder: Path) -> dict[int, dict[str, Any]]:
@@ -104,7 +149,5 @@ def _parse_info(data: bytes, origin: object) -> dict[int, dict[str, Any]]:
 
 @lru_cache(_KEPT)
 def _load(path: Path, modified: int) -> Mesh:
-    from posegen.formats.meshfiles import read_mesh
-
-    mesh = read_mesh(path, confined=True).mesh
-    return Mesh(mesh.vertices * MM, mesh.faces)
+    mesh = read_model(path)
+    return Mesh(mesh.vertices, mesh.faces)

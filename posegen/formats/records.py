@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self
 
 from msgspec import Meta, Struct
 
+from posegen.errors import CorruptData
 from posegen.formats.masks import Mask, union
 from posegen.geometry import Box
 from posegen.limits import MAX_IMAGE_SIDE, MAX_JSON_DEPTH
@@ -19,8 +20,28 @@ InstanceId = Annotated[int, Meta(ge=0, le=65535)]
 Side = Annotated[int, Meta(ge=1, le=MAX_IMAGE_SIDE)]
 
 
+class Unsupported(CorruptData):
+    """Data that is whole, but lacks what is needed to use it, or is of a kind that posegen does not read."""
+
+
+class LensRecord(Struct):
+    """BOP's cam_model. Its parameters are fx, fy, cx and cy, and then the distortion's."""
+
+    projection_params: Annotated[list[float], Meta(min_length=3)]
+    projection_model_type: str = "PinholePlane"
+
+    @property
+    def is_pinhole(self) -> bool:
+        name = self.projection_model_type.lower()
+        known = any(word in name for word in ("pinhole", "linear", "opencv")) and "fisheye" not in name
+        return known and len(self.projection_params) >= 4 and not any(self.projection_params[4:])
+
+
 class CameraRecord(Struct):
-    cam_K: Nine
+    """An entry of scene_camera.json."""
+
+    cam_K: Nine | None = None
+    cam_model: LensRecord | None = None
     depth_scale: Annotated[float, Meta(gt=0, le=1e6)] | None = None
     cam_R_w2c: Nine | None = None
     cam_t_w2c: Three | None = None

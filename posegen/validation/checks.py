@@ -1,131 +1,84 @@
-"""Checks one frame: draws each model at its label and holds the drawing against the masks, depth and counts."""
+"""Checks one frame: its records, and whether its masks, depth and counts contradict or support each label."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Protocol
+from collections.abc import Iterator, Sequence
 
 import numpy as np
-from msgspec.structs import replace
 
-from posegen import raster
 from posegen.errors import CorruptData
 from posegen.formats.frame import Frame
-from posegen.formats.masks import box_slices, window
-from posegen.geometry import MM, Array, Camera, intrinsics, transform
+from posegen.formats.masks import Mask, box_slices
+from posegen.formats.records import Unsupported
+from posegen.geometry import MM, Array, transform
 from posegen.mesh import Mesh
-from posegen.silhouette import Drawn
 from posegen.validation import pixels
+from posegen.validation.comparison import Comparison, MeshLookup, Standard, compare_instance, held_pixels
 from posegen.validation.counts import check_counts
 from posegen.validation.edits import thinned
-from posegen.validation.findings import BLANK, CORRUPT, COUNT, IN_FRONT, METADATA, ROTATION, Failure, FrameResult
+from posegen.validation.findings import (
+    BLANK,
+    BOXES,
+    CORRUPT,
+    COUNT,
+    IN_FRONT,
+    METADATA,
+    NO_MODEL,
+    ROTATION,
+    Failure,
+    FrameResult,
+)
 from posegen.validation.profiles import FEW_PIXELS, Profile
+from posegen.validation.support import support
 
-Offset = tuple[float, float]
+__all__ = ["MeshLookup", "Standard", "check_frame", "compare_instance", "held_pixels"]
+
 Finding = tuple[str, str, int]  # a check, the size of its failure in words, and in pixels
 
-_NO_MASK, _NO_DEPTH = np.zeros((0, 0), bool), np.zeros((0, 0), np.uint16)
 _GLANCE_STEP = 8
 _TELLING_PIXELS = 100  # A share of fewer says little.
 
 
-class MeshLookup(Protocol):
-    def __contains__(self, obj_id: int, /) -> bool: ...
-    def __getitem__(self, obj_id: int, /) -> Mesh: ...
-    def may_lack(self, obj_id: int, /) -> bool: ...
-
-
-@dataclass(frozen=True)
-class Standard:
-    """A profile, and where in a pixel the data was sampled: column i shows u = i + offset."""
-
-    profile: Profile
-    mask_offset: Offset = (0.0, 0.0)
-    depth_offset: Offset = (0.0, 0.0)
-
-    def lenient(self) -> "Standard":
-        """Wide enough for any pixel centre that the profile allows, for use before they can be estimated."""
-        if not self.profile.max_offset_px:
-            return self
-        return Standard(replace(self.profile, ray_slack_px=self.profile.ray_slack_px + 1, outline_share=2.0))
-
-
-@dataclass(frozen=True)
-class Comparison(Drawn):
-    """One instance's drawing against the frame, within its box."""
-
-    inverse_depth: Array  # drawn at the depth's pixel centres, where `silhouette` is at the masks'
-    flags: Array
-    stats: Array
-    edge_pixels: int
-
-
 def check_frame(
-    frame: Frame, models: MeshLookup, standard: Standard, first_only: bool = False, only: int | None = None
+    frame: Frame,
+    models: MeshLookup,
+    standard: Standard,
+    *,
+    patience: int | None = None,
+    only: int | None = None,
+    outlines: list[Mask] | None = None,
 ) -> FrameResult:
-    """With `first_only`, it stops at the first instance whose geometry fails. `only` picks one instance."""
+    """Check a frame's labels.
+
+    Args:
+        patience: Stop once pixels contradict more labels than this.
+        only: Check this instance alone.
+        outlines: In a frame without masks, receives the visible mask of each label that the depth supports.
+    """
     result = FrameResult(frame.key)
     try:
+        result.labels = len(frame.obj_ids)
+        frame = _with_usable_depth(frame, result)
         result.failures += _check_records(frame, standard.profile, result)
         if not any(failure.check == COUNT for failure in result.failures):
-            _check_instances(frame, models, standard, result, first_only, only)
+            indices = range(result.labels) if only is None else [only]
+            _check_instances(frame, indices, models, standard, result, patience, outlines)
+    except Unsupported as error:
+        result.obstacles.add(str(error))
     except CorruptData as error:
         result.failures.append(Failure(CORRUPT, str(error)))
     return result
 
 
-def shifted(camera: Camera, offset: Offset) -> Camera:
-    """The camera whose integer pixel centres are this one's at `offset`."""
-    if offset == (0, 0):
-        return camera
-    return Camera(intrinsics(1, 1, -offset[0], -offset[1]) @ camera.K, camera.width, camera.height)
-
-
-def held_pixels(frame: Frame) -> Array:
-    """Where any visible mask is set."""
-    held = np.zeros(frame.shape, bool)
-    for mask in frame.visible_masks or []:
-        held[mask.slices] |= mask.crop
-    return held
-
-
-def compare_instance(
-    frame: Frame, index: int, mesh: Mesh, standard: Standard, held: Array, patient: bool = False
-) -> Comparison:
-    profile, camera, depth = standard.profile, frame.camera, frame.stored_depth
-    masks = [masks and masks[index] for masks in (frame.visible_masks, frame.amodal_masks)]
-    mask_offset = standard.mask_offset if any(masks) else standard.depth_offset
-    drawn = Drawn.at(mesh, frame.poses[index], shifted(camera, mask_offset), *(mask.box for mask in masks if mask))
-    drawing, box = drawn.drawing, drawn.box
-    silhouette = inverse_depth = drawn.silhouette
-    # A model that swallows the camera is slow to draw, and wrong wherever its pixels are sampled.
-    if depth is not None and standard.depth_offset != mask_offset and 0 < drawing.count < 4 * depth.size:
-        for_depth = raster.draw(mesh, frame.poses[index], shifted(camera, standard.depth_offset))
-        inverse_depth = window(for_depth.inverse_depth, for_depth.x0, for_depth.y0, box)
-
-    step = 0.0 if depth is None else frame.depth_scale * MM
-    rounding = step / 2 if profile.exact else step
-    limits = np.array(
-        [
-            step,
-            rounding + profile.depth_mm * MM,
-            profile.depth_share,
-            profile.ray_slack_px,
-            profile.visibility_mm * MM,
-            profile.exact,
-        ]
-    )
-    visible, amodal = (mask.window(box) if mask else _NO_MASK for mask in masks)
-    data = _NO_DEPTH if depth is None else depth[box_slices(box)].copy(), visible, held[box_slices(box)].copy(), amodal
-    flags, stats = pixels.compare(silhouette, inverse_depth, *data, limits)
-    doubted = int(np.count_nonzero(flags)) if profile.exact else 0
-    # Only pixels on edges can be cleared, so far more than the edges could hold fail without a search.
-    if doubted > 8 * sum(flags.shape) + flags.size // 8 and not patient:
-        doubted = 0
-    elif doubted:
-        pixels.reconsider(flags, box[0], box[1], drawing.points, drawing.faces, *data, limits)
-        doubted -= int(np.count_nonzero(flags))
-    return Comparison(drawing, box, silhouette, inverse_depth, flags, stats, doubted)
+def _with_usable_depth(frame: Frame, result: FrameResult) -> Frame:
+    frame.K  # noqa: B018 (nothing can be checked without it)
+    if frame.stored_depth is None:
+        return frame
+    try:
+        frame.depth_scale  # noqa: B018
+    except Unsupported as error:
+        result.obstacles.add(str(error))
+        return frame.replace(stored_depth=None)
+    return frame
 
 
 def _check_records(frame: Frame, profile: Profile, result: FrameResult) -> Iterator[Failure]:
@@ -159,50 +112,84 @@ def _check_records(frame: Frame, profile: Profile, result: FrameResult) -> Itera
 
 
 def _check_instances(
-    frame: Frame, models: MeshLookup, standard: Standard, result: FrameResult, first_only: bool, only: int | None
+    frame: Frame,
+    indices: Sequence[int],
+    models: MeshLookup,
+    standard: Standard,
+    result: FrameResult,
+    patience: int | None,
+    outlines: list[Mask] | None,
 ) -> None:
+    profile = standard.profile
     has_masks = bool(frame.visible_masks or frame.amodal_masks)
-    profile, held = standard.profile, held_pixels(frame) if has_masks or frame.stored_depth is not None else _NO_MASK
+    has_pixels = has_masks or frame.stored_depth is not None
+    held = held_pixels(frame) if has_pixels else np.zeros((0, 0), bool)
     R = frame.poses[:, :3, :3]
     with np.errstate(all="ignore"):
         errors = np.abs(R @ R.transpose(0, 2, 1) - np.eye(3)).max(axis=(1, 2), initial=0) + (np.linalg.det(R) < 0)
-    fitting = 0
-    for index, obj_id in enumerate(frame.obj_ids) if only is None else [(only, frame.obj_ids[only])]:
+    for index in indices:
+        obj_id = frame.obj_ids[index]
         found: list[Finding] = []
         if not errors[index] <= profile.rotation:
             found.append((ROTATION, f"R is {errors[index]:.2g} away from a rotation matrix", 0))
         elif obj_id not in models and (profile.exact or not models.may_lack(obj_id)):
-            found.append(("model", "the dataset has no model with this id", 0))
+            found.append((NO_MODEL, "the dataset has no model with this id", 0))
         elif obj_id not in models:
             result.skipped.add(f"object {obj_id}")
-        elif has_masks or frame.stored_depth is not None:
-            if not (verdict := _at_a_glance(frame, index, models[obj_id], standard)):
-                comparison = compare_instance(frame, index, models[obj_id], standard, held)
-                verdict = comparison, list(_judge(frame, index, comparison, profile))
-            comparison, found = verdict
-            if not found and frame.info is not None:
-                found += [(METADATA, size, 0) for size in check_counts(frame, index, comparison, profile)]
-            if profile.exact and transform(frame.poses[index], models[obj_id].bounds)[:, 2].mean() <= 0:
-                found += [] if comparison.drawing.count else [(IN_FRONT, "it lies behind the camera", 0)]
-            result.checked += 1
-            masks = frame.visible_masks or (frame.amodal_masks if frame.stored_depth is None else None)
-            if (masks and masks[index].count) or comparison.stats[pixels.FITTING]:
-                result.seen.add(index)
-            result.depth_mm = max(result.depth_mm, float(comparison.stats[pixels.WORST]) / MM)
-            result.edge_pixels += comparison.edge_pixels
-            fitting += comparison.stats[pixels.FITTING] > 0.15 * comparison.stats[pixels.COMPARED]
+        elif has_pixels:
+            try:
+                comparison, found = _check_instance(frame, index, models[obj_id], standard, held, result)
+            except Unsupported as error:
+                result.obstacles.add(str(error))
+                continue
+            if outlines is not None and index in result.support and not has_masks:
+                outlines.append(comparison.visible_mask(frame))
         result.failures += [Failure(check, size, index, obj_id, count) for check, size, count in found]
-        if first_only and result.geometric:
+        if patience is not None and len(result.contradicted) > patience:
             return
-    result.blind = bool(result.checked) and not has_masks and not fitting
     if profile.exact and (overlap := sum(m.count for m in frame.visible_masks or []) - int(np.count_nonzero(held))):
         result.failures.append(Failure("disjoint masks", f"{overlap} pixels lie in two visible masks", pixels=overlap))
 
 
+def _check_instance(
+    frame: Frame, index: int, mesh: Mesh, standard: Standard, held: Array, result: FrameResult
+) -> tuple[Comparison, list[Finding]]:
+    """Returns what contradicts the label, and adds what supports it to the result."""
+    profile = standard.profile
+    centre = transform(frame.poses[index], mesh.centre).tolist()
+    distance = math.hypot(*centre)
+    verdict = _at_a_glance(frame, index, mesh, standard) if distance <= 2 * mesh.radius else None
+    if verdict is None:
+        comparison = compare_instance(frame, index, mesh, standard, held)
+        found = list(_judge(frame, index, comparison, profile))
+    else:
+        comparison, found = verdict
+    if profile.exact and centre[2] <= 0 and not comparison.drawing.count:
+        found.append((IN_FRONT, "it lies behind the camera", 0))
+
+    share = 0.0 if found else support(frame, index, mesh, comparison, profile)
+    if share:
+        result.support[index] = share
+    if not found and frame.info is not None:
+        for mismatch in check_counts(frame, index, comparison, profile):
+            # Where only the drawing disagrees with gt_info, the label may be the wrong one of the two.
+            proven = mismatch.of_masks or (profile.exact and share > 0)
+            found.append((METADATA if proven else BOXES, mismatch.text, 0))
+
+    fitting, compared = comparison.stats[pixels.FITTING], comparison.stats[pixels.COMPARED]
+    result.checked += 1
+    result.touching |= bool(share or fitting > 0.15 * compared)
+    result.depth_mm = max(result.depth_mm, float(comparison.stats[pixels.WORST]) / MM)
+    result.edge_pixels += comparison.edge_pixels
+    result.largest = max(result.largest, 2 * mesh.radius)
+    result.farthest = max(result.farthest, distance)
+    if share and fitting:
+        result.residuals[index] = float(comparison.stats[pixels.RESIDUAL] / fitting)
+    return comparison, found
+
+
 def _at_a_glance(frame: Frame, index: int, mesh: Mesh, standard: Standard) -> tuple[Comparison, list[Finding]] | None:
     """A model around the camera, as wrong units leave every one, is slow to compare. A few pixels may condemn it."""
-    if math.hypot(*transform(frame.poses[index], mesh.centre)) > 2 * mesh.radius:
-        return None
     (mask_x, mask_y), (depth_x, depth_y), step = standard.mask_offset, standard.depth_offset, _GLANCE_STEP
     coarse = Standard(standard.profile, (mask_x / step, mask_y / step), (depth_x / step, depth_y / step))
     frame = thinned(frame, step)

@@ -22,7 +22,7 @@ class Evidence:
 
     own: float
     flat: bool
-    dark: bool
+    faint: bool  # Even the right image may show little: it is dark, its objects are thin, or its masks are estimated.
     rivals: dict[str, float] = field(default_factory=dict)
 
 
@@ -44,7 +44,7 @@ def colour_fault(evidence: Sequence[Evidence]) -> str | None:
     ratios = [
         frame.own / max(statistics.median([frame.rivals[name] for name in FLIPS]), 0.1)
         for frame in evidence
-        if not frame.dark
+        if not frame.faint
     ]
     if (
         len(ratios) >= 5 * _MIN_FRAMES

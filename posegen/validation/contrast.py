@@ -1,14 +1,18 @@
 """Measures the contrast across a frame's mask outlines, as evidence for the colour check."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from posegen.formats.frame import Frame
+from posegen.formats.masks import Mask
 from posegen.geometry import Array
 from posegen.jit import kernel
 from posegen.validation.colour import FLIPS, NEIGHBOURS, Evidence
 
 _MIN_PAIRS = 30  # of pixels across outlines, for a frame to have a say
 _DARK = 40  # grey levels
+_THIN = 5  # pixels of width
 
 
 class ContrastMeter:
@@ -18,9 +22,10 @@ class ContrastMeter:
         self.evidence: list[Evidence] = []
         self._previous: tuple[Array, Array, Evidence] | None = None
 
-    def add(self, frame: Frame) -> None:
+    def add(self, frame: Frame, drawn: Sequence[Mask] = ()) -> None:
+        """`drawn` stands in for the masks of a frame that has none."""
         grey, previous, self._previous = frame.half_grey(), self._previous, None
-        masks = [mask for mask in frame.visible_masks or frame.amodal_masks or [] if mask.count]
+        masks = [mask for mask in frame.visible_masks or frame.amodal_masks or drawn if mask.count]
         if grey is None or not masks:
             return
         pairs = np.concatenate([_across(mask.crop, mask.x0, mask.y0, *frame.shape) for mask in masks])
@@ -30,7 +35,10 @@ class ContrastMeter:
         sparse = grey[::4, ::4]
         brightest = int(sparse.max())
         flat = own == 0 and brightest - int(sparse.min()) < 2
-        evidence = Evidence(own, flat, brightest < _DARK, dict(zip(FLIPS, flipped, strict=True)))
+        # Each pair stands for two pixels of outline. A blur can wipe out what is only a few pixels wide.
+        thin = sum(mask.count for mask in masks) < _THIN * len(pairs)
+        faint = brightest < _DARK or thin or bool(drawn)
+        evidence = Evidence(own, flat, faint, dict(zip(FLIPS, flipped, strict=True)))
         if previous is not None and previous[0].shape == grey.shape:
             earlier, later = NEIGHBOURS
             evidence.rivals[earlier] = float(_contrast(previous[0], pairs)[0])

@@ -1,6 +1,7 @@
 """Checks an instance's boxes and counts against its masks and its drawing."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -8,8 +9,19 @@ from posegen.formats.frame import Frame
 from posegen.silhouette import Drawn
 from posegen.validation.profiles import FEW_PIXELS, Profile
 
+_OF_THE_SILHOUETTE = ("px_count_all", "px_count_valid", "bbox_obj")
 
-def check_counts(frame: Frame, index: int, drawn: Drawn, profile: Profile) -> Iterator[str]:
+
+@dataclass(frozen=True)
+class Mismatch:
+    """A field of gt_info that the data does not bear out."""
+
+    field: str
+    text: str
+    of_masks: bool  # whether the stored masks or the record itself show it, whatever the label says
+
+
+def check_counts(frame: Frame, index: int, drawn: Drawn, profile: Profile) -> Iterator[Mismatch]:
     assert frame.info is not None
     stored, drawing = frame.info[index], drawn.drawing
     amodal = frame.amodal_masks[index] if frame.amodal_masks else drawn.drawn_mask(frame.shape)
@@ -53,4 +65,9 @@ def check_counts(frame: Frame, index: int, drawn: Drawn, profile: Profile) -> It
         if value is None and not profile.exact:
             continue
         if value is None or not any((np.abs(np.subtract(value, other)) <= slack[name]).all() for other in values):
-            yield f"{name} is {value}, but the masks and model give {values[0]}"
+            of_drawing = name in _OF_THE_SILHOUETTE and (truncated or not frame.amodal_masks)
+            yield Mismatch(name, f"{name} is {value}, but the masks and model give {values[0]}", not of_drawing)
+    if visible is None and stored.px_count_visib and stored.bbox_visib and stored.bbox_obj:
+        inner, outer = np.reshape([stored.bbox_visib, stored.bbox_obj], (2, 2, 2)).cumsum(axis=1)
+        if min(*(inner[0] - outer[0]), *(outer[1] - inner[1])) < -min(profile.box_px, 1):
+            yield Mismatch("bbox_visib", f"bbox_visib is {stored.bbox_visib}, outside bbox_obj {stored.bbox_obj}", True)

@@ -1,33 +1,28 @@
-"""Names the fault: undoes each candidate on a sample of failed frames, and keeps those whose residual collapses."""
+"""Names the faults of a dataset: tries the candidates on a sample of its frames, and describes those that stand."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-from msgspec.structs import replace
 
-from posegen.errors import CorruptData
 from posegen.formats.dataset import Dataset
-from posegen.formats.frame import Frame
 from posegen.grouping import spread
 from posegen.progress import bar
-from posegen.validation.checks import Standard, check_frame
-from posegen.validation.colour import FLIPS
-from posegen.validation.contrast import ContrastMeter
-from posegen.validation.faults import STAGES, leftovers, pictures, records
-from posegen.validation.faults.hypothesis import Case, Hypothesis
-from posegen.validation.findings import COLOUR, CORRUPT, METADATA, FrameResult
+from posegen.validation.checks import check_frame
+from posegen.validation.faults import FITTED, STAGES, Proposer, leftovers, models, pictures, records
+from posegen.validation.faults.cases import Case, Sample
+from posegen.validation.faults.hypothesis import Hypothesis
+from posegen.validation.findings import COLOUR, CORRUPT, MAX_LISTED, METADATA, SCALE, FrameResult
 from posegen.validation.offsets import calibrate
-from posegen.validation.pixels import FLAG_NAMES, NOT_HIDDEN, OFF_MODEL, WRONG_DEPTH
 from posegen.validation.profiles import load_profile
 from posegen.validation.report import Fault
+from posegen.validation.rivals import rank
 from posegen.validation.scan import PartResult
+from posegen.validation.trial import Trial, try_out
 
-_SAMPLE = 10  # frames
-_CONTROLS = 4
-_COLLAPSE = 0.02  # the share of the failed pixels that may remain
-_OF_VISIBLE_PIXELS = (FLAG_NAMES[OFF_MODEL], FLAG_NAMES[WRONG_DEPTH], FLAG_NAMES[NOT_HIDDEN])
+_SAMPLE = 10  # failed frames
+_CONTROLS = 8
 
 Tick = Callable[[], object]  # counts a candidate as tried
 Place = tuple[int, int]  # a part, and a frame's index in it
@@ -35,17 +30,21 @@ Place = tuple[int, int]  # a part, and a frame's index in it
 
 @dataclass(frozen=True)
 class Explanation:
+    """A named fault, and what `repair` needs to undo it."""
+
     fault: Fault
     hypothesis: Hypothesis
-    alternative: bool = False  # It fits the same frames as the one before, equally well.
+    everywhere: bool = False  # It holds also in frames where no pixel shows it.
+    name: str = ""  # by which `repair --assume` chooses it
+    rivals: list["Explanation"] = field(default_factory=list)  # They fit as well, and would give other data.
 
 
 @dataclass(frozen=True)
-class _Trial:
-    hypothesis: Hypothesis
-    explained: list[Case]
-    depth_mm: float
-    colour_fits: bool
+class _Group:
+    """The sampled frames that have one fault, and the candidates for it, the likeliest first."""
+
+    cases: list[Case]
+    trials: list[Trial]
 
 
 def diagnose(dataset: Dataset, results: Sequence[PartResult], notes: list[str], progress: bool) -> list[Explanation]:
@@ -59,141 +58,116 @@ def diagnose(dataset: Dataset, results: Sequence[PartResult], notes: list[str], 
 
     explanations = []
     if geometric:
-        passing = [(p, i) for p, r in enumerate(results[:20]) for i in range(r.tally.frames) if i not in r.tally.failed]
-        sample = cases(_sample(geometric))
-        with bar(None, "diagnosing", 0, " candidates", progress) as meter:
-            groups = _explain(sample, cases(spread(passing, _CONTROLS)), len(geometric) >= min(3, total), meter.update)
-        for trials, hit in zip(groups, _attribute(groups, geometric), strict=True):
-            explanations += [_describe(trial, hit, total, rank > 0) for rank, trial in enumerate(trials)]
-        if groups[0][0].hypothesis.id == "pose-error" and _passes_as_sensor(sample):
+        comparable = sum(result.tally.checked for result in results)
+        unsupported = {(part, index) for part, result in enumerate(results) for index in result.tally.unsupported}
+        widespread = len(unsupported | geometric.keys()) > comparable / 2
+        sample = Sample(cases(_choose(geometric)), cases(_passing(results)), widespread)
+        with bar(None, "diagnosing", 0, " candidates", progress) as meter, np.errstate(all="ignore"):
+            groups = _explain(sample, meter.update)
+        for group, hit in zip(groups, _attribute(groups, geometric), strict=True):
+            explanations.append(_describe(group.trials, hit, total))
+        if not any(e.hypothesis.repairable and e.everywhere for e in explanations) and _passes_as_sensor(sample.failed):
             notes.append(
                 "The failed frames that were tried pass --profile sensor. Use it if the depth is a real camera's."
             )
     # A wrong pose spoils boxes and outlines too, so these are faults of their own only where the geometry holds.
-    rest = {place: frame for place, frame in failed.items() if place not in geometric}
-    for check, propose in ((METADATA, records.metadata), (COLOUR, pictures.colour)):
-        hit = [frame for frame in rest.values() if any(failure.check == check for failure in frame.failures)]
-        if hit and len(geometric) < total / 2:
-            hypothesis = propose(next(failure for failure in hit[0].failures if failure.check == check))
-            explanations.append(_describe(_Trial(hypothesis, [], 0.0, True), hit, total))
+    for check in (SCALE, METADATA, COLOUR) if len(geometric) < total / 2 else ():
+        hits = {place: frame for place, frame in failed.items() if any(f.check == check for f in frame.failures)}
+        hits = {place: frame for place, frame in hits.items() if place not in geometric}
+        if hits:
+            hypothesis = _by_check(check, cases(list(hits)[:1])[0])
+            explanations.append(_describe([Trial(hypothesis, [], check == SCALE)], list(hits.values()), total))
     return explanations
 
 
-def undone(hypothesis: Hypothesis, case: Case) -> Frame | None:
-    """The frame with the fault undone, or `None` if it cannot have this fault."""
-    try:
-        with np.errstate(all="ignore"):
-            return hypothesis.undo(case)
-    except (CorruptData, np.linalg.LinAlgError):
-        return None
+def _by_check(check: str, case: Case) -> Hypothesis:
+    failure = next(failure for failure in case.result.failures if failure.check == check)
+    if check == SCALE:
+        return replace(models.with_translations(case, "metres", depth_too=True), detail=failure.size)
+    return records.metadata(case, failure) if check == METADATA else pictures.colour(failure)
 
 
-def _explain(cases: list[Case], controls: list[Case], widespread: bool, tick: Tick) -> list[list[_Trial]]:
-    """Groups of equally good explanations, each group for other frames of the sample."""
-    groups, unexplained, seen = [], [], cases
-    while seen:
-        trials = _best_trials(seen, controls, widespread and len(seen) >= min(3, len(cases)), tick)
-        if trials:
-            groups.append(trials)
-        else:
-            unexplained.append(seen[0])
-        done = trials[0].explained if trials else seen[:1]
-        seen = [case for case in seen if all(case is not other for other in done)]
-        if len(unexplained) >= 2:  # The others most likely share their cause.
-            unexplained, seen = unexplained + seen, []
-    groups += [[_Trial(hypothesis, hit, 0.0, True)] for hypothesis, hit in leftovers.name_by_symptom(unexplained)]
-    return sorted(groups, key=lambda trials: -len(trials[0].explained))
+def _explain(sample: Sample, tick: Tick) -> list[_Group]:
+    groups = []
+    remaining = sample.failed
+    if found := leftovers.overflowed(remaining):
+        groups.append(_Group(found[1], [Trial(found[0], [], False)]))
+        remaining = [case for case in remaining if case not in found[1]]
+    unexplained: list[Case] = []
+    fit = True
+    # After two frames that nothing explains, the others most likely share their cause.
+    while remaining and len(unexplained) < 2:
+        current = replace(sample, failed=remaining + unexplained)
+        trials = _best_trials(current, STAGES, tick)
+        if not trials and fit and _may_share_numbers(current):
+            trials = _best_trials(current, [FITTED], tick)
+            fit = bool(trials) or len(unexplained) < 1
+        if not trials:
+            unexplained.append(remaining[0])
+            remaining = remaining[1:]
+            continue
+        explained = [outcome.before for outcome in trials[0].outcomes]
+        groups.append(_Group(explained, trials))
+        remaining = [case for case in remaining if case not in explained]
+        unexplained = [case for case in unexplained if case not in explained]
+    for hypothesis, hit in leftovers.name_by_symptom(unexplained + remaining, sample):
+        groups.append(_Group(hit, [Trial(hypothesis, [], False)]))
+    return sorted(groups, key=lambda group: -len(group.cases))
 
 
-def _best_trials(cases: list[Case], controls: list[Case], widespread: bool, tick: Tick) -> list[_Trial]:
-    """From the cheapest stage that explains the first frame."""
-    for stage, needs_many in STAGES:
+def _best_trials(sample: Sample, stages: list[list[Proposer]], tick: Tick) -> list[Trial]:
+    """From the first stage that explains the sample's first frame."""
+    if not sample.failed[0].result.labels or sample.failed[0].result.obstacles:
+        return []
+    for stage in stages:
         trials = []
-        with np.errstate(all="ignore"):
-            for hypothesis in (h for propose in stage if widespread or not needs_many for h in propose(cases)):
-                trials += [trial] if (trial := _try(hypothesis, cases, controls)) else []
-                tick()
-        # A fitted fault has freedom enough to explain one frame by chance.
-        trials = [trial for trial in trials if not needs_many or len(trial.explained) >= min(3, len(cases))]
+        for hypothesis in (hypothesis for propose in stage for hypothesis in propose(sample)):
+            if trial := try_out(hypothesis, sample):
+                trials.append(trial)
+            tick()
         if trials:
-            trials.sort(
-                key=lambda t: (-len(t.explained), not t.colour_fits, t.hypothesis.cost, t.hypothesis.kinds_changed)
-            )
-            best = trials[0]
-            equal = [
-                trial
-                for trial in trials
-                if (len(trial.explained), trial.colour_fits) == (len(best.explained), best.colour_fits)
-                and trial.hypothesis.cost <= 1.03 * best.hypothesis.cost
-            ]
-            return [
-                trial for i, trial in enumerate(equal) if all(trial.hypothesis.id != t.hypothesis.id for t in equal[:i])
-            ]
+            return rank(trials)
     return []
 
 
-def _try(hypothesis: Hypothesis, cases: list[Case], controls: list[Case]) -> _Trial | None:
-    models = [hypothesis.models(case.models) for case in cases]
-    profile = hypothesis.profile or cases[0].standard.profile
-    if (first := undone(hypothesis, cases[0])) is None:
-        return None
-    if hypothesis.lossy:
-        profile = replace(profile, depth_mm=profile.depth_mm + first.depth_scale)
-    # The pixel centres can be estimated only once the fault is undone, so the first look allows for any.
-    glance = check_frame(first, models[0], Standard(profile).lenient(), first_only=True)
-    if (glance.geometric and not (hypothesis.cost and profile.exact)) or (glance.checked and not glance.seen):
-        return None
-    frames = [first, *(undone(hypothesis, case) for case in cases[1:])]
-    tried = [
-        (case, frame, meshes) for case, frame, meshes in zip(cases, frames, models, strict=True) if frame is not None
-    ]
-    standard = calibrate(((frame, meshes) for _, frame, meshes in tried), profile)
-    explained, worst, meter = [], 0.0, ContrastMeter()
-    for case, frame, meshes in tried:
-        after = check_frame(frame, meshes, standard)
-        if _collapsed(case.result, after, frame):
-            explained.append(case)
-            worst = max(worst, after.depth_mm)
-            meter.add(frame)
-        elif case is cases[0]:
-            return None
-    for case in controls if hypothesis.model_maps else ():
-        if check_frame(case.frame, hypothesis.models(case.models), case.standard, first_only=True).geometric:
-            return None
-    own = sum(evidence.own for evidence in meter.evidence)
-    colour_fits = all(sum(evidence.rivals[name] for evidence in meter.evidence) <= own for name in FLIPS)
-    return _Trial(hypothesis, explained, worst if profile.exact else 0.0, colour_fits)
-
-
-def _collapsed(before: FrameResult, after: FrameResult, frame: Frame) -> bool:
-    if after.blind or any(failure.check == CORRUPT for failure in after.failures):
-        return False
-    # Moving a label out of the picture, or the depth in front of it, also silences a failure.
-    failing = {f.instance for f in before.geometric if f.instance is not None and f.check in _OF_VISIBLE_PIXELS}
-    if after.checked and not (after.seen & failing if failing and len(failing) < before.checked else after.seen):
-        return False
-    left, had = (sum(failure.pixels for failure in result.geometric) for result in (after, before))
-    return all(failure.pixels for failure in after.geometric) and left <= min(_COLLAPSE * had, 20 * len(frame.obj_ids))
+def _may_share_numbers(sample: Sample) -> bool:
+    """Fitting is slow, and pointless unless most labels of the failed frames, or of some object, are wrong."""
+    wrong = sum(len(set(case.drawable) - case.result.fitting) for case in sample.failed)
+    return wrong >= 3 and (bool(sample.suspects) or wrong > sum(len(case.result.fitting) for case in sample.failed))
 
 
 def _signature(frame: FrameResult) -> frozenset[str]:
     return frozenset(failure.check for failure in frame.geometric)
 
 
-def _sample(failed: dict[Place, FrameResult]) -> list[Place]:
-    """Spread over the dataset, with one frame of each rarer symptom besides."""
+def _choose(failed: dict[Place, FrameResult]) -> list[Place]:
+    """Failed frames from all over the dataset, with one frame of each rarer symptom besides."""
     places = list(failed)
-    # The first frame is tried first, and the dataset's very first may be special: it has no frame before it.
-    chosen = spread(places[len(places) > _SAMPLE :], _SAMPLE)
+    if len(places) > _SAMPLE:
+        places = places[1:]
+    chosen = spread(places, _SAMPLE)
+    # The first frame is tried first, and the dataset's very first is special: it has no frame before it.
+    if chosen[0] == (0, 0):
+        chosen = chosen[1:] + chosen[:1]
     others = {_signature(frame): place for place, frame in failed.items()}
     covered = {_signature(failed[place]) for place in chosen}
     return chosen + [place for signature, place in others.items() if signature not in covered][: _SAMPLE // 2]
 
 
-def _attribute(groups: list[list[_Trial]], failed: dict[Place, FrameResult]) -> list[list[FrameResult]]:
+def _passing(results: Sequence[PartResult]) -> list[Place]:
+    places = [
+        (part, index)
+        for part in spread(range(len(results)), 20)
+        for index in range(results[part].tally.frames)
+        if index not in results[part].tally.failed
+    ]
+    return spread(places, _CONTROLS)
+
+
+def _attribute(groups: list[_Group], failed: dict[Place, FrameResult]) -> list[list[FrameResult]]:
     """Frames outside the sample go with the fault that explained most sampled frames of their symptom."""
-    known = {case.place: group for group, trials in enumerate(groups) for case in trials[0].explained}
-    votes = Counter((_signature(failed[place]), group) for place, group in known.items())
+    known = {case.place: number for number, group in enumerate(groups) for case in group.cases}
+    votes = Counter((_signature(failed[place]), number) for place, number in known.items())
     by_symptom = dict(pair for pair, _ in votes.most_common()[::-1])
     hit: list[list[FrameResult]] = [[] for _ in groups]
     for place, frame in failed.items():
@@ -201,27 +175,52 @@ def _attribute(groups: list[list[_Trial]], failed: dict[Place, FrameResult]) -> 
     return hit
 
 
-def _describe(trial: _Trial, hit: list[FrameResult], total: int, alternative: bool = False) -> Explanation:
-    hypothesis = trial.hypothesis
+def _describe(trials: list[Trial], hit: list[FrameResult], total: int) -> Explanation:
     objects = sorted({failure.obj_id for frame in hit for failure in frame.failures if failure.obj_id is not None})
     where = f"frame {hit[0].key}" if len(hit) == 1 else f"{len(hit):,} of {total:,} frames"
-    which = f" (object{'s' * (len(objects) > 1)} {', '.join(map(str, objects[:12]))}{' ...' * (len(objects) > 12)})"
-    message = f"{'Or: ' * alternative}{hypothesis.claim} in {where}{which * bool(objects)}. {hypothesis.detail}".strip()
-    if trial.explained and hypothesis.repairable:
-        message += (
-            f" With that undone, every pixel fits to {trial.depth_mm:.2g} mm."
-            if trial.depth_mm
-            else " With that undone, the labels fit."
+    if objects:
+        where += (
+            f" (object{'s' * (len(objects) > 1)} {', '.join(map(str, objects[:12]))}{' ...' * (len(objects) > 12)})"
         )
-    fix = hypothesis.fix + " `posegen repair` writes a corrected copy." * (hypothesis.repairable and not alternative)
-    keys = [frame.key for frame in hit[:1000]]
-    fault = Fault(hypothesis.id, len(hit), keys[0], message, fix, objects, keys, hypothesis.repairable)
-    return Explanation(fault, hypothesis, alternative)
+    keys = [frame.key for frame in hit[:MAX_LISTED]]
+    ids = [trial.hypothesis.id for trial in trials]
+    explanations = []
+    for number, trial in enumerate(trials):
+        hypothesis = trial.hypothesis
+        name = hypothesis.id
+        if ids.count(name) > 1:
+            name += f":{ids[: number + 1].count(name)}"
+        doubt = "another explanation fits as well, and would give other data" if len(trials) > 1 else hypothesis.doubt
+        message = f"{'Or: ' * (number > 0)}{hypothesis.claim} in {where}. {hypothesis.detail}".strip() + _result(trial)
+        fix = hypothesis.fix
+        if hypothesis.repairable and doubt:
+            fix += f" `posegen repair` does that only with `--assume {name}`, because {doubt}."
+        elif hypothesis.repairable:
+            fix += " `posegen repair` writes a corrected copy."
+        fault = Fault(
+            hypothesis.id, len(hit), keys[0], message, fix, objects, keys, hypothesis.repairable and not doubt
+        )
+        explanations.append(Explanation(fault, hypothesis, trial.everywhere, name))
+    return replace(explanations[0], rivals=explanations[1:])
+
+
+def _result(trial: Trial) -> str:
+    """What undoing the fault gave."""
+    if not trial.outcomes or not trial.hypothesis.repairable:
+        return ""
+    results = [outcome.after.result for outcome in trial.outcomes]
+    fitting, labels = sum(len(outcome.fitting) for outcome in trial.outcomes), sum(r.labels for r in results)
+    text = f" With that undone, {fitting} of {labels} sampled labels fit"
+    if trial.outcomes[0].after.standard.profile.exact:
+        text += f" to {max(result.depth_mm for result in results):.2g} mm"
+    if trial.hypothesis.id in ("units", "depth-scale"):
+        text += f": {trial.world}"
+    return text + "."
 
 
 def _passes_as_sensor(cases: list[Case]) -> bool:
-    if cases[0].standard.profile.name != "synthetic":
+    if cases[0].standard.profile.name != "synthetic" or cases[0].frame.stored_depth is None:
         return False
     standard = calibrate(((case.frame, case.models) for case in cases), load_profile("sensor"))
-    results = (check_frame(case.frame, case.models, standard, first_only=True) for case in cases)
-    return not any(result.geometric or result.blind for result in results)
+    results = (check_frame(case.frame, case.models, standard, patience=0) for case in cases)
+    return all(result.support and not result.geometric for result in results)

@@ -14,6 +14,7 @@ from posegen.formats.scenewise import SceneFolder
 from posegen.formats.shards import Shard
 from posegen.formats.staging import staged
 from posegen.geometry import Array
+from posegen.validation.model_copies import ModelEdit
 from posegen.validation.rewrite import rewrite
 from posegen.validation.scan import worker_count
 from posegen.validation.variants import FAULTS, Target, Variant
@@ -60,7 +61,7 @@ def inject(
         edits = [_Damage(variant, obj_ids, strength, (seed, part), hit[part]) for part in parts]
         if not maps and not any(edit.changes(dataset.around(part)) for part, edit in enumerate(edits)):
             raise InputError(f"{fault} changes nothing in {source}. Choose another fault, or other data.")
-        rewrite(dataset, draft, edits, maps, pool, progress)
+        rewrite(dataset, draft, edits, ModelEdit(maps), pool, progress)
     return Path(out)
 
 
@@ -76,7 +77,7 @@ def _whole(dataset: Dataset, part: int = 0) -> Shard | SceneFolder:
 
 @dataclass(frozen=True)
 class _Damage:
-    """That of one part."""
+    """Applies one fault to one shard or scene."""
 
     variant: Variant
     obj_ids: list[int]

@@ -8,8 +8,10 @@ from contextlib import suppress
 
 from posegen.errors import CorruptData
 from posegen.formats.frame import Frame
+from posegen.formats.masks import Mask
 from posegen.grouping import grouped
-from posegen.validation.checks import MeshLookup, Standard, check_frame
+from posegen.validation.checks import check_frame
+from posegen.validation.comparison import MeshLookup, Standard
 from posegen.validation.contrast import ContrastMeter
 from posegen.validation.findings import CORRUPT, COUNT, Failure, FrameResult, Tally
 
@@ -29,15 +31,19 @@ class Inspector:
             for field, frame in itertools.product(_FIELDS, group):
                 with suppress(CorruptData):  # It is raised again, and reported, when the frame is checked.
                     getattr(frame, field)
-            results = [check_frame(frame, self._models, self._standard) for frame in group]
-            for frame, result in zip(group, results, strict=True):
-                self._check_members(frame, result)
+            outlines: list[list[Mask]] = [[] for _ in group]
+            results = [
+                check_frame(frame, self._models, self._standard, outlines=drawn)
+                for frame, drawn in zip(group, outlines, strict=True)
+            ]
+            for frame, result, drawn in zip(group, results, outlines, strict=True):
+                self._check_members(frame, result, drawn)
                 self.tally.add(result)
 
-    def _check_members(self, frame: Frame, result: FrameResult) -> None:
+    def _check_members(self, frame: Frame, result: FrameResult, drawn: list[Mask]) -> None:
         if not any(failure.check == CORRUPT for failure in result.failures):
             try:
-                self._contrast.add(frame)
+                self._contrast.add(frame, drawn)
             except CorruptData as error:
                 result.failures.append(Failure(CORRUPT, str(error)))
             if self._expected is POSEGEN_MEMBERS and not frame.obj_ids:

@@ -8,7 +8,7 @@ from posegen.errors import CorruptData
 from posegen.formats.frame import Frame
 from posegen.formats.masks import box_slices
 from posegen.geometry import MM, Array, transform
-from posegen.validation.checks import Comparison, MeshLookup, Offset, Standard, compare_instance, held_pixels
+from posegen.validation.comparison import Comparison, MeshLookup, Offset, Standard, compare_instance, held_pixels
 from posegen.validation.profiles import Profile
 
 _ENOUGH_INSTANCES = 24

@@ -12,11 +12,14 @@ from posegen import pages
 from posegen.errors import CorruptData
 from posegen.formats.masks import box_slices
 from posegen.geometry import MM
-from posegen.validation.faults.hypothesis import Case
+from posegen.validation.faults.cases import Case
 from posegen.validation.verify import Examination
 
 _FRAMES = 8
-_GREEN, _RED, _WHITE = (40, 230, 90), (255, 40, 60), (255, 255, 255)
+_GREEN = (40, 230, 90)
+_RED = (255, 40, 60)
+_AMBER = (255, 180, 0)
+_WHITE = (255, 255, 255)
 
 
 def write_page(examination: Examination, path: Path) -> None:
@@ -29,9 +32,10 @@ def write_page(examination: Examination, path: Path) -> None:
     places = [(part, index) for _, part, index in heapq.nlargest(_FRAMES, failed)]
     if not places:
         filled = [(part, result.tally.frames) for part, result in enumerate(results) if result.tally.frames]
-        places = [(part, frames * step // 4) for part, frames in filled[:2] for step in range(4)]
+        places = [(part, index) for part, r in enumerate(results) for index in r.tally.unsupported][: _FRAMES // 2]
+        places += [(part, frames * step // 4) for part, frames in filled[:2] for step in range(4)]
     cards = []
-    for part, index in dict.fromkeys(places):
+    for part, index in list(dict.fromkeys(places))[:_FRAMES]:
         failure = results[part].tally.failed.get(index)
         card: dict[str, Any] = {
             "key": examination.dataset.reader(part).keys[index],
@@ -50,7 +54,8 @@ def _pictures(case: Case) -> dict[str, Any]:
         pages.outline(image, mask, _WHITE)
     residual = np.full(frame.shape, np.nan)
     for index, comparison in case.comparisons.items():
-        pages.outline(image, comparison.drawn_mask(frame.shape), _RED if index in case.failing else _GREEN)
+        colour = _GREEN if index in case.result.fitting else _AMBER
+        pages.outline(image, comparison.drawn_mask(frame.shape), _RED if index in case.failing else colour)
         if frame.stored_depth is not None:
             stored = frame.stored_depth[box_slices(comparison.box)] * frame.depth_scale
             shown = (comparison.inverse_depth > 0) & (stored > 0)

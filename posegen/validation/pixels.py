@@ -21,7 +21,7 @@ FLAG_NAMES = {OFF_MODEL: "visible mask", WRONG_DEPTH: "depth", NOT_HIDDEN: "hidd
 # The entries of `limits`.
 STEP, ABSOLUTE, RELATIVE, SLACK, DELTA, EXACT = range(6)
 # The entries of the statistics.
-OUTLINE, COMPARED, FITTING, WORST = range(4)
+OUTLINE, COMPARED, FITTING, WORST, RESIDUAL = range(5)
 
 
 @kernel
@@ -34,11 +34,11 @@ def compare(
     pixels of any visible mask.
     """
     height, width = silhouette.shape
-    flags, stats = np.zeros((height, width), np.uint8), np.zeros(4)
+    flags, stats = np.zeros((height, width), np.uint8), np.zeros(5)
     has_depth, has_visible, has_amodal = depth.size > 0, visible.size > 0, amodal.size > 0
     exact, step = limits[EXACT] > 0, limits[STEP]
     outline = compared = fitting = 0
-    worst = 0.0
+    worst = total = 0.0
     for y in range(height):
         for x in range(width):
             on_model, shown = silhouette[y, x] > 0, has_visible and visible[y, x]
@@ -61,12 +61,14 @@ def compare(
                     if abs(residual) <= tolerance:
                         if tolerance < np.inf:
                             fitting, worst = fitting + 1, max(worst, abs(residual))
+                            total += abs(residual)
                     elif residual > 0 or (shown and residual < -tolerance - limits[DELTA]):
                         flag |= WRONG_DEPTH
                 elif residual > (tolerance if held[y, x] else -step) and (exact or stored * silhouette[y, x] > 0.999):
                     flag |= NOT_HIDDEN | (WRONG_DEPTH if residual > tolerance and not exact else 0)
             flags[y, x] = flag
     stats[OUTLINE], stats[COMPARED], stats[FITTING], stats[WORST] = outline, compared, fitting, worst
+    stats[RESIDUAL] = total
     return flags, stats
 
 

@@ -1,29 +1,28 @@
-"""Writes a changed copy of a dataset in its own layout, with fresh checksums. `inject` and `repair` share it."""
+"""Writes a changed copy of a dataset in its own layout, with every file and with fresh checksums."""
 
 import io
+import json
 import shutil
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from posegen.errors import InputError
-from posegen.formats import images
-from posegen.formats.dataset import Dataset, Part
-from posegen.formats.extent import measure
-from posegen.formats.frame import Frame
-from posegen.formats.manifest import ShardEntry, write_key_index, write_manifest
-from posegen.formats.models import MODELS_INFO, model_id, read_models_info
-from posegen.formats.ply import model_name, read_ply, write_ply
+from posegen.errors import CorruptData, InputError
+from posegen.formats.dataset import Dataset, Part, role_of
+from posegen.formats.frame import Frame, image_of
+from posegen.formats.manifest import ShardEntry, read_manifest, write_key_index, write_manifest
+from posegen.formats.models import MODELS_INFO, holds_models, model_id
 from posegen.formats.records import to_json
-from posegen.formats.scenewise import SceneWriter
-from posegen.formats.shards import Shard, Sums, assemble, write_frame, write_header
-from posegen.formats.symmetries import Symmetries
-from posegen.geometry import MM, Array
+from posegen.formats.scenewise import RECORDS, SceneFolder, image_file, nominal_camera_file
+from posegen.formats.shards import HEADER, SUMS, Shard, Sums, assemble, write_frame, write_header, write_member
 from posegen.progress import bar
+from posegen.validation.changes import Changes
+from posegen.validation.derived import SceneDerivatives, Targets, mended_camera, mended_targets
+from posegen.validation.faults.hypothesis import MovedModels
+from posegen.validation.model_copies import ModelEdit, copy_models
 from posegen.workers import Workers
 
 Edit = Callable[[Dataset], Iterator[Frame]]  # the new frames of a dataset's first part
@@ -31,128 +30,222 @@ _BESIDE_SPLITS = ("camera*.json", "dataset_info.*", "test_targets*.json")
 
 
 @dataclass(frozen=True)
-class _Models:
-    """How the copy's model files differ from the original's."""
-
-    maps: Mapping[int, Array]
-    moved: dict[str, bytes]  # the changed files of its models folder
-
-    def embedded(self, name: str, old: bytes) -> bytes:
-        """The file that a shard of the copy carries in place of its old one."""
-        obj_id = model_id(name)
-        if name in self.moved or not old or obj_id is None or obj_id not in self.maps:
-            return self.moved.get(name, old)
-        return write_ply(read_ply(old).transformed(self.maps[obj_id]), "")
-
-
-@dataclass(frozen=True)
 class _Task:
+    """One part to write."""
+
     around: Dataset
     edit: Edit
     path: Path
-    models: _Models
+    model_edit: ModelEdit
+    model_files: dict[str, bytes]  # those that have changed
+    derived_too: bool
+
+
+@dataclass
+class _Written:
+    """What the files beside the parts need to know of one."""
+
+    changes: Changes
+    entry: ShardEntry | None = None
+    keys: list[str] = field(default_factory=list)
+    about: dict[str, Any] = field(default_factory=dict)
+    targets: Targets = field(default_factory=dict)
+    camera: dict[str, Any] = field(default_factory=dict)
 
 
 def rewrite(
     dataset: Dataset,
     out: Path,
     edits: Iterable[Edit],
-    model_maps: Mapping[int, Array],
+    model_edit: ModelEdit,
     pool: Workers,
     progress: bool,
-) -> None:
-    """With one edit for each part. The copy has a models folder even where the original's lies elsewhere."""
-    models, paths = _write_models(dataset, out, model_maps), [_place(part, dataset, out) for part in dataset.parts]
-    tasks = (_Task(dataset.around(part), edit, paths[part], models) for part, edit in enumerate(edits))
-    entries, keys, about = defaultdict(list), defaultdict[Path, list[tuple[str, int]]](list), {}
-    for number, shard in enumerate(bar(pool.map(_write_part, tasks), "writing", len(paths), "part", progress)):
-        if shard is not None:
-            folder, digits = paths[number].parent, paths[number].stem.rpartition("-")[2]
-            entry, names, about[folder] = shard
-            entries[folder].append(entry)
-            keys[folder] += [(key, int(digits) if digits.isdecimal() else number) for key in names]
-    for folder, shards in entries.items():
-        write_key_index(folder, keys[folder])
-        if about[folder]:
-            write_manifest(folder, about[folder], shards, complete=True)
-    for root in dict.fromkeys(part.path.resolve().parent.parent for part in dataset.parts if part.sensor is not None):
-        for file in (file for pattern in _BESIDE_SPLITS for file in root.glob(pattern)):
-            shutil.copyfile(file, out / file.name)
+    derived_too: bool = False,
+) -> list[str]:
+    """Write the copy, with one edit for each part, and return what differs in it.
+
+    It has a models folder even where the original's lies elsewhere. With `derived_too`, the files that follow from the
+    changed data are mended.
+    """
+    source, changes = dataset.paths[0], Changes()
+    home = _home(dataset, out)
+    model_files = _write_models(dataset, home, out, model_edit, changes)
+    paths = [_place(part, source, home) for part in dataset.parts]
+    tasks = (
+        _Task(dataset.around(part), edit, paths[part], model_edit, model_files, derived_too)
+        for part, edit in enumerate(edits)
+    )
+    written = list(bar(pool.map(_write_part, tasks), "writing", len(paths), "part", progress))
+    for each in written:
+        changes.extend(each.changes)
+    _write_indexes(dataset, paths, written)
+    _write_beside_splits(dataset, paths, written, changes)
+    if source.is_dir():
+        _copy_the_rest(source, home)
+    return changes.lines()
 
 
-def _place(part: Part, dataset: Dataset, out: Path) -> Path:
-    if part.sensor is not None:
-        return out.joinpath(*part.path.resolve().parts[-2:])
-    return out / (part.path.relative_to(dataset.paths[0]) if dataset.paths[0].is_dir() else part.path.name)
+def _home(dataset: Dataset, out: Path) -> Path:
+    """Where the given folder's content goes. A BOP scene or split keeps its place in a root."""
+    source = dataset.paths[0]
+    depths = [len(part.path.relative_to(source).parts) for part in dataset.parts if part.sensor is not None]
+    above = 2 - min(max(depths, default=2), 2)
+    return out.joinpath(*source.resolve().parts[-above:]) if above else out
 
 
-def _write_part(task: _Task) -> tuple[ShardEntry, list[str], dict[str, Any]] | None:
-    """A shard's entry, keys and description."""
-    reader, frames = task.around.reader(0), task.edit(task.around)
-    if isinstance(reader, Shard):
-        return _write_shard(reader, task.path, frames, task.models), reader.keys, reader.about
-    writer = SceneWriter(task.path, reader.sensor)
-    for image_id, frame in zip(reader.image_ids, frames, strict=True):
-        writer.add(image_id, frame.encode())
-    writer.close()
-    return None
+def _place(part: Part, source: Path, home: Path) -> Path:
+    return home / (part.path.relative_to(source) if source.is_dir() else part.path.name)
 
 
-def _write_shard(reader: Shard, path: Path, frames: Iterator[Frame], models: _Models) -> ShardEntry:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    sums, header = Sums({}), None
-    if reader.embedded:
-        names = [MODELS_INFO, *sorted(name for name in reader.embedded if model_id(name) is not None)]
-        files = ((name, models.embedded(name, reader.embedded.get(name, b"{}"))) for name in names)
-        header = write_header(path.with_suffix(".header"), reader.about, files)
-
-    def body() -> Iterator[bytes]:
-        for frame in frames:
-            sums.crc32 |= write_frame(buffer := io.BytesIO(), frame.key, frame.encode())
-            yield buffer.getvalue()
-
-    entry = ShardEntry(path.name, assemble(path, header, body(), sums), len(reader.keys))
-    if header:
-        header.unlink()
-    return entry
-
-
-def _write_models(dataset: Dataset, out: Path, maps: Mapping[int, Array]) -> _Models:
+def _write_models(dataset: Dataset, home: Path, out: Path, edit: ModelEdit, changes: Changes) -> dict[str, bytes]:
+    """Returns the changed files of the folder that the labels are checked with."""
+    source = dataset.paths[0].resolve()
     folders = {part.models_folder.resolve() for part in dataset.parts if part.models_folder}
     if len(folders) > 1:
         raise InputError(f"{dataset.paths[0]} holds several datasets, each with its own models. Give one at a time.")
-    moved: dict[str, bytes] = {}
-    for folder in folders:
+    if not folders:
+        return {}
+    folder = folders.pop()
+    if folder.parent == source and folder.name.startswith("models"):
+        target = home / folder.name
+    else:
         target = out / ("models_eval" if folder.name.endswith("_eval") else "models")
-        moved = _copy_models(folder, target, maps)
-        if (resampled := folder.with_name(f"{folder.name}_eval")).is_dir():
-            _copy_models(resampled, out / "models_eval", maps)
-    return _Models(maps, moved)
+    changed = copy_models(folder, target, edit)
+    changes.files.update(f"{target.name}/{name}" for name in changed)
+    for other in sorted(folder.parent.glob("models*")) if folder.name.startswith("models") else ():
+        if other != folder and holds_models(other) and not target.with_name(other.name).exists():
+            names = copy_models(other, target.with_name(other.name), edit, main=folder)
+            changes.files.update(f"{other.name}/{name}" for name in names)
+    return changed
 
 
-def _copy_models(folder: Path, target: Path, maps: Mapping[int, Array]) -> dict[str, bytes]:
-    """Returns the files that were changed."""
-    target.mkdir()
-    for file in (file for file in folder.iterdir() if file.is_file()):
-        shutil.copyfile(file, target / file.name)
-    info, moved = read_models_info(folder), {}
-    for obj_id, T in maps.items():
-        if (path := folder / model_name(obj_id)).is_file():
-            from posegen.formats.meshfiles import read_mesh
+def _write_part(task: _Task) -> _Written:
+    reader = task.around.reader(0)
+    return _write_shard(reader, task) if isinstance(reader, Shard) else _write_scene(reader, task)
 
-            mesh = read_mesh(path, confined=True).mesh
-            mesh = replace(mesh, vertices=mesh.vertices * MM).transformed(T)
-            moved[path.name] = write_ply(mesh, model_name(obj_id, ".png"))
-            (target / path.name).write_bytes(moved[path.name])
-            if mesh.texture is not None:
-                (target / model_name(obj_id, ".png")).write_bytes(images.encode_png(mesh.texture))
-            # Symmetries move with the mesh only if they described it: a mesh swapped for another leaves them right.
-            old, was = info.get(obj_id, {}), measure(mesh.transformed(np.linalg.inv(T)))
-            if obj_id in info and all(
-                abs(old.get(key, value) - value) < 0.01 * was["diameter"] for key, value in was.items()
-            ):
-                info[obj_id] = old | measure(mesh) | Symmetries.from_bop(old).transformed(T).as_bop()
-    if moved and info:
-        moved[MODELS_INFO] = to_json(info, 1)
-        (target / MODELS_INFO).write_bytes(moved[MODELS_INFO])
-    return moved
+
+def _write_scene(reader: SceneFolder, task: _Task) -> _Written:
+    """Files keep their names, and tables all their entries."""
+    task.path.mkdir(parents=True, exist_ok=True)
+    written = _Written(Changes())
+    maps = task.model_edit.maps
+    derivatives = SceneDerivatives(reader, task.path, MovedModels(maps).of(task.around.models(0)), set(maps))
+    new_records: dict[str, dict[int, Any]] = defaultdict(dict)
+    for frame in task.edit(task.around):
+        image_id = image_of(frame.key)[1]
+        old = reader.image(image_id)
+        changed = written.changes.add(old, frame)
+        if task.derived_too:
+            derivatives.add(old, frame, changed)
+        for name, data in _without_idle_changes(frame, changed).encode().items():
+            if (kind := name.removesuffix(".json")) in RECORDS:
+                if data != old.members.get(name):
+                    new_records[kind][image_id] = json.loads(data)
+                continue
+            stored = reader.files.get(image_id, {}).get(name)
+            path = task.path / (
+                stored.relative_to(reader.path) if stored else image_file(name, image_id, reader.sensor)
+            )
+            path.parent.mkdir(exist_ok=True)
+            path.write_bytes(data)
+    for kind, records in new_records.items():
+        rows = (b'"%d":%s' % (image_id, to_json(row)) for image_id, row in (reader.records[kind] | records).items())
+        (task.path / f"scene_{kind}{reader.sensor}.json").write_bytes(b"{\n%s\n}\n" % b",\n".join(rows))
+    written.targets, written.camera = derivatives.finish()
+    written.changes.files += derivatives.files
+    return written
+
+
+def _without_idle_changes(frame: Frame, changed: set[str]) -> Frame:
+    """A field that was given the value it had keeps its bytes."""
+    kept = {name: value for name, value in frame.changes.items() if name in changed | {"meta", "float_depth"}}
+    return Frame(frame.key, frame.members, **kept)
+
+
+def _write_shard(reader: Shard, task: _Task) -> _Written:
+    task.path.parent.mkdir(parents=True, exist_ok=True)
+    changes, header = Changes(), None
+    old_sums = Sums({})
+    with suppress(CorruptData):
+        old_sums = reader.sums or old_sums
+    sums = Sums({}, dict(old_sums.residuals), old_sums.redrawn)
+    if reader.embedded:
+        names = [MODELS_INFO, *sorted(name for name in reader.embedded if model_id(name) is not None)]
+        files = ((n, task.model_edit.embedded(n, reader.embedded.get(n, b"{}"), task.model_files)) for n in names)
+        header = write_header(task.path.with_suffix(".header"), reader.about, files)
+
+    def body() -> Iterator[bytes]:
+        for name in sorted(reader.extras.keys() - {HEADER, SUMS}):
+            write_member(buffer := io.BytesIO(), name, reader.extras[name])
+            yield buffer.getvalue()
+        for index, frame in enumerate(task.edit(task.around)):
+            changed = changes.add(reader.frame(index), frame)
+            sums.crc32 |= write_frame(buffer := io.BytesIO(), frame.key, _without_idle_changes(frame, changed).encode())
+            yield buffer.getvalue()
+        if changes.frames or task.model_edit.maps:  # They were measured on the other data.
+            sums.residuals.clear()
+
+    sha256 = assemble(task.path, header, body(), sums)
+    if header:
+        header.unlink()
+    entry = ShardEntry(task.path.name, sha256, len(reader.keys), sums.residuals, len(sums.redrawn))
+    return _Written(changes, entry, reader.keys, reader.about)
+
+
+def _write_indexes(dataset: Dataset, paths: list[Path], written: list[_Written]) -> None:
+    by_folder: dict[Path, list[int]] = defaultdict(list)
+    for number, each in enumerate(written):
+        if each.entry:
+            by_folder[paths[number].parent].append(number)
+    for folder, numbers in by_folder.items():
+        keys = []
+        for number in numbers:
+            digits = paths[number].stem.rpartition("-")[2]
+            keys += [(key, int(digits) if digits.isdecimal() else number) for key in written[number].keys]
+        write_key_index(folder, keys)
+        if about := written[numbers[-1]].about:
+            complete = True
+            with suppress(CorruptData):
+                complete = (old := read_manifest(dataset.parts[numbers[0]].path.parent)) is None or old.complete
+            write_manifest(folder, about, [entry for number in numbers if (entry := written[number].entry)], complete)
+
+
+def _write_beside_splits(dataset: Dataset, paths: list[Path], written: list[_Written], changes: Changes) -> None:
+    """The camera and targets files of a BOP root, mended where their scenes were."""
+    scenes = [
+        (part, path, each) for part, path, each in zip(dataset.parts, paths, written, strict=True) if not each.entry
+    ]
+    # Targets belong to the test split, or else to the validation split, or to the only one.
+    roles = [role_of(path.parent.name) for _, path, _ in scenes]
+    tested = next((role for role in ("test", "val") if role in roles), None)
+    targets: Targets = {}
+    cameras: dict[Path | None, list[dict[str, Any]]] = defaultdict(list)
+    for (part, _, each), role in zip(scenes, roles, strict=True):
+        cameras[nominal_camera_file(part.path, part.sensor or "")].append(each.camera)
+        if tested in (None, role):
+            targets |= each.targets
+    for root, out in {part.path.resolve().parent.parent: path.parent.parent for part, path, _ in scenes}.items():
+        for file in (file for pattern in _BESIDE_SPLITS for file in root.glob(pattern) if file.is_file()):
+            mended = None
+            proposals = [values for values in cameras[file] if values]
+            if 2 * len(proposals) > len(cameras[file]):
+                mended = mended_camera(file, proposals[0])
+            elif targets and file.name.startswith("test_targets"):
+                mended = mended_targets(file, targets)
+            (out / file.name).write_bytes(mended or file.read_bytes())
+            changes.files.update([file.name] if mended else [])
+
+
+def _copy_the_rest(source: Path, target: Path) -> None:
+    """Add every file that the copy lacks. A link stays a link, and nothing is written through one."""
+    target.mkdir(parents=True, exist_ok=True)
+    for path in source.iterdir():
+        copy = target / path.name
+        if path.is_dir() and not copy.is_symlink() and (copy.is_dir() or not path.is_symlink()):
+            _copy_the_rest(path, copy)
+        elif copy.is_symlink() or copy.exists():
+            continue
+        elif path.is_symlink():
+            copy.symlink_to(path.readlink() if path.resolve().parent == source.resolve() else path.resolve())
+        elif path.is_file():
+            shutil.copyfile(path, copy)

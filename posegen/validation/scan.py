@@ -3,6 +3,7 @@
 import hashlib
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -18,7 +19,7 @@ from posegen.validation.profiles import Profile, load_profile
 from posegen.workers import Workers, default_count
 
 if TYPE_CHECKING:
-    from posegen.validation.checks import Standard
+    from posegen.validation.comparison import Standard
 
 _BYTES_PER_WORKER = 40 << 20  # Less is checked before a process has started.
 _CALIBRATION_FRAMES = 12
@@ -28,14 +29,19 @@ _OPTIONAL = ("rgb", "gray", "depth", "gt_info", "mask", "mask_visib")
 
 @dataclass(frozen=True)
 class _Task:
+    """One of the slices of a part."""
+
     part: Part
     profile: Profile | None
     slice: int
     slices: int
+    checks_models: bool  # whether it is the one task that checks its part's models_info.json
 
 
 @dataclass
 class PartResult:
+    """What checking a shard or scene has found."""
+
     profile: Profile
     mask_offset: tuple[float, float] = (0.0, 0.0)
     depth_offset: tuple[float, float] = (0.0, 0.0)
@@ -43,6 +49,7 @@ class PartResult:
     damage: list[str] = field(default_factory=list)
     mismatches: dict[str, str] = field(default_factory=dict)  # members that differ from their checksums
     edited_models: list[str] = field(default_factory=list)
+    false_info: dict[int, list[str]] = field(default_factory=dict)  # what is wrong in models_info.json, by object
     notes: list[str] = field(default_factory=list)
     sha256: str = ""
     colour_fault: str | None = None
@@ -50,7 +57,7 @@ class PartResult:
 
     @property
     def standard(self) -> "Standard":
-        from posegen.validation.checks import Standard
+        from posegen.validation.comparison import Standard
 
         return Standard(self.profile, self.mask_offset, self.depth_offset)
 
@@ -61,7 +68,12 @@ def scan(dataset: Dataset, profile: Profile | None, pool: Workers, progress: boo
     slices = 1 if parts > 2 * pool.count else pool.count // math.gcd(pool.count, parts)
     if 0 < parts <= 2 * pool.count and dataset.parts[0].sensor is not None:  # A scene can be long; the bar should move.
         slices *= min(1 + _weight(dataset.parts[0]) // (slices * _BYTES_PER_WORKER), 8)
-    tasks = [_Task(part, profile, index, slices) for part in dataset.parts for index in range(slices)]
+    sources = set(dataset.model_sources())
+    tasks = [
+        _Task(part, profile, index, slices, index == 0 and number in sources)
+        for number, part in enumerate(dataset.parts)
+        for index in range(slices)
+    ]
     results: list[PartResult] = []
     running = bar(pool.map(_run, tasks), "verifying", len(tasks), "part", progress)
     for result, task in zip(running, tasks, strict=True):
@@ -102,6 +114,8 @@ def _run(task: _Task) -> PartResult:
         models = Models(task.part.models_folder)
     if task.slice == 0:
         _check_integrity(reader, models, result)
+    if task.checks_models and not result.damage:
+        result.false_info = _false_info(models)
 
     count = len(reader.keys)
     spread = (reader.frame(index) for index in range(0, count, max(count // _CALIBRATION_FRAMES, 1)))
@@ -116,6 +130,17 @@ def _run(task: _Task) -> PartResult:
 
 def _share(count: int, task: _Task) -> Iterator[int]:
     return iter(range(count * task.slice // task.slices, count * (task.slice + 1) // task.slices))
+
+
+def _false_info(models: Models) -> dict[int, list[str]]:
+    from posegen.validation.model_info import info_problems
+
+    found = {}
+    for obj_id, entry in models.info.items():
+        with suppress(CorruptData):  # The frames that use the model report that.
+            if obj_id in models and (problems := info_problems(models[obj_id], entry)):
+                found[obj_id] = problems
+    return found
 
 
 def _check_integrity(reader: Shard | SceneFolder, models: Models, result: PartResult) -> None:

@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from posegen.formats.dataset import Dataset, PathArg, Paths
+from posegen.formats.outputs import VERIFY_PAGE, check_outputs
 from posegen.validation.colour import colour_fault
-from posegen.validation.findings import COLOUR, Failure, FrameResult
+from posegen.validation.findings import COLOUR, MAX_LISTED, SCALE, UNSEEN, Failure, FrameResult
 from posegen.validation.integrity import damaged_frames, find_damage
+from posegen.validation.plausibility import World
 from posegen.validation.profiles import load_profile
 from posegen.validation.report import Fault, Report, Verdict
 from posegen.validation.scan import PartResult, scan, worker_count
@@ -58,6 +60,7 @@ def verify(
         ray: The address of a Ray cluster to work on, or "auto".
         progress: Show a bar on standard error.
     """
+    check_outputs((html, VERIFY_PAGE))
     dataset = Dataset(paths, models)
     with Workers(workers or (0 if ray else worker_count(dataset)), ray=ray) as pool:
         examination = examine(dataset, profile, pool, progress)
@@ -77,7 +80,10 @@ def examine(dataset: Dataset, profile: PathArg | None, pool: Workers, progress: 
         from posegen.validation.diagnosis import diagnose
 
         explanations = diagnose(dataset, results, notes, progress)
-    faults: list[Fault] = [explanation.fault for explanation in explanations]
+    faults = [each.fault for explanation in explanations for each in (explanation, *explanation.rivals)]
+    # A mesh that is itself at fault disagrees with its entry too.
+    if not any(fault.id in ("units", "model-frame", "wrong-object") for fault in faults):
+        faults += _false_info(results)
     if damage := find_damage(dataset, results, notes):
         faults.append(damage)
 
@@ -86,41 +92,78 @@ def examine(dataset: Dataset, profile: PathArg | None, pool: Workers, progress: 
         _SKIPPED.get(name, f"{name} (no model, in {{}})").format(f"{n:,} frame{'s' * (n > 1)}")
         for name, n in sorted(skipped.items(), key=lambda item: (item[0] not in _SKIPPED and len(item[0]), item[0]))
     ]
+    obstacles = sum((result.tally.obstacles for result in results), Counter[str]())
+    checks_skipped += [f"{cause} ({n:,} frame{'s' * (n > 1)})" for cause, n in obstacles.most_common(10)]
+    fitting = sum(result.tally.fitting for result in results)
     frames = sum(result.tally.frames for result in results)
     failed = sum(len({f.key for f in r.tally.failed.values()} | damaged_frames(r).keys()) for r in results)
     verdict: Verdict = "verified"
     if faults:
         verdict = "rejected"
-    elif not any(result.tally.checked for result in results):
+    elif not fitting:
         verdict = "unchecked"
-        if any(name.startswith("object") for name in skipped):
-            notes.append("No models were found for these objects. Give their folder with --models DIR.")
-        elif frames:
-            notes.append("Labels are checked against depth or masks, and this dataset has neither.")
     elif checks_skipped or any(result.profile.noisy for result in results):
         verdict = "consistent"
+    if not any(result.tally.checked for result in results):
+        if any(name.startswith("object") for name in skipped):
+            notes.append("No models were found for these objects. Give their folder with --models DIR.")
+        elif frames and not faults and not obstacles:
+            notes.append("Labels are checked against depth or masks, and this dataset has neither.")
     if not faults:
         notes += _offset_notes(results)
     residuals = {
         name: max((r.tally.residuals[name] for r in results), default=0) for name in ("depth_mm", "edge_pixels")
     }
     names = " and ".join(dict.fromkeys(result.profile.name for result in results))
-    report = Report(verdict, frames, min(failed, frames), faults, checks_skipped, notes, names, residuals)
+    report = Report(
+        verdict,
+        frames,
+        min(failed, frames),
+        faults,
+        checks_skipped,
+        notes,
+        names,
+        residuals,
+        labels=sum(result.tally.labels for result in results),
+        fitting_labels=fitting,
+        unchecked_labels=sum(result.tally.unchecked for result in results),
+        unchecked=[label for result in results for label in result.tally.examples][:MAX_LISTED],
+    )
     return Examination(dataset, results, report, explanations)
 
 
 def _add_pooled_failures(dataset: Dataset, results: list[PartResult]) -> None:
-    """Two checks have no bound for one frame, and judge a part, or many short ones, as a whole."""
+    """Three checks have no bound for one frame, and judge a part, or the whole dataset."""
     overall = colour_fault([evidence for result in results for evidence in result.tally.colour])
-    blind = sum(len(result.tally.blind) for result in results) > sum(result.tally.checked for result in results) / 2
+    tallies = [result.tally for result in results]
+    # Labels can be hidden, but not all those of most frames.
+    wrong = sum(tally.untouched for tally in tallies) > sum(tally.checked for tally in tallies) / 2
+    world = World(max((t.largest for t in tallies), default=0), max((t.farthest for t in tallies), default=0))
     for part, result in enumerate(results):
         tally, found = result.tally, []
         if what := result.colour_fault or (overall if result.colour_frames < 50 else None):
             found += [(index, Failure(COLOUR, what)) for index in range(tally.frames)]
-        if blind:
-            found += [(index, Failure("depth", "no instance shows in it", pixels=1)) for index in tally.blind]
+        if wrong:
+            found += [(index, Failure(UNSEEN, "no label has a pixel on its model")) for index in tally.unsupported]
+        if world.is_microscopic and not result.profile.exact:
+            found += [(index, Failure(SCALE, f"As millimetres, they give {world}.")) for index in range(tally.frames)]
         for index, failure in found:
-            tally.failed.setdefault(index, FrameResult(dataset.reader(part).keys[index])).failures.append(failure)
+            if index not in tally.failed:
+                tally.failed[index] = FrameResult(dataset.reader(part).keys[index], pooled=True)
+            tally.failed[index].failures.append(failure)
+
+
+def _false_info(results: list[PartResult]) -> list[Fault]:
+    problems = {obj_id: texts for result in results for obj_id, texts in result.false_info.items()}
+    if not problems:
+        return []
+    message = "models_info.json does not describe the meshes, which makes scores wrong. " + " ".join(
+        f"Object {obj_id}: {', and '.join(texts)}." for obj_id, texts in list(problems.items())[:4]
+    )
+    repairable = all(text.startswith("its diameter") for texts in problems.values() for text in texts)
+    fix = "A diameter is the largest distance between two vertices, in millimetres."
+    fix += " `posegen repair` writes a corrected copy." if repairable else " Correct or remove the symmetries."
+    return [Fault("metadata", 0, "models_info.json", message, fix, sorted(problems), repairable=repairable)]
 
 
 def _offset_notes(results: list[PartResult]) -> list[str]:

@@ -1,18 +1,18 @@
-"""The candidate faults. Each proposer looks at failed frames and yields hypotheses, which `diagnosis` tests."""
+"""The candidate faults. Each proposer looks at a sample of frames and yields hypotheses, which `trial` tests."""
 
 from collections.abc import Callable, Iterator
 
-from posegen.validation.faults import camera, depth, masks, models, pictures, poses, records
-from posegen.validation.faults.hypothesis import Case, Hypothesis
+from posegen.validation.faults import camera, depth, identity, masks, model_frame, models, pictures, poses, records
+from posegen.validation.faults.cases import Sample
+from posegen.validation.faults.hypothesis import Hypothesis
 
-Proposer = Callable[[list[Case]], Iterator[Hypothesis]]
+Proposer = Callable[[Sample], Iterator[Hypothesis]]
 
-# In order of cost, each with whether it fits numbers and so needs several failed frames.
-STAGES: list[tuple[list[Proposer], bool]] = [
-    ([depth.overflow], False),
-    ([poses.conventions, poses.rotations, depth.scale, depth.ray_length, models.units, pictures.flips], False),
-    ([records.order, records.identity, records.stale, camera.conventions], False),
-    ([camera.pixel_centre, poses.combined], False),
-    ([masks.redrawn], False),
-    ([camera.fitted, models.frame, poses.common_offset], True),
+# The simplest first. A later stage is tried only if no earlier one explains the frame.
+STAGES: list[list[Proposer]] = [
+    [poses.conventions, poses.rotations, depth.round_scale, depth.ray_length, models.units, pictures.flips],
+    [records.order, identity.wrong_ids, records.stale, camera.conventions, models.up_axis],
+    [camera.pixel_centre, poses.combined],
+    [masks.redrawn, records.boxes],
 ]
+FITTED: list[Proposer] = [depth.fitted_scale, camera.fitted, model_frame.fitted, poses.common_offset]

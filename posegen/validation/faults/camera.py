@@ -7,18 +7,26 @@ import numpy as np
 
 from posegen import icp
 from posegen.formats.frame import Frame
+from posegen.formats.scenewise import SceneFolder
 from posegen.geometry import Array, intrinsics, project, scale_intrinsics, transform
-from posegen.validation.checks import shifted
+from posegen.validation.comparison import shifted
 from posegen.validation.faults import masks
-from posegen.validation.faults.hypothesis import Case, Hypothesis
+from posegen.validation.faults.cases import Case, Sample
+from posegen.validation.faults.hypothesis import Hypothesis
 from posegen.validation.faults.sightings import sightings
+from posegen.validation.locate import locate_nearby
 from posegen.validation.offsets import calibrate
 from posegen.validation.profiles import load_profile
 
 _RESIZES = (2, 1 / 2, 4, 1 / 4, 3, 1 / 3, 1.5, 1 / 1.5)
+_WRONG_K = "K is not the camera that made the images"
 
 
-def conventions(cases: list[Case]) -> Iterator[Hypothesis]:
+def conventions(sample: Sample) -> Iterator[Hypothesis]:
+    if (nominal := _with_nominal_camera(sample.failed[0])) is not None:
+        fix = "Store the K of camera.json, which does fit."
+        detail = _comparison(nominal.K, sample.failed[0].frame.K)
+        yield Hypothesis("intrinsics", _WRONG_K, fix, _with_nominal_camera, detail=detail, kinds_changed=0)
     for axes, name in (((1,), "vertically"), ((0,), "horizontally"), ((0, 1), "on both axes")):
         for edge in (1, 0):
             claim = f"The principal point is mirrored {name}"
@@ -33,7 +41,8 @@ def conventions(cases: list[Case]) -> Iterator[Hypothesis]:
     yield Hypothesis("intrinsics", claim, fix, lambda case: case.frame.replace(K=case.frame.K.T))
 
 
-def pixel_centre(cases: list[Case]) -> Iterator[Hypothesis]:
+def pixel_centre(sample: Sample) -> Iterator[Hypothesis]:
+    cases = sample.failed
     if cases[0].standard.profile.max_offset_px:
         # Such a profile allows for half a pixel. It fails for one only where that was applied twice.
         for half in (-0.5, 0.5):
@@ -57,8 +66,9 @@ def pixel_centre(cases: list[Case]) -> Iterator[Hypothesis]:
     yield Hypothesis("pixel-centre", claim, fix, repairable=False, profile=tolerant, kinds_changed=2)
 
 
-def fitted(cases: list[Case]) -> Iterator[Hypothesis]:
+def fitted(sample: Sample) -> Iterator[Hypothesis]:
     """One map of the image plane for all frames: first from the masks' boxes, then from the depth."""
+    cases = sample.failed
     K = cases[0].frame.K
     focal, middle = K.diagonal()[:2], K[:2, 2]
 
@@ -68,7 +78,7 @@ def fitted(cases: list[Case]) -> Iterator[Hypothesis]:
         return intrinsics(*stretch, *(middle * (1 - stretch) + numbers[2:] * focal))
 
     numbers, cost = _from_boxes(cases, focal, middle), 1.0
-    if seen := [sighting for case in cases for sighting in sightings(case)][:60]:
+    if seen := sightings(cases, 30):
         numbers, cost = icp.fit(
             lambda numbers: [sighting.in_model(sighting.points(correction(numbers) @ sighting.K)) for sighting in seen],
             [sighting.surface for sighting in seen],
@@ -83,33 +93,27 @@ def fitted(cases: list[Case]) -> Iterator[Hypothesis]:
         *[max(cases[0].standard.profile.max_offset_px, 0.01)] * 2,
     ]
     for chosen in ([numbers * kept] if kept.any() else []) + [numbers]:
-        (fx, _, cx), (_, fy, cy), _ = (correction(chosen) @ K).tolist()
         yield Hypothesis(
             "intrinsics",
-            "K is not the camera that made the images",
+            _WRONG_K,
             "Store the K that was rendered with. After a resize by s, f' = s f and c' = s (c + 0.5) - 0.5.",
             partial(_mapped, correction(chosen)),
-            detail=f"The images fit fx {fx:.2f}, fy {fy:.2f}, cx {cx:.2f}, cy {cy:.2f}; stored are "
-            f"{K[0, 0]:.2f}, {K[1, 1]:.2f}, {K[0, 2]:.2f}, {K[1, 2]:.2f}.",
+            detail=_comparison(correction(chosen) @ K, K),
+            doubt="" if seen else masks.TOO_COARSE,
+            fitted=True,
             cost=cost,
         )
 
 
 def _from_boxes(cases: list[Case], focal: Array, middle: Array) -> Array:
-    """On each axis, the line from where the labels put the objects' ends to where the masks have them."""
+    """On each axis, the line from where the labels put the objects' ends to where the data has them."""
     pairs: list[list[tuple[float, float]]] = [[], []]
-    for case in cases:
-        frame = case.frame
-        for index in case.drawable if (found := frame.amodal_masks or frame.visible_masks) else ():
-            assert found is not None
-            points = transform(frame.poses[index], case.models[frame.obj_ids[index]].vertices)
-            if found[index].count and points[:, 2].min() > 0:
-                pixels = project(points, frame.K)
-                for end, (drawn, seen) in enumerate(
-                    zip([*pixels.min(axis=0), *pixels.max(axis=0)], found[index].box, strict=True)
-                ):
-                    if 0 < seen < frame.shape[1 - end % 2]:
-                        pairs[end % 2].append((drawn, seen - 0.5))
+    labels = [(case, index) for case in cases for index in case.drawable]
+    for case, index in labels[:30]:
+        drawn, seen = _drawn_box(case, index, case.frame.poses[index]), _seen_box(case, index)
+        for end in range(4):
+            if drawn and seen and np.isfinite(seen[end]):
+                pairs[end % 2].append((drawn[end], seen[end]))
     numbers = np.zeros(4)
     for axis, rows in enumerate(np.array(found) - middle[axis] for axis, found in enumerate(pairs)):
         for _ in range(4 if len(rows) > 3 else 0):
@@ -118,6 +122,40 @@ def _from_boxes(cases: list[Case], focal: Array, middle: Array) -> Array:
             rows = rows[error <= 3 * np.median(error) + 0.5]
             numbers[[axis, axis + 2]] = np.log(max(slope, 1e-3)), shift / focal[axis]
     return numbers
+
+
+def _seen_box(case: Case, index: int) -> list[float] | None:
+    """The ends of an object in the image, by its mask or else by the depth. Those at the image's border are NaN."""
+    frame = case.frame
+    if found := frame.amodal_masks or frame.visible_masks:
+        ends = np.array(found[index].box, float) if found[index].count else np.full(4, np.nan)
+        return list(np.where((ends > 0) & (ends < frame.shape[::-1] * 2), ends - 0.5, np.nan))
+    T = locate_nearby(case, index) if frame.stored_depth is not None else None
+    return None if T is None else _drawn_box(case, index, T)
+
+
+def _drawn_box(case: Case, index: int, T_cam_obj: Array) -> list[float] | None:
+    points = transform(T_cam_obj, case.mesh(index).vertices)
+    if points[:, 2].min() <= 0:
+        return None
+    pixels = project(points, case.frame.K)
+    return [*pixels.min(axis=0), *pixels.max(axis=0)]
+
+
+def _comparison(fitting: Array, stored: Array) -> str:
+    (fx, _, cx), (_, fy, cy), _ = fitting.tolist()
+    was = ", ".join(f"{value:.2f}" for value in stored[[0, 1, 0, 1], [0, 1, 2, 2]])
+    return f"The images fit fx {fx:.2f}, fy {fy:.2f}, cx {cx:.2f}, cy {cy:.2f}; stored are {was}."
+
+
+def _with_nominal_camera(case: Case) -> Frame | None:
+    """With the K of the dataset's camera.json, if that is another."""
+    reader = case.dataset.reader(case.place[0])
+    nominal = reader.nominal.get("cam_K") if isinstance(reader, SceneFolder) else None
+    if nominal is None or not all(type(value) in (int, float) for value in nominal):
+        return None
+    K = np.reshape(nominal, (3, 3)).astype(float)
+    return None if np.allclose(K, case.frame.K) else case.frame.replace(K=K)
 
 
 def _mapped(image_map: Array, case: Case) -> Frame:

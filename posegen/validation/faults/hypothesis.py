@@ -1,114 +1,79 @@
-"""A failed frame, and a guess at what is wrong with it that can be undone and so tested."""
+"""A guess at what is wrong with a dataset, which can be undone and so tested."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Self
 
 import numpy as np
 
-from posegen.formats.dataset import Dataset
+from posegen.errors import CorruptData
 from posegen.formats.frame import Frame
-from posegen.formats.masks import box_slices
-from posegen.formats.models import Models
 from posegen.geometry import Array
 from posegen.mesh import Mesh
-from posegen.validation.checks import Comparison, MeshLookup, Standard, compare_instance, held_pixels
-from posegen.validation.findings import COUNT, ROTATION, FrameResult
+from posegen.validation.comparison import MeshLookup
+from posegen.validation.faults.cases import Case
 from posegen.validation.profiles import Profile
 
-
-@dataclass(frozen=True, eq=False)
-class Case:
-    dataset: Dataset
-    place: tuple[int, int]
-    frame: Frame
-    models: Models
-    standard: Standard
-    result: FrameResult
-
-    @classmethod
-    def at(cls, dataset: Dataset, part: int, index: int, standard: Standard, result: FrameResult | None) -> Self:
-        frame = dataset.reader(part).frame(index)
-        return cls(dataset, (part, index), frame, dataset.models(part), standard, result or FrameResult(frame.key))
-
-    def neighbour(self, step: int) -> Frame:
-        return self.dataset.neighbour(*self.place, step)
-
-    @cached_property
-    def failing(self) -> list[int]:
-        """The instances whose geometry fails."""
-        return sorted({failure.instance for failure in self.result.geometric if failure.instance is not None})
-
-    @cached_property
-    def drawable(self) -> list[int]:
-        """The instances that have a model, a rotation, and masks that go with them."""
-        if any(failure.check == COUNT for failure in self.result.failures):
-            return []
-        broken = {failure.instance for failure in self.result.failures if failure.check == ROTATION}
-        return [i for i, obj_id in enumerate(self.frame.obj_ids) if obj_id in self.models and i not in broken]
-
-    @cached_property
-    def comparisons(self) -> dict[int, Comparison]:
-        frame, held = self.frame, held_pixels(self.frame)
-        return {
-            i: compare_instance(frame, i, self.models[frame.obj_ids[i]], self.standard, held) for i in self.drawable
-        }
-
-    def depth_pairs(self) -> tuple[Array, Array]:
-        """The stored value and the model's depth in metres, at the visible pixels that lie on the model."""
-        stored, drawn = [np.zeros(0)], [np.zeros(0)]
-        for index, comparison in self.comparisons.items() if self.frame.stored_depth is not None else ():
-            assert self.frame.stored_depth is not None
-            both = comparison.inverse_depth > 0
-            if self.frame.visible_masks:
-                both &= self.frame.visible_masks[index].window(comparison.box)
-            stored.append(self.frame.stored_depth[box_slices(comparison.box)][both])
-            drawn.append(1 / comparison.inverse_depth[both].astype(float))
-        return np.concatenate(stored), np.concatenate(drawn)
+PoseChange = Callable[[Array, Frame], Array | None]
 
 
 @dataclass(frozen=True)
 class Hypothesis:
+    """A candidate fault."""
+
     id: str
     claim: str  # a sentence that goes on with "in 200 of 200 frames"
     fix: str
     undo: Callable[[Case], Frame | None] = lambda case: case.frame  # None: this frame cannot have the fault
     model_maps: Mapping[int, Array] = field(default_factory=dict)  # from a shipped model to the rendered one
     detail: str = ""
-    repairable: bool = True
+    repairable: bool = True  # whether `undo` gives the right data, and not only something to test
+    doubt: str = ""  # why the evidence does not settle the correction, so that the user must ask for it
+    objects: frozenset[int] | None = None  # the only objects that it concerns
+    camera_change: PoseChange | None = None  # undoes the same mistake in a camera's pose
+    lone: bool = False  # The evidence is so direct that one label is enough.
+    fitted: bool = False  # It has numbers that were fitted to the data.
     kinds_changed: int = 1  # poses, models, depth, masks ...; among equals, the fewest win
-    cost: float = 0.0  # what a fit left unexplained; 0 if nothing was fitted
+    cost: float = 0.0  # what a fit left unexplained
     lossy: bool = False  # The fault rounded the depth a second time.
     profile: Profile | None = None  # to test it with, where the dataset's own cannot
-    _moved: dict[Mesh, Mesh] = field(default_factory=dict, repr=False)
 
-    def models(self, shipped: Models) -> MeshLookup:
-        return _Moved(shipped, self) if self.model_maps else shipped
+    def undone(self, case: Case) -> Frame | None:
+        """The frame with the fault undone, or `None` if it cannot have this fault."""
+        try:
+            with np.errstate(all="ignore"):
+                return self.undo(case)
+        except (CorruptData, np.linalg.LinAlgError):
+            return None
+
+
+class MovedModels:
+    """Applies a hypothesis's maps to models, each mesh once."""
+
+    def __init__(self, maps: Mapping[int, Array]) -> None:
+        self._maps = maps
+        self._moved: dict[Mesh, Mesh] = {}
+
+    def of(self, shipped: MeshLookup) -> MeshLookup:
+        return _Lookup(shipped, self) if self._maps else shipped
 
     def move(self, obj_id: int, mesh: Mesh) -> Mesh:
-        if obj_id in self.model_maps and mesh not in self._moved:
-            self._moved[mesh] = mesh.transformed(self.model_maps[obj_id])
+        if obj_id in self._maps and mesh not in self._moved:
+            self._moved[mesh] = mesh.transformed(self._maps[obj_id])
         return self._moved.get(mesh, mesh)
 
 
 @dataclass(frozen=True)
-class _Moved:
-    shipped: Models
-    hypothesis: Hypothesis
+class _Lookup:
+    """The moved models of one part."""
+
+    shipped: MeshLookup
+    moved: MovedModels
 
     def __contains__(self, obj_id: int) -> bool:
         return obj_id in self.shipped
 
     def __getitem__(self, obj_id: int) -> Mesh:
-        return self.hypothesis.move(obj_id, self.shipped[obj_id])
+        return self.moved.move(obj_id, self.shipped[obj_id])
 
     def may_lack(self, obj_id: int) -> bool:
         return self.shipped.may_lack(obj_id)
-
-
-def all_or_failing(cases: list[Case]) -> Iterator[Callable[[Case], list[int]]]:
-    """The instances that a fault of the labels may have hit: all of a frame's, or only those that fail."""
-    yield lambda case: list(range(len(case.frame.obj_ids)))
-    if len(cases[0].failing) < len(cases[0].frame.obj_ids):
-        yield lambda case: case.failing

@@ -1,14 +1,23 @@
-"""Names for failures that no hypothesis explains."""
+"""Names for failures that no hypothesis can undo."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
 
-from posegen import icp
-from posegen.geometry import MM, Array, pose, rotation_angle, transform
-from posegen.validation.faults.hypothesis import Case, Hypothesis
-from posegen.validation.faults.sightings import sightings
-from posegen.validation.findings import BLANK, COUNT, ROTATION
+from posegen.errors import CorruptData
+from posegen.geometry import MM
+from posegen.validation.checks import check_frame
+from posegen.validation.faults import pose_error
+from posegen.validation.faults.cases import Case, Sample
+from posegen.validation.faults.hypothesis import Hypothesis
+from posegen.validation.faults.identity import MISMATCH_CLAIM, MISMATCH_FIX
+from posegen.validation.faults.overflow import overflow
+from posegen.validation.findings import BLANK, BOXES, COUNT, NO_MODEL, ROTATION
+from posegen.validation.locate import locate
+from posegen.validation.pixels import AMODAL, FLAG_NAMES
+
+Group = tuple[Hypothesis, list[Case]]
 
 _BY_CHECK = {
     ROTATION: ("bad-rotation", "R is not a rotation", "Store a finite, orthonormal R whose determinant is +1."),
@@ -19,51 +28,104 @@ _BY_CHECK = {
     ),
     BLANK: ("corrupt", "The depth image is blank", "Render or copy these frames again."),
     "float depth": ("corrupt", "The two depth images disagree", "Render or copy these frames again."),
-    "model": ("wrong-object", "An obj_id has no model", "Store the number in the model's file name, or add the model."),
+    NO_MODEL: (
+        "wrong-object",
+        "An obj_id has no model",
+        "Store the number in the model's file name, or add the model.",
+    ),
 }
+_MISFITS = 4  # labels that no pose of their model fits, before the models are blamed
 
 
-def name_by_symptom(cases: list[Case]) -> Iterator[tuple[Hypothesis, list[Case]]]:
-    groups: dict[str | None, list[Case]] = {}
+def overflowed(cases: list[Case]) -> Group | None:
+    """The frames whose depth did not fit its range. A single label may seem so by lying behind a flat wall."""
+    signs = [(case, sign) for case in cases if (sign := overflow(case))]
+    if not signs:
+        return None
+    how = signs[0][1][0]
+    if sum(count for _, (_, count) in signs) < 2 and how not in ("saturated at 255", "saturated at 65535"):
+        return None
+    fix = "Write 16-bit PNGs with a depth_scale that reaches the farthest object, and 0 for what lies beyond."
+    return Hypothesis("depth-overflow", f"The objects' depth is {how}", fix, repairable=False), [c for c, _ in signs]
+
+
+def name_by_symptom(cases: list[Case], sample: Sample) -> Iterator[Group]:
+    groups: dict[str, list[Case]] = defaultdict(list)
     for case in cases:
         checks = {failure.check for failure in case.result.failures}
-        groups.setdefault(next((check for check in _BY_CHECK if check in checks), None), []).append(case)
-    for check, hit in groups.items():
-        result = hit[0].result
-        worst = max(result.geometric, key=lambda failure: (failure.check == check, failure.pixels))
-        detail = f"In frame {result.key}, {worst}."
-        if check is not None:
-            yield Hypothesis(*_BY_CHECK[check], detail=detail, repairable=False), hit
-            continue
-        if worst.instance is not None:
-            detail += _size(hit[0], worst.instance)
-        fix = "No known convention explains it. --html shows where labels and pixels differ."
-        yield Hypothesis("pose-error", "Labels do not fit their pixels", fix, detail=detail, repairable=False), hit
+        symptom = next((check for check in _BY_CHECK if check in checks), "")
+        groups["repeated" if symptom in ("", COUNT) and _repeats_labels(case) else symptom].append(case)
+    for symptom, hit in groups.items():
+        if symptom == "repeated":
+            claim = "The labels repeat the previous frame's, and the frame's own are lost,"
+            yield Hypothesis("stale-frame", claim, "Label these frames again.", repairable=False), hit
+        elif symptom:
+            result = hit[0].result
+            failure = next(failure for failure in result.failures if failure.check == symptom)
+            yield Hypothesis(*_BY_CHECK[symptom], detail=f"In frame {result.key}, {failure}.", repairable=False), hit
+        else:
+            yield _mismatch(hit, sample) or _pose_error(hit), hit
 
 
-def _size(case: Case, index: int) -> str:
-    """How far the label is from the pose that fits the depth."""
-    if not (seen := sightings(case, [index])):
-        return ""
-    surface, points = (
-        seen[0].surface,
-        seen[0].in_model(seen[0].points(seen[0].K - np.outer([*case.standard.depth_offset, 0], [0, 0, 1]))),
-    )
-    centre, radius = surface.mesh.centre, surface.mesh.radius
+def _repeats_labels(case: Case) -> bool:
+    if case.place == (0, 0) or case.result.fitting:
+        return False
+    try:
+        return len(case.frame.poses) > 0 and np.array_equal(case.neighbour(-1).poses, case.frame.poses) and _moved(case)
+    except CorruptData:
+        return False
 
-    def refine(start: Array) -> tuple[float, Array]:
-        def place(numbers: Array) -> list[Array]:
-            return [transform(icp.motion(numbers, centre, radius) @ start, points)]
 
-        numbers, cost = icp.fit(place, [surface], np.zeros(6))
-        return cost, icp.motion(numbers, centre, radius) @ start
+def _moved(case: Case) -> bool:
+    """Whether those labels were right in the previous frame."""
+    previous = check_frame(case.neighbour(-1), case.models, case.standard)
+    return bool(previous.fitting) and not previous.geometric
 
-    far = np.linalg.norm(points.mean(axis=0) - centre) > radius
-    cost, T = refine(pose(t=centre - points.mean(axis=0)) if far else np.eye(4))
-    shift, turn = (
-        np.linalg.norm(transform(np.linalg.inv(T), centre) - centre) / MM,
-        np.degrees(rotation_angle(T[:3, :3])),
-    )
-    if cost > 0.01 * radius + case.frame.depth_scale * MM:
-        return f" No pose near the label fits the depth; the best is {shift:.3g} mm and {turn:.3g} degrees away."
-    return f" The pose that fits the depth is {shift:.2f} mm and {turn:.2f} degrees from the label."
+
+def _mismatch(cases: list[Case], sample: Sample) -> Hypothesis | None:
+    """Blames the models of objects that never fit, if pixels lie at their labels and no other pose fits either."""
+    fitted = {case.frame.obj_ids[i] for case in sample.failed + sample.controls for i in case.result.fitting}
+    labels = [
+        (case, index)
+        for case in cases
+        for index in case.drawable
+        if case.frame.obj_ids[index] not in fitted
+        and case.frame.stored_depth is not None
+        and _shape_is_in_doubt(case, index)
+        and _lies_at_the_depth(case, index)
+    ]
+    if sum(1 if index in case.failing else 0.3 for case, index in labels) < _MISFITS:
+        return None
+    labels.sort(key=lambda label: -label[0].comparisons[label[1]].drawing.count)
+    if any(locate(case, index) is not None for case, index in labels[:_MISFITS]):
+        return None
+    objects = ", ".join(map(str, sorted({case.frame.obj_ids[index] for case, index in labels})[:12]))
+    detail = f"Something lies at the labels, but no pose of these meshes fits its depth: {objects}."
+    return Hypothesis("wrong-object", MISMATCH_CLAIM, MISMATCH_FIX, detail=detail, repairable=False)
+
+
+def _shape_is_in_doubt(case: Case, index: int) -> bool:
+    """A model whose outline is its mask's has the right shape, whatever the depth says."""
+    if case.frame.amodal_masks:
+        return any(f.instance == index and f.check == FLAG_NAMES[AMODAL] for f in case.result.failures)
+    return index in case.result.contradicted or index in case.result.unchecked
+
+
+def _lies_at_the_depth(case: Case, index: int) -> bool:
+    stored, drawn = case.depth_pairs(index)
+    gaps = np.abs(stored * case.frame.depth_scale * MM - drawn)
+    return len(gaps) >= 30 and bool(np.quantile(gaps, 0.3) < case.mesh(index).radius)
+
+
+def _pose_error(cases: list[Case]) -> Hypothesis:
+    """Measures the label that most pixels contradict."""
+    pairs = [(case, failure) for case in cases for failure in case.result.geometric]
+    case, worst = max(pairs, key=lambda pair: (pair[1].instance is not None, pair[1].pixels))
+    index = worst.instance if worst.instance is not None else next(iter(case.drawable), -1)
+    detail = f"In frame {case.result.key}, {worst}. {pose_error.describe(case, index)}".strip()
+    claim = "Labels do not fit their pixels"
+    fix = "No convention explains it, so correct these labels at their source or leave them out."
+    if all(failure.check == BOXES for _, failure in pairs):
+        claim = "Labels disagree with the boxes and counts in gt_info"
+        fix = "Either may be wrong, and the pixels do not settle it. If the labels are right, compute gt_info again."
+    return Hypothesis("pose-error", claim, fix, detail=detail, repairable=False)

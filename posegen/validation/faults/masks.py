@@ -8,26 +8,36 @@ from posegen.formats.frame import Frame
 from posegen.formats.masks import Mask, box_slices
 from posegen.geometry import MM
 from posegen.validation import pixels
-from posegen.validation.checks import compare_instance
-from posegen.validation.faults.hypothesis import Case, Hypothesis
+from posegen.validation.comparison import compare_instance
+from posegen.validation.faults.cases import Case, Sample
+from posegen.validation.faults.hypothesis import Hypothesis
+from posegen.validation.locate import depth_vouches_for
 
 _FIX = "Write masks from instance ids, with no antialiasing, filtering or lossy compression."
+TOO_COARSE = "masks alone do not give its numbers exactly"
 
 
-def redrawn(cases: list[Case]) -> Iterator[Hypothesis]:
-    case, frame = cases[0], cases[0].frame
+def redrawn(sample: Sample) -> Iterator[Hypothesis]:
+    """A mask is blamed if exact depth vouches for its label, or if many masks are blank, or evenly grown or shrunk."""
+    case = sample.failed[0]
+    frame, noisy = case.frame, case.standard.profile.noisy
     if not (case.failing and set(case.failing) <= set(case.drawable) and (frame.visible_masks or frame.amodal_masks)):
         return
-    index = case.failing[0]
+    index = max(case.failing, key=lambda index: np.count_nonzero(case.comparisons[index].flags))
     flags = case.comparisons[index].flags
-    extra = np.count_nonzero((flags > 0) & (case.comparisons[index].silhouette == 0))
-    blank = any(masks and not masks[index].count for masks in (frame.visible_masks, frame.amodal_masks))
-    share = extra / max(int(np.count_nonzero(flags)), 1)
-    how = "is blank" if blank else "is too small" if share < 0.1 else "is too large" if share > 0.6 else "is misplaced"
-    if frame.stored_depth is not None:
-        yield Hypothesis("mask", f"A mask {how}, though its label fits the depth,", _FIX, redraw)
+    beyond = (case.comparisons[index].silhouette == 0)[flags > 0]
+    extra = beyond.mean() if len(beyond) else 0.0
+    if any(masks and not masks[index].count for masks in (frame.visible_masks, frame.amodal_masks)):
+        how = "is blank"
+    elif extra < 0.1:
+        how = "is too small"
     else:
-        yield Hypothesis("mask", f"A mask {how}", _FIX, _without_depth, repairable=False)
+        how = "is too large" if extra > 0.6 else "is misplaced"
+    if frame.stored_depth is not None and not noisy:
+        if any(depth_vouches_for(case, index) for index in case.failing):
+            yield Hypothesis("mask", f"A mask {how}, though its label fits the depth,", _FIX, redraw, lone=True)
+    elif sample.widespread and sum(len(failed.failing) for failed in sample.failed) > 3:
+        yield Hypothesis("mask", f"A mask {how}", _FIX, _evenly_wrong, repairable=False)
 
 
 def redraw(case: Case) -> Frame | None:
@@ -59,15 +69,19 @@ def redraw(case: Case) -> Frame | None:
     return frame.replace(visible_masks=frame.visible_masks and visible, amodal_masks=frame.amodal_masks and kept)
 
 
-def _without_depth(case: Case) -> Frame | None:
-    """Then only the masks' own shape speaks: empty, or grown or shrunk evenly about the drawing."""
+def _evenly_wrong(case: Case) -> Frame | None:
+    """The frame with the drawings as its masks, if each mask that fails is blank, or has their shape and place."""
     frame = case.frame
     masks = frame.amodal_masks or frame.visible_masks or []
+    if len(case.drawable) != len(masks):
+        return None
+    drawn = [comparison.drawn_mask(frame.shape) for comparison in case.comparisons.values()]
+    height, width = frame.shape
     for index in case.failing:
-        drawn = case.comparisons[index].drawn_mask(frame.shape) if index in case.comparisons else None
-        if drawn is None:
+        growth = np.subtract(masks[index].box, drawn[index].box) * [-1, -1, 1, 1]
+        growth = growth[np.not_equal(drawn[index].box, (0, 0, width, height))]
+        # Shrinking takes more from a pointed end than from a flat one.
+        uneven = len(growth) and (growth.min() * growth.max() < 0 or (growth.min() > 0 and np.ptp(growth) > 2))
+        if masks[index].count and uneven:
             return None
-        growth = np.subtract(masks[index].box, drawn.box) * [-1, -1, 1, 1]
-        if masks[index].count and (np.ptp(growth) > 2 or growth.min() * growth.max() < 0):
-            return None
-    return frame.replace(visible_masks=None, amodal_masks=None)
+    return frame.replace(visible_masks=None, amodal_masks=drawn, info=None)

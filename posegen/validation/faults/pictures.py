@@ -7,7 +7,8 @@ from functools import partial
 from posegen.formats.frame import Frame
 from posegen.validation.colour import FLIPS, NEIGHBOURS
 from posegen.validation.edits import flipped, with_colour_of
-from posegen.validation.faults.hypothesis import Case, Hypothesis
+from posegen.validation.faults.cases import Case, Sample
+from posegen.validation.faults.hypothesis import Hypothesis
 from posegen.validation.findings import Failure
 
 _IMAGES = {
@@ -20,8 +21,10 @@ _IMAGES = {
 }
 
 
-def flips(cases: list[Case]) -> Iterator[Hypothesis]:
+def flips(sample: Sample) -> Iterator[Hypothesis]:
     for (what, fields), (how, axes) in itertools.product(_IMAGES.items(), FLIPS.items()):
+        if all(getattr(sample.failed[0].frame, name) is None for name in fields):
+            continue
         yield Hypothesis(
             "image-flip",
             f"The {what} are {how} against the labels",

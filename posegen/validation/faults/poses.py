@@ -2,17 +2,17 @@
 
 import itertools
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
 from posegen import icp
 from posegen.formats.frame import Frame
 from posegen.geometry import MM, Array, nearest_rotation, pose, rotation_angle, transform
-from posegen.validation.faults.hypothesis import Case, Hypothesis, all_or_failing
+from posegen.validation.faults.cases import Case, Sample
+from posegen.validation.faults.hypothesis import Hypothesis, PoseChange
 from posegen.validation.faults.sightings import sightings
 from posegen.validation.findings import ROTATION
-
-Change = Callable[[Array, Frame], Array | None]
 
 # What a length is multiplied by to become the millimetres that BOP wants.
 UNIT_FACTORS = {"metres": 1000.0, "centimetres": 10.0, "inches": 25.4, "decimetres": 100.0, "micrometres": 0.001}
@@ -24,41 +24,43 @@ AXIS_TURNS = [
 ]
 _FLIPS = [(1, -1, -1), (-1, 1, -1), (-1, -1, 1), (1, -1, 1), (1, 1, -1), (-1, 1, 1), (-1, -1, -1)]
 _SAME = np.eye(3)
-_Rule = tuple[str, str, str, Change]  # id, claim, fix and the change that undoes it
+_Rule = tuple[str, str, str, PoseChange]  # id, claim, fix and the change that undoes it
 
 
-def conventions(cases: list[Case]) -> Iterator[Hypothesis]:
-    return _hypotheses(cases, [*_main_rules(), *_axis_rules(), *_unit_rules()])
+def conventions(sample: Sample) -> Iterator[Hypothesis]:
+    return _hypotheses(sample, [*_main_rules(), *_axis_rules(), *_unit_rules()])
 
 
-def combined(cases: list[Case]) -> Iterator[Hypothesis]:
+def combined(sample: Sample) -> Iterator[Hypothesis]:
     """A wrong unit together with a wrong convention."""
     for (name, claim, fix, change), (_, also, unit_fix, rescale) in itertools.product(_main_rules(), _unit_rules()):
 
-        def both(T: Array, frame: Frame, change: Change = change, rescale: Change = rescale) -> Array | None:
+        def both(T: Array, frame: Frame, change: PoseChange = change, rescale: PoseChange = rescale) -> Array | None:
             return None if (scaled := rescale(T, frame)) is None else change(scaled, frame)
 
         joined = f"{claim.rstrip(',')}, and {also[0].lower()}{also[1:]}"
-        yield from _hypotheses(cases, [(name, joined, f"{fix} {unit_fix}", both)])
+        yield from _hypotheses(sample, [(name, joined, f"{fix} {unit_fix}", both)])
 
 
-def rotations(cases: list[Case]) -> Iterator[Hypothesis]:
-    if not any(failure.check == ROTATION for failure in cases[0].result.failures):
-        return iter(())
+def rotations(sample: Sample) -> Iterator[Hypothesis]:
+    """An R that is no rotation is direct evidence, so these concern just the labels that have one."""
+    if not _without_rotation(sample.failed[0]):
+        return
     fix = "Store R without the object's scale or a change of handedness."
     rules: list[_Rule] = [("bad-rotation", "R is scaled or sheared", fix, lambda T, _: _orthonormal(T))]
     for signs in _FLIPS[3:]:
         F, text = np.diag(signs), f"diag{signs}".replace(" ", "")
         rules += [
-            ("bad-rotation", f"R is mirrored, by {text} on the model's side,", fix, _linear(after_R=F)),
-            ("bad-rotation", f"R is mirrored, by {text} on the camera's side,", fix, _linear(on_R=F)),
+            ("bad-rotation", f"R is mirrored, by {text} on the model's side,", fix, linear_change(after_R=F)),
+            ("bad-rotation", f"R is mirrored, by {text} on the camera's side,", fix, linear_change(on_R=F)),
         ]
-    return _hypotheses(cases, rules)
+    for name, claim, fix, change in rules:
+        yield Hypothesis(name, claim, fix, partial(_changed, change, _without_rotation), lone=True)
 
 
-def common_offset(cases: list[Case]) -> Iterator[Hypothesis]:
+def common_offset(sample: Sample) -> Iterator[Hypothesis]:
     """One small motion of the camera. It explains nothing by name, but keeps other fits from claiming it."""
-    seen = [sighting for case in cases for sighting in sightings(case)][:40]
+    seen = sightings(sample.failed, 30)
     if not seen:
         return
     points = [sighting.points() for sighting in seen]
@@ -77,6 +79,7 @@ def common_offset(cases: list[Case]) -> Iterator[Hypothesis]:
         "Check the camera's pose: a hand-eye calibration, or an offset between the rendered and the stored camera.",
         lambda case: case.frame.replace(poses=T @ case.frame.poses),
         repairable=False,
+        fitted=True,
         cost=cost,
     )
 
@@ -113,26 +116,26 @@ def _main_rules() -> Iterator[_Rule]:
 def _axis_rules() -> Iterator[_Rule]:
     for signs in _FLIPS:
         F, text = np.diag(signs), f"diag{signs}".replace(" ", "")
-        changes = {"t alone": _linear(on_t=F), "both R and t": _linear(F, F)}
+        changes = {"t alone": linear_change(on_t=F), "both R and t": linear_change(F, F)}
         if np.prod(signs) > 0:
-            changes["R alone"] = _linear(on_R=F)
+            changes["R alone"] = linear_change(on_R=F)
         for what, change in changes.items():
             claim = f"The change of camera axes {text} is missing from {what}"
             yield "camera-axes", claim, f"Multiply {what} from the left by {text}.", change
         claim = f"The axes of both camera and model are flipped by F = {text}"
-        yield "camera-axes", claim, "Store F R F and F t.", _linear(F, F, F)
+        yield "camera-axes", claim, "Store F R F and F t.", linear_change(F, F, F)
     for turn in AXIS_TURNS[4:]:
         fix = f"Multiply both R and t from the left by {turn.astype(int).tolist()}."
-        yield "camera-axes", "The camera's axes are in another order", fix, _linear(turn, turn)
+        yield "camera-axes", "The camera's axes are in another order", fix, linear_change(turn, turn)
 
 
 def _unit_rules() -> Iterator[_Rule]:
     for name, factor in UNIT_FACTORS.items():
         claim, fix = f"The translations are in {name}, not millimetres,", f"Multiply cam_t_m2c by {factor:g}."
-        yield "units", claim, fix, _linear(on_t=factor * _SAME)
+        yield "units", claim, fix, linear_change(on_t=factor * _SAME)
 
 
-def _linear(on_R: Array = _SAME, on_t: Array = _SAME, after_R: Array = _SAME) -> Change:
+def linear_change(on_R: Array = _SAME, on_t: Array = _SAME, after_R: Array = _SAME) -> PoseChange:
     return lambda T, _: pose(on_R @ T[:3, :3] @ after_R, on_t @ T[:3, 3])
 
 
@@ -140,15 +143,26 @@ def _orthonormal(T: Array) -> Array | None:
     return pose(nearest_rotation(T[:3, :3]), T[:3, 3]) if np.linalg.det(T[:3, :3]) > 0 else None
 
 
-def _hypotheses(cases: list[Case], rules: list[_Rule]) -> Iterator[Hypothesis]:
-    for hit, (name, claim, fix, change) in itertools.product(all_or_failing(cases), rules):
+def _hypotheses(sample: Sample, rules: list[_Rule]) -> Iterator[Hypothesis]:
+    for objects, (name, claim, fix, change) in itertools.product(sample.scopes(), rules):
+        undo = partial(_changed, change, partial(_labels_of, objects))
+        of_cameras = objects is None and name != "world-pose"
+        yield Hypothesis(name, claim, fix, undo, objects=objects, camera_change=change if of_cameras else None)
 
-        def undo(case: Case, hit: Callable[[Case], list[int]] = hit, change: Change = change) -> Frame | None:
-            poses = case.frame.poses.copy()
-            for index in hit(case):
-                if (changed := change(poses[index], case.frame)) is None:
-                    return None
-                poses[index] = changed
-            return case.frame.replace(poses=poses)
 
-        yield Hypothesis(name, claim, fix, undo)
+def _changed(change: PoseChange, chosen: Callable[[Case], list[int]], case: Case) -> Frame | None:
+    poses = case.frame.poses.copy()
+    for index in chosen(case):
+        changed = change(poses[index], case.frame)
+        if changed is None:
+            return None
+        poses[index] = changed
+    return case.frame.replace(poses=poses)
+
+
+def _labels_of(objects: frozenset[int] | None, case: Case) -> list[int]:
+    return [index for index, obj_id in enumerate(case.frame.obj_ids) if objects is None or obj_id in objects]
+
+
+def _without_rotation(case: Case) -> list[int]:
+    return [f.instance for f in case.result.failures if f.check == ROTATION and f.instance is not None]

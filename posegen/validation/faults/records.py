@@ -5,16 +5,24 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
+from posegen.errors import CorruptData
 from posegen.formats.frame import Frame
 from posegen.formats.masks import Mask, box_slices
+from posegen.formats.records import bop_box
 from posegen.geometry import MM, Array
-from posegen.validation.checks import MeshLookup, Standard, check_frame, compare_instance, held_pixels
+from posegen.validation.checks import check_frame
+from posegen.validation.comparison import MeshLookup, Standard, compare_instance, held_pixels
+from posegen.validation.counts import check_counts
 from posegen.validation.edits import LABELS
-from posegen.validation.faults.hypothesis import Case, Hypothesis
+from posegen.validation.faults.cases import Case, Sample
+from posegen.validation.faults.hypothesis import Hypothesis
 from posegen.validation.findings import Failure
+from posegen.validation.locate import depth_vouches_for
 
-_MAX_CANDIDATES = 60  # models tried for an instance, those with the nearest ids first
+_STALE_FIX = "Read poses and pixels at the same instant: refresh the simulator's kinematics, then render and label."
+_INFO_FIX = "Compute gt_info again from the masks. BOP's boxes are x, y, xmax - xmin, ymax - ymin."
 _STALE = {
     "labels": LABELS,
     "labels, boxes and masks": (*LABELS, "info", "visible_masks", "amodal_masks", "meta"),
@@ -24,58 +32,66 @@ _STALE = {
 }
 
 
-def order(cases: list[Case]) -> Iterator[Hypothesis]:
+def order(sample: Sample) -> Iterator[Hypothesis]:
     fix = "Write gt, gt_info and both kinds of mask in one order. A mask's number is its place in gt, not its obj_id."
-    yield Hypothesis("instance-order", "Masks and labels are paired wrongly", fix, _reordered)
+    frame = sample.failed[0].frame
+    if frame.visible_masks or frame.amodal_masks:
+        yield Hypothesis("instance-order", "Masks and labels are paired wrongly", fix, _reordered)
+    elif frame.info:
+        yield Hypothesis("instance-order", "Labels and gt_info are paired wrongly", fix, _in_the_order_of_info)
 
 
-def identity(cases: list[Case]) -> Iterator[Hypothesis]:
-    found: dict[int, int] = {}
+def stale(sample: Sample) -> Iterator[Hypothesis]:
+    steps = {1: "the previous frame", -1: "the next frame", 2: "two frames before", -2: "two frames on"}
+    for what, fields in _STALE.items():
+        for step, whose in steps.items():
+            # In a still scene a neighbour's labels mend any error. Stale ones fit the frame that they came from.
+            if all(_fit_the_neighbour(case, fields, -step) for case in sample.failed[:2]):
+                yield Hypothesis(
+                    "stale-frame",
+                    f"The {what} belong to {whose}",
+                    _STALE_FIX,
+                    partial(_borrowed, fields, step),
+                    kinds_changed=len(fields),
+                )
 
-    def undo(case: Case) -> Frame | None:
-        obj_ids = list(case.frame.obj_ids)
-        for index in case.failing:
-            stored = obj_ids[index]
-            others = sorted(set(case.models.ids()) - {stored}, key=lambda i: (i != found.get(stored), abs(i - stored)))
-            if (right := next((i for i in others[:_MAX_CANDIDATES] if _fits_as(case, index, i)), None)) is None:
-                return None
-            obj_ids[index] = found[stored] = right
-        if case.result.seen <= set(case.failing):  # Then those out of sight will be numbered the same way.
-            obj_ids = [new if i in case.failing else found.get(new, new) for i, new in enumerate(obj_ids)]
-        return case.frame.replace(obj_ids=obj_ids)
 
-    if cases[0].failing and undo(cases[0]):
-        for case in cases[1:]:
-            undo(case)
+def boxes(sample: Sample) -> Iterator[Hypothesis]:
+    """gt_info is blamed for disagreeing with a label only where pixels without noise bear the label out."""
+    case = sample.failed[0]
+    if case.standard.profile.noisy or case.result.contradicted or not case.failing:
+        return
+    vouched = all(depth_vouches_for(case, index) for index in case.failing)
+    if vouched or (sample.widespread and sum(len(failed.failing) for failed in sample.failed) > 3):
+        failure = case.result.geometric[0]
         yield Hypothesis(
-            "wrong-object",
-            "An obj_id names the wrong model",
-            "Store the number in the model's file name as obj_id.",
-            undo,
-            detail=" ".join(f"Object {stored} is really {right}." for stored, right in list(found.items())[:4]),
+            "metadata",
+            "Boxes or counts disagree with labels that the pixels bear out",
+            _INFO_FIX,
+            lambda case: with_fresh_info(case.frame, case.models, case.standard),
+            detail=f"For example, {failure}.",
+            lone=vouched,
         )
 
 
-def stale(cases: list[Case]) -> Iterator[Hypothesis]:
-    for what, fields in _STALE.items():
-        for step, whose in (
-            (1, "the previous frame"),
-            (-1, "the next frame"),
-            (2, "two frames before"),
-            (-2, "two frames on"),
-        ):
-            yield Hypothesis(
-                "stale-frame",
-                f"The {what} belong to {whose}",
-                "Read poses and pixels at the same instant: refresh the simulator's kinematics, then render and label.",
-                partial(_borrowed, fields, step),
-                kinds_changed=len(fields),
-            )
+def metadata(case: Case, failure: Failure) -> Hypothesis:
+    doubt = (
+        "" if case.frame.visible_masks else "without visible masks, the right boxes and counts can only be estimated"
+    )
+    claim = "Boxes or counts disagree with the masks or with each other"
+    return Hypothesis("metadata", claim, _INFO_FIX, detail=f"For example, {failure}.", doubt=doubt)
 
 
-def metadata(failure: Failure) -> Hypothesis:
-    fix = "Compute gt_info again from the masks. BOP's boxes are x, y, xmax - xmin, ymax - ymin."
-    return Hypothesis("metadata", "Boxes or counts disagree with the masks", fix, detail=f"For example, {failure}.")
+def _fit_the_neighbour(case: Case, fields: tuple[str, ...], step: int) -> bool:
+    try:
+        values = {name: getattr(case.frame, name) for name in fields}
+        if all(value is None for value in values.values()):
+            return False
+        frame = case.neighbour(step).replace(**values | {"info": None})
+    except CorruptData:
+        return False
+    result = check_frame(frame, case.models, case.standard.lenient(), patience=0)
+    return bool(result.support) and not result.geometric
 
 
 def _borrowed(fields: tuple[str, ...], step: int, case: Case) -> Frame:
@@ -88,22 +104,39 @@ def _borrowed(fields: tuple[str, ...], step: int, case: Case) -> Frame:
 
 
 def with_fresh_info(frame: Frame, models: MeshLookup, standard: Standard) -> Frame:
+    """Computes again what is wrong in gt_info. The other fields keep their writer's values."""
     if frame.info is None:
         return frame
     info, held = list(frame.info), held_pixels(frame)
-    for index in (index for index, obj_id in enumerate(frame.obj_ids) if obj_id in models):
-        comparison = compare_instance(frame, index, models[frame.obj_ids[index]], standard, held)
+    for index, obj_id in enumerate(frame.obj_ids):
+        if obj_id not in models:
+            continue
+        comparison = compare_instance(frame, index, models[obj_id], standard, held)
+        wrong = {mismatch.field for mismatch in check_counts(frame, index, comparison, standard.profile)}
+        if not wrong:
+            continue
         amodal = frame.amodal_masks[index] if frame.amodal_masks else comparison.drawn_mask(frame.shape)
         visible = frame.visible_masks[index] if frame.visible_masks else comparison.visible_mask(frame)
-        info[index] = comparison.info(visible, amodal, frame.stored_depth)
+        fresh = comparison.info(visible, amodal, frame.stored_depth)
+        if frame.visible_masks:  # Without them, the fields of visibility are not checked, and may be wrong too.
+            fresh = replace(info[index], **{name: getattr(fresh, name) for name in wrong})
+            if fresh.px_count_visib is not None and fresh.px_count_all:
+                fresh = replace(fresh, visib_fract=fresh.px_count_visib / fresh.px_count_all)
+        info[index] = fresh
     return frame.replace(info=info)
 
 
-def _fits_as(case: Case, index: int, obj_id: int) -> bool:
+def _in_the_order_of_info(case: Case) -> Frame | None:
+    from scipy.optimize import linear_sum_assignment
+
     frame = case.frame
-    obj_ids = [obj_id if place == index else other for place, other in enumerate(frame.obj_ids)]
-    result = check_frame(frame.replace(obj_ids=obj_ids), case.models, case.standard.lenient(), only=index)
-    return not result.geometric and not result.blind
+    if frame.info is None or len(case.drawable) != len(frame.info):
+        return None
+    stored = np.array([record.bbox_obj or [-1] * 4 for record in frame.info], float)
+    drawn = np.array([bop_box(comparison.drawing.box) for comparison in case.comparisons.values()], float)
+    gaps = np.nan_to_num(np.abs(stored[:, None] - drawn).sum(axis=2)) * (stored[:, 2:3] >= 0)
+    labels = linear_sum_assignment(gaps)[1]
+    return frame.replace(obj_ids=[frame.obj_ids[index] for index in labels], poses=frame.poses[labels])
 
 
 def _reordered(case: Case) -> Frame | None:

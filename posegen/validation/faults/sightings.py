@@ -1,14 +1,14 @@
 """The points of each instance that the depth shows, for fitting to its model."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 
-from posegen.formats.masks import Mask
-from posegen.geometry import MM, Array, back_project
+from posegen.geometry import Array, back_project
 from posegen.surface import Surface, surface_of
-from posegen.validation.faults.hypothesis import Case
+from posegen.validation.faults.cases import Case
+from posegen.validation.locate import cloud_of, locate_nearby
 
 
 @dataclass(frozen=True)
@@ -30,25 +30,32 @@ class Sighting:
         return np.asarray((points_cam - self.T_cam_obj[:3, 3]) @ self.T_cam_obj[:3, :3])
 
 
-def sightings(case: Case, instances: Sequence[int] | None = None, points: int = 250) -> list[Sighting]:
-    """With at most so many `points` of each instance."""
-    frame, found = case.frame, []
-    if frame.stored_depth is None:
-        return []
-    for index in (index for index in case.drawable if instances is None or index in instances):
-        mask: Mask = (
-            frame.visible_masks[index] if frame.visible_masks else case.comparisons[index].drawn_mask(frame.shape)
-        )
-        # Outline pixels may be the background's in data whose masks and depth are sampled apart.
-        core = np.zeros_like(mask.crop)
-        core[1:-1, 1:-1] = (
-            mask.crop[1:-1, 1:-1] & mask.crop[2:, 2:] & mask.crop[:-2, :-2] & mask.crop[2:, :-2] & mask.crop[:-2, 2:]
-        )
-        v, u = np.nonzero(core & (frame.stored_depth[mask.slices] > 0))
-        if len(u) >= 30:
-            pick = np.random.default_rng(0).permutation(len(u))[:points]
-            u, v = u[pick] + mask.x0, v[pick] + mask.y0
-            depth = frame.stored_depth[v, u] * frame.depth_scale * MM
-            surface = surface_of(case.models[frame.obj_ids[index]])
-            found.append(Sighting(frame.obj_ids[index], surface, frame.poses[index], frame.K, u + 0.0, v + 0.0, depth))
+def sightings(
+    cases: list[Case], limit: int, points: int = 250, objects: Collection[int] | None = None
+) -> list[Sighting]:
+    """Of at most `limit` instances, with at most so many `points` of each."""
+    found = []
+    for case in cases:
+        frame = case.frame
+        for index in case.drawable if frame.stored_depth is not None else ():
+            if objects is None or frame.obj_ids[index] in objects:
+                u, v, depth = _pixels(case, index, points)
+                if len(u) >= 30:
+                    surface = surface_of(case.mesh(index))
+                    found.append(Sighting(frame.obj_ids[index], surface, frame.poses[index], frame.K, u, v, depth))
+            if len(found) == limit:
+                return found
     return found
+
+
+def _pixels(case: Case, index: int, count: int) -> tuple[Array, Array, Array]:
+    """Those of its mask or, without masks, those around the pose that fits the depth best."""
+    mesh = case.mesh(index)
+    cloud = cloud_of(case, index, 1.5 * mesh.radius)
+    if cloud.masked:
+        chosen = np.random.default_rng(0).permutation(len(cloud.u))[:count]
+    elif (T := locate_nearby(case, index)) is not None:
+        chosen = cloud.near(mesh, T, max(0.08 * mesh.radius, cloud.tolerance), count)
+    else:
+        chosen = np.zeros(0, int)
+    return cloud.u[chosen] + 0.0, cloud.v[chosen] + 0.0, cloud.points[chosen, 2]

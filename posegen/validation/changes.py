@@ -1,0 +1,89 @@
+"""Counts how the frames of a copy differ from the original's, and says so in words."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from posegen.errors import CorruptData
+from posegen.formats.frame import Frame
+from posegen.geometry import MM, rotation_angle
+
+_NAMES = {
+    "poses": "object poses",
+    "obj_ids": "object ids",
+    "T_cam_world": "camera poses",
+    "K": "intrinsics",
+    "depth_scale": "depth_scale",
+    "stored_depth": "depth images",
+    "rgb": "colour images",
+    "visible_masks": "visible masks",
+    "amodal_masks": "amodal masks",
+    "info": "gt_info",
+}
+
+
+@dataclass
+class Changes:
+    """For each field of a frame, how many frames have another value in it, and the first example."""
+
+    frames: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, str] = field(default_factory=dict)
+    files: Counter[str] = field(default_factory=Counter)  # other files, by name or kind
+
+    def add(self, old: Frame, new: Frame) -> set[str]:
+        """Returns the fields that differ."""
+        names = {name for name in new.changes if name in _NAMES and not _same(_value(old, name), new.changes[name])}
+        colour = old.colour_member
+        if colour and type(new.members) is dict and new.members.get(colour) != old.members[colour]:
+            names.add("rgb")
+        self.frames.update(names)
+        for name in names - self.examples.keys():
+            self.examples[name] = _example(name, old, new)
+        return names
+
+    def extend(self, later: "Changes") -> None:
+        self.frames += later.frames
+        self.files += later.files
+        self.examples = later.examples | self.examples
+
+    def lines(self) -> list[str]:
+        lines = [
+            f"changed {words} in {count:,} frame{'s' * (count > 1)}{self.examples[name]}."
+            for name, words in _NAMES.items()
+            if (count := self.frames[name])
+        ]
+        files = [name if count == 1 else f"{name} ({count:,})" for name, count in self.files.items()]
+        return lines + [f"changed the files {', '.join(files)}."] * bool(files)
+
+
+def _value(frame: Frame, name: str) -> Any:
+    try:
+        return getattr(frame, name)
+    except CorruptData:
+        return None
+
+
+def _same(old: Any, new: Any) -> bool:
+    if isinstance(new, list) and new and hasattr(new[0], "crop"):
+        boxes_agree = old is not None and [mask.box for mask in old] == [mask.box for mask in new]
+        return boxes_agree and all(np.array_equal(a.crop, b.crop) for a, b in zip(old, new, strict=True))
+    return np.array_equal(old, new) if isinstance(new, np.ndarray) else bool(old == new)
+
+
+def _example(name: str, old: Frame, new: Frame) -> str:
+    if _value(old, name) is None:
+        return ""
+    if name == "K":
+        values = [", ".join(f"{value:.6g}" for value in frame.K[[0, 1, 0, 1], [0, 1, 2, 2]]) for frame in (old, new)]
+        return f": in {old.key}, fx, fy, cx, cy from {values[0]} to {values[1]}"
+    if name == "depth_scale":
+        return f": in {old.key}, from {old.stated_depth_scale:g} to {new.stated_depth_scale:g}"
+    if name == "obj_ids":
+        return f": in {old.key}, from {old.obj_ids[:8]} to {new.obj_ids[:8]}"
+    if name == "poses" and len(old.poses) == len(new.poses):
+        shift_mm = np.linalg.norm(new.poses[:, :3, 3] - old.poses[:, :3, 3], axis=1).max() / MM
+        turn = max(rotation_angle(a[:3, :3].T @ b[:3, :3]) for a, b in zip(old.poses, new.poses, strict=True))
+        return f": in {old.key}, by up to {shift_mm:,.1f} mm and {np.degrees(turn):.1f} degrees"
+    return ""

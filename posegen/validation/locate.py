@@ -1,0 +1,258 @@
+"""Finds the pose at which a label's model lies in the depth image, however far the label is from it."""
+
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+
+from posegen import icp
+from posegen.formats.masks import box_slices
+from posegen.geometry import MM, Array, back_project, invert, pose, rotation_from_quaternion, transform
+from posegen.jit import kernel
+from posegen.mesh import Mesh
+from posegen.surface import sample_surface, surface_of
+from posegen.validation.checks import check_frame
+from posegen.validation.comparison import Standard, shifted
+from posegen.validation.faults.cases import Case
+from posegen.validation.findings import FrameResult
+from posegen.validation.profiles import load_profile
+
+_FAR = 350 * MM  # how far from its label an object is looked for
+_PROBES = 128  # points of the model that score a candidate pose
+_ROTATIONS = 1500
+_STARTS = 4  # candidates of each kind that are refined
+_ICP_POINTS = 300
+_GATES = (0.25, 0.1, 0.03)  # how near to the model a point must lie in each round of a fit, as shares of its radius
+
+
+@dataclass(frozen=True)
+class Cloud:
+    """The pixels that may belong to one label, and their points in the camera's frame."""
+
+    u: Array
+    v: Array
+    points: Array
+    masked: bool  # whether a mask says that all of them do
+    tolerance: float  # of their depth
+
+    def near(self, mesh: Mesh, T_cam_obj: Array, gate: float, count: int) -> Array:
+        """The indices of at most `count` points within `gate` of the posed model."""
+        local = transform(invert(T_cam_obj), self.points)
+        boxed = np.flatnonzero(((local > mesh.bounds[0] - gate) & (local < mesh.bounds[1] + gate)).all(axis=1))
+        boxed = np.random.default_rng(0).permutation(boxed)[: 2 * count]
+        return np.asarray(boxed[surface_of(mesh).distance(local[boxed]) < gate][:count])
+
+
+def cloud_of(case: Case, index: int, reach: float) -> Cloud:
+    """The label's visible mask. Without one, what lies within `reach` of it, less large planes and other labels."""
+    frame, mesh, profile = case.frame, case.mesh(index), case.standard.profile
+    assert frame.stored_depth is not None
+    K = shifted(frame.camera, case.standard.depth_offset).K
+    centre = transform(frame.poses[index], mesh.centre)
+    free = frame.stored_depth > 0
+    if frame.visible_masks:
+        # Outline pixels may be the background's in data whose masks and depth are sampled apart.
+        mask = np.pad(frame.visible_masks[index].as_array(), 1)
+        free &= mask[1:-1, 1:-1] & mask[2:, 2:] & mask[:-2, :-2] & mask[2:, :-2] & mask[:-2, 2:]
+    else:
+        for other in case.result.fitting - {index}:
+            comparison = case.comparisons[other]
+            free[box_slices(comparison.box)] &= ~comparison.visible_mask(frame).window(comparison.box)
+    v, u = np.nonzero(free)
+    points = back_project(u, v, frame.stored_depth[v, u] * frame.depth_scale * MM, K)
+    tolerance = (frame.depth_scale + profile.depth_mm) * MM + profile.depth_share * abs(centre[2])
+    if frame.visible_masks:
+        return Cloud(u, v, points, True, tolerance)
+    distances = np.linalg.norm(points - centre, axis=1)
+    around = np.flatnonzero(distances < reach + 3 * mesh.radius)
+    kept = around[~_on_large_planes(points[around], mesh.radius, tolerance) & (distances[around] < reach + mesh.radius)]
+    return Cloud(u[kept], v[kept], points[kept], False, tolerance)
+
+
+def locate_nearby(case: Case, index: int) -> Array | None:
+    """The best pose with about the label's rotation, within a few radii. It need not fit: the model may be wrong."""
+    if index not in case.located:
+        cloud = cloud_of(case, index, 1.5 * case.mesh(index).radius)
+        starts = _best(case, index, cloud, _shifted_poses(case, index, cloud), 1) if len(cloud.u) >= 30 else []
+        case.located[index] = _refined(case.mesh(index), starts[0], cloud) if starts else None
+    return case.located[index]
+
+
+def locate(case: Case, index: int) -> Array | None:
+    """A pose that the depth bears out, or `None`. Among equals, one with the label's rotation wins."""
+    cloud = cloud_of(case, index, _FAR)
+    if len(cloud.u) < 30:
+        return None
+    mesh, label = case.mesh(index), case.frame.poses[index]
+    best, best_quality = None, 0.0
+    for candidates in (label[None], _shifted_poses(case, index, cloud), _turned_poses(case, index, cloud)):
+        for start in _best(case, index, cloud, candidates, _STARTS):
+            T = _refined(mesh, start, cloud)
+            quality = _quality(case, index, T, cloud)
+            if quality > 1.1 * best_quality:
+                best, best_quality = T, quality
+        if best_quality > 0.85:
+            break
+    return best
+
+
+def settling_distance(case: Case, index: int, closely: bool = False) -> float:
+    """How far the model's surface moves when it is fitted to the depth from its label, in metres.
+
+    With `closely`, only points that already lie near it are fitted.
+    """
+    if case.frame.stored_depth is None:
+        return 0.0
+    mesh, label = case.mesh(index), case.frame.poses[index]
+    T = _refined(mesh, label, cloud_of(case, index, 0.5 * mesh.radius), _GATES[-1:] if closely else _GATES)
+    points = transform(np.linalg.solve(label, T), _probes(mesh)[0])
+    return float(np.quantile(surface_of(mesh).distance(points), 0.8))
+
+
+def depth_vouches_for(case: Case, index: int) -> bool:
+    """Whether depth without noise puts a label right to within about half a pixel."""
+    frame = case.frame
+    if frame.stored_depth is None or case.standard.profile.noisy or index not in case.drawable:
+        return False
+    if depth_alone(case, index, frame.poses[index]).support.get(index, 0) < 0.25:
+        return False
+    unmasked = replace(case, frame=frame.replace(visible_masks=None, amodal_masks=None))
+    pixel = transform(frame.poses[index], case.mesh(index).centre)[2] / abs(frame.K[0, 0])
+    return bool(settling_distance(unmasked, index, closely=True) < (pixel + frame.depth_scale * MM) / 2)
+
+
+def depth_alone(case: Case, index: int, T_cam_obj: Array) -> FrameResult:
+    """The verdict of the depth, without masks or gt_info, on a label at this pose."""
+    poses = case.frame.poses.copy()
+    poses[index] = T_cam_obj
+    frame = case.frame.replace(poses=poses, visible_masks=None, amodal_masks=None, info=None)
+    standard = Standard(load_profile("synthetic")) if case.standard.profile.exact else case.standard
+    return check_frame(frame, case.models, standard, only=index)
+
+
+def _quality(case: Case, index: int, T: Array, cloud: Cloud) -> float:
+    """0 for a pose that does not fit, and about 1 for one that explains all that it should."""
+    result = depth_alone(case, index, T)
+    if index not in result.fitting:
+        return 0.0
+    share = result.support[index]
+    if cloud.masked:
+        some = cloud.points[:: max(len(cloud.points) // _ICP_POINTS, 1)]
+        distances = surface_of(case.mesh(index)).distance(transform(invert(T), some))
+        share = float(np.mean(distances < cloud.tolerance + 0.01 * case.mesh(index).radius))
+        if share < 0.8:
+            return 0.0
+    if case.standard.profile.noisy:  # Many poses pass, so the closest fit counts.
+        return share * (1 - result.residuals[index] / cloud.tolerance) * 0.85
+    return share
+
+
+def _refined(mesh: Mesh, T: Array, cloud: Cloud, gates: tuple[float, ...] = _GATES) -> Array:
+    if cloud.masked:
+        return icp.align(mesh, T, cloud.points[:: max(len(cloud.points) // _ICP_POINTS, 1)])[0]
+    for share in gates:
+        chosen = cloud.near(mesh, T, max(share * mesh.radius, cloud.tolerance), _ICP_POINTS)
+        if len(chosen) < 12:
+            break
+        T = icp.align(mesh, T, cloud.points[chosen], rounds=8)[0]
+    return T
+
+
+def _on_large_planes(points: Array, radius: float, tolerance: float) -> Array:
+    """Marks the table and walls: planes whose points spread wider than the object could."""
+    rng = np.random.default_rng(0)
+    marked = np.zeros(len(points), bool)
+    thickness = max(tolerance / 2, 0.01 * radius)
+    for _ in range(3):
+        if np.count_nonzero(~marked) < 100:
+            break
+        some = rng.choice(points[~marked], 1000)
+        a, b, c = some[:600].reshape(3, 200, 3)
+        normals = np.cross(b - a, c - a)
+        normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-300
+        inliers = np.abs(some @ normals.T - (a * normals).sum(axis=1)) < thickness
+        members = some[inliers[:, (inliers.sum(axis=0) * normals.any(axis=1)).argmax()]]
+        middle = members.mean(axis=0)
+        if len(members) < 200 or np.quantile(np.linalg.norm(members - middle, axis=1), 0.8) < 1.3 * radius:
+            break
+        normal = np.linalg.svd(members - middle, full_matrices=False)[2][-1]
+        marked |= np.abs((points - middle) @ normal) < thickness
+    return marked
+
+
+def _shifted_poses(case: Case, index: int, cloud: Cloud) -> Array:
+    """The label's rotation, with a few points of the model's near side laid on points all over the cloud."""
+    label = case.frame.poses[index]
+    points, normals = _probes(case.mesh(index))
+    points, normals = points @ label[:3, :3].T, normals @ label[:3, :3].T
+    sight = cloud.points.mean(axis=0) / np.linalg.norm(cloud.points.mean(axis=0))
+    height = points @ sight
+    facing = (np.abs(normals @ sight) > 0.3) & (height <= np.median(height))
+    anchors = points[facing][:6] if facing.any() else points[:6]
+    targets = np.random.default_rng(0).permutation(cloud.points)[:2500]
+    poses = np.tile(label, (len(targets) * len(anchors), 1, 1))
+    poses[:, :3, 3] = (targets[:, None] - anchors).reshape(-1, 3)
+    return poses
+
+
+def _turned_poses(case: Case, index: int, cloud: Cloud) -> Array:
+    """Rotations all round: about the model's origin, about its centre, and behind the middle of its mask."""
+    mesh, label = case.mesh(index), case.frame.poses[index]
+    places = [(np.zeros(3), label[:3, 3]), (mesh.centre, transform(label, mesh.centre))]
+    if cloud.masked:
+        middle = np.median(cloud.points, axis=0)
+        places += [(mesh.centre, middle * (1 + share * mesh.radius / np.linalg.norm(middle))) for share in (0.2, 0.5)]
+    poses = np.tile(_rotations(), (len(places), 1, 1, 1))
+    for turned, (pivot, place) in zip(poses, places, strict=True):
+        turned[:, :3, 3] = place - turned[:, :3, :3] @ pivot
+    return poses.reshape(-1, 4, 4)
+
+
+@cache
+def _rotations() -> Array:
+    return np.array([pose(rotation_from_quaternion(q)) for q in np.random.default_rng(0).normal(size=(_ROTATIONS, 4))])
+
+
+def _probes(mesh: Mesh) -> tuple[Array, Array]:
+    points, faces, _ = sample_surface(mesh, _PROBES)
+    return points, surface_of(mesh).normals[faces]
+
+
+def _best(case: Case, index: int, cloud: Cloud, candidates: Array, count: int) -> list[Array]:
+    """The candidates that score highest, no two of them alike."""
+    frame, mesh = case.frame, case.mesh(index)
+    assert frame.stored_depth is not None
+    depth = (frame.stored_depth * (frame.depth_scale * MM)).astype(np.float32)
+    free = np.zeros(frame.shape, bool)
+    free[cloud.v, cloud.u] = True
+    points = _probes(mesh)[0]
+    scores = _scores(points, frame.K @ candidates[:, :3], depth, free, max(0.15 * mesh.radius, cloud.tolerance))
+    chosen: list[Array] = []
+    for T in candidates[np.argsort(-scores)[:200]]:
+        gaps = (np.linalg.norm(transform(T, points) - transform(other, points), axis=1).mean() for other in chosen)
+        if all(gap > 0.3 * mesh.radius for gap in gaps):
+            chosen.append(T)
+        if len(chosen) == count:
+            break
+    return chosen
+
+
+@kernel
+def _scores(points: Array, projections: Array, depth: Array, free: Array, gate: float) -> Array:
+    """A point earns up to 1 for lying on a free pixel's depth, and loses 1 if the camera sees through it."""
+    scores = np.zeros(len(projections))
+    for candidate in range(len(projections)):
+        P = projections[candidate]
+        for i in range(len(points)):
+            x, y, z = points[i, 0], points[i, 1], points[i, 2]
+            w = P[2, 0] * x + P[2, 1] * y + P[2, 2] * z + P[2, 3]
+            u = (P[0, 0] * x + P[0, 1] * y + P[0, 2] * z + P[0, 3]) / w + 0.5
+            v = (P[1, 0] * x + P[1, 1] * y + P[1, 2] * z + P[1, 3]) / w + 0.5
+            if not (w > 0 and 0 <= u < depth.shape[1] and 0 <= v < depth.shape[0]):
+                continue
+            gap = depth[int(v), int(u)] - w
+            if gap > gate or depth[int(v), int(u)] == 0:
+                scores[candidate] -= 1 if gap > gate else 0.3
+            elif gap > -gate and free[int(v), int(u)]:
+                scores[candidate] += 1 - abs(gap) / gate / 2
+    return scores
