@@ -10,14 +10,12 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from posegen.exports.common import Format, Item, Plan, coco_annotation, link, put, write_json_list, write_models
+from posegen.exports.common import Format, Item, Plan, link, put, write_json_list, write_models
+from posegen.formats.annotations import MIN_TARGET_VISIBILITY, coco_annotation, encode_xyz
 from posegen.formats.frame import mask_file
 from posegen.formats.images import encode_mask, encode_png
 from posegen.formats.records import to_json
 from posegen.formats.scenewise import SceneWriter
-from posegen.reading.sample import Instance
-
-_MIN_TARGET_VISIBILITY = 0.1
 
 
 def write(plan: Plan, items: Iterator[Item]) -> tuple[dict[str, Any], list[bytes]]:
@@ -35,11 +33,13 @@ def write(plan: Plan, items: Iterator[Item]) -> tuple[dict[str, Any], list[bytes
             unknown = {"date_captured": "", "license": 1, "coco_url": "", "flickr_url": ""}
             pictures.append({"id": image, "file_name": f"rgb/{image:06d}{item.colour_file[0]}", **size, **unknown})
             for instance in item.seen:
-                ignore = instance.visib_fract < _MIN_TARGET_VISIBILITY
-                annotations.append(coco_annotation(instance, image, instance.amodal) | size | {"ignore": ignore})
+                ignore = instance.visib_fract < MIN_TARGET_VISIBILITY
+                row = coco_annotation(instance.obj_id, instance.instance_id, image, instance.visible, instance.amodal)
+                annotations.append(row | size | {"ignore": ignore})
             for index, instance in enumerate(item.instances) if plan.xyz else ():
-                put(folder / "xyz" / f"{image:06d}_{index:06d}.png", _xyz(instance))
-            counts = Counter(i.obj_id for i in item.instances if i.visib_fract >= _MIN_TARGET_VISIBILITY)
+                xyz = encode_xyz(*instance.surface_points(False), instance.model.mesh.bounds, (height, width))
+                put(folder / "xyz" / f"{image:06d}_{index:06d}.png", xyz)
+            counts = Counter(i.obj_id for i in item.instances if i.visib_fract >= MIN_TARGET_VISIBILITY)
             rows = (
                 {"scene_id": scene, "im_id": image, "obj_id": i, "inst_count": n} for i, n in sorted(counts.items())
             )
@@ -81,6 +81,8 @@ def _members(item: Item) -> dict[str, bytes]:
     if item.sample.noise is None and "depth.png" in frame.members:
         members["depth.png"] = frame.members["depth.png"]
     elif frame.depth_member:
+        if frame.depth_scale != frame.stated_depth_scale:  # The original held floating-point numbers.
+            members["camera.json"] = to_json(json.loads(members["camera.json"]) | {"depth_scale": frame.depth_scale})
         members["depth.png"] = encode_png(depth := item.depth_in(frame.depth_scale))
         for record, instance in zip(info, item.instances, strict=True):
             record["px_count_valid"] = int(np.count_nonzero(depth[instance.amodal.slices][instance.amodal.crop]))
@@ -89,15 +91,6 @@ def _members(item: Item) -> dict[str, bytes]:
             members[mask_file(kind, index)] = encode_mask(mask)
     members["gt.json"] = to_json([gt[i.index] | {"instance_id": i.instance_id} for i in item.instances])
     return members | {"gt_info.json": to_json(info)}
-
-
-def _xyz(instance: Instance) -> bytes:
-    """16-bit RGB over the amodal mask: 1 to 65535 span the model's box on each axis, and 0 is off the model."""
-    pixels, points = instance.surface_points(visible_only=False)
-    low, high = instance.model.mesh.bounds
-    image = np.zeros((*instance.sample.frame.shape, 3), ">u2")
-    image[pixels] = 1.5 + np.clip((points - low) / np.maximum(high - low, 1e-12), 0, 1) * 65534
-    return encode_png(image)
 
 
 FORMAT = Format(write, finish)

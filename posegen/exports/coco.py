@@ -4,7 +4,8 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
 
-from posegen.exports.common import Item, Plan, coco_annotation, detection_format, put, write_json_list
+from posegen.exports.common import Item, Plan, detection_format, put, write_json_list
+from posegen.formats.annotations import coco_annotation
 from posegen.formats.records import to_json
 
 Row = tuple[str, str, bytes]  # a split, the list it belongs in, and its JSON
@@ -19,7 +20,9 @@ def write(plan: Plan, items: Iterator[Item]) -> list[Row]:
         rows.append(
             (item.split, "images", to_json({"id": image_id, "file_name": name, "width": width, "height": height}))
         )
-        rows += [(item.split, "annotations", to_json(coco_annotation(i, image_id, i.visible))) for i in item.seen]
+        for instance in item.seen:
+            row = coco_annotation(instance.obj_id, instance.instance_id, image_id, instance.visible, instance.visible)
+            rows.append((item.split, "annotations", to_json(row)))
     return rows
 
 

@@ -12,9 +12,7 @@ from posegen.formats import images
 from posegen.formats.dataset import Dataset
 from posegen.formats.extent import measure
 from posegen.formats.frame import image_of
-from posegen.formats.masks import Mask
 from posegen.formats.models import MODELS_INFO, model_id
-from posegen.formats.ply import model_name
 from posegen.formats.records import to_json
 from posegen.geometry import MM, Array
 from posegen.reading.sample import Instance, Sample
@@ -120,20 +118,6 @@ def write_json_list(out: BinaryIO, rows: Iterable[bytes]) -> None:
     out.write(b"]")
 
 
-def coco_annotation(instance: Instance, image_id: int, boxed: Mask) -> dict[str, Any]:
-    """With the visible mask, and the box of `boxed`."""
-    x0, y0, x1, y1 = boxed.box
-    return {
-        "image_id": image_id,
-        "category_id": instance.obj_id,
-        "instance_id": instance.instance_id,
-        "iscrowd": 0,
-        "area": instance.visible.count,
-        "bbox": [x0, y0, x1 - x0, y1 - y0],
-        "segmentation": instance.visible.as_rle(),
-    }
-
-
 def write_models(plan: Plan, folder: Path) -> None:
     """The chosen objects as a BOP models folder."""
     folder.mkdir(parents=True)
@@ -143,13 +127,13 @@ def write_models(plan: Plan, folder: Path) -> None:
             break
         models = plan.dataset.models(part)
         for obj_id in (obj_id for obj_id in plan.names if obj_id not in info and obj_id in models):
-            name, file = model_name(obj_id), models.file(obj_id)
-            put(folder / name, file.read_bytes() if file else models.embedded[name])
+            for name, data in models.as_ply(obj_id).items():
+                put(folder / name, data)
             known = models.info.get(obj_id, {})
             info[obj_id] = known if "diameter" in known else measure(models[obj_id]) | known
     # Textures may have any name.
     for source in {part.models_folder for part in plan.dataset.parts if part.models_folder}:
         for file in (file for file in source.iterdir() if file.suffix.lower() in (".png", ".jpg", ".jpeg")):
-            if model_id(f"{file.stem}.ply") in (None, *plan.names):
+            if model_id(f"{file.stem}.ply") in (None, *plan.names) and not (folder / file.name).exists():
                 shutil.copyfile(file, folder / file.name)
     put(folder / MODELS_INFO, to_json(dict(sorted(info.items())), 1))

@@ -87,7 +87,7 @@ class Frame:
     @property
     def stated_depth_scale(self) -> float:
         """Millimetres per unit of the depth file."""
-        return float(f"{self.depth_scale / self._depth_step:.15g}")
+        return self.depth_scale if self._depth_step == 1 else float(f"{self.depth_scale / self._depth_step:.15g}")
 
     @cached_property
     def T_cam_world(self) -> Array | None:

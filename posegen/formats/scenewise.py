@@ -18,7 +18,7 @@ def sensors(folder: Path) -> list[str]:
     """The suffix of each set of files in a scene folder: "" or "_<sensor>". Empty if it is no scene."""
     names = [path.stem for path in sorted(folder.glob("scene_*.json"))]
     labelled = [name[8:] for name in names if re.fullmatch(r"scene_gt(?!_info|_coco)(_.+)?", name)]
-    return labelled or ([""] if "scene_camera" in names else [])
+    return labelled or [name[12:] for name in names if re.fullmatch(r"scene_camera(_.+)?", name)]
 
 
 def image_file(member: str, image_id: int, sensor: str) -> Path:

@@ -12,7 +12,7 @@ from posegen.errors import CorruptData, InputError
 from posegen.formats.frame import Frame
 from posegen.formats.masks import Mask, box_slices
 from posegen.formats.records import InfoRecord
-from posegen.geometry import MM, Array, Box, back_project, intrinsics, invert, project, transform
+from posegen.geometry import MM, Array, Box, back_project, intrinsics, project, transform
 from posegen.reading.catalogue import Catalogue, ObjectModel
 
 if TYPE_CHECKING:
@@ -235,11 +235,7 @@ class Instance:
 
     def surface_points(self, visible_only: bool) -> tuple[tuple[Array, Array], Array]:
         """The rows and columns of its pixels, and the model's point at each, free of depth's rounding and noise."""
-        drawn = self._drawn
-        covered = drawn.silhouette > 0
-        v, u = np.nonzero(covered & self.visible.window(drawn.box) if visible_only else covered)
-        depth, u, v = 1 / drawn.silhouette[v, u].astype(float), u + drawn.box[0], v + drawn.box[1]
-        return (v, u), transform(invert(self.T_cam_obj), back_project(u, v, depth, self.sample.K))
+        return self._drawn.surface_points(self.T_cam_obj, self.sample.K, self.visible if visible_only else None)
 
     def crop(self, size: int = 128, margin: float = 1.2) -> Crop:
         """About its visible box, or its whole one if it is hidden, enlarged by `margin`."""
