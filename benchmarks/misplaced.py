@@ -23,7 +23,7 @@ import posegen
 from posegen.formats.dataset import Dataset
 from posegen.formats.frame import Frame
 from posegen.formats.models import Models
-from posegen.geometry import MM, pose, rotation, transform, unit
+from posegen.geometry import MM, pose, rotation, unit
 from posegen.workers import Workers, core_count
 
 SETTINGS = list(itertools.product((1, 4, 20), ((), MASKS, ("gt_info",), (*MASKS, "gt_info"))))
@@ -50,10 +50,8 @@ class Source:
     profile: str
 
 
-def misplace(
-    frames: list[Frame], models: Models, rng: np.random.Generator
-) -> dict[tuple[int, int], tuple[float, float]]:
-    """Changes the list. Returns, by frame and instance, how far each model's centre moved in mm, and its turn."""
+def misplace(frames: list[Frame], rng: np.random.Generator) -> dict[tuple[int, int], tuple[float, float]]:
+    """Changes the list. Returns, by frame and instance, each shift in mm and each turn in degrees."""
     labels = [(number, index) for number, frame in enumerate(frames) for index in range(len(frame.obj_ids))]
     moved = {}
     for choice in rng.permutation(len(labels))[: rng.integers(1, 4)]:
@@ -62,10 +60,8 @@ def misplace(
         shift = shifts * 5 * MM * 60 ** rng.random() * unit(rng.normal(size=3))
         degrees = turns * 5 * 36 ** rng.random()
         poses = frames[number].poses.copy()
-        right = poses[index].copy()
-        poses[index] = pose(t=shift) @ right @ pose(rotation(rng.normal(size=3), math.radians(degrees)))
-        centre = models[frames[number].obj_ids[index]].centre
-        moved[number, index] = math.dist(transform(right, centre), transform(poses[index], centre)) / MM, degrees
+        poses[index] = pose(t=shift) @ poses[index] @ pose(rotation(rng.normal(size=3), math.radians(degrees)))
+        moved[number, index] = math.hypot(*shift) / MM, degrees
         frames[number] = frames[number].replace(poses=poses)
     return moved
 
@@ -78,7 +74,7 @@ def run_trial(trial: tuple[Source, int, int], scratch: Path) -> Counter[str]:
     frames = frames_of(source.path, range(start, start + count))
     if without != (*MASKS, "gt_info"):
         frames = [with_masks_and_info(frame, models) for frame in frames]
-    moved = misplace(frames, models, rng)
+    moved = misplace(frames, rng)
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
         broken = Path(folder, "broken")
         write_excerpt(frames, broken, without)

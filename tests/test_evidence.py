@@ -151,7 +151,7 @@ def assert_restored(fixed, exported):
 @pytest.mark.parametrize("profile", [None, "sensor"])
 @pytest.mark.parametrize(
     ("error", "size"),
-    [({"along_ray": -25}, (25, 0)), ({"shift": (0, -72, -96)}, (120, 0)), ({"turn": (90, 0, 0)}, (0, 90))],
+    [({"along_ray": -25}, (25, 0)), ({"shift": (0, -72, -96)}, (120, 0)), ({"turn": (0, 0, 90)}, (0, 90))],
 )
 def test_one_misplaced_label_without_masks_is_a_pose_error_of_its_true_size(bop, exported, profile, error, size):
     move_label(depth_only(bop), in_full_view(exported, 3), **error)
@@ -264,6 +264,12 @@ def test_wrong_intrinsics_are_mended_in_camera_json_too(bop, exported):
     edit_cameras(bop, lambda camera: camera.update(cam_K=[600.0, 0, 332.5, 0, 620.0, 222.5, 0, 0, 1]))
     edit_json(bop / "camera.json", lambda camera: camera.update(doubled))
     assert_restored(posegen.repair(bop, bop.with_name("fixed")).path, exported)
+
+
+def test_a_mesh_that_hides_within_its_object_is_named_from_depth_alone(bop):
+    edit_models(depth_only(bop), scaling(1 / 1.1))
+    (fault,) = posegen.verify(bop).faults
+    assert fault.id == "model-frame" and "scaled by 1.1" in fault.message
 
 
 def test_a_turned_mesh_is_named_from_depth_alone(bop):

@@ -185,6 +185,10 @@ def _check_instance(
     result.farthest = max(result.farthest, distance)
     if share and fitting:
         result.residuals[index] = float(comparison.stats[pixels.RESIDUAL] / fitting)
+        if profile.noisy:
+            result.slack_used += result.residuals[index] / (
+                (frame.depth_scale + profile.depth_mm) * MM + profile.depth_share * distance
+            )
     return comparison, found
 
 

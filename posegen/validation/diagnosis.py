@@ -101,7 +101,7 @@ def _explain(sample: Sample, tick: Tick) -> list[_Group]:
         trials = _best_trials(current, STAGES, tick)
         if not trials and fit and _may_share_numbers(current):
             trials = _best_trials(current, [FITTED], tick)
-            fit = bool(trials) or len(unexplained) < 1
+            fit = bool(trials)
         if not trials:
             unexplained.append(remaining[0])
             remaining = remaining[1:]

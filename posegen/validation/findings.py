@@ -51,6 +51,7 @@ class FrameResult:
     checked: int = 0  # labels compared with pixels
     support: dict[int, float] = field(default_factory=dict)  # by label, the share of its pixels that bear it out
     residuals: dict[int, float] = field(default_factory=dict)  # by label, the mean depth error there, in metres
+    slack_used: float = 0.0  # the sum of those, each as a share of its tolerance
     touching: bool = False  # whether some model meets the data at all, if only by chance
     depth_mm: float = 0.0  # the worst residual among pixels that their centre ray explains
     edge_pixels: int = 0  # pixels that needed a ray beside their centre
@@ -91,7 +92,8 @@ class Tally:
     fitting: int = 0  # labels
     unchecked: int = 0
     examples: list[tuple[str, int]] = field(default_factory=list)  # the first unchecked labels: key and instance
-    unsupported: list[int] = field(default_factory=list)  # the frames in which no label has support or fails
+    unsupported: list[int] = field(default_factory=list)  # the frames in which no label fails, and few have support
+    slack_used: float = 0.0
     untouched: int = 0  # frames in which no model meets the data
     largest: float = 0.0
     farthest: float = 0.0
@@ -104,13 +106,16 @@ class Tally:
     def add(self, result: FrameResult) -> None:
         if result.failures:
             self.failed[self.frames] = result
-        if result.checked and not result.support and not result.geometric:
-            self.unsupported.append(self.frames)
         unchecked = result.unchecked
+        # An empty visible mask confirms that a label is hidden. Without masks, few labels should be.
+        few = len(unchecked) > len(result.support) * 1.5 and "visible masks" in result.skipped
+        if result.checked and not result.geometric and (few or not result.support):
+            self.unsupported.append(self.frames)
         self.labels += result.labels
         self.fitting += len(result.fitting)
         self.unchecked += len(unchecked)
         self.examples += [(result.key, index) for index in unchecked[: MAX_LISTED - len(self.examples)]]
+        self.slack_used += result.slack_used
         self.untouched += bool(result.checked) and not result.touching
         self.largest = max(self.largest, result.largest)
         self.farthest = max(self.farthest, result.farthest)
@@ -128,6 +133,7 @@ class Tally:
         self.fitting += later.fitting
         self.unchecked += later.unchecked
         self.examples += later.examples[: MAX_LISTED - len(self.examples)]
+        self.slack_used += later.slack_used
         self.untouched += later.untouched
         self.largest = max(self.largest, later.largest)
         self.farthest = max(self.farthest, later.farthest)

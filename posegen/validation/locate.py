@@ -1,13 +1,27 @@
 """Finds the pose at which a label's model lies in the depth image, however far the label is from it."""
 
+import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 
 from posegen import icp
-from posegen.formats.masks import box_slices
-from posegen.geometry import MM, Array, back_project, invert, pose, rotation_from_quaternion, transform
+from posegen.formats.masks import box_slices, intersection
+from posegen.geometry import (
+    MM,
+    Array,
+    Box,
+    Camera,
+    back_project,
+    invert,
+    pose,
+    project,
+    rotation_from_quaternion,
+    transform,
+    unit,
+)
 from posegen.jit import kernel
 from posegen.mesh import Mesh
 from posegen.surface import sample_surface, surface_of
@@ -45,37 +59,60 @@ class Cloud:
 
 def cloud_of(case: Case, index: int, reach: float) -> Cloud:
     """The label's visible mask. Without one, what lies within `reach` of it, less large planes and other labels."""
+    if (index, reach) not in case.memo:
+        case.memo[index, reach] = _make_cloud(case, index, reach)
+    cloud: Cloud = case.memo[index, reach]
+    return cloud
+
+
+def _make_cloud(case: Case, index: int, reach: float) -> Cloud:
     frame, mesh, profile = case.frame, case.mesh(index), case.standard.profile
     assert frame.stored_depth is not None
     K = shifted(frame.camera, case.standard.depth_offset).K
     centre = transform(frame.poses[index], mesh.centre)
-    free = frame.stored_depth > 0
-    if frame.visible_masks:
-        # Outline pixels may be the background's in data whose masks and depth are sampled apart.
-        mask = np.pad(frame.visible_masks[index].as_array(), 1)
-        free &= mask[1:-1, 1:-1] & mask[2:, 2:] & mask[:-2, :-2] & mask[2:, :-2] & mask[:-2, 2:]
-    else:
-        for other in case.result.fitting - {index}:
-            comparison = case.comparisons[other]
-            free[box_slices(comparison.box)] &= ~comparison.visible_mask(frame).window(comparison.box)
-    v, u = np.nonzero(free)
-    points = back_project(u, v, frame.stored_depth[v, u] * frame.depth_scale * MM, K)
     tolerance = (frame.depth_scale + profile.depth_mm) * MM + profile.depth_share * abs(centre[2])
     if frame.visible_masks:
+        # Outline pixels may be the background's in data whose masks and depth are sampled apart.
+        box, mask = frame.visible_masks[index].box, np.pad(frame.visible_masks[index].crop, 1)
+        free = mask[1:-1, 1:-1] & mask[2:, 2:] & mask[:-2, :-2] & mask[2:, :-2] & mask[:-2, 2:]
+    else:
+        box = _around(centre, reach + 2 * mesh.radius, frame.camera)
+        free = np.ones((box[3] - box[1], box[2] - box[0]), bool)
+        for other in case.result.fitting - {index}:
+            free &= ~case.comparisons[other].visible_mask(frame).window(box)
+    depth = frame.stored_depth[box_slices(box)]
+    v, u = np.nonzero(free & (depth > 0))
+    z = depth[v, u] * (frame.depth_scale * MM)
+    u, v = u + box[0], v + box[1]
+    points = back_project(u, v, z, K)
+    if frame.visible_masks:
         return Cloud(u, v, points, True, tolerance)
-    distances = np.linalg.norm(points - centre, axis=1)
-    around = np.flatnonzero(distances < reach + 3 * mesh.radius)
-    kept = around[~_on_large_planes(points[around], mesh.radius, tolerance) & (distances[around] < reach + mesh.radius)]
+    offsets = points - centre
+    distances = np.sqrt(np.einsum("pi,pi->p", offsets, offsets))
+    kept = np.flatnonzero(distances < reach + mesh.radius)
+    for normal, height, thickness in _large_planes(points[distances < reach + 2 * mesh.radius], mesh.radius, tolerance):
+        kept = kept[np.abs(points[kept] @ normal - height) >= thickness]
     return Cloud(u[kept], v[kept], points[kept], False, tolerance)
+
+
+def _around(centre: Array, radius: float, camera: Camera) -> Box:
+    """The part of the image in which a ball may show."""
+    image = (0, 0, camera.width, camera.height)
+    if not centre[2] > 1.2 * radius:
+        return image
+    corners = project(centre + radius * np.array(list(itertools.product((-1, 1), repeat=3))), camera.K).clip(-1, 1e5)
+    (x0, y0), (x1, y1) = corners.min(axis=0).astype(int).tolist(), corners.max(axis=0).astype(int).tolist()
+    return intersection((x0, y0, x1 + 1, y1 + 1), image)
 
 
 def locate_nearby(case: Case, index: int) -> Array | None:
     """The best pose with about the label's rotation, within a few radii. It need not fit: the model may be wrong."""
-    if index not in case.located:
+    if ("nearby", index) not in case.memo:
         cloud = cloud_of(case, index, 1.5 * case.mesh(index).radius)
         starts = _best(case, index, cloud, _shifted_poses(case, index, cloud), 1) if len(cloud.u) >= 30 else []
-        case.located[index] = _refined(case.mesh(index), starts[0], cloud) if starts else None
-    return case.located[index]
+        case.memo["nearby", index] = _refined(case.mesh(index), starts[0], cloud) if starts else None
+    found: Array | None = case.memo["nearby", index]
+    return found
 
 
 def locate(case: Case, index: int) -> Array | None:
@@ -93,7 +130,7 @@ def locate(case: Case, index: int) -> Array | None:
                 best, best_quality = T, quality
         if best_quality > 0.85:
             break
-    return best
+    return None if best is None else _refined(mesh, best, cloud, _GATES[-1:], 5 * _ICP_POINTS)
 
 
 def settling_distance(case: Case, index: int, closely: bool = False) -> float:
@@ -147,37 +184,36 @@ def _quality(case: Case, index: int, T: Array, cloud: Cloud) -> float:
     return share
 
 
-def _refined(mesh: Mesh, T: Array, cloud: Cloud, gates: tuple[float, ...] = _GATES) -> Array:
+def _refined(mesh: Mesh, T: Array, cloud: Cloud, gates: tuple[float, ...] = _GATES, count: int = _ICP_POINTS) -> Array:
     if cloud.masked:
-        return icp.align(mesh, T, cloud.points[:: max(len(cloud.points) // _ICP_POINTS, 1)])[0]
+        return icp.align(mesh, T, cloud.points[:: max(len(cloud.points) // count, 1)])[0]
     for share in gates:
-        chosen = cloud.near(mesh, T, max(share * mesh.radius, cloud.tolerance), _ICP_POINTS)
+        chosen = cloud.near(mesh, T, max(share * mesh.radius, cloud.tolerance), count)
         if len(chosen) < 12:
             break
         T = icp.align(mesh, T, cloud.points[chosen], rounds=8)[0]
     return T
 
 
-def _on_large_planes(points: Array, radius: float, tolerance: float) -> Array:
-    """Marks the table and walls: planes whose points spread wider than the object could."""
+def _large_planes(points: Array, radius: float, tolerance: float) -> Iterator[tuple[Array, float, float]]:
+    """The table and walls, whose points spread wider than the object could: each a normal, a height and a thickness."""
     rng = np.random.default_rng(0)
-    marked = np.zeros(len(points), bool)
     thickness = max(tolerance / 2, 0.01 * radius)
+    points = points[:: max(len(points) // 4000, 1)]
     for _ in range(3):
-        if np.count_nonzero(~marked) < 100:
-            break
-        some = rng.choice(points[~marked], 1000)
-        a, b, c = some[:600].reshape(3, 200, 3)
-        normals = np.cross(b - a, c - a)
-        normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-300
+        if len(points) < 100:
+            return
+        some = rng.choice(points, 600)
+        a, b, c = some[:300].reshape(3, 100, 3)
+        normals = unit(np.cross(b - a, c - a))
         inliers = np.abs(some @ normals.T - (a * normals).sum(axis=1)) < thickness
         members = some[inliers[:, (inliers.sum(axis=0) * normals.any(axis=1)).argmax()]]
         middle = members.mean(axis=0)
-        if len(members) < 200 or np.quantile(np.linalg.norm(members - middle, axis=1), 0.8) < 1.3 * radius:
-            break
+        if len(members) < 120 or np.quantile(np.linalg.norm(members - middle, axis=1), 0.8) < 1.3 * radius:
+            return
         normal = np.linalg.svd(members - middle, full_matrices=False)[2][-1]
-        marked |= np.abs((points - middle) @ normal) < thickness
-    return marked
+        yield normal, float(middle @ normal), thickness
+        points = points[np.abs((points - middle) @ normal) >= thickness]
 
 
 def _shifted_poses(case: Case, index: int, cloud: Cloud) -> Array:
@@ -189,7 +225,9 @@ def _shifted_poses(case: Case, index: int, cloud: Cloud) -> Array:
     height = points @ sight
     facing = (np.abs(normals @ sight) > 0.3) & (height <= np.median(height))
     anchors = points[facing][:6] if facing.any() else points[:6]
-    targets = np.random.default_rng(0).permutation(cloud.points)[:2500]
+    # About one target for each tenth of the model's radius, in both directions.
+    pixels = (0.1 * case.mesh(index).radius * case.frame.K[0, 0] / np.median(cloud.points[:, 2])) ** 2
+    targets = np.random.default_rng(0).choice(cloud.points, int(np.clip(len(cloud.u) / pixels, 100, 2500)))
     poses = np.tile(label, (len(targets) * len(anchors), 1, 1))
     poses[:, :3, 3] = (targets[:, None] - anchors).reshape(-1, 3)
     return poses
@@ -213,6 +251,7 @@ def _rotations() -> Array:
     return np.array([pose(rotation_from_quaternion(q)) for q in np.random.default_rng(0).normal(size=(_ROTATIONS, 4))])
 
 
+@lru_cache(32)
 def _probes(mesh: Mesh) -> tuple[Array, Array]:
     points, faces, _ = sample_surface(mesh, _PROBES)
     return points, surface_of(mesh).normals[faces]

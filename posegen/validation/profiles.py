@@ -15,6 +15,8 @@ _Bound = Annotated[float, msgspec.Meta(ge=0, le=1e4)]
 
 
 class Profile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A set of tolerances."""
+
     ray_slack_px: _Bound
     exact: bool
     depth_mm: _Bound
@@ -28,6 +30,11 @@ class Profile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     max_offset_px: _Bound
     noisy: bool = False
     name: str = ""
+
+    def tightened(self) -> "Profile":
+        """With half the allowance for noise."""
+        halved = {name: getattr(self, name) / 2 for name in ("ray_slack_px", "depth_mm", "depth_share")}
+        return msgspec.structs.replace(self, **halved)
 
 
 def load_profile(name: str | os.PathLike[str]) -> Profile:

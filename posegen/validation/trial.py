@@ -15,7 +15,7 @@ from posegen.formats.masks import box_slices
 from posegen.geometry import MM, Array, back_project, project, transform
 from posegen.validation.checks import check_frame
 from posegen.validation.comparison import Standard
-from posegen.validation.faults.cases import Case, Sample
+from posegen.validation.faults.cases import FIRM_SUPPORT, Case, Sample
 from posegen.validation.faults.hypothesis import Hypothesis, MovedModels
 from posegen.validation.findings import BOXES, CORRUPT
 from posegen.validation.locate import settling_distance
@@ -84,6 +84,12 @@ class Outcome:
         for failure in self.after.result.geometric:
             left[failure.instance] += failure.pixels or 1_000_000
         return {i for i, count in left.items() if i is not None and count <= min(_COLLAPSE * had[i], 20)}
+
+    def is_firm(self, index: int) -> bool:
+        """Whether a label's support is a mask, or so much of its depth that a wrong model could not share it."""
+        frame = self.after.frame
+        masked = bool(frame.visible_masks or frame.amodal_masks)
+        return masked or self.after.result.support.get(index, 1) > FIRM_SUPPORT
 
     def reach(self, index: int, points: Array) -> float:
         """How far the correction moves these points of a model against the data, in metres."""
@@ -208,10 +214,11 @@ def _has_enough_labels(trial: Trial, sample: Sample) -> bool:
         turned = Counter(outcome.after.frame.obj_ids[index] for outcome in trial.outcomes for index in outcome.turned)
         if sorted(turned.values())[(len(turned) - 1) // 2] < 2:
             return False
-    if trial.turned >= (3 if hypothesis.fitted else 2):
+    firm = sum(outcome.is_firm(index) for outcome in trial.outcomes for index in outcome.turned)
+    if firm >= (3 if hypothesis.fitted else 2):
         return True
     # The exception is a dataset's only label, if it was as far from its place as that is from the camera.
-    if hypothesis.fitted or sum(case.result.labels for case in sample.failed + sample.controls) > 1:
+    if hypothesis.fitted or not firm or sum(case.result.labels for case in sample.failed + sample.controls) > 1:
         return False
     outcome = trial.outcomes[0]
     return outcome.reach(0, _some_vertices(outcome, 0)) > 0.85 * outcome.after.result.farthest

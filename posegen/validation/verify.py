@@ -1,16 +1,16 @@
 """`posegen.verify`: checks a dataset, and says what is wrong with it."""
 
 from collections import Counter
+from copy import deepcopy
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from posegen.formats.dataset import Dataset, PathArg, Paths
 from posegen.formats.outputs import VERIFY_PAGE, check_outputs
-from posegen.validation.colour import colour_fault
-from posegen.validation.findings import COLOUR, MAX_LISTED, SCALE, UNSEEN, Failure, FrameResult
+from posegen.validation.findings import MAX_LISTED
 from posegen.validation.integrity import damaged_frames, find_damage
-from posegen.validation.plausibility import World
+from posegen.validation.pooled import add_pooled_failures, is_suspicious
 from posegen.validation.profiles import load_profile
 from posegen.validation.report import Fault, Report, Verdict
 from posegen.validation.scan import PartResult, scan, worker_count
@@ -72,14 +72,18 @@ def verify(
 
 
 def examine(dataset: Dataset, profile: PathArg | None, pool: Workers, progress: bool) -> Examination:
-    results = scan(dataset, None if profile is None else load_profile(profile), pool, progress)
-    _add_pooled_failures(dataset, results)
+    chosen = None if profile is None else load_profile(profile)
+    results = scan(dataset, chosen, pool, progress)
+    add_pooled_failures(dataset, results)
     notes = [note for result in results for note in result.notes]
-    explanations: list[Explanation] = []
-    if any(result.tally.failed for result in results):
-        from posegen.validation.diagnosis import diagnose
-
-        explanations = diagnose(dataset, results, notes, progress)
+    explanations = _explain(dataset, results, notes, progress)
+    if not explanations and is_suspicious(results):
+        # Weak support is no fault by itself, so the closer look counts only if it finds one that can be undone.
+        closer = scan(dataset, chosen.tightened(), pool, progress) if chosen and chosen.noisy else deepcopy(results)
+        add_pooled_failures(dataset, closer, suspicious=True)
+        found = [each for each in _explain(dataset, closer, [], progress) if each.hypothesis.repairable]
+        if found and found[0].everywhere:
+            results, explanations = closer, found[:1]
     faults = [each.fault for explanation in explanations for each in (explanation, *explanation.rivals)]
     # A mesh that is itself at fault disagrees with its entry too.
     if not any(fault.id in ("units", "model-frame", "wrong-object") for fault in faults):
@@ -132,25 +136,12 @@ def examine(dataset: Dataset, profile: PathArg | None, pool: Workers, progress: 
     return Examination(dataset, results, report, explanations)
 
 
-def _add_pooled_failures(dataset: Dataset, results: list[PartResult]) -> None:
-    """Three checks have no bound for one frame, and judge a part, or the whole dataset."""
-    overall = colour_fault([evidence for result in results for evidence in result.tally.colour])
-    tallies = [result.tally for result in results]
-    # Labels can be hidden, but not all those of most frames.
-    wrong = sum(tally.untouched for tally in tallies) > sum(tally.checked for tally in tallies) / 2
-    world = World(max((t.largest for t in tallies), default=0), max((t.farthest for t in tallies), default=0))
-    for part, result in enumerate(results):
-        tally, found = result.tally, []
-        if what := result.colour_fault or (overall if result.colour_frames < 50 else None):
-            found += [(index, Failure(COLOUR, what)) for index in range(tally.frames)]
-        if wrong:
-            found += [(index, Failure(UNSEEN, "no label has a pixel on its model")) for index in tally.unsupported]
-        if world.is_microscopic and not result.profile.exact:
-            found += [(index, Failure(SCALE, f"As millimetres, they give {world}.")) for index in range(tally.frames)]
-        for index, failure in found:
-            if index not in tally.failed:
-                tally.failed[index] = FrameResult(dataset.reader(part).keys[index], pooled=True)
-            tally.failed[index].failures.append(failure)
+def _explain(dataset: Dataset, results: list[PartResult], notes: list[str], progress: bool) -> "list[Explanation]":
+    if not any(result.tally.failed for result in results):
+        return []
+    from posegen.validation.diagnosis import diagnose
+
+    return diagnose(dataset, results, notes, progress)
 
 
 def _false_info(results: list[PartResult]) -> list[Fault]:

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from posegen.validation.checks import check_frame
 from posegen.validation.comparison import Comparison, MeshLookup, Standard, compare_instance, held_pixels
 from posegen.validation.findings import COUNT, ROTATION, FrameResult
 
+FIRM_SUPPORT = 0.4  # Less may be a face that a wrong model shares with the right one.
+
 
 @dataclass(frozen=True, eq=False)
 class Case:
@@ -28,7 +30,7 @@ class Case:
     models: MeshLookup
     standard: Standard
     result: FrameResult
-    located: dict[int, Array | None] = field(default_factory=dict, init=False)  # the poses that `locate` has found
+    memo: dict[object, Any] = field(default_factory=dict, init=False)  # what searching this frame has found
 
     @classmethod
     def at(cls, dataset: Dataset, part: int, index: int, standard: Standard, result: FrameResult | None) -> Self:
@@ -95,7 +97,8 @@ class Sample:
         """The objects whose labels fit rarely or never. A fault of an object spares few of its labels."""
         fitting, others = Counter[int](), Counter[int]()
         for case in self.failed + self.controls:
-            fitting.update(case.frame.obj_ids[index] for index in case.result.fitting)
+            firm = (index for index in case.result.fitting if case.result.support[index] > FIRM_SUPPORT)
+            fitting.update(case.frame.obj_ids[index] for index in firm)
         for case in self.failed:
             others.update(case.frame.obj_ids[index] for index in [*case.failing, *case.result.unchecked])
         return sorted(obj_id for obj_id, count in others.items() if count > 2 * fitting[obj_id])

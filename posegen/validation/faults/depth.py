@@ -30,9 +30,12 @@ def round_scale(sample: Sample) -> Iterator[Hypothesis]:
         tolerance, factors = 0.03, _USUAL_FACTORS
     else:
         # A factor may be round either way up. Writers that truncate depth shift it by half a step.
-        tolerance = 2e-5 if profile.exact else 1e-3
+        tolerance = (
+            2e-5 if profile.exact else 2e-4 + 0.6 * first.frame.depth_scale * MM * fitted / first.result.farthest
+        )
         factors = [f(float(f"{f(fitted):.{digits}g}")) for digits in (1, 2, 3) for f in (float, lambda x: 1 / x)]
-        factors.insert(0, 1.0)
+        stated = first.frame.stated_depth_scale
+        factors = [1.0, float(f"{stated * fitted:.1g}") / stated, *factors]
     factor = next((factor for factor in factors if abs(factor / fitted - 1) < tolerance), 1.0)
     if factor != 1:
         yield from _scaled_by(factor, first, fitted=False)

@@ -28,6 +28,11 @@ def wrong_ids(sample: Sample) -> Iterator[Hypothesis]:
             rights = known or _fitting_models(case, index)
             votes.update((stored, right) for right in rights[:1])
             twins = twins or (rights if len(rights) > 1 and not known else [])
+    # Without masks, a part of a smaller model may fit by chance, so most of an object's wrong labels must agree.
+    masked = bool(first.frame.visible_masks or first.frame.amodal_masks)
+    off = Counter(case.frame.obj_ids[index] for case in sample.failed for index in case.failing)
+    if not masked and 2 * votes.total() <= sum(off[stored] for stored in {stored for stored, _ in votes}):
+        return
     renumbering = dict(pair for pair, _ in votes.most_common()[::-1])
     detail = " ".join(f"Object {stored} is really {right}." for stored, right in sorted(renumbering.items())[:4])
     undo = partial(_renumbered, renumbering, set(sample.suspects) if sample.widespread else set())
@@ -47,7 +52,7 @@ def wrong_ids(sample: Sample) -> Iterator[Hypothesis]:
         undo,
         detail=detail,
         doubt=f"models {' and '.join(map(str, twins))} fit the same pixels" if twins else "",
-        lone=not first.standard.profile.noisy,
+        lone=masked and not first.standard.profile.noisy,
     )
 
 

@@ -28,7 +28,9 @@ _Label = tuple[Case, int]
 def fitted(sample: Sample) -> Iterator[Hypothesis]:
     first = sample.failed[0]
     profile = first.standard.profile
-    labels: dict[int, list[_Label]] = {obj_id: [] for obj_id in sample.suspects}
+    labels: dict[int, list[_Label]] = {
+        obj_id: [] for obj_id in sorted(sample.objects if sample.widespread else sample.suspects)
+    }
     for case in sample.failed:
         for index in case.drawable:
             labels.get(case.frame.obj_ids[index], []).append((case, index))
@@ -38,7 +40,7 @@ def fitted(sample: Sample) -> Iterator[Hypothesis]:
     doubt = masks.TOO_COARSE if first.frame.stored_depth is None else ""
     if all(map(_is_one_placement, labels.values())):
         # One wrong pose in the world looks, from every side, like a moved mesh.
-        if profile.noisy or labels.keys() != sample.objects:
+        if profile.noisy or set(sample.suspects) != sample.objects:
             return
         doubt = "each object is seen in one place only, where a wrong pose in the world would look the same"
     for offset in (0.0, 0.5) if profile.max_offset_px else (0.0,):
@@ -51,6 +53,8 @@ def fitted(sample: Sample) -> Iterator[Hypothesis]:
             continue
         maps = {obj_id: np.linalg.inv(T) for obj_id, (_, T) in fits.items()}
         moved = {obj_id: T for obj_id, T in maps.items() if not np.array_equal(T, np.eye(4))}
+        if not moved:
+            continue
         yield Hypothesis(
             "model-frame",
             MODEL_FRAME_CLAIM,

@@ -27,8 +27,10 @@ def describe(case: Case, index: int) -> str:
     if found is None:
         return "No pose near the label fits the depth, so the size of the error is not known."
     error = _least_error(case, index, np.linalg.solve(case.frame.poses[index], found))
-    centre = case.mesh(index).centre
-    shift_mm = np.linalg.norm(transform(error, centre) - centre) / MM
+    mesh = case.mesh(index)
+    # BOP measures the shift at the model's origin. Far from the part, that would mostly measure the turn.
+    point = np.zeros(3) if np.linalg.norm(mesh.centre) < 1.5 * mesh.radius else mesh.centre
+    shift_mm = np.linalg.norm(transform(error, point) - point) / MM
     degrees = np.degrees(rotation_angle(error[:3, :3]))
     digits = 0 if case.standard.profile.noisy else 2
     return f"The pose that fits the depth is {shift_mm:.{digits}f} mm and {degrees:.{digits}f} degrees from the label."
@@ -40,10 +42,10 @@ def _least_error(case: Case, index: int, error: Array) -> Array:
     models_info.json may not list a symmetry, so the turns about the model's axes are tried besides.
     """
     mesh = case.mesh(index)
-    listed = [error]
+    listed = error[None]
     with suppress(InputError, ValueError, TypeError, KeyError):  # Other checks report a malformed entry.
         symmetries = Symmetries.from_bop(case.shipped.info.get(case.frame.obj_ids[index], {}))
-        listed = list(error @ symmetries.sampled(_SPINS))
+        listed = error @ symmetries.sampled(_SPINS)
     turned = [error @ pose(R, mesh.centre - R @ mesh.centre) for R in AXIS_TURNS]
     place = transform(error, mesh.centre)
     for axis, sign in itertools.product(np.eye(3), (1, -1)):
@@ -51,15 +53,15 @@ def _least_error(case: Case, index: int, error: Array) -> Array:
         turned.append(pose(R, place - R @ mesh.centre))
     points = sample_surface(mesh, 400)[0]
 
-    def moves(T: Array) -> float:
-        return float(np.linalg.norm(transform(T, points) - points, axis=1).mean())
+    def turns(T: Array) -> float:
+        return rotation_angle(T[:3, :3])
 
     def is_equivalent(T: Array) -> bool:
         distances = surface_of(mesh).distance(transform(np.linalg.solve(error, T), points))
         return bool(distances.max() < _SAME_SURFACE * mesh.radius)
 
-    best = min(listed, key=moves)
-    return next((T for T in sorted(turned, key=moves) if moves(T) < moves(best) and is_equivalent(T)), best)
+    best: Array = listed[np.trace(listed, axis1=1, axis2=2).argmax()]
+    return next((T for T in sorted(turned, key=turns) if turns(T) < turns(best) and is_equivalent(T)), best)
 
 
 def _in_the_image(case: Case, index: int) -> str:

@@ -103,7 +103,7 @@ def _main_rules() -> Iterator[_Rule]:
         "inverse-pose",
         "The poses are inverted, mapping the camera to the object,",
         "Store the inverse: R^T and -R^T t.",
-        lambda T, _: pose(T[:3, :3].T, -T[:3, :3].T @ T[:3, 3]),
+        lambda T, _: pose(T[:3, :3].T, -np.linalg.solve(T[:3, :3], T[:3, 3])),
     )
     yield (
         "world-pose",

@@ -1,0 +1,42 @@
+"""Checks that have no bound for one frame, and judge a part or the whole dataset."""
+
+from posegen.formats.dataset import Dataset
+from posegen.validation.colour import colour_fault
+from posegen.validation.findings import COLOUR, SCALE, UNSEEN, Failure, FrameResult
+from posegen.validation.plausibility import World
+from posegen.validation.scan import PartResult
+
+# Depth errors that are spread evenly over the tolerance use half of it. Those of right labels use about 0.3.
+_SUSPICIOUS_SLACK = 0.55
+
+
+def add_pooled_failures(dataset: Dataset, results: list[PartResult], suspicious: bool = False) -> None:
+    """In a `suspicious` dataset, a frame fails also if its labels meet the data only as they might by chance."""
+    overall = colour_fault([evidence for result in results for evidence in result.tally.colour])
+    tallies = [result.tally for result in results]
+    # Labels can be hidden, but not all those of most frames.
+    unseen = suspicious or sum(tally.untouched for tally in tallies) > sum(tally.checked for tally in tallies) / 2
+    world = World(max((t.largest for t in tallies), default=0), max((t.farthest for t in tallies), default=0))
+    for part, result in enumerate(results):
+        tally, found = result.tally, []
+        if what := result.colour_fault or (overall if result.colour_frames < 50 else None):
+            found += [(index, Failure(COLOUR, what)) for index in range(tally.frames)]
+        if unseen:
+            found += [
+                (index, Failure(UNSEEN, "few or none of the labels have pixels on their models"))
+                for index in tally.unsupported
+            ]
+        if world.is_microscopic and not result.profile.exact:
+            found += [(index, Failure(SCALE, f"As millimetres, they give {world}.")) for index in range(tally.frames)]
+        for index, failure in found:
+            if index not in tally.failed:
+                tally.failed[index] = FrameResult(dataset.reader(part).keys[index], pooled=True)
+            tally.failed[index].failures.append(failure)
+
+
+def is_suspicious(results: list[PartResult]) -> bool:
+    """Whether data that nothing contradicts is borne out so poorly that a fault should be looked for all the same."""
+    tallies = [result.tally for result in results]
+    if sum(len(tally.unsupported) for tally in tallies) > sum(tally.checked for tally in tallies) / 2:
+        return True
+    return sum(tally.slack_used for tally in tallies) > _SUSPICIOUS_SLACK * sum(tally.fitting for tally in tallies)
