@@ -2,7 +2,7 @@ BIN := .venv/bin
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 APT := $(SUDO) apt-get update && $(SUDO) apt-get install -y --no-install-recommends
 
-.PHONY: demo test lint setup
+.PHONY: demo test test-installs lint setup
 
 demo: setup
 	$(BIN)/posegen build --objects puck,block --n 500 --out datasets/demo
@@ -10,6 +10,9 @@ demo: setup
 
 test: setup
 	$(BIN)/pytest -q
+
+test-installs: setup
+	.ci/installs
 
 lint: setup
 	$(BIN)/ruff check

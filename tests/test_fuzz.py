@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 from fuzz.cases import READERS, outcome
 
-CASES = {"shards": 60, "bop": 40, "masks": 1000, "results": 200, "recipes": 150}
+CASES = {"shards": 60, "bop": 40, "masks": 1000, "meshes": 500, "results": 200, "recipes": 150}
 
 
 @pytest.mark.parametrize("name", READERS)

@@ -198,7 +198,8 @@ def collada_square(diffuse, wrap="WRAP"):
     <newparam sid="f"><surface type="2D"><init_from>i</init_from></surface></newparam>
     <newparam sid="s"><sampler2D><source>f</source><wrap_s>{wrap}</wrap_s></sampler2D></newparam>
     <technique sid="t"><phong><diffuse>{diffuse}</diffuse></phong></technique></profile_COMMON></effect>
-    </library_effects><library_materials><material id="mat"><instance_effect url="#e"/></material></library_materials>"""
+    </library_effects>
+    <library_materials><material id="mat"><instance_effect url="#e"/></material></library_materials>"""
     binding = """<bind_material><technique_common><instance_material symbol="m" target="#mat">
     <bind_vertex_input semantic="UV" input_semantic="TEXCOORD" input_set="1"/></instance_material></technique_common>
     </bind_material>"""

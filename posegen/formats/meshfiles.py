@@ -13,6 +13,8 @@ from posegen.formats.meshes import READERS
 from posegen.formats.meshes.reading import BYTE_ORDER_MARK, Refused, Sidecars, require_few_faces
 from posegen.mesh import Mesh
 
+_MAX_COORDINATE = 1e15
+
 logging.getLogger("trimesh").setLevel(logging.CRITICAL)  # It logs tracebacks for what is reported here in words.
 
 
@@ -54,8 +56,8 @@ def _merged(parts: list[Mesh]) -> Mesh:
     if any(part.faces.min() < 0 or part.faces.max() >= len(part.vertices) for part in parts):
         raise ValueError("a face names a vertex that is missing")
     mesh = merge_parts(parts)
-    if not np.isfinite(mesh.vertices).all():
-        raise ValueError("a vertex is not a finite number")
+    if not np.abs(mesh.vertices).max() < _MAX_COORDINATE:
+        raise ValueError("a vertex is not a number of any plausible size")
     if not mesh.area_vectors().any():
         raise ValueError("its triangles have no area")
     used = np.bincount(mesh.faces.ravel()) > 0

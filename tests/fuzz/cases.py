@@ -6,9 +6,16 @@ from pathlib import Path
 
 import posegen
 from fuzz.datasets import BopFolders, Shards
-from fuzz.files import Masks, Recipes, Results
+from fuzz.files import Masks, Meshes, Recipes, Results
 
-READERS = {"shards": Shards, "bop": BopFolders, "masks": Masks, "results": Results, "recipes": Recipes}
+READERS = {
+    "shards": Shards,
+    "bop": BopFolders,
+    "masks": Masks,
+    "meshes": Meshes,
+    "results": Results,
+    "recipes": Recipes,
+}
 
 
 def outcome(reader, number):

@@ -1,4 +1,4 @@
-"""Masks, results files and recipes. What is accepted is held against another reading of the same bytes."""
+"""Masks, meshes, results and recipes. What is accepted is held against another reading of the same bytes."""
 
 import io
 import json
@@ -6,6 +6,7 @@ import math
 from pathlib import Path
 
 import cv2
+import mesh_samples as samples
 import msgspec
 import numpy as np
 from PIL import Image
@@ -16,6 +17,8 @@ import posegen
 from fuzz import mutate
 from posegen.formats.frame import Frame
 from posegen.formats.images import encode_mask
+from posegen.formats.meshfiles import read_mesh
+from posegen.formats.ply import read_ply, write_ply
 from posegen.formats.results import read_results
 from posegen.recipe import load_recipe
 
@@ -60,6 +63,22 @@ class Masks:
                 return None
         rle = {int(key): value for key, value in json.loads(data).items()}[index]
         return coco.decode(rle) if isinstance(rle["counts"], str) else decode_rle(rle)
+
+
+class Meshes:
+    """A mesh that is accepted must be fit to ship."""
+
+    def __init__(self, folder):
+        shape = samples.prism(samples.U_SHAPE)
+        self.files = {"a.obj": samples.obj(*shape), "a.dae": samples.dae(*shape), "a.gltf": samples.Gltf().encode()}
+        self.files |= {"binary.ply": samples.ply(*shape), "text.ply": samples.ply(*shape, "ascii")}
+
+    def run(self, rng, folder):
+        name = rng.choice(list(self.files))
+        (folder / name).write_bytes(mutate.file(rng, name.replace(".gltf", ".json"), self.files[name]))
+        mesh = read_mesh(folder / name, confined=True).mesh
+        assert np.array_equal(read_ply(write_ply(mesh, "a.png")).faces, mesh.faces)
+        return "read"
 
 
 class Results:
