@@ -218,6 +218,17 @@ def test_collada_colours(read):
     assert quadrants(read("a.dae", dae(SQUARE, [[0, 1, 2, 3]], **colours)).mesh) == [GREEN] * 4
 
 
+@pytest.mark.parametrize(
+    ("kind", "corners"),
+    [("triangles", "0 1 2 0 2 3"), ("tristrips", "0 1 3 2"), ("trifans", "0 1 2 3"), ("polygons", "0 1 2 3")],
+)
+def test_collada_primitives_in_an_instanced_node(kind, corners, read):
+    library = '<library_nodes><node id="n"><scale>2 1 1</scale><instance_geometry url="#g"/></node></library_nodes>'
+    text = dae(SQUARE, [[0, 1, 2, 3]], node='<instance_node url="#n"/>', libraries=library).decode()
+    text = text.replace("polylist", kind).replace("<vcount>4</vcount><p>0 1 2 3", f"<p>{corners}")
+    assert read("a.dae", text).mesh.area_vectors()[:, 2].tolist() == [1, 1, 0.5, 0.5]
+
+
 def test_collada_nodes_are_applied_in_order(read):
     node = """<translate>100 0 0</translate><rotate>0 0 2 90</rotate><instance_camera url="#gone"/>
     <node><matrix>1 0 0 0 0 1 0 0 0 0 -1 -5 0 0 0 1</matrix><instance_geometry url="#g"/></node>"""

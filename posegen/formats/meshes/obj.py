@@ -112,21 +112,24 @@ def _absolute(index: str, seen: int) -> str:
 
 def _with_polygons_split(text: str, positions: list[str]) -> str:
     """trimesh makes a fan of every polygon. Only the quads for which that is right are left to it."""
-    pieces = re.split(r"\nf +(\S++(?: +\S++){3,}+)", text)
-    polygons = [piece.split() for piece in pieces[1::2]]
-    if not polygons:
+    pieces = re.split(r"(\nf +\S++(?: +\S++){3,}+)", text)
+    lines = pieces[1::2]
+    if not lines:
         return text
-    corners = [corner for polygon in polygons for corner in polygon]
-    indices = np.array([int(corner.partition("/")[0]) for corner in corners])
-    counts = np.array([len(polygon) for polygon in polygons])
+    # Indices start at 1, so a 0 can mark the start of each polygon.
+    indices = np.fromstring(re.sub(r"/\S*", "", "".join(lines)).replace("f", "0"), np.int64, sep=" ")
+    counts = np.diff(np.flatnonzero(indices == 0), append=len(indices)) - 1
+    if len(counts) != len(lines):
+        raise ValueError("a face names a vertex that is missing")
+    indices = indices[indices != 0]
     vertices = np.fromstring(" ".join(positions), sep=" ").reshape(-1, 3)
     triangles, owners = split(vertices, np.where(indices < 0, indices + len(vertices), indices - 1), counts)
 
-    bounds = np.searchsorted(owners, np.arange(len(polygons) + 1))
-    starts = np.cumsum(counts) - counts
-    first_is_fan = (triangles[bounds[:-1]] == starts[:, None] + [0, 1, 2]).all(axis=1)
-    pieces[1::2] = ["\nf " + piece for piece in pieces[1::2]]
-    for polygon in np.flatnonzero((counts > 4) | ~first_is_fan | (np.diff(bounds) != 2)):
+    triangles -= (np.cumsum(counts) - counts)[owners, None]
+    bounds = np.searchsorted(owners, np.arange(len(lines) + 1))
+    is_fan = (triangles[bounds[:-1]] == [0, 1, 2]).all(axis=1) & (np.diff(bounds) == 2)
+    for polygon in np.flatnonzero((counts > 4) | ~is_fan):
+        corners = lines[polygon].split()[1:]
         own = triangles[bounds[polygon] : bounds[polygon + 1]].tolist()
         pieces[2 * polygon + 1] = "".join(f"\nf {corners[a]} {corners[b]} {corners[c]}" for a, b, c in own)
     return "".join(pieces)
