@@ -85,6 +85,14 @@ def read(data: bytes, sidecars: Sidecars) -> list[Mesh]:
             return None
         return Mesh(attributes["POSITION"], _faces(primitive, indices)), attributes
 
+    def with_colours(mesh: Mesh, primitive: Table, attributes: dict[str, Array]) -> Mesh:
+        if "material" in primitive:
+            return material(primitive["material"]).apply(mesh, attributes)
+        if (colours := vertex_colours(attributes)) is not None:
+            return replace(mesh, colours=to_srgb(to_bytes(colours) / 255))
+        return mesh
+
+    coloured: dict[Mesh, Mesh] = {}  # Many nodes may show one primitive.
     parts = []
     faces = 0
     for frame, (node_index, primitive_index) in sorted(scene.shown.items()):
@@ -100,12 +108,9 @@ def read(data: bytes, sidecars: Sidecars) -> list[Mesh]:
         copies = _instance_transforms(document, node, T)
         faces += len(copies) * len(mesh.faces)
         require_few_faces(faces)
-        primitive = entry["primitives"][primitive_index]
-        if "material" in primitive:
-            mesh = material(primitive["material"]).apply(mesh, attributes)
-        elif (colours := vertex_colours(attributes)) is not None:
-            mesh = replace(mesh, colours=to_srgb(to_bytes(colours) / 255))
-        parts += [mesh.transformed(copy) for copy in copies]
+        if mesh not in coloured:
+            coloured[mesh] = with_colours(mesh, entry["primitives"][primitive_index], attributes)
+        parts += [coloured[mesh].transformed(copy) for copy in copies]
     return parts
 
 

@@ -112,4 +112,4 @@ def _baked(mesh: Mesh, wraps: tuple[Wrap, Wrap], shades: Array | None) -> Mesh:
     corners = np.column_stack([mesh.uv, shades])[mesh.faces]
     # A patch needs the texture's detail, and a texel for every few levels that the shade changes by.
     detail = np.ptp(corners, axis=1) * [*mesh.texture.shape[1::-1], 64, 64, 64]
-    return bake(mesh, corners, colours, detail.max(axis=1), texels=4096**2)
+    return bake(mesh, corners, colours, detail.max(axis=1), texels=max(4 * mesh.texture[..., 0].size, 1024**2))
