@@ -25,14 +25,14 @@ def frames_of(path: Path, indices: Iterable[int] | None = None) -> list[Frame]:
 
 
 def with_masks_and_info(frame: Frame, models: Models) -> Frame:
-    """What the frame lacks is drawn from its labels, by BOP's rules."""
+    """A frame without masks gets them, and gt_info, from its labels, by BOP's rules."""
     if frame.visible_masks is not None:
         return frame
     drawn = [Drawn.at(models[i], T, frame.camera) for i, T in zip(frame.obj_ids, frame.poses, strict=True)]
     visible = [each.visible_mask(frame) for each in drawn]
     amodal = [each.drawn_mask(frame.shape) for each in drawn]
-    info = [each.info(*masks, frame.stored_depth) for each, *masks in zip(drawn, visible, amodal, strict=True)]
-    return frame.replace(visible_masks=visible, amodal_masks=amodal, info=frame.info or info)
+    info = [each.info(visible[i], amodal[i], frame.stored_depth) for i, each in enumerate(drawn)]
+    return frame.replace(visible_masks=visible, amodal_masks=amodal, info=info)
 
 
 def write_excerpt(
@@ -43,8 +43,10 @@ def write_excerpt(
     for number, frame in enumerate(frames):
         members = frame.encode()
         for kind, masks in zip(MASKS, (frame.amodal_masks, frame.visible_masks), strict=True):
-            if kind not in without and members.pop(f"{kind}.json", None):
-                members |= {mask_file(kind, i): encode_mask(mask.as_array()) for i, mask in enumerate(masks or [])}
+            if kind not in without and f"{kind}.json" in members:
+                del members[f"{kind}.json"]
+                for index, mask in enumerate(masks or []):
+                    members[mask_file(kind, index)] = encode_mask(mask.as_array())
         writer.add(number, {n: data for n, data in members.items() if n.replace("/", ".").split(".")[0] not in without})
     writer.close()
     if models:

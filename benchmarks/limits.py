@@ -9,7 +9,8 @@ import numpy as np
 import posegen
 from posegen.formats.dataset import Dataset
 from posegen.geometry import MM, Array, pose, rotation, unit
-from posegen.validation.checks import Standard, check_frame
+from posegen.validation.checks import check_frame
+from posegen.validation.comparison import Standard
 from posegen.validation.profiles import load_profile
 
 SIZES = (0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50)

@@ -72,7 +72,7 @@ def run_trial(trial: tuple[Source, int, int], scratch: Path) -> Counter[str]:
     count, without = SETTINGS[number % len(SETTINGS)]
     start, models = int(rng.integers(1000)), Models(source.models)
     frames = frames_of(source.path, range(start, start + count))
-    if without != (*MASKS, "gt_info"):
+    if "mask" not in without or ("gt_info" not in without and frames[0].info is None):
         frames = [with_masks_and_info(frame, models) for frame in frames]
     moved = misplace(frames, rng)
     with tempfile.TemporaryDirectory(dir=scratch) as folder:

@@ -119,6 +119,9 @@ class _Commands(click.Group):
         except OSError as error:
             click.echo(f"error: {error.filename or 'a file'}: {error.strerror or error}", err=True)
             ctx.exit(2)
+        except ImportError as error:
+            click.echo(f"error: {error}", err=True)
+            ctx.exit(2)
         except MemoryError:
             click.echo("error: out of memory. Try fewer --workers, or smaller images or meshes.", err=True)
             ctx.exit(2)

@@ -27,7 +27,8 @@ from posegen.objects.sources import find_sources
 from posegen.recipe import load_recipe
 from posegen.rendering.renderer import render
 from posegen.scene import Body, Light, Material, Room, Scene, View
-from posegen.validation.checks import Standard, check_frame
+from posegen.validation.checks import check_frame
+from posegen.validation.comparison import Standard
 from posegen.validation.profiles import load_profile
 
 OFF_CENTRE = Camera(intrinsics(410.0, 395.0, 171.3, 104.8), 320, 240)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from posegen.building.crack_limit import Crack
 from posegen.building.frames import FrameMaker
 from posegen.formats.frame import Frame
-from posegen.validation.checks import Standard
+from posegen.validation.comparison import Standard
 from posegen.validation.cracks import cracked_pixels
 from posegen.validation.inspector import Inspector
 from posegen.validation.profiles import load_profile

@@ -30,8 +30,6 @@ from posegen.validation.findings import (
 from posegen.validation.profiles import FEW_PIXELS, Profile
 from posegen.validation.support import support
 
-__all__ = ["MeshLookup", "Standard", "check_frame", "compare_instance", "held_pixels"]
-
 Finding = tuple[str, str, int]  # a check, the size of its failure in words, and in pixels
 
 _GLANCE_STEP = 8

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 
 from posegen.formats.frame import Frame
-from posegen.validation.checks import MeshLookup, Standard, compare_instance, held_pixels
+from posegen.validation.comparison import MeshLookup, Standard, compare_instance, held_pixels
 from posegen.validation.findings import Failure
 from posegen.validation.pixels import FLAG_NAMES
 

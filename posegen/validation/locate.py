@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 
+import msgspec
 import numpy as np
 
 from posegen import icp
@@ -24,6 +25,7 @@ from posegen.geometry import (
 )
 from posegen.jit import kernel
 from posegen.mesh import Mesh
+from posegen.silhouette import Drawn
 from posegen.surface import sample_surface, surface_of
 from posegen.validation.checks import check_frame
 from posegen.validation.comparison import Standard, shifted
@@ -36,6 +38,7 @@ _PROBES = 128  # points of the model that score a candidate pose
 _ROTATIONS = 1500
 _STARTS = 4  # candidates of each kind that are refined
 _ICP_POINTS = 300
+_SEEN_THROUGH = 0.1  # the share of a fitted model's pixels that noisy depth may put behind it
 _GATES = (0.25, 0.1, 0.03)  # how near to the model a point must lie in each round of a fit, as shares of its radius
 
 
@@ -159,29 +162,48 @@ def depth_vouches_for(case: Case, index: int) -> bool:
 
 
 def depth_alone(case: Case, index: int, T_cam_obj: Array) -> FrameResult:
-    """The verdict of the depth, without masks or gt_info, on a label at this pose."""
+    """The verdict of the depth, without masks or gt_info, on a label at this pose. It allows for little noise."""
     poses = case.frame.poses.copy()
     poses[index] = T_cam_obj
     frame = case.frame.replace(poses=poses, visible_masks=None, amodal_masks=None, info=None)
-    standard = Standard(load_profile("synthetic")) if case.standard.profile.exact else case.standard
+    standard = case.standard
+    if standard.profile.exact:
+        standard = Standard(load_profile("synthetic"))
+    elif standard.profile.noisy:
+        standard = Standard(msgspec.structs.replace(standard.profile.tightened(), area_share=_SEEN_THROUGH))
     return check_frame(frame, case.models, standard, only=index)
 
 
 def _quality(case: Case, index: int, T: Array, cloud: Cloud) -> float:
     """0 for a pose that does not fit, and about 1 for one that explains all that it should."""
-    result = depth_alone(case, index, T)
-    if index not in result.fitting:
+    result, mesh = depth_alone(case, index, T), case.mesh(index)
+    if index not in result.fitting or not _keeps_the_outline(case, index, T):
         return 0.0
     share = result.support[index]
     if cloud.masked:
         some = cloud.points[:: max(len(cloud.points) // _ICP_POINTS, 1)]
-        distances = surface_of(case.mesh(index)).distance(transform(invert(T), some))
-        share = float(np.mean(distances < cloud.tolerance + 0.01 * case.mesh(index).radius))
+        distances = surface_of(mesh).distance(transform(invert(T), some))
+        share = float(np.mean(distances < cloud.tolerance + 0.01 * mesh.radius))
         if share < 0.8:
             return 0.0
-    if case.standard.profile.noisy:  # Many poses pass, so the closest fit counts.
-        return share * (1 - result.residuals[index] / cloud.tolerance) * 0.85
-    return share
+    if case.standard.profile.noisy:
+        # Clutter can hold a good part of any model within the noise, and many poses pass, so the closest counts.
+        closeness = share * (1 - result.residuals[index] / cloud.tolerance)
+        return 0.85 * closeness if closeness > 0.55 else 0.0
+    return share if share > 0.25 else 0.0
+
+
+def _keeps_the_outline(case: Case, index: int, T: Array) -> bool:
+    """Whether the pose fits the amodal mask. One that the label itself fits may have been drawn from it."""
+    if not case.frame.amodal_masks or not (mask := case.frame.amodal_masks[index]).count:
+        return True
+
+    def overlap(T_cam_obj: Array) -> float:
+        drawn = Drawn.at(case.mesh(index), T_cam_obj, case.frame.camera, mask.box)
+        model, stored = drawn.silhouette > 0, mask.window(drawn.box)
+        return float(np.count_nonzero(model & stored) / np.count_nonzero(model | stored))
+
+    return overlap(T) > 0.87 or overlap(case.frame.poses[index]) > 0.97
 
 
 def _refined(mesh: Mesh, T: Array, cloud: Cloud, gates: tuple[float, ...] = _GATES, count: int = _ICP_POINTS) -> Array:

@@ -1,7 +1,7 @@
 """Labels that name another model than the one in the picture."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 from posegen.formats.frame import Frame
@@ -11,6 +11,7 @@ from posegen.validation.faults.hypothesis import Hypothesis
 from posegen.validation.model_info import diameter_problems
 
 _MAX_CANDIDATES = 60  # models tried for a label, those with the nearest ids first
+_WHOLE = 0.75  # of a model's pixels
 MISMATCH_CLAIM = "The models do not match the objects in the pictures"
 MISMATCH_FIX = "Give the meshes that belong to these ids, with --models DIR."
 
@@ -28,10 +29,8 @@ def wrong_ids(sample: Sample) -> Iterator[Hypothesis]:
             rights = known or _fitting_models(case, index)
             votes.update((stored, right) for right in rights[:1])
             twins = twins or (rights if len(rights) > 1 and not known else [])
-    # Without masks, a part of a smaller model may fit by chance, so most of an object's wrong labels must agree.
     masked = bool(first.frame.visible_masks or first.frame.amodal_masks)
-    off = Counter(case.frame.obj_ids[index] for case in sample.failed for index in case.failing)
-    if not masked and 2 * votes.total() <= sum(off[stored] for stored in {stored for stored, _ in votes}):
+    if not masked and not _show_whole_models(sample, list(votes)):
         return
     renumbering = dict(pair for pair, _ in votes.most_common()[::-1])
     detail = " ".join(f"Object {stored} is really {right}." for stored, right in sorted(renumbering.items())[:4])
@@ -54,6 +53,19 @@ def wrong_ids(sample: Sample) -> Iterator[Hypothesis]:
         doubt=f"models {' and '.join(map(str, twins))} fit the same pixels" if twins else "",
         lone=masked and not first.standard.profile.noisy,
     )
+
+
+def _show_whole_models(sample: Sample, pairs: Iterable[tuple[int, int]]) -> bool:
+    """Without masks, a smaller model can hide within an object and share some of its faces."""
+    renumbering = dict(pairs)
+    whole = 0
+    for case in sample.failed:
+        frame = case.frame.replace(
+            obj_ids=[renumbering.get(obj_id, obj_id) for obj_id in case.frame.obj_ids], info=None
+        )
+        support = check_frame(frame, case.models, case.standard.lenient()).support
+        whole += sum(support.get(index, 0) > _WHOLE for index in _doubtful(case))
+    return whole >= 2
 
 
 def _renumbered(renumbering: dict[int, int], always: set[int], case: Case) -> Frame:
