@@ -1,17 +1,16 @@
 """Labels that name another model than the one in the picture."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 from posegen.formats.frame import Frame
 from posegen.validation.checks import check_frame
-from posegen.validation.faults.cases import Case, Sample
+from posegen.validation.faults.cases import FIRM_SUPPORT, Case, Sample
 from posegen.validation.faults.hypothesis import Hypothesis
 from posegen.validation.model_info import diameter_problems
 
 _MAX_CANDIDATES = 60  # models tried for a label, those with the nearest ids first
-_WHOLE = 0.75  # of a model's pixels
 MISMATCH_CLAIM = "The models do not match the objects in the pictures"
 MISMATCH_FIX = "Give the meshes that belong to these ids, with --models DIR."
 
@@ -30,7 +29,7 @@ def wrong_ids(sample: Sample) -> Iterator[Hypothesis]:
             votes.update((stored, right) for right in rights[:1])
             twins = twins or (rights if len(rights) > 1 and not known else [])
     masked = bool(first.frame.visible_masks or first.frame.amodal_masks)
-    if not masked and not _show_whole_models(sample, list(votes)):
+    if not masked and not _show_whole_models(sample, dict(list(votes))):
         return
     renumbering = dict(pair for pair, _ in votes.most_common()[::-1])
     detail = " ".join(f"Object {stored} is really {right}." for stored, right in sorted(renumbering.items())[:4])
@@ -55,17 +54,15 @@ def wrong_ids(sample: Sample) -> Iterator[Hypothesis]:
     )
 
 
-def _show_whole_models(sample: Sample, pairs: Iterable[tuple[int, int]]) -> bool:
-    """Without masks, a smaller model can hide within an object and share some of its faces."""
-    renumbering = dict(pairs)
-    whole = 0
+def _show_whole_models(sample: Sample, renumbering: dict[int, int]) -> bool:
+    """Without masks, a smaller model can hide in an object and share some faces. The right one shows from any side."""
+    shares = []
     for case in sample.failed:
-        frame = case.frame.replace(
-            obj_ids=[renumbering.get(obj_id, obj_id) for obj_id in case.frame.obj_ids], info=None
-        )
+        stored = case.frame.obj_ids
+        frame = case.frame.replace(obj_ids=[renumbering.get(obj_id, obj_id) for obj_id in stored], info=None)
         support = check_frame(frame, case.models, case.standard.lenient()).support
-        whole += sum(support.get(index, 0) > _WHOLE for index in _doubtful(case))
-    return whole >= 2
+        shares += [support.get(index, 0) for index in _doubtful(case) if stored[index] in renumbering]
+    return sum(share > FIRM_SUPPORT for share in shares) > len(shares) / 2
 
 
 def _renumbered(renumbering: dict[int, int], always: set[int], case: Case) -> Frame:
