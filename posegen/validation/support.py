@@ -58,17 +58,22 @@ def _depth_support(frame: Frame, mesh: Mesh, comparison: Comparison, profile: Pr
         return share if fitting > compared / 2 else 0.0
     margin = math.floor(profile.ray_slack_px) + 1
     x0, y0 = comparison.box[:2]
-    tested, stepped = _outline_steps(comparison.inverse_depth, frame.stored_depth, x0, y0, margin, step, tolerance)
+    tested, stepped, level = _outline(comparison.inverse_depth, frame.stored_depth, x0, y0, margin, step, tolerance)
+    if level > stepped / 2 and not profile.noisy:  # The object goes on where the model ends.
+        return 0.0
     return share if stepped >= max(_MIN_OUTLINE_PIXELS, _MIN_OUTLINE_SHARE * tested) else 0.0
 
 
 @kernel
-def _outline_steps(
+def _outline(
     inverse_depth: Array, depth: Array, x0: int, y0: int, margin: int, step: float, tolerance: float
-) -> tuple[int, int]:
-    """Count the places on the outline, and those where the depth lies on the model inside it and falls away outside."""
+) -> tuple[int, int, int]:
+    """Count the places on the outline, those where the depth falls away from the model, and those where it runs on.
+
+    The last two count only where the depth lies on the model, `margin` pixels inside the outline.
+    """
     rows, columns = inverse_depth.shape
-    tested = stepped = 0
+    tested = stepped = level = 0
     for y in range(rows):
         for x in range(columns):
             if inverse_depth[y, x] == 0:
@@ -86,13 +91,15 @@ def _outline_steps(
                 inner_y, inner_x = y - inward * dy, x - inward * dx
                 z = 1 / inverse_depth[inner_y, inner_x]
                 inside = depth[y0 + inner_y, x0 + inner_x] * step
-                slope = abs(1 / inverse_depth[y, x] - z) / max(inward, 1)
-                if inside == 0 or abs(inside - z) > tolerance + slope / 2:
+                slope = (1 / inverse_depth[y, x] - z) / max(inward, 1)
+                if inside == 0 or abs(inside - z) > tolerance + abs(slope) / 2:
                     continue
                 outside = depth[y0 + y + (margin + 1) * dy, x0 + x + (margin + 1) * dx] * step
                 ground_slope = max(depth[far_y, far_x] * step - outside, 0.0)
+                runs_on = inward > 0 and abs(outside - inside - slope * (inward + margin + 1)) < tolerance
                 stepped += outside == 0 or outside - inside > tolerance + 1.5 * ground_slope
-    return tested, stepped
+                level += runs_on
+    return tested, stepped, level
 
 
 @kernel
