@@ -450,3 +450,52 @@ def test_misplaced_labels_name_no_convention_and_are_not_repaired():
     script = Path(__file__).parents[1] / "benchmarks/misplaced.py"
     result = run_process(script, "--trials", 24, "--size", "320x240", "--workers", 1)
     assert result.returncode == 0 and "| All | 24 | 0 | 0 |" in result.stdout, result.stdout + result.stderr
+
+
+def only_in(root, scenes, edit, change):
+    """Applies an edit of the whole dataset to some scenes alone."""
+    kept = {path: path.read_bytes() for path in root.glob("*/*/*.json") if path.parent.name not in scenes}
+    edit(root, change)
+    for path, data in kept.items():
+        path.write_bytes(data)
+
+
+def test_camera_poses_are_judged_scene_by_scene_and_part_by_part(bop, exported):
+    edit_labels(bop, mapped(FLIP, "cam_R_m2c", "cam_t_m2c"))
+    edit_labels(bop, mapped(np.eye(3) / 1000, "cam_R_m2c", "cam_t_m2c", turn=False))
+    only_in(bop, ["000000", "000001", "000002"], edit_cameras, mapped(FLIP, "cam_R_w2c", "cam_t_w2c"))
+    only_in(bop, ["000000", "000001"], edit_cameras, mapped(np.eye(3) / 1000, "cam_R_w2c", "cam_t_w2c", turn=False))
+    assert_restored(posegen.repair(bop, bop.with_name("fixed")).path, exported)
+
+
+def test_a_convention_of_one_scene_is_found_without_masks_and_mended_in_its_absent_images(bop, exported):
+    only_in(depth_only(bop), ["000001"], edit_labels, mapped(FLIP, "cam_R_m2c", "cam_t_m2c"))
+    for path in (path for path in bop.glob("*/000001/*/*") if not path.name.startswith(("000000", "000001"))):
+        path.unlink()
+    repair = posegen.repair(bop, bop.with_name("fixed"))
+    assert [fault.id for fault in repair.undone] == ["camera-axes"]
+    for path in exported.glob("*/*/scene_gt.json"):
+        old, new = (json.loads((root / path.relative_to(exported)).read_text()) for root in (exported, repair.path))
+        assert all(new[image][0]["cam_t_m2c"] == pytest.approx(old[image][0]["cam_t_m2c"]) for image in old)
+
+
+def test_one_scene_with_other_pixel_centres_is_repaired(bop):
+    def half_a_pixel(camera):
+        camera["cam_K"][2] += 0.5
+        camera["cam_K"][5] += 0.5
+
+    edit_cameras(bop, half_a_pixel)
+    only_in(bop, ["000001"], edit_labels, mapped(FLIP, "cam_R_m2c", "cam_t_m2c"))
+    assert [fault.id for fault in posegen.repair(bop, bop.with_name("fixed")).undone] == ["camera-axes"]
+
+
+def test_one_mesh_in_metres_is_found_without_masks(bop):
+    path = depth_only(bop) / "models/obj_000002.ply"
+    trimesh.load(path).apply_scale(0.001).export(path)
+    (fault,) = posegen.verify(bop).faults
+    assert (fault.id, fault.objects) == ("units", [2])
+
+
+def test_noisy_depth_under_the_default_profile_blames_no_model(bop):
+    (fault,) = posegen.verify(add_noise(depth_only(bop))).faults
+    assert fault.id == "pose-error" and "--profile sensor" in fault.fix

@@ -1,96 +1,102 @@
-"""Tells whether the camera poses have the same mistake as the object poses. Views of one scene must agree."""
+"""Tells, scene by scene, whether camera poses have the object poses' mistake. The views of a scene must agree."""
 
-from collections.abc import Sequence
-from enum import Enum, auto
+import itertools
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from posegen.errors import CorruptData
-from posegen.formats.dataset import Dataset
 from posegen.formats.frame import Frame
 from posegen.geometry import Array
-from posegen.grouping import spread
-from posegen.validation.diagnosis import Explanation
-from posegen.validation.faults.cases import Case
-from posegen.validation.findings import FrameResult
-from posegen.validation.scan import PartResult
+from posegen.validation.faults.hypothesis import PoseChange
 
-_FRAMES = 24
+_VIEWS = 8  # of a scene
 _CLEARLY = 4  # times the disagreement
 
-_View = tuple[Frame, Array, Array]  # a corrected frame, with its camera pose as stored and as corrected
+
+@dataclass(frozen=True)
+class _View:
+    """A frame's corrected object poses, and its camera pose: as stored, and then under each change."""
+
+    poses: Array
+    cameras: list[Array]
+
+    @cached_property
+    def is_telling(self) -> bool:
+        return not np.allclose(self.cameras, self.cameras[0])
 
 
-class CameraVerdict(Enum):
-    """What the camera poses need."""
+class CameraJudge:
+    """Takes the frames of a part in order, with their object poses corrected."""
 
-    RIGHT = auto()
-    SAME_FAULT = auto()
-    UNKNOWN = auto()
+    def __init__(self, changes: tuple[PoseChange, ...]) -> None:
+        self._changes = changes
+        self._views: dict[str, list[_View]] = defaultdict(list)
 
+    def add(self, frame: Frame, corrected: bool) -> None:
+        """The camera of a frame whose objects were right is right too."""
+        views = self._views[scene_of(frame)]
+        try:
+            stored = frame.T_cam_world
+            if stored is None or not frame.obj_ids or not abs(np.linalg.det(stored)) > 0.5:
+                return
+        except CorruptData:
+            return
+        changed = [change(stored, frame) if corrected else stored for change in self._changes]
+        views.append(_View(frame.poses, [stored, *(stored if T is None else T for T in changed)]))
 
-def judge_camera_poses(dataset: Dataset, results: Sequence[PartResult], explanation: Explanation) -> CameraVerdict:
-    if explanation.hypothesis.camera_change is None:
-        return CameraVerdict.RIGHT
-    places = [(part, index) for part, result in enumerate(results) for index in sorted(result.tally.failed)]
-    views, gaps = [], []
-    for part, index in spread(places, _FRAMES):
-        view = _view(dataset, results[part], part, index, explanation)
-        if view is None:
-            continue
-        views.append(view)
-        for other in (index + 1, index - 1):
-            neighbour = _view(dataset, results[part], part, other, explanation)
-            if neighbour and neighbour[0].key.partition("_")[0] == view[0].key.partition("_")[0]:
-                gaps.append(_disagreement(view, neighbour))
-                break
-    if all(np.allclose(stored, np.eye(4)) or np.allclose(stored, corrected) for _, stored, corrected in views):
-        return CameraVerdict.RIGHT
-    distance = np.median([np.linalg.norm(frame.poses[0, :3, 3]) for frame, _, _ in views])
-    if gaps:
-        as_stored, as_corrected = np.median(gaps, axis=0) + 1e-4 * distance
-        if as_stored > _CLEARLY * as_corrected:
-            return CameraVerdict.SAME_FAULT
-        if as_corrected > _CLEARLY * as_stored:
-            return CameraVerdict.RIGHT
-    return _by_the_origin(views, float(distance))
+    def verdicts(self) -> tuple[dict[str, PoseChange], int]:
+        """The change that each scene's cameras need, if any, and the number of scenes for which that is not known."""
+        needed, unknown = {}, 0
+        for scene, views in self._views.items():
+            choice = _choose(views)
+            unknown += choice is None
+            if choice:
+                needed[scene] = self._changes[choice - 1]
+        return needed, unknown
 
 
-def _view(dataset: Dataset, result: PartResult, part: int, index: int, explanation: Explanation) -> _View | None:
-    if not 0 <= index < result.tally.frames:
-        return None
-    frame, hypothesis = dataset.reader(part).frame(index), explanation.hypothesis
-    assert hypothesis.camera_change is not None
-    try:
-        stored = frame.T_cam_world
-        if stored is None or not frame.obj_ids or not abs(np.linalg.det(stored)) > 0.5:
+def scene_of(frame: Frame) -> str:
+    return frame.key.partition("_")[0]
+
+
+def _choose(views: list[_View]) -> int | None:
+    """The index of the right cameras."""
+    telling = [view for view in views if view.is_telling]
+    if all(np.allclose(view.cameras[0], np.eye(4)) for view in telling):
+        return 0
+    distance = float(np.median([np.linalg.norm(view.poses[0, :3, 3]) for view in telling]))
+    options = range(len(views[0].cameras))
+    pairs = [(a, b) for a, b in itertools.pairwise(views) if a.is_telling or b.is_telling]
+    candidates = list(options)
+    if pairs:
+        gaps = np.median([[_disagreement(a, b, option) for option in options] for a, b in pairs[:_VIEWS]], axis=0)
+        gaps += 1e-4 * distance
+        candidates = [option for option in options if gaps[option] <= _CLEARLY * gaps.min()]
+        if len(candidates) == 1 and gaps.min() < 0.2 * distance:
+            return candidates[0]
+        if len(candidates) == 1:
             return None
-    except CorruptData:
-        return None
-    if not (explanation.everywhere or index in result.tally.failed):
-        return frame, stored, stored
-    case = Case(dataset, (part, index), frame, dataset.models(part), result.standard, FrameResult(frame.key))
-    undone, corrected = hypothesis.undone(case), hypothesis.camera_change(stored, frame)
-    return None if undone is None or corrected is None else (undone, stored, corrected)
+    return _by_the_origin(telling[:_VIEWS], candidates, distance)
 
 
-def _disagreement(a: _View, b: _View) -> list[float]:
-    """How far apart two views put the same objects in the world: with the stored cameras, and the corrected ones."""
-    gaps = []
-    for cameras in ((a[1], b[1]), (a[2], b[2])):
-        first = np.linalg.solve(cameras[0], a[0].poses)[:, :3, 3]
-        second = np.linalg.solve(cameras[1], b[0].poses)[:, :3, 3]
-        gaps.append(float(np.median(np.linalg.norm(first[:, None] - second, axis=2).min(axis=1))))
-    return gaps
+def _disagreement(a: _View, b: _View, option: int) -> float:
+    """How far apart two views put the same objects in the world."""
+    first = np.linalg.solve(a.cameras[option], a.poses)[:, :3, 3]
+    second = np.linalg.solve(b.cameras[option], b.poses)[:, :3, 3]
+    return float(np.median(np.linalg.norm(first[:, None] - second, axis=2).min(axis=1)))
 
 
-def _by_the_origin(views: list[_View], distance: float) -> CameraVerdict:
+def _by_the_origin(views: list[_View], candidates: list[int], distance: float) -> int | None:
     """The world's origin lies neither within the camera's housing, nor much farther from the objects than it need."""
-    lengths = np.median([[np.linalg.norm(T[:3, 3]) for T in cameras] for _, *cameras in views], axis=0)
-    if lengths[0] < 0.02 * distance < lengths[1]:
-        return CameraVerdict.SAME_FAULT
-    offsets = [[np.linalg.norm(T[:3, 3] - frame.poses[0, :3, 3]) for T in cameras] for frame, *cameras in views]
-    as_stored, as_corrected = np.median(offsets, axis=0)
-    if as_stored > 2 * as_corrected:
-        return CameraVerdict.SAME_FAULT
-    return CameraVerdict.RIGHT if as_corrected > 2 * as_stored else CameraVerdict.UNKNOWN
+    origins = np.array([[T[:3, 3] for T in view.cameras] for view in views])
+    lengths = np.median(np.linalg.norm(origins, axis=2), axis=0)
+    objects = np.array([view.poses[0, :3, 3] for view in views])
+    offsets = np.median(np.linalg.norm(origins - objects[:, None], axis=2), axis=0)
+    candidates = [option for option in candidates if lengths[option] > 0.02 * distance] or candidates
+    best, *others = sorted(candidates, key=lambda option: offsets[option])
+    if offsets[best] > 50 * distance or any(offsets[option] < 2 * offsets[best] + 1e-12 for option in others):
+        return None
+    return best

@@ -31,6 +31,7 @@ class Changes:
     frames: Counter[str] = field(default_factory=Counter)
     examples: dict[str, str] = field(default_factory=dict)
     files: Counter[str] = field(default_factory=Counter)  # other files, by name or kind
+    notes: list[str] = field(default_factory=list)
 
     def add(self, old: Frame, new: Frame) -> set[str]:
         """Returns the fields that differ."""
@@ -46,6 +47,7 @@ class Changes:
     def extend(self, later: "Changes") -> None:
         self.frames += later.frames
         self.files += later.files
+        self.notes = list(dict.fromkeys(self.notes + later.notes))
         self.examples = later.examples | self.examples
 
     def lines(self) -> list[str]:
@@ -55,7 +57,7 @@ class Changes:
             if (count := self.frames[name])
         ]
         files = [name if count == 1 else f"{name} ({count:,})" for name, count in self.files.items()]
-        return lines + [f"changed the files {', '.join(files)}."] * bool(files)
+        return lines + [f"changed the files {', '.join(files)}."] * bool(files) + self.notes
 
 
 def _value(frame: Frame, name: str) -> Any:

@@ -168,6 +168,9 @@ def _check_instance(
     share = 0.0 if found else support(frame, index, mesh, comparison, profile)
     if share:
         result.support[index] = share
+        result.borne_out.add(frame.obj_ids[index])
+    elif not found and not frame.visible_masks:
+        result.doubtful.add(frame.obj_ids[index])
     if not found and frame.info is not None:
         for mismatch in check_counts(frame, index, comparison, profile):
             # Where only the drawing disagrees with gt_info, the label may be the wrong one of the two.

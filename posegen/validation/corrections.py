@@ -8,6 +8,8 @@ from posegen.formats.dataset import Dataset
 from posegen.formats.frame import Frame
 from posegen.formats.scenewise import SceneFolder
 from posegen.geometry import Array
+from posegen.grouping import spread
+from posegen.validation.camera_poses import CameraJudge, scene_of
 from posegen.validation.comparison import Standard
 from posegen.validation.faults.cases import Case
 from posegen.validation.faults.hypothesis import Hypothesis, MovedModels
@@ -21,9 +23,11 @@ from posegen.validation.trial import Outcome, outcome_of
 _VOUCHED_FOR = ("gt.json", "gt_info.json", "mask.json", "mask_visib.json")  # Verifying the copy checks all they hold.
 _CALIBRATION_FRAMES = 12
 
+_Corrected = tuple[Frame, Hypothesis | None]  # with the fault that was undone in it
 
-class UnexplainedChecksum(PosegenError):
-    """A member fails its checksum, and the repair would neither replace nor check it."""
+
+class Uncorrectable(PosegenError):
+    """Why a dataset cannot be repaired."""
 
 
 @dataclass(frozen=True)
@@ -32,19 +36,12 @@ class Correction:
 
     hypothesis: Hypothesis
     everywhere: bool  # also in frames that pass by luck, or in which nothing shows
-    of_cameras: bool  # also in the camera's pose
 
     def suits(self, outcome: Outcome) -> bool:
         if outcome.explains:
             return True
         spoilt = outcome.before.result.fitting and not outcome.after.result.support
         return self.everywhere and not spoilt and len(outcome.still_off) <= len(outcome.before.failing) // 2
-
-    def with_camera(self, frame: Frame) -> Frame:
-        change = self.hypothesis.camera_change
-        if not self.of_cameras or change is None or frame.T_cam_world is None:
-            return frame
-        return frame.replace(T_cam_world=change(frame.T_cam_world, frame))
 
 
 @dataclass(frozen=True)
@@ -55,66 +52,106 @@ class PartCorrection:
     model_maps: dict[int, Array]
     result: PartResult
 
-    def __call__(self, dataset: Dataset) -> Iterator[Frame]:
-        reader, tally = dataset.reader(0), self.result.tally
+    def __call__(self, dataset: Dataset, notes: list[str]) -> Iterator[Frame]:
         moved = MovedModels(self.model_maps)
-        standard = self._standard(dataset, moved)
+        standard, corrections = self._reach(dataset, moved)
+        frames = replace(self, corrections=corrections)._frames(dataset, moved, standard)
+        with_cameras = [each.hypothesis for each in corrections if each.hypothesis.camera_changes]
+        if not with_cameras:
+            yield from (frame for frame, _ in frames)
+            return
+        # These faults change records alone, so the corrected frames are small enough to keep.
+        held = [(Frame(f.key, f.members, **f.changes), applied) for f, applied in frames]
+        for hypothesis in with_cameras:
+            judge = CameraJudge(hypothesis.camera_changes)
+            for frame, applied in held:
+                judge.add(frame, applied is hypothesis)
+            needed, unknown = judge.verdicts()
+            if unknown:
+                notes.append("kept camera poses whose views do not show whether they have the fault too. Check them.")
+            for place, (frame, applied) in enumerate(held):
+                if applied is hypothesis and scene_of(frame) in needed and frame.T_cam_world is not None:
+                    held[place] = frame.replace(T_cam_world=needed[scene_of(frame)](frame.T_cam_world, frame)), applied
+        while held:
+            yield held.pop(0)[0]
+
+    def _reach(self, dataset: Dataset, moved: MovedModels) -> tuple[Standard, list[Correction]]:
+        """A fault that most of this part's frames have holds for all of them. Its pixel centres are estimated anew."""
+        tally, standard = self.result.tally, self.result.standard
+        corrections: list[Correction] = []
+        doubtful = 2 * len(tally.failed.keys() | set(tally.unsupported)) > tally.frames
+        if not doubtful and not any(correction.everywhere for correction in self.corrections):
+            return standard, self.corrections
+        indices = spread(range(tally.frames), _CALIBRATION_FRAMES)
+        cases = [Case.at(dataset, 0, index, standard, tally.failed.get(index)) for index in indices]
+        for correction in self.corrections:
+            hypothesis = correction.hypothesis
+            frames = ((hypothesis.undone(case) or case.frame, moved.of(case.models)) for case in cases)
+            estimated = calibrate(frames, self.result.profile)
+            outcomes = (outcome_of(hypothesis, case, moved, estimated) for case in cases)
+            if correction.everywhere or _holds_throughout([outcome for outcome in outcomes if outcome], len(cases)):
+                correction = replace(correction, everywhere=True)
+                if not any(each.everywhere for each in corrections):
+                    standard = estimated
+            corrections.append(correction)
+        return standard, corrections
+
+    def _frames(self, dataset: Dataset, moved: MovedModels, standard: Standard) -> Iterator[_Corrected]:
+        reader, tally = dataset.reader(0), self.result.tally
         doubtful = tally.failed.keys() | set(tally.unsupported)
         everywhere = any(correction.everywhere for correction in self.corrections)
         damaged = damaged_frames(self.result)
+        partly = False
         for index in range(len(reader.keys)):
-            frame = reader.frame(index)
+            frame, applied = reader.frame(index), None
             if self.corrections and (everywhere or index in doubtful):
                 case = Case.at(dataset, 0, index, self.result.standard, tally.failed.get(index))
-                frame = self._corrected(replace(case, standard=standard), moved)
+                frame, applied = self._corrected(replace(case, standard=standard), moved)
+                partly |= not everywhere and bool(frame.changes.keys() & {"poses", "K", "depth_scale"})
             if frame.key in damaged:
                 self._refuse_unexplained_checksums(frame, reader.frame(index))
-            yield frame
+            yield frame, applied
         if isinstance(reader, SceneFolder):
+            if partly and reader.absent:
+                raise Uncorrectable(
+                    f"only some frames of {reader.path} have the fault, and others have no images to tell"
+                )
             for image_id in sorted(reader.records["gt"].keys() - set(reader.image_ids)):
                 yield self._without_images(dataset, reader.image(image_id))
 
-    def _standard(self, dataset: Dataset, moved: MovedModels) -> Standard:
-        """The pixel centres are estimated again, with the main fault undone."""
-        tally = self.result.tally
-        main = next((correction.hypothesis for correction in self.corrections if correction.everywhere), None)
-        if main is None:
-            return self.result.standard
-        indices = range(min(tally.frames, _CALIBRATION_FRAMES))
-        cases = (Case.at(dataset, 0, index, self.result.standard, tally.failed.get(index)) for index in indices)
-        return calibrate(
-            ((main.undone(case) or case.frame, moved.of(case.models)) for case in cases), self.result.profile
-        )
-
-    def _corrected(self, case: Case, moved: MovedModels) -> Frame:
-        frame = case.frame
+    def _corrected(self, case: Case, moved: MovedModels) -> _Corrected:
+        frame, applied = case.frame, None
         checks = {failure.check for failure in case.result.failures}
         for correction in (each for each in self.corrections if each.hypothesis.id != "colour"):
             outcome = outcome_of(correction.hypothesis, case, moved, case.standard)
             of_info = correction.hypothesis.id == "metadata" and METADATA in checks and not case.failing
             if outcome is None or not (of_info or correction.suits(outcome)):
                 continue
-            frame = correction.with_camera(outcome.after.frame)
+            frame, applied = outcome.after.frame, correction.hypothesis
             if any(failure.check in (METADATA, BOXES) for failure in outcome.after.result.failures):
                 frame = with_fresh_info(frame, outcome.after.models, case.standard)
             break
         if COLOUR in checks:
             for correction in (each for each in self.corrections if each.hypothesis.id == "colour"):
                 frame = correction.hypothesis.undone(replace(case, frame=frame)) or frame
-        return frame
+        return frame, applied
 
-    def _without_images(self, dataset: Dataset, frame: Frame) -> Frame:
+    def _without_images(self, dataset: Dataset, frame: Frame) -> _Corrected:
         """An excerpt keeps the labels of the images that it lacks. They have the faults that all the others have."""
         for correction in self.corrections:
             if correction.everywhere and correction.hypothesis.id != "stale-frame":
                 result = FrameResult(frame.key, labels=len(frame.obj_ids))
                 case = Case(dataset, (0, 0), frame, dataset.models(0), self.result.standard, result)
-                frame = correction.with_camera(correction.hypothesis.undone(case) or frame)
-        return frame
+                return correction.hypothesis.undone(case) or frame, correction.hypothesis
+        return frame, None
 
     def _refuse_unexplained_checksums(self, frame: Frame, original: Frame) -> None:
         encoded = frame.encode()
         for mismatch in self.result.mismatches:
             key, _, name = mismatch.partition(".")
             if key == frame.key and name not in _VOUCHED_FOR and encoded.get(name) == original.members[name]:
-                raise UnexplainedChecksum(f"frame {frame.key} fails its checksum for a reason that is not known")
+                raise Uncorrectable(f"frame {frame.key} fails its checksum for a reason that is not known")
+
+
+def _holds_throughout(outcomes: list[Outcome], frames: int) -> bool:
+    return 2 * sum(outcome.explains for outcome in outcomes) > frames and not any(outcome.costs for outcome in outcomes)

@@ -67,6 +67,13 @@ def check_counts(frame: Frame, index: int, drawn: Drawn, profile: Profile) -> It
         if value is None or not any((np.abs(np.subtract(value, other)) <= slack[name]).all() for other in values):
             of_drawing = name in _OF_THE_SILHOUETTE and (truncated or not frame.amodal_masks)
             yield Mismatch(name, f"{name} is {value}, but the masks and model give {values[0]}", not of_drawing)
+    if visible is None and frame.stored_depth is not None and stored.px_count_visib:
+        shown = drawn.visible_mask(frame).count
+        if stored.px_count_visib > 2 * shown + 4 * FEW_PIXELS:
+            text = (
+                f"px_count_visib is {stored.px_count_visib}, but the depth hides all but {shown} of the model's pixels"
+            )
+            yield Mismatch("px_count_visib", text, False)
     if visible is None and stored.px_count_visib and stored.bbox_visib and stored.bbox_obj:
         inner, outer = np.reshape([stored.bbox_visib, stored.bbox_obj], (2, 2, 2)).cumsum(axis=1)
         if min(*(inner[0] - outer[0]), *(outer[1] - inner[1])) < -min(profile.box_px, 1):

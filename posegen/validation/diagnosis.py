@@ -9,13 +9,10 @@ import numpy as np
 from posegen.formats.dataset import Dataset
 from posegen.grouping import spread
 from posegen.progress import bar
-from posegen.validation.checks import check_frame
 from posegen.validation.faults import FITTED, STAGES, Proposer, leftovers, models, pictures, records
 from posegen.validation.faults.cases import Case, Sample
 from posegen.validation.faults.hypothesis import Hypothesis
 from posegen.validation.findings import COLOUR, CORRUPT, MAX_LISTED, METADATA, SCALE, FrameResult
-from posegen.validation.offsets import calibrate
-from posegen.validation.profiles import load_profile
 from posegen.validation.report import Fault
 from posegen.validation.rivals import rank
 from posegen.validation.scan import PartResult
@@ -23,6 +20,7 @@ from posegen.validation.trial import Trial, try_out
 
 _SAMPLE = 10  # failed frames
 _CONTROLS = 8
+_USE_SENSOR = "Use it if the depth is a real camera's."
 
 Tick = Callable[[], object]  # counts a candidate as tried
 Place = tuple[int, int]  # a part, and a frame's index in it
@@ -47,7 +45,10 @@ class _Group:
     trials: list[Trial]
 
 
-def diagnose(dataset: Dataset, results: Sequence[PartResult], notes: list[str], progress: bool) -> list[Explanation]:
+def diagnose(
+    dataset: Dataset, results: Sequence[PartResult], notes: list[str], progress: bool, tentative: bool = False
+) -> list[Explanation]:
+    """If `tentative`, the failures are only suspicions, and those that no candidate explains are dropped."""
     failed = {(part, index): frame for part, r in enumerate(results) for index, frame in sorted(r.tally.failed.items())}
     failed = {place: frame for place, frame in failed.items() if all(f.check != CORRUPT for f in frame.failures)}
     total = sum(result.tally.frames for result in results)
@@ -63,13 +64,20 @@ def diagnose(dataset: Dataset, results: Sequence[PartResult], notes: list[str], 
         widespread = len(unsupported | geometric.keys()) > comparable / 2
         sample = Sample(cases(_choose(geometric)), cases(_passing(results)), widespread)
         with bar(None, "diagnosing", 0, " candidates", progress) as meter, np.errstate(all="ignore"):
-            groups = _explain(sample, meter.update)
+            groups = _explain(sample, meter.update, tentative)
         for group, hit in zip(groups, _attribute(groups, geometric), strict=True):
-            explanations.append(_describe(group.trials, hit, total))
-        if not any(e.hypothesis.repairable and e.everywhere for e in explanations) and _passes_as_sensor(sample.failed):
-            notes.append(
-                "The failed frames that were tried pass --profile sensor. Use it if the depth is a real camera's."
-            )
+            if group.trials:
+                explanations.append(_describe(group.trials, hit, total))
+        if tentative:
+            return [explanation for explanation in explanations if explanation.hypothesis.repairable]
+        if not any(e.hypothesis.repairable and e.everywhere for e in explanations) and leftovers.passes_as_sensor(
+            sample.failed
+        ):
+            notes.append(f"The failed frames that were tried pass --profile sensor. {_USE_SENSOR}")
+            for place, each in enumerate(explanations):
+                if each.fault.id == "pose-error":
+                    fix = f"The errors are within a depth camera's noise, which --profile sensor allows. {_USE_SENSOR}"
+                    explanations[place] = replace(each, fault=replace(each.fault, fix=fix))
     # A wrong pose spoils boxes and outlines too, so these are faults of their own only where the geometry holds.
     for check in (SCALE, METADATA, COLOUR) if len(geometric) < total / 2 else ():
         hits = {place: frame for place, frame in failed.items() if any(f.check == check for f in frame.failures)}
@@ -87,14 +95,14 @@ def _by_check(check: str, case: Case) -> Hypothesis:
     return records.metadata(case, failure) if check == METADATA else pictures.colour(failure)
 
 
-def _explain(sample: Sample, tick: Tick) -> list[_Group]:
+def _explain(sample: Sample, tick: Tick, tentative: bool) -> list[_Group]:
     groups = []
     remaining = sample.failed
     if found := leftovers.overflowed(remaining):
         groups.append(_Group(found[1], [Trial(found[0], [], False)]))
         remaining = [case for case in remaining if case not in found[1]]
     unexplained: list[Case] = []
-    fit = True
+    fit = sample.widespread or not tentative
     # After two frames that nothing explains, the others most likely share their cause.
     while remaining and len(unexplained) < 2:
         current = replace(sample, failed=remaining + unexplained)
@@ -110,6 +118,8 @@ def _explain(sample: Sample, tick: Tick) -> list[_Group]:
         groups.append(_Group(explained, trials))
         remaining = [case for case in remaining if case not in explained]
         unexplained = [case for case in unexplained if case not in explained]
+    if tentative:
+        return [*groups, _Group(unexplained + remaining, [])]
     for hypothesis, hit in leftovers.name_by_symptom(unexplained + remaining, sample):
         groups.append(_Group(hit, [Trial(hypothesis, [], False)]))
     return sorted(groups, key=lambda group: -len(group.cases))
@@ -216,11 +226,3 @@ def _result(trial: Trial) -> str:
     if trial.hypothesis.id in ("units", "depth-scale"):
         text += f": {trial.world}"
     return text + "."
-
-
-def _passes_as_sensor(cases: list[Case]) -> bool:
-    if cases[0].standard.profile.name != "synthetic" or cases[0].frame.stored_depth is None:
-        return False
-    standard = calibrate(((case.frame, case.models) for case in cases), load_profile("sensor"))
-    results = (check_frame(case.frame, case.models, standard, patience=0) for case in cases)
-    return all(result.support and not result.geometric for result in results)

@@ -52,6 +52,8 @@ class FrameResult:
     support: dict[int, float] = field(default_factory=dict)  # by label, the share of its pixels that bear it out
     residuals: dict[int, float] = field(default_factory=dict)  # by label, the mean depth error there, in metres
     slack_used: float = 0.0  # the sum of those, each as a share of its tolerance
+    doubtful: set[int] = field(default_factory=set)  # without masks, the objects of its unchecked labels
+    borne_out: set[int] = field(default_factory=set)  # the objects of its supported ones
     touching: bool = False  # whether some model meets the data at all, if only by chance
     depth_mm: float = 0.0  # the worst residual among pixels that their centre ray explains
     edge_pixels: int = 0  # pixels that needed a ray beside their centre
@@ -94,6 +96,8 @@ class Tally:
     examples: list[tuple[str, int]] = field(default_factory=list)  # the first unchecked labels: key and instance
     unsupported: list[int] = field(default_factory=list)  # the frames in which no label fails, and few have support
     slack_used: float = 0.0
+    doubtful: dict[int, list[int]] = field(default_factory=dict)  # by object, the first frames that have it so
+    borne_out: set[int] = field(default_factory=set)
     untouched: int = 0  # frames in which no model meets the data
     largest: float = 0.0
     farthest: float = 0.0
@@ -111,6 +115,10 @@ class Tally:
         few = len(unchecked) > len(result.support) * 1.5 and "visible masks" in result.skipped
         if result.checked and not result.geometric and (few or not result.support):
             self.unsupported.append(self.frames)
+        for obj_id in result.doubtful:
+            if len(self.doubtful.setdefault(obj_id, [])) < MAX_LISTED:
+                self.doubtful[obj_id].append(self.frames)
+        self.borne_out |= result.borne_out
         self.labels += result.labels
         self.fitting += len(result.fitting)
         self.unchecked += len(unchecked)
@@ -129,6 +137,9 @@ class Tally:
     def extend(self, later: "Tally") -> None:
         self.failed |= {self.frames + place: result for place, result in later.failed.items()}
         self.unsupported += [self.frames + place for place in later.unsupported]
+        for obj_id, places in later.doubtful.items():
+            self.doubtful.setdefault(obj_id, []).extend(self.frames + place for place in places)
+        self.borne_out |= later.borne_out
         self.labels += later.labels
         self.fitting += later.fitting
         self.unchecked += later.unchecked

@@ -85,7 +85,7 @@ class _Damage:
     seed: tuple[int, int]
     hit: Array | None  # for each frame, unless all are
 
-    def __call__(self, dataset: Dataset) -> Iterator[Frame]:
+    def __call__(self, dataset: Dataset, notes: list[str]) -> Iterator[Frame]:
         return (faulty or frame for frame, faulty in self._pairs(dataset))
 
     def changes(self, dataset: Dataset) -> bool:

@@ -19,6 +19,7 @@ from posegen.geometry import (
     invert,
     pose,
     project,
+    rotation_angle,
     rotation_from_quaternion,
     transform,
     unit,
@@ -123,17 +124,24 @@ def locate(case: Case, index: int) -> Array | None:
     cloud = cloud_of(case, index, _FAR)
     if len(cloud.u) < 30:
         return None
-    mesh, label = case.mesh(index), case.frame.poses[index]
+    mesh = case.mesh(index)
     best, best_quality = None, 0.0
-    for candidates in (label[None], _shifted_poses(case, index, cloud), _turned_poses(case, index, cloud)):
-        for start in _best(case, index, cloud, candidates, _STARTS):
+    for starts in _starts(case, index, cloud):
+        for start in starts:
             T = _refined(mesh, start, cloud)
             quality = _quality(case, index, T, cloud)
             if quality > 1.1 * best_quality:
                 best, best_quality = T, quality
-        if best_quality > 0.85:
+        if best_quality > (0.5 if case.standard.profile.noisy else 0.85):
             break
     return None if best is None else _refined(mesh, best, cloud, _GATES[-1:], 5 * _ICP_POINTS)
+
+
+def _starts(case: Case, index: int, cloud: Cloud) -> Iterator[list[Array]]:
+    """Poses to refine, those of the simplest errors first."""
+    yield [case.frame.poses[index], *_best(case, index, cloud, _along_the_ray(case, index), 1)]
+    yield _best(case, index, cloud, _shifted_poses(case, index, cloud), _STARTS)
+    yield _best(case, index, cloud, _turned_poses(case, index, cloud), _STARTS)
 
 
 def settling_distance(case: Case, index: int, closely: bool = False) -> float:
@@ -179,6 +187,10 @@ def _quality(case: Case, index: int, T: Array, cloud: Cloud) -> float:
     result, mesh = depth_alone(case, index, T), case.mesh(index)
     if index not in result.fitting or not _keeps_the_outline(case, index, T):
         return 0.0
+    error = np.linalg.solve(case.frame.poses[index], T)
+    far = np.linalg.norm(transform(error, mesh.centre) - mesh.centre) > mesh.radius + 2 * np.linalg.norm(mesh.centre)
+    if far and not cloud.masked and rotation_angle(error[:3, :3]) > 0.5 and case.standard.profile.noisy:
+        return 0.0  # The search for a shift has slid into something else.
     share = result.support[index]
     if cloud.masked:
         some = cloud.points[:: max(len(cloud.points) // _ICP_POINTS, 1)]
@@ -189,7 +201,7 @@ def _quality(case: Case, index: int, T: Array, cloud: Cloud) -> float:
     if case.standard.profile.noisy:
         # Clutter can hold a good part of any model within the noise, and many poses pass, so the closest counts.
         closeness = share * (1 - result.residuals[index] / cloud.tolerance)
-        return 0.85 * closeness if closeness > 0.55 else 0.0
+        return closeness if closeness > 0.42 else 0.0
     return share if share > 0.25 else 0.0
 
 
@@ -236,6 +248,15 @@ def _large_planes(points: Array, radius: float, tolerance: float) -> Iterator[tu
         normal = np.linalg.svd(members - middle, full_matrices=False)[2][-1]
         yield normal, float(middle @ normal), thickness
         points = points[np.abs((points - middle) @ normal) >= thickness]
+
+
+def _along_the_ray(case: Case, index: int) -> Array:
+    """The label, moved towards the camera and away."""
+    label = case.frame.poses[index]
+    steps = np.linspace(-_FAR, _FAR, 141)
+    poses = np.tile(label, (len(steps), 1, 1))
+    poses[:, :3, 3] += steps[:, None] * unit(transform(label, case.mesh(index).centre))
+    return poses
 
 
 def _shifted_poses(case: Case, index: int, cloud: Cloud) -> Array:

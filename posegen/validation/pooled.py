@@ -17,6 +17,7 @@ def add_pooled_failures(dataset: Dataset, results: list[PartResult], suspicious:
     # Labels can be hidden, but not all those of most frames.
     unseen = suspicious or sum(tally.untouched for tally in tallies) > sum(tally.checked for tally in tallies) / 2
     world = World(max((t.largest for t in tallies), default=0), max((t.farthest for t in tallies), default=0))
+    unfounded = _objects_without_support(results) if suspicious else set()
     for part, result in enumerate(results):
         tally, found = result.tally, []
         if what := result.colour_fault or (overall if result.colour_frames < 50 else None):
@@ -26,6 +27,9 @@ def add_pooled_failures(dataset: Dataset, results: list[PartResult], suspicious:
                 (index, Failure(UNSEEN, "few or none of the labels have pixels on their models"))
                 for index in tally.unsupported
             ]
+        for obj_id in unfounded & tally.doubtful.keys():
+            failure = Failure(UNSEEN, f"no label of object {obj_id} has a pixel on its model", obj_id=obj_id)
+            found += [(index, failure) for index in tally.doubtful[obj_id]]
         if world.is_microscopic and not result.profile.exact:
             found += [(index, Failure(SCALE, f"As millimetres, they give {world}.")) for index in range(tally.frames)]
         for index, failure in found:
@@ -34,9 +38,17 @@ def add_pooled_failures(dataset: Dataset, results: list[PartResult], suspicious:
             tally.failed[index].failures.append(failure)
 
 
-def is_suspicious(results: list[PartResult]) -> bool:
-    """Whether data that nothing contradicts is borne out so poorly that a fault should be looked for all the same."""
+def lacks_support(results: list[PartResult]) -> bool:
+    """Whether frames or objects are borne out so poorly that a fault should be looked for, though nothing fails."""
+    return sum(len(result.tally.unsupported) for result in results) >= 2 or bool(_objects_without_support(results))
+
+
+def fits_loosely(results: list[PartResult]) -> bool:
+    """Whether noisy depth lies no nearer to the models than chance would put it."""
     tallies = [result.tally for result in results]
-    if sum(len(tally.unsupported) for tally in tallies) > sum(tally.checked for tally in tallies) / 2:
-        return True
     return sum(tally.slack_used for tally in tallies) > _SUSPICIOUS_SLACK * sum(tally.fitting for tally in tallies)
+
+
+def _objects_without_support(results: list[PartResult]) -> set[int]:
+    doubtful = {obj_id for result in results for obj_id in result.tally.doubtful}
+    return doubtful.difference(*(result.tally.borne_out for result in results))

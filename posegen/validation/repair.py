@@ -8,8 +8,7 @@ from pathlib import Path
 from posegen.errors import DataRejected, InputError
 from posegen.formats.dataset import Dataset, PathArg
 from posegen.formats.staging import staged
-from posegen.validation.camera_poses import CameraVerdict, judge_camera_poses
-from posegen.validation.corrections import Correction, PartCorrection, UnexplainedChecksum
+from posegen.validation.corrections import Correction, PartCorrection, Uncorrectable
 from posegen.validation.diagnosis import Explanation
 from posegen.validation.findings import CORRUPT
 from posegen.validation.model_copies import ModelEdit
@@ -34,10 +33,6 @@ class Repair:
     def __str__(self) -> str:
         lines = [f"undid {fault.id}: {fault.message}" for fault in self.undone] or ["There was nothing to undo."]
         return "\n".join([f"Wrote {self.path}.", *map(indented, lines + self.changes), str(self.report)])
-
-
-class _Refusal(Exception):
-    """Why a dataset cannot be repaired."""
 
 
 def repair(
@@ -79,9 +74,9 @@ def repair(
                 if examination.report.ok and examination.report.fitting_labels >= original.fitting_labels:
                     copy.replace(draft)
                     return Repair(Path(out), faults, examination.report, changes)
-            raise _Refusal("the corrected copy still fails")
-        except (_Refusal, UnexplainedChecksum) as reason:
-            after = f", once {' and '.join(fault.id for fault in faults)} is undone" if faults else ""
+            raise Uncorrectable("the corrected copy still fails")
+        except Uncorrectable as reason:
+            after = f", once {' and '.join(dict.fromkeys(f.id for f in faults))} is undone" if faults else ""
             message = f"{source} cannot be repaired{after}: {reason}. Nothing was written.\n{examination.report}"
             raise DataRejected(message) from None
 
@@ -95,10 +90,10 @@ def _choose(explanation: Explanation, assumed: set[str]) -> Explanation:
     if len(named) == 1:
         return named[0]
     if not candidates:
-        raise _Refusal(f"{explanation.fault.id} cannot be undone")
+        raise Uncorrectable(f"{explanation.fault.id} cannot be undone")
     reason = "several explanations fit" if explanation.rivals else explanation.hypothesis.doubt
     options = " or ".join(f"--assume {candidate.name}" for candidate in candidates)
-    raise _Refusal(f"{reason}. If you know what happened, say so with {options}")
+    raise Uncorrectable(f"{reason}. If you know what happened, say so with {options}")
 
 
 def _write_round(
@@ -110,21 +105,14 @@ def _write_round(
     lost = any(result.damage or any(how == "is missing" for how in result.mismatches.values()) for result in results)
     lost |= any(fault.id == "corrupt" for fault in report.faults) and not chosen
     if lost or any(f.check == CORRUPT for r in results for frame in r.tally.failed.values() for f in frame.failures):
-        raise _Refusal("part of it is missing or damaged")
+        raise Uncorrectable("part of it is missing or damaged")
     false_info = [fault for fault in report.faults if fault.id == "metadata" and not fault.frames]
     if any(not fault.repairable for fault in false_info):
-        raise _Refusal("the right symmetries are not known")
+        raise Uncorrectable("the right symmetries are not known")
 
-    corrections, notes = [], []
-    for explanation in chosen:
-        verdict = judge_camera_poses(dataset, results, explanation)
-        corrections.append(
-            Correction(explanation.hypothesis, explanation.everywhere, verdict is CameraVerdict.SAME_FAULT)
-        )
-        if verdict is CameraVerdict.UNKNOWN:
-            notes.append("kept the camera poses: no two views of one scene show whether they have the fault too.")
+    corrections = [Correction(explanation.hypothesis, explanation.everywhere) for explanation in chosen]
     maps = {obj_id: T for explanation in chosen for obj_id, T in explanation.hypothesis.model_maps.items()}
     model_edit = ModelEdit(maps, [obj_id for fault in false_info for obj_id in fault.objects])
     edits = (PartCorrection(corrections, maps, result) for result in results)
     out.mkdir()
-    return rewrite(dataset, out, edits, model_edit, pool, progress, derived_too=True) + notes
+    return rewrite(dataset, out, edits, model_edit, pool, progress, derived_too=True)

@@ -25,7 +25,7 @@ from posegen.validation.faults.hypothesis import MovedModels
 from posegen.validation.model_copies import ModelEdit, copy_models
 from posegen.workers import Workers
 
-Edit = Callable[[Dataset], Iterator[Frame]]  # the new frames of a dataset's first part
+Edit = Callable[[Dataset, list[str]], Iterator[Frame]]  # yields the new frames of a dataset's first part; adds notes
 _BESIDE_SPLITS = ("camera*.json", "dataset_info.*", "test_targets*.json")
 
 
@@ -112,6 +112,8 @@ def _write_models(dataset: Dataset, home: Path, out: Path, edit: ModelEdit, chan
         target = out / ("models_eval" if folder.name.endswith("_eval") else "models")
     changed = copy_models(folder, target, edit)
     changes.files.update(f"{target.name}/{name}" for name in changed)
+    if folder.name.startswith("models"):  # Textures may lie in folders below.
+        _copy_the_rest(folder, target)
     for other in sorted(folder.parent.glob("models*")) if folder.name.startswith("models") else ():
         if other != folder and holds_models(other) and not target.with_name(other.name).exists():
             names = copy_models(other, target.with_name(other.name), edit, main=folder)
@@ -131,7 +133,7 @@ def _write_scene(reader: SceneFolder, task: _Task) -> _Written:
     maps = task.model_edit.maps
     derivatives = SceneDerivatives(reader, task.path, MovedModels(maps).of(task.around.models(0)), set(maps))
     new_records: dict[str, dict[int, Any]] = defaultdict(dict)
-    for frame in task.edit(task.around):
+    for frame in task.edit(task.around, written.changes.notes):
         image_id = image_of(frame.key)[1]
         old = reader.image(image_id)
         changed = written.changes.add(old, frame)
@@ -178,7 +180,7 @@ def _write_shard(reader: Shard, task: _Task) -> _Written:
         for name in sorted(reader.extras.keys() - {HEADER, SUMS}):
             write_member(buffer := io.BytesIO(), name, reader.extras[name])
             yield buffer.getvalue()
-        for index, frame in enumerate(task.edit(task.around)):
+        for index, frame in enumerate(task.edit(task.around, changes.notes)):
             changed = changes.add(reader.frame(index), frame)
             sums.crc32 |= write_frame(buffer := io.BytesIO(), frame.key, _without_idle_changes(frame, changed).encode())
             yield buffer.getvalue()

@@ -54,6 +54,11 @@ def _depth_support(frame: Frame, mesh: Mesh, comparison: Comparison, profile: Pr
     share = float(fitting / comparison.drawing.count)
     step = frame.depth_scale * MM
     tolerance = step + profile.depth_mm * MM + profile.depth_share / float(comparison.inverse_depth.max())
+    if profile.noisy:
+        # Its slopes and its share of stray pixels let a label pass that is plainly beside the depth.
+        beside = comparison.stats[pixels.RESIDUAL] / fitting > 0.85 * tolerance
+        if beside or np.count_nonzero(comparison.flags) > 0.2 * fitting:
+            return 0.0
     if np.ptp(mesh.bounds, axis=0).min() < tolerance:  # So thin a part leaves no step that could be measured.
         return share if fitting > compared / 2 else 0.0
     margin = math.floor(profile.ray_slack_px) + 1

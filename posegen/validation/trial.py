@@ -13,6 +13,7 @@ import numpy as np
 
 from posegen.formats.masks import box_slices
 from posegen.geometry import MM, Array, back_project, project, transform
+from posegen.surface import surface_of
 from posegen.validation.checks import check_frame
 from posegen.validation.comparison import Standard
 from posegen.validation.faults.cases import FIRM_SUPPORT, Case, Sample
@@ -91,18 +92,29 @@ class Outcome:
         masked = bool(frame.visible_masks or frame.amodal_masks)
         return masked or self.after.result.support.get(index, 1) > FIRM_SUPPORT
 
-    def reach(self, index: int, points: Array) -> float:
-        """How far the correction moves these points of a model against the data, in metres."""
+    def reach(self, index: int) -> float:
+        """How far the correction moves a model's points against the data, in metres."""
         was, now = self.before.frame, self.after.frame
         if was.obj_ids != now.obj_ids or index not in self.before.drawable:
             return np.inf
-        # `points` are rows of the mesh's vertices, which a moved model keeps in their order.
-        before = transform(was.poses[index], self.before.mesh(index).vertices[points])
-        after = transform(now.poses[index], self.after.mesh(index).vertices[points])
-        with np.errstate(all="ignore"):
-            pixels = project(after, now.K)
-            seen_before = back_project(pixels[:, 0], pixels[:, 1], after[:, 2] * self._depth_ratio(index), was.K)
-            return float(np.nan_to_num(np.linalg.norm(seen_before - before, axis=1).mean(), nan=np.inf))
+        stored, corrected = self._as_stored(index)
+        return float(np.nan_to_num(np.linalg.norm(corrected - stored, axis=1).mean(), nan=np.inf))
+
+    def surface_gap(self, index: int) -> float:
+        """How far the correction moves a model's surface off itself, in metres."""
+        if not np.isfinite(self.reach(index)):
+            return np.inf
+        corrected = transform(np.linalg.pinv(self.before.frame.poses[index]), self._as_stored(index)[1])
+        return float(np.quantile(surface_of(self.before.mesh(index)).distance(corrected), 0.9))
+
+    def _as_stored(self, index: int) -> tuple[Array, Array]:
+        """Some vertices in the stored camera's frame: where the stored label puts them, and where the data has them."""
+        was, now = self.before.frame, self.after.frame
+        step = max(len(self.after.mesh(index).vertices) // 200, 1)
+        stored = transform(was.poses[index], self.before.mesh(index).vertices[::step])
+        corrected = transform(now.poses[index], self.after.mesh(index).vertices[::step])
+        u, v = project(corrected, now.K).T
+        return stored, back_project(u, v, corrected[:, 2] * self._depth_ratio(index), was.K)
 
     def _depth_ratio(self, index: int) -> float:
         """The depth under a label as it was stored, over the corrected one."""
@@ -221,12 +233,12 @@ def _has_enough_labels(trial: Trial, sample: Sample) -> bool:
     if hypothesis.fitted or not firm or sum(case.result.labels for case in sample.failed + sample.controls) > 1:
         return False
     outcome = trial.outcomes[0]
-    return outcome.reach(0, _some_vertices(outcome, 0)) > 0.85 * outcome.after.result.farthest
+    return outcome.reach(0) > 0.85 * outcome.after.result.farthest
 
 
 def _against_noise(trial: Trial) -> Trial | None:
     labels = [(outcome, index) for outcome in trial.outcomes for index in sorted(outcome.turned)][:12]
-    reach = float(np.median([outcome.reach(index, _some_vertices(outcome, index)) for outcome, index in labels]))
+    reach = float(np.median([outcome.reach(index) for outcome, index in labels]))
     if reach < 1e-9:  # It changes the masks alone.
         return trial
     if reach < _BEYOND_NOISE and not trial.everywhere:
@@ -235,12 +247,9 @@ def _against_noise(trial: Trial) -> Trial | None:
         remaining = np.median([settling_distance(outcome.after, index) for outcome, index in labels])
         if reach < _DECISIVE * remaining:
             return None
-    if trial.hypothesis.fitted or reach < _BEYOND_NOISE:
+    # A turn of a nearly symmetric model moves its points far, but its surface no farther than a small error does.
+    apart = np.median([outcome.surface_gap(index) for outcome, index in labels]) if reach < np.inf else np.inf
+    if trial.hypothesis.fitted or reach < _BEYOND_NOISE or apart < _BEYOND_NOISE / 4:
         doubt = "depth as noisy as this would fit other corrections too"
         return replace(trial, hypothesis=replace(trial.hypothesis, doubt=doubt))
     return trial
-
-
-def _some_vertices(outcome: Outcome, index: int) -> Array:
-    count = len(outcome.after.mesh(index).vertices)
-    return np.arange(0, count, max(count // 200, 1))

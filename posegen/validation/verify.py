@@ -10,7 +10,7 @@ from posegen.formats.dataset import Dataset, PathArg, Paths
 from posegen.formats.outputs import VERIFY_PAGE, check_outputs
 from posegen.validation.findings import MAX_LISTED
 from posegen.validation.integrity import damaged_frames, find_damage
-from posegen.validation.pooled import add_pooled_failures, is_suspicious
+from posegen.validation.pooled import add_pooled_failures, fits_loosely, lacks_support
 from posegen.validation.profiles import load_profile
 from posegen.validation.report import Fault, Report, Verdict
 from posegen.validation.scan import PartResult, scan, worker_count
@@ -77,13 +77,13 @@ def examine(dataset: Dataset, profile: PathArg | None, pool: Workers, progress: 
     add_pooled_failures(dataset, results)
     notes = [note for result in results for note in result.notes]
     explanations = _explain(dataset, results, notes, progress)
-    if not explanations and is_suspicious(results):
+    loose = chosen is not None and chosen.noisy and fits_loosely(results)
+    if not explanations and (loose or lacks_support(results)):
         # Weak support is no fault by itself, so the closer look counts only if it finds one that can be undone.
-        closer = scan(dataset, chosen.tightened(), pool, progress) if chosen and chosen.noisy else deepcopy(results)
+        closer = scan(dataset, chosen.tightened(), pool, progress) if chosen and loose else deepcopy(results)
         add_pooled_failures(dataset, closer, suspicious=True)
-        found = [each for each in _explain(dataset, closer, [], progress) if each.hypothesis.repairable]
-        if found and found[0].everywhere:
-            results, explanations = closer, found[:1]
+        if found := _explain(dataset, closer, [], progress, tentative=True):
+            results, explanations = closer, found
     faults = [each.fault for explanation in explanations for each in (explanation, *explanation.rivals)]
     # A mesh that is itself at fault disagrees with its entry too.
     if not any(fault.id in ("units", "model-frame", "wrong-object") for fault in faults):
@@ -136,12 +136,14 @@ def examine(dataset: Dataset, profile: PathArg | None, pool: Workers, progress: 
     return Examination(dataset, results, report, explanations)
 
 
-def _explain(dataset: Dataset, results: list[PartResult], notes: list[str], progress: bool) -> "list[Explanation]":
+def _explain(
+    dataset: Dataset, results: list[PartResult], notes: list[str], progress: bool, tentative: bool = False
+) -> "list[Explanation]":
     if not any(result.tally.failed for result in results):
         return []
     from posegen.validation.diagnosis import diagnose
 
-    return diagnose(dataset, results, notes, progress)
+    return diagnose(dataset, results, notes, progress, tentative)
 
 
 def _false_info(results: list[PartResult]) -> list[Fault]:

@@ -12,7 +12,7 @@ Proposer = Callable[[Sample], Iterator[Hypothesis]]
 STAGES: list[list[Proposer]] = [
     [poses.conventions, poses.rotations, depth.round_scale, depth.ray_length, models.units, pictures.flips],
     [records.order, identity.wrong_ids, records.stale, camera.conventions, models.up_axis],
-    [camera.pixel_centre, poses.combined],
+    [camera.pixel_centre, poses.combined, models.all_but_the_models],
     [masks.redrawn, records.boxes],
 ]
 FITTED: list[Proposer] = [depth.fitted_scale, camera.fitted, model_frame.fitted, poses.common_offset]

@@ -29,7 +29,7 @@ class Hypothesis:
     repairable: bool = True  # whether `undo` gives the right data, and not only something to test
     doubt: str = ""  # why the evidence does not settle the correction, so that the user must ask for it
     objects: frozenset[int] | None = None  # the only objects that it concerns
-    camera_change: PoseChange | None = None  # undoes the same mistake in a camera's pose
+    camera_changes: tuple[PoseChange, ...] = ()  # undo the same mistake, or a part of it, in a camera's pose
     lone: bool = False  # The evidence is so direct that one label is enough.
     fitted: bool = False  # It has numbers that were fitted to the data.
     kinds_changed: int = 1  # poses, models, depth, masks ...; among equals, the fewest win

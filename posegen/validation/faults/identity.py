@@ -9,6 +9,7 @@ from posegen.validation.checks import check_frame
 from posegen.validation.faults.cases import FIRM_SUPPORT, Case, Sample
 from posegen.validation.faults.hypothesis import Hypothesis
 from posegen.validation.model_info import diameter_problems
+from posegen.validation.offsets import calibrate
 
 _MAX_CANDIDATES = 60  # models tried for a label, those with the nearest ids first
 MISMATCH_CLAIM = "The models do not match the objects in the pictures"
@@ -56,13 +57,19 @@ def wrong_ids(sample: Sample) -> Iterator[Hypothesis]:
 
 def _show_whole_models(sample: Sample, renumbering: dict[int, int]) -> bool:
     """Without masks, a smaller model can hide in an object and share some faces. The right one shows from any side."""
-    shares = []
-    for case in sample.failed:
+    frames = [
+        case.frame.replace(obj_ids=[renumbering.get(obj_id, obj_id) for obj_id in case.frame.obj_ids], info=None)
+        for case in sample.failed
+    ]
+    models = [case.models for case in sample.failed]
+    standard = calibrate(zip(frames, models, strict=True), sample.failed[0].standard.profile)
+    shares, mended = [], 0
+    for case, frame in zip(sample.failed, frames, strict=True):
         stored = case.frame.obj_ids
-        frame = case.frame.replace(obj_ids=[renumbering.get(obj_id, obj_id) for obj_id in stored], info=None)
-        support = check_frame(frame, case.models, case.standard.lenient()).support
-        shares += [support.get(index, 0) for index in _doubtful(case) if stored[index] in renumbering]
-    return sum(share > FIRM_SUPPORT for share in shares) > len(shares) / 2
+        result = check_frame(frame, case.models, standard)
+        mended += not result.contradicted
+        shares += [result.support.get(index, 0) for index in _doubtful(case) if stored[index] in renumbering]
+    return 2 * mended > len(sample.failed) and sum(share > FIRM_SUPPORT for share in shares) > len(shares) / 2
 
 
 def _renumbered(renumbering: dict[int, int], always: set[int], case: Case) -> Frame:

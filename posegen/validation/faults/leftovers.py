@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from posegen.errors import CorruptData
 from posegen.geometry import MM
 from posegen.validation.checks import check_frame
+from posegen.validation.comparison import Standard
 from posegen.validation.faults import pose_error
 from posegen.validation.faults.cases import Case, Sample
 from posegen.validation.faults.hypothesis import Hypothesis
@@ -15,7 +17,9 @@ from posegen.validation.faults.identity import MISMATCH_CLAIM, MISMATCH_FIX
 from posegen.validation.faults.overflow import overflow
 from posegen.validation.findings import BLANK, BOXES, COUNT, NO_MODEL, ROTATION
 from posegen.validation.locate import locate
+from posegen.validation.offsets import calibrate
 from posegen.validation.pixels import AMODAL, FLAG_NAMES
+from posegen.validation.profiles import load_profile
 
 Group = tuple[Hypothesis, list[Case]]
 
@@ -99,6 +103,11 @@ def _mismatch(cases: list[Case], sample: Sample) -> Hypothesis | None:
     labels.sort(key=lambda label: -label[0].comparisons[label[1]].drawing.count)
     if any(locate(case, index) is not None for case, index in labels[:_MISFITS]):
         return None
+    if not sample.failed[0].standard.profile.noisy:  # No pose fits a real camera's depth exactly.
+        as_sensor = Standard(load_profile("sensor"))
+        found = (locate(replace(case, standard=as_sensor), index) for case, index in labels[:_MISFITS])
+        if 2 * sum(T is not None for T in found) > _MISFITS or passes_as_sensor(cases):
+            return None
     objects = ", ".join(map(str, sorted({case.frame.obj_ids[index] for case, index in labels})[:12]))
     detail = f"Something lies at the labels, but no pose of these meshes fits its depth: {objects}."
     return Hypothesis("wrong-object", MISMATCH_CLAIM, MISMATCH_FIX, detail=detail, repairable=False)
@@ -129,3 +138,12 @@ def _pose_error(cases: list[Case]) -> Hypothesis:
         claim = "Labels disagree with the boxes and counts in gt_info"
         fix = "Either may be wrong, and the pixels do not settle it. If the labels are right, compute gt_info again."
     return Hypothesis("pose-error", claim, fix, detail=detail, repairable=False)
+
+
+def passes_as_sensor(cases: list[Case]) -> bool:
+    """Whether frames that failed the synthetic profile are within a depth camera's noise."""
+    if cases[0].standard.profile.name != "synthetic" or cases[0].frame.stored_depth is None:
+        return False
+    standard = calibrate(((case.frame, case.models) for case in cases), load_profile("sensor"))
+    results = (check_frame(case.frame, case.models, standard, patience=0) for case in cases)
+    return all(result.support and not result.geometric for result in results)

@@ -1,6 +1,7 @@
 """Conventions of the shipped meshes: another unit or up-axis than the rendered ones had."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from posegen.geometry import Array, pose, rotation_angle
 from posegen.validation.faults.cases import Case, Sample
 from posegen.validation.faults.hypothesis import Hypothesis
 from posegen.validation.faults.poses import AXIS_TURNS, UNIT_FACTORS, linear_change
+from posegen.validation.plausibility import World
 
 # The identity, the quarter turns about x that swap y-up and z-up, the other quarter turns, and the rest.
 TURNS = sorted(AXIS_TURNS, key=lambda R: (round(rotation_angle(R), 3) > 1.6, R[0, 0] != 1, -np.trace(R)))
@@ -19,10 +21,12 @@ MODEL_FRAME_FIX = "Ship the mesh as it was rendered. Importers often recentre a 
 def units(sample: Sample) -> Iterator[Hypothesis]:
     for objects in sample.scopes():
         ids = objects or sample.failed[0].shipped.ids()
+        models = sample.failed[0].models
+        too_small = bool(objects) and not any(World(2 * models[i].radius, 0).is_plausible for i in ids if i in models)
         for name, factor in UNIT_FACTORS.items():
             claim = f"The models are in {name}, not millimetres,"
             maps = dict.fromkeys(ids, pose(factor * np.eye(3)))
-            yield Hypothesis("units", claim, f"Multiply their vertices by {factor:g}.", model_maps=maps)
+            yield Hypothesis("units", claim, f"Multiply their vertices by {factor:g}.", model_maps=maps, lone=too_small)
 
 
 def up_axis(sample: Sample) -> Iterator[Hypothesis]:
@@ -57,9 +61,19 @@ def with_translations(case: Case, name: str, depth_too: bool = False) -> Hypothe
         f"Multiply cam_t_m2c{', depth_scale' * depth_too} and the models' vertices by {factor:g}.",
         undo,
         dict.fromkeys(case.shipped.ids(), pose(factor * np.eye(3))),
-        camera_change=linear_change(on_t=factor * np.eye(3)),
+        camera_changes=(linear_change(on_t=factor * np.eye(3)),),
         kinds_changed=2,
     )
+
+
+def all_but_the_models(sample: Sample) -> Iterator[Hypothesis]:
+    for name, factor in UNIT_FACTORS.items():
+        yield replace(
+            with_translations(sample.failed[0], name, depth_too=True),
+            claim=f"Translations and depth are in {name}, not millimetres,",
+            fix=f"Multiply cam_t_m2c and depth_scale by {factor:g}.",
+            model_maps={},
+        )
 
 
 def _axis_name(vector: Array) -> str:

@@ -39,7 +39,8 @@ def combined(sample: Sample) -> Iterator[Hypothesis]:
             return None if (scaled := rescale(T, frame)) is None else change(scaled, frame)
 
         joined = f"{claim.rstrip(',')}, and {also[0].lower()}{also[1:]}"
-        yield from _hypotheses(sample, [(name, joined, f"{fix} {unit_fix}", both)])
+        parts = (rescale,) if name == "world-pose" else (rescale, change)
+        yield from _hypotheses(sample, [(name, joined, f"{fix} {unit_fix}", both)], parts)
 
 
 def rotations(sample: Sample) -> Iterator[Hypothesis]:
@@ -143,11 +144,11 @@ def _orthonormal(T: Array) -> Array | None:
     return pose(nearest_rotation(T[:3, :3]), T[:3, 3]) if np.linalg.det(T[:3, :3]) > 0 else None
 
 
-def _hypotheses(sample: Sample, rules: list[_Rule]) -> Iterator[Hypothesis]:
+def _hypotheses(sample: Sample, rules: list[_Rule], parts: tuple[PoseChange, ...] = ()) -> Iterator[Hypothesis]:
     for objects, (name, claim, fix, change) in itertools.product(sample.scopes(), rules):
         undo = partial(_changed, change, partial(_labels_of, objects))
-        of_cameras = objects is None and name != "world-pose"
-        yield Hypothesis(name, claim, fix, undo, objects=objects, camera_change=change if of_cameras else None)
+        own = () if name == "world-pose" else (change,)
+        yield Hypothesis(name, claim, fix, undo, objects=objects, camera_changes=() if objects else own + parts)
 
 
 def _changed(change: PoseChange, chosen: Callable[[Case], list[int]], case: Case) -> Frame | None:
