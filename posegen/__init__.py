@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from posegen.validation.verify import verify
     from posegen.viewer import view
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Loaded on first use, so that `posegen --help` is instant and `verify` never imports GL.
 _HOMES = {

@@ -79,9 +79,8 @@ class Report:
         if not self.unchecked:
             return f"{text}."
         shown = "; ".join(f"instance {instance} of frame {key}" for key, instance in self.unchecked[:3])
-        more = "; ..." if self.unchecked_labels > 3 else ""
-        verb = "is" if self.unchecked_labels == 1 else "are"
-        return f"{text}, as when hidden or misplaced, and so {verb} unchecked ({shown}{more})."
+        more = "; ..." if self.unchecked_labels > 3 else "."
+        return f"{text}. Those are unchecked, and may be hidden, misplaced or without a model: {shown}{more}"
 
     def as_dict(self) -> dict[str, Any]:
         return asdict(self)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from posegen.errors import CorruptData
+from posegen.errors import CorruptData, InputError
 from posegen.geometry import MM
 from posegen.validation.checks import check_frame
 from posegen.validation.comparison import Standard
@@ -17,6 +17,7 @@ from posegen.validation.faults.identity import MISMATCH_CLAIM, MISMATCH_FIX
 from posegen.validation.faults.overflow import overflow
 from posegen.validation.findings import BLANK, BOXES, COUNT, NO_MODEL, ROTATION
 from posegen.validation.locate import locate
+from posegen.validation.model_info import diameter_problems
 from posegen.validation.offsets import calibrate
 from posegen.validation.pixels import AMODAL, FLAG_NAMES
 from posegen.validation.profiles import load_profile
@@ -101,16 +102,32 @@ def _mismatch(cases: list[Case], sample: Sample) -> Hypothesis | None:
     if sum(1 if index in case.failing else 0.3 for case, index in labels) < _MISFITS:
         return None
     labels.sort(key=lambda label: -label[0].comparisons[label[1]].drawing.count)
-    if any(locate(case, index) is not None for case, index in labels[:_MISFITS]):
+    if not _contradict_their_info(labels) and _fit_elsewhere(labels[:_MISFITS], cases):
         return None
-    if not sample.failed[0].standard.profile.noisy:  # No pose fits a real camera's depth exactly.
-        as_sensor = Standard(load_profile("sensor"))
-        found = (locate(replace(case, standard=as_sensor), index) for case, index in labels[:_MISFITS])
-        if 2 * sum(T is not None for T in found) > _MISFITS or passes_as_sensor(cases):
-            return None
     objects = ", ".join(map(str, sorted({case.frame.obj_ids[index] for case, index in labels})[:12]))
-    detail = f"Something lies at the labels, but no pose of these meshes fits its depth: {objects}."
+    detail = f"Something lies at the labels, but these meshes do not fit its depth: {objects}."
     return Hypothesis("wrong-object", MISMATCH_CLAIM, MISMATCH_FIX, detail=detail, repairable=False)
+
+
+def _contradict_their_info(labels: list[tuple[Case, int]]) -> bool:
+    """Whether models_info.json describes other meshes than those of most labels."""
+    objects = {case.frame.obj_ids[index]: case for case, index in labels}
+    try:
+        false = [diameter_problems(case.models[i], case.shipped.info.get(i, {})) for i, case in objects.items()]
+    except InputError:
+        return False
+    return 2 * sum(map(bool, false)) > len(false)
+
+
+def _fit_elsewhere(labels: list[tuple[Case, int]], cases: list[Case]) -> bool:
+    """One find proves little, since a flat face of any model fits a flat face of any object."""
+    if sum(locate(case, index) is not None for case, index in labels) > 1:
+        return True
+    if cases[0].standard.profile.noisy:
+        return False
+    as_sensor = Standard(load_profile("sensor"))  # No pose fits a real camera's depth exactly.
+    found = (locate(replace(case, standard=as_sensor), index) for case, index in labels)
+    return passes_as_sensor(cases) or 2 * sum(T is not None for T in found) > len(labels)
 
 
 def _shape_is_in_doubt(case: Case, index: int) -> bool:
