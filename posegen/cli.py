@@ -348,7 +348,7 @@ def predict(**options: Any) -> None:
 @cli.command()
 @click.argument("paths", metavar="IN...", nargs=-1, required=True, type=_PATH)
 @click.argument("results", metavar="CSV", type=_PATH)
-@click.option("--targets", type=_PATH, metavar="FILE", help="BOP's targets.  [default: a test split's own, or all]")
+@click.option("--targets", type=_PATH, metavar="FILE", help="BOP's targets.  [default: the split's own, or all]")
 @click.option("--excerpt", is_flag=True, help="Score only the targets that the dataset holds, if it lacks some.")
 @_selection("that of the results, else test", "that of the results, else BOP's")
 @_visibility

@@ -14,6 +14,7 @@ from posegen.exports.sides import is_validation, validation_scenes
 from posegen.formats.dataset import Dataset
 from posegen.formats.frame import image_of
 from posegen.formats.results import Result, write_results
+from posegen.formats.selection import Default
 
 
 @pytest.fixture(scope="module")
@@ -202,3 +203,60 @@ def test_score_refuses_a_false_models_info(copy, tmp_path, change):
     path.write_text(json.dumps(info))
     result = run("score", copy, true_results(posegen.load(copy, split="test"), tmp_path / "r.csv"))
     assert result.exit_code == 1 and "is wrong about object 3" in result.stderr
+
+
+@pytest.mark.parametrize(("val", "split"), [(0, "train_pbr"), (0.5, "val_pbr")])
+def test_an_export_without_a_test_split_is_held_to_its_targets(dataset, tmp_path, val, split):
+    root = posegen.export("bop", dataset, tmp_path / "bop", val=val, workers=1).path
+    kept, *others = sorted((root / split).iterdir())
+    results = true_results(posegen.load(kept), tmp_path / "r.csv")
+    shutil.rmtree(others[0])
+    assert "lacks 5 of the images" in run("score", root, results).stderr
+    assert "This is an excerpt" in str(posegen.score(root, results, excerpt=True))
+
+
+@pytest.mark.parametrize(
+    ("split", "name"),
+    [("test", "test_targets_bop24.json"), ("val", "val_targets_bop19.json"), ("holdout", "test_targets_bop19.json")],
+)
+def test_a_targets_file_is_applied_to_the_split_that_it_names(copy, tmp_path, split, name):
+    results = true_results(posegen.load(copy / "test/000000"), tmp_path / "r.csv")
+    shutil.rmtree(copy / "test/000001")
+    (copy / "test").rename(copy / split)
+    (copy / "test_targets_bop19.json").rename(copy / name)
+    assert "lacks 5 of the images" in run("score", copy, results).stderr
+
+
+def test_the_targets_of_another_split_are_named_and_not_applied(copy, tmp_path):
+    results = true_results(posegen.load(copy, split="train"), tmp_path / "r.csv")
+    note = "Not applied to this split: test_targets_bop19.json"
+    assert note in str(posegen.score(copy, results, split="train"))
+    shutil.rmtree(copy / "test")  # What is left is like a BOP download without its test images.
+    for path in copy.glob("*/*/scene_gt_coco.json"):
+        path.unlink()
+    assert note in str(posegen.score(copy, results))
+
+
+@pytest.mark.parametrize(
+    ("name", "role"), [("testset", "test"), ("eval", "test"), ("holdout", "test"), ("dev", "val"), ("kitchen", None)]
+)
+def test_no_split_beside_a_training_split_is_trained_on_unasked(copy, tmp_path, caplog, name, role):
+    (copy / "test").rename(copy / name)
+    (copy / "train_pbr").rename(copy / "trainset")
+    train = pictures(posegen.load(copy / "trainset"))
+    with pytest.raises(posegen.InputError, match="kept apart"):
+        posegen.load(copy)
+    assert pictures(posegen.load(copy, split=Default.TRAINING)) == train
+    caplog.clear()
+    posegen.export("coco", copy, tmp_path / "out", workers=1)
+    assert exported(tmp_path / "out/images/train") == train
+    if role:
+        assert len(exported(tmp_path / "out/images" / role)) == 10
+    else:
+        assert "leaving out kitchen" in caplog.text
+        assert len(posegen.load([copy / "trainset", copy / name])) == len(posegen.load(copy, split="all")) == 20
+
+
+def test_exporting_a_test_folder_as_training_data_warns(root, tmp_path, caplog):
+    posegen.export("coco", root / "test", tmp_path / "out", workers=1)
+    assert "Do not test on them" in caplog.text

@@ -23,6 +23,7 @@ from posegen.formats.selection import (
     role_of_part,
     select,
     warn_of_training_on_tests,
+    without_unknown_roles,
 )
 from posegen.formats.staging import staged
 from posegen.progress import bar
@@ -109,6 +110,8 @@ def export(
     """
     writer = _format(choose("format", format, FORMATS))
     whole = Dataset(source, models)
+    if not split:
+        whole = without_unknown_roles(whole)
     dataset = one_sensor(select(whole, split or ALL, sensor), guess=True)
     if split or has_mixed_roles(whole):
         roles = [role_of_part(part) for part in dataset.parts]

@@ -21,6 +21,11 @@ _ROLES = {
     **dict.fromkeys(("val", "valid", "validation"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+# These count only in a name that has none of the words above.
+_LOOSE_ROLES = {
+    **dict.fromkeys(("dev", "devel", "development"), "val"),
+    **dict.fromkeys(("eval", "evaluation", "holdout", "heldout"), "test"),
+}
 
 
 @dataclass(frozen=True)
@@ -96,7 +101,8 @@ class Dataset:
 
 def role_of(name: str) -> str | None:
     """What a name such as train_pbr or puck-val says that its frames are for: train, val or test."""
-    return next((_ROLES[word] for word in re.findall("[a-z]+", name.lower()) if word in _ROLES), None)
+    words = [re.sub("(set|data|split)s?$", "", word) for word in re.findall("[a-z]+", name.lower())]
+    return next((roles[word] for roles in (_ROLES, _LOOSE_ROLES) for word in words if word in roles), None)
 
 
 def find_models(folder: Path, levels: int) -> Path | None:

@@ -44,7 +44,15 @@ def split_of(part: Part) -> str:
     """The name of a part's split: its folder's, unless its own name tells its role, as test-000.tar does."""
     if role_of(part.path.name):
         return re.sub(r"[-_.]?\d*(\.tar)?$", "", part.path.name)
-    return _split_path(part).name
+    return split_path(part).name
+
+
+def split_path(part: Part) -> Path:
+    """The file or folder that gives a part's split its name."""
+    path = _absolute(part.path)
+    if role_of(part.path.name):
+        return path
+    return path.parent
 
 
 def splits(dataset: Dataset) -> list[str]:
@@ -56,6 +64,8 @@ def has_mixed_roles(dataset: Dataset) -> bool:
 
     A folder that is given beside others is not held out for its name alone, unless one of them is a training split.
     """
+    if _of_unknown_role(dataset):
+        return True
     roles = [role_of(split_of(part)) for part in dataset.parts]
     if len({role or "train" for role in roles}) < 2:
         return False
@@ -63,21 +73,28 @@ def has_mixed_roles(dataset: Dataset) -> bool:
         return True
     given = {_absolute(path) for path in dataset.paths}
     held_out = (part for part, role in zip(dataset.parts, roles, strict=True) if role)
-    return any(given.intersection(_split_path(part).parents) for part in held_out)
+    return any(given.intersection(split_path(part).parents) for part in held_out)
 
 
 def role_of_part(part: Part) -> str:
-    """One of train, val and test. A split whose name does not tell is for training."""
+    """One of train, val and test. A split whose name does not tell is for training, once it is chosen."""
     return role_of(split_of(part)) or "train"
 
 
+def without_unknown_roles(dataset: Dataset) -> Dataset:
+    """Leave out, with a warning, the splits beside a training split whose names do not tell what they are for."""
+    unknown = _of_unknown_role(dataset)
+    if not unknown:
+        return dataset
+    names = _listed(splits(dataset.with_parts(part for part in dataset.parts if part.path in unknown)))
+    _warn(f"leaving out {names}, which may be held out. Put train, val or test in the name, or choose with --split.")
+    return dataset.with_parts(part for part in dataset.parts if part.path not in unknown)
+
+
 def warn_of_training_on_tests(dataset: Dataset) -> None:
-    """Say so where all that a dataset's root holds is a test split, which then serves for training."""
-    given = {_absolute(path) for path in dataset.paths}
-    for part in dataset.parts:
-        if role_of_part(part) == "test" and given.intersection(_split_path(part).parents):
-            _warn(f"the only split is {split_of(part)}, so its frames serve for training. Do not test on them.")
-            return
+    """Say so where a split that is named as held out serves for training."""
+    if held_out := [name for name in splits(dataset) if role_of(name) in ("val", "test")]:
+        _warn(f"the frames of {_listed(held_out)} serve for training. Do not test on them.")
 
 
 def sensors_of(dataset: Dataset) -> list[str]:
@@ -99,11 +116,24 @@ def one_sensor(dataset: Dataset, guess: bool) -> Dataset:
     return _with_sensor(dataset, sensor)
 
 
+def _of_unknown_role(dataset: Dataset) -> set[Path]:
+    """The parts whose names tell no role, and which were found beside a training split and not given themselves."""
+    roles = [(part, role_of(split_of(part))) for part in dataset.parts]
+    roots = {split_path(part).parent for part, role in roles if role == "train"}
+    given = {_absolute(path) for path in dataset.paths}
+    searched = {root for root in roots if given.intersection((root, *root.parents))}
+    if not searched:
+        return set()
+    return {part.path for part, role in roles if not role and searched.intersection(_absolute(part.path).parents)}
+
+
 def _default_splits(dataset: Dataset, default: object) -> list[Part]:
     if not has_mixed_roles(dataset):
         return dataset.parts
-    roles = {role_of_part(part) for part in dataset.parts}
-    if default is Default.TESTING:
+    unknown = _of_unknown_role(dataset)
+    known = [part for part in dataset.parts if part.path not in unknown]
+    roles = {role_of_part(part) for part in known}
+    if default is Default.TESTING and roles != {"train"}:
         role = "test" if "test" in roles else "val"
     elif default is Default.TRAINING and "train" in roles:
         role = "train"
@@ -112,7 +142,7 @@ def _default_splits(dataset: Dataset, default: object) -> list[Part]:
             f"{dataset.paths[0]} has the splits {_listed(splits(dataset))}, which are kept apart. "
             f'Choose one with --split NAME, or split="NAME" in Python; "{ALL}" takes them all.'
         )
-    parts = [part for part in dataset.parts if role_of_part(part) == role]
+    parts = [part for part in known if role_of_part(part) == role]
     taken = splits(dataset.with_parts(parts))
     others = [name for name in splits(dataset) if name not in taken]
     _warn(f"using the split {_listed(taken)}, and leaving out {_listed(others)}. --split chooses another.")
@@ -146,14 +176,6 @@ def _with_sensor(dataset: Dataset, sensor: str) -> Dataset:
 
 def _sensor_name(part: Part) -> str:
     return (part.sensor or "").removeprefix("_") or _UNNAMED_SENSOR
-
-
-def _split_path(part: Part) -> Path:
-    """The file or folder that gives a part's split its name."""
-    path = _absolute(part.path)
-    if role_of(part.path.name):
-        return path
-    return path.parent
 
 
 def _absolute(path: Path) -> Path:

@@ -20,7 +20,7 @@ from posegen.reading.catalogue import ObjectModel
 from posegen.reading.load import Frames, load
 from posegen.scoring.matching import Outcome, judge
 from posegen.scoring.summary import Scores, summarise
-from posegen.scoring.targets import Shortfall, own_targets
+from posegen.scoring.targets import Shortfall, own_targets, targets_files
 from posegen.validation.model_info import info_problems
 from posegen.workers import Workers, default_count
 
@@ -68,7 +68,7 @@ def score(
         split, sensor: As in `load`. By default those that the results say they are of; or else the test split, and
             the sensor that BOP scores on.
         models: By default the dataset's `models_eval`, or else its `models`.
-        targets: BOP's list of the instances that count. By default the dataset's own for a test split, or else all
+        targets: BOP's list of the instances that count. By default the dataset's own for the split, or else all
             that are at least 10% visible.
         excerpt: Score only the targets that the dataset holds. Otherwise a dataset that lacks some is refused.
         min_visibility: Leave out targets that show less. They are still matched, so their estimates do no harm.
@@ -129,6 +129,11 @@ def measure(
         scores.notes.append(f"The sensor is {', '.join(sensors)}.")
     if listed:
         scores.notes.append(f"The targets are those of {listed.name}.")
+    elif others := targets_files(dataset):
+        scores.notes.append(
+            f"Not applied to this split: {', '.join(others)}. The targets are the instances that are there, so "
+            "missing images go unnoticed. --targets applies a file."
+        )
     if shortfall.images or shortfall.labels:
         scores.notes.append(f"This is an excerpt, and no score of the whole: the dataset lacks {shortfall}.")
     scores.true_boxes = read_about(results).get("true_boxes")
