@@ -177,3 +177,16 @@ def test_a_loop_of_nodes_is_refused(gltf, read):
     gltf.node["children"] = [0]
     with pytest.raises(posegen.InputError, match="several parents"):
         read()
+
+
+@pytest.mark.parametrize("specular", [{}, {"specularFactor": [0.5] * 3}])
+def test_a_specular_glossiness_material_shows_its_diffuse_texture(specular, gltf, read):
+    glossy = {"diffuseTexture": {"index": 0}, **specular}
+    gltf.tree["materials"] = [{"extensions": {"KHR_materials_pbrSpecularGlossiness": glossy}}]
+    assert quadrants(read().mesh) == PLAIN
+
+
+def test_a_specular_glossiness_metal_shows_its_specular_colour(gltf, read):
+    glossy = {"diffuseFactor": [0, 0, 0, 1], "specularFactor": [1, 0, 0]}
+    gltf.tree["materials"] = [{"extensions": {"KHR_materials_pbrSpecularGlossiness": glossy}}]
+    assert quadrants(read().mesh)[0] == pytest.approx([255, 0, 0], abs=2)

@@ -305,3 +305,46 @@ def test_the_cache_is_renewed_by_code_in_any_folder(tmp_path, monkeypatch):
         (tmp_path / "new/place/reader.py").write_text(code)
         names.append(cache.entry_name("puck"))
     assert names[0] == names[2] != names[1]
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"polygons": [[0, 1, 9]]}, "maxindex=9"),
+        ({"node": '<instance_node url="#gone"/>'}, "#gone not found"),
+        ({"node": '<instance_geometry url="b.dae#g"/>'}, 'another file ."b.dae#g'),
+        ({"libraries": '<library_effects><effect id="e"><profile_GLSL/></effect></library_effects>'}, "profile_GLSL"),
+        (
+            {
+                "binding": '<bind_material><technique_common><instance_material symbol="m" target="#gone"/>'
+                "</technique_common></bind_material>"
+            },
+            "Material #gone not found",
+        ),
+    ],
+)
+def test_a_collada_error_names_its_cause(changes, cause, read):
+    with pytest.raises(posegen.InputError, match=cause):
+        read("a.dae", dae(**{"vertices": SQUARE, "polygons": [[0, 1, 2]], **changes}))
+
+
+@pytest.mark.parametrize("primitive", [b"triangles", b"polylist"])
+def test_all_index_lists_of_a_collada_primitive_are_read(primitive, read):
+    data = dae(SQUARE, [[0, 1, 2], [0, 2, 3]]).replace(b"0 1 2 0 2 3", b"0 1 2</p><p>0 2 3")
+    assert area(read("a.dae", data.replace(b"polylist", primitive)).mesh) == pytest.approx(1)
+
+
+def test_the_materials_of_a_ply_colour_its_faces(read):
+    lines = ["ply", "format ascii 1.0", "element vertex 4", *(f"property float {axis}" for axis in "xyz")]
+    lines += ["element face 2", "property list uchar int vertex_indices", "property int material_index"]
+    lines += ["element material 2", *(f"property uchar diffuse_{name}" for name in ("red", "green", "blue"))]
+    lines += ["end_header", "0 0 0", "1 0 0", "1 1 0", "0 1 0", "3 0 1 2 1", "3 0 2 3 0", "9 0 0", "0 0 200"]
+    text = "\n".join(lines)
+    assert quadrants(read("a.ply", text).mesh)[::3] == [[9, 0, 0], [0, 0, 200]]
+    assert "materials" in read("a.ply", text.replace("material_index", "flags")).warnings[0]
+
+
+def test_a_stray_vertex_is_no_sign_of_a_truncated_obj(read):
+    data = obj([*SQUARE, (5, 5, 5)], [[0, 1, 2, 3]])
+    assert area(read("a.obj", data).mesh) == area(read("a.obj", data.strip()).mesh) == pytest.approx(1)
+    assert "no face uses 1 of its vertices" in read("a.obj", data).warnings[0]

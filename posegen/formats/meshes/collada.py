@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 
 import collada
 import numpy as np
+from collada.common import DaeError, DaeUnsupportedError
 
 from posegen.formats.meshes.collada_asset import parse_asset
 from posegen.formats.meshes.polygons import triangulate
@@ -39,15 +40,16 @@ def read(data: bytes, sidecars: Sidecars) -> list[Mesh]:
     _refuse_placed_textures(root)
     _prune(root)
     _refuse_unsupported(root)
+    _join_index_lists(root)
     for rotate in root.iterfind(".//{*}rotate"):  # pycollada takes the axis to have unit length.
         numbers = np.fromstring(rotate.text or "", sep=" ")
         rotate.text = " ".join(map(str, [*unit(numbers[:3]), *numbers[3:]]))
     try:
         with warnings.catch_warnings(action="ignore"):
             document = collada.Collada(io.BytesIO(ElementTree.tostring(root)))
-    except collada.DaeUnsupportedError as error:
+    except DaeUnsupportedError as error:
         raise unsupported(f"a COLLADA feature ({error.msg})") from None
-    except collada.DaeError as error:
+    except DaeError as error:
         raise ValueError(error.msg) from None
 
     scene = document.scene or next(iter(document.scenes), None)
@@ -84,12 +86,28 @@ def _refuse_placed_textures(root: ElementTree.Element) -> None:
 def _refuse_unsupported(root: ElementTree.Element) -> None:
     if found := sorted({_name(element) for element in root.iter()} & _UNSUPPORTED.keys()):
         raise unsupported(_UNSUPPORTED[found[0]], "Export it again as glTF")
+    for element in root.iter():
+        if _name(element).startswith("instance_") and (url := element.get("url", "")).partition("#")[0]:
+            raise unsupported(f'a COLLADA reference to another file ("{url}")', "Export it again as one file")
+    for effect in root.iterfind(".//{*}effect"):
+        profiles = [_name(child) for child in effect if _name(child).startswith("profile_")]
+        if profiles and "profile_COMMON" not in profiles:
+            raise unsupported(f"a COLLADA effect that has only a shader (<{profiles[0]}>)", "Export it again as glTF")
     assets = root.findall(".//{*}asset")
     if len({parse_asset(asset).metres for asset in assets if asset.find("{*}unit") is not None}) > 1:
         raise unsupported("several COLLADA units (<unit>)")
     for accessor in root.iterfind(".//{*}mesh//{*}accessor"):
         if int(accessor.get("offset", 0)) or int(accessor.get("stride", len(accessor))) != len(accessor):
             raise unsupported("a COLLADA <accessor> with an offset or gaps", "Export it again as glTF")
+
+
+def _join_index_lists(root: ElementTree.Element) -> None:
+    """pycollada reads only the first <p> of these primitives."""
+    for primitive in [*root.iterfind(".//{*}triangles"), *root.iterfind(".//{*}polylist")]:
+        lists = primitive.findall("{*}p")
+        if len(lists) > 1:
+            lists[0].text = " ".join(indices.text or "" for indices in lists)
+            primitive[:] = [child for child in primitive if _name(child) != "p" or child is lists[0]]
 
 
 def _placed_geometries(nodes: list[Any]) -> list[tuple[Any, Array]]:

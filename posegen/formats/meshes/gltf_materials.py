@@ -8,6 +8,7 @@ from posegen.formats.meshes.textures import Wrap, to_bytes, to_srgb, with_flat_c
 from posegen.geometry import Array
 from posegen.mesh import Mesh
 
+_BLACK = 0.02  # linear; darker than charcoal
 _WRAPS: dict[int, Wrap] = {33071: "clamp", 33648: "mirror"}
 # In order of preference. The texture's own source comes before KTX2, for which it is the fallback.
 _IMAGE_EXTENSIONS = ("EXT_texture_webp", None, "EXT_texture_avif", "KHR_texture_basisu")
@@ -20,11 +21,15 @@ class Material:
         self._document = document
         material = document.entry("materials", index)
         metallic = material.get("pbrMetallicRoughness", {})
+        glossy = extension(material, "KHR_materials_pbrSpecularGlossiness")
         self._reference: Table | None = metallic.get("baseColorTexture")
-        self._texture = self._image(self._reference)
         factor = metallic.get("baseColorFactor")
-        if "KHR_materials_pbrSpecularGlossiness" in material.get("extensions", {}):
-            factor = self._convert_glossy(extension(material, "KHR_materials_pbrSpecularGlossiness")) or factor
+        if glossy.keys() & {"diffuseTexture", "diffuseFactor"}:
+            self._reference = glossy.get("diffuseTexture")
+            factor = glossy.get("diffuseFactor")
+        self._texture = self._image(self._reference)
+        if _may_be_metal(glossy):
+            factor = self._convert_glossy(glossy)
         self._factor = None
         if factor is not None:
             self._factor = to_bytes(np.array(factor[:3], float)) / 255
@@ -78,6 +83,13 @@ class Material:
         if "baseColorTexture" in converted:
             self._texture = np.asarray(converted["baseColorTexture"].convert("RGB"))
         return list(converted.get("baseColorFactor", [])) or None
+
+
+def _may_be_metal(glossy: Table) -> bool:
+    """A metal has a black diffuse colour, and its own in the specular one. A specular map may mark parts as metal."""
+    return "specularGlossinessTexture" in glossy or (
+        "specularFactor" in glossy and max(glossy.get("diffuseFactor", [1])[:3]) < _BLACK
+    )
 
 
 def vertex_colours(attributes: dict[str, Array]) -> Array | None:

@@ -16,6 +16,7 @@ from posegen.formats.meshes.textures import to_bytes
 from posegen.mesh import Mesh, join
 
 _UNMAPPED = "(unmapped)"  # ends the name of a textured material on faces without texture coordinates
+_STRAY_VERTICES = 3  # So few unused vertices are no proof of a cut, however small the mesh.
 
 
 class _MaterialNames:
@@ -48,7 +49,7 @@ def read(data: bytes, sidecars: Sidecars) -> list[Mesh]:
     groups = load_obj(io.StringIO("mtllib names" + text), names).get("geometry", {})
     parts = [_part(groups[name], materials, sidecars) for name in sorted(groups)]
     if parts and not re.search(r"\n[lp] ", text):
-        _refuse_truncated(join(parts), len(set(positions)), 0.001 if last_line else 0.02)
+        _refuse_truncated(join(parts), len(set(positions)), 0.001 if last_line else 0.02, sidecars)
     return parts
 
 
@@ -161,11 +162,15 @@ def _part(group: dict[str, Any], materials: dict[str, Material], sidecars: Sidec
     return materials[visual.material.name].apply(mesh, visual.uv, sidecars)
 
 
-def _refuse_truncated(mesh: Mesh, listed: int, tolerated: float) -> None:
+def _refuse_truncated(mesh: Mesh, listed: int, tolerated: float, sidecars: Sidecars) -> None:
     """OBJ states no counts. A cut shows as an open mesh that leaves more than a share of its vertices unused."""
     faces = mesh.welded_faces()
-    if listed - np.count_nonzero(np.bincount(faces.ravel())) <= listed * tolerated:
+    unused = listed - np.count_nonzero(np.bincount(faces.ravel()))
+    if unused <= listed * tolerated:
         return
     edges = np.sort(np.stack([faces, np.roll(faces, 1, axis=1)], axis=-1).reshape(-1, 2)).view(np.int64)
-    if (np.unique(edges, return_counts=True)[1] == 1).any():
+    if not (np.unique(edges, return_counts=True)[1] == 1).any():
+        return
+    if unused > _STRAY_VERTICES:
         raise ValueError("it looks truncated: its list of faces stops early")
+    sidecars.warn(f"it is open, and no face uses {unused} of its vertices. If faces are missing, copy it again")

@@ -34,6 +34,12 @@ def read(data: bytes, sidecars: Sidecars) -> list[Mesh]:
     vertex_colours = _colours(vertex)
     face_colours = _colours(face)
     uv = _corner_uv(vertex, face, corners, counts)
+    material = elements.get("material", Element(0))
+    if material.rows and vertex_colours is None and face_colours is None and not (textures and uv is not None):
+        vertex_colours = _material_colours(vertex, material)
+        face_colours = _material_colours(face, material)
+        if vertex_colours is None and face_colours is None:
+            sidecars.warn("its materials give its faces no diffuse colour. Export it again with vertex colours")
     if uv is not None and (textures or (vertex_colours is None and face_colours is None)):
         numbers = np.zeros(len(polygons), int)
         if len(textures) > 1:
@@ -61,6 +67,17 @@ def _colours(element: Element) -> Array | None:
     if colours.max() > 2 and colours.max() <= 255:  # Whatever their type, these are bytes.
         return np.asarray(np.round(np.maximum(colours, 0)), np.uint8)
     return to_bytes(colours)
+
+
+def _material_colours(element: Element, material: Element) -> Array | None:
+    """The colour of each row's material. A lone material needs no index."""
+    colours = _colours(material)
+    indices = element.columns("material_index")
+    if indices is None and material.rows == 1:
+        indices = np.zeros(element.rows, int)
+    if colours is None or indices is None or indices.min() < 0 or indices.max() >= material.rows:
+        return None
+    return np.asarray(colours[indices.ravel().astype(np.int64)])
 
 
 def _corner_uv(vertex: Element, face: Element, corners: Array, counts: Array) -> Array | None:

@@ -67,7 +67,7 @@ class Sidecars:
             return None
 
     def warn(self, cause_and_fix: str) -> None:
-        """Report colours that the file asks for and the mesh will lack."""
+        """Report what the mesh may lack, such as colours that the file asks for."""
         if cause_and_fix not in self.warnings:
             self.warnings.append(cause_and_fix)
 
