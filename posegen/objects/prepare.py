@@ -102,7 +102,7 @@ def prepare(source: Source, folder: Path) -> Model:
         "info": info | _symmetries(source, mesh, declared, info["diameter"] * MM).as_bop(),
         "sha256": hashlib.sha256(ply).hexdigest(),
         "texture_sha256": hashlib.sha256(b"" if mesh.texture is None else mesh.texture.tobytes()).hexdigest(),
-        "warnings": [f"{source.path}: {warning}. Until then, those colours are left out." for warning in warnings],
+        "warnings": [f"{source.path}: {warning}" for warning in warnings],
     }
     drawable = make_drawable(mesh, *orient(mesh))
     files = {"ply": ply, "about": json.dumps(about | {"sidecars": {str(p): digest(p) for p in sidecars}}).encode()}

@@ -173,4 +173,6 @@ def _refuse_truncated(mesh: Mesh, listed: int, tolerated: float, sidecars: Sidec
         return
     if unused > _STRAY_VERTICES:
         raise ValueError("it looks truncated: its list of faces stops early")
-    sidecars.warn(f"it is open, and no face uses {unused} of its vertices. If faces are missing, copy it again")
+    sidecars.warnings.append(
+        f"it is open, and no face uses {unused} of its vertices. If faces are missing, copy it again."
+    )

@@ -67,9 +67,10 @@ class Sidecars:
             return None
 
     def warn(self, cause_and_fix: str) -> None:
-        """Report what the mesh may lack, such as colours that the file asks for."""
-        if cause_and_fix not in self.warnings:
-            self.warnings.append(cause_and_fix)
+        """Report colours that the file asks for and the mesh will lack."""
+        warning = f"{cause_and_fix}. Until then, those colours are left out."
+        if warning not in self.warnings:
+            self.warnings.append(warning)
 
     def warn_of_missing_uv(self) -> None:
         self.warn("it has a texture on faces without texture coordinates. Export it again with them")
