@@ -12,7 +12,7 @@ import pytest
 import trimesh
 from conftest import CAMERA
 from scipy.spatial.transform import Rotation
-from support import chiral_part, files, frames_of, run, run_process
+from support import chiral_part, files, frames_of, models_of, run, run_process
 
 import posegen
 
@@ -499,3 +499,8 @@ def test_one_mesh_in_metres_is_found_without_masks(bop):
 def test_noisy_depth_under_the_default_profile_blames_no_model(bop):
     (fault,) = posegen.verify(add_noise(depth_only(bop))).faults
     assert fault.id == "pose-error" and "--profile sensor" in fault.fix
+
+
+def test_build_warns_of_a_false_symmetry():
+    (model,) = models_of([{"source": "bracket", "symmetries": {"continuous": [{"axis": [0, 0, 1]}]}}])
+    assert "symmetry 0 is false" in model.warnings[0]

@@ -87,6 +87,7 @@ def cached(source: Source, folder: Path) -> Model | None:
 
 
 def prepare(source: Source, folder: Path) -> Model:
+    from posegen.model_info import symmetry_problems
     from posegen.objects.collision import convex_parts, reduced_hull, resting_directions
     from posegen.objects.drawable import make_drawable
     from posegen.objects.sidedness import orient
@@ -98,11 +99,14 @@ def prepare(source: Source, folder: Path) -> Model:
     # From here on the mesh is the one that the PLY holds, rounding included.
     mesh = replace(read_ply(ply), texture=mesh.texture)
     info = measure(mesh)
+    symmetries = _symmetries(source, mesh, declared, info["diameter"] * MM).as_bop()
+    for problem in symmetry_problems(mesh, symmetries):
+        warnings = [*warnings, f"{problem}. Correct it, or the dataset will not verify, export or score"]
     about = {
-        "info": info | _symmetries(source, mesh, declared, info["diameter"] * MM).as_bop(),
+        "info": info | symmetries,
         "sha256": hashlib.sha256(ply).hexdigest(),
         "texture_sha256": hashlib.sha256(b"" if mesh.texture is None else mesh.texture.tobytes()).hexdigest(),
-        "warnings": [f"{source.path}: {warning}" for warning in warnings],
+        "warnings": [f"{source.path or source.name}: {warning}" for warning in warnings],
     }
     drawable = make_drawable(mesh, *orient(mesh))
     files = {"ply": ply, "about": json.dumps(about | {"sidecars": {str(p): digest(p) for p in sidecars}}).encode()}

@@ -15,13 +15,13 @@ from posegen.formats.frame import image_of
 from posegen.formats.models import MODELS_INFO, holds_models
 from posegen.formats.results import Image, Result, read_about, read_results, read_targets
 from posegen.formats.selection import ALL, Default, Split, one_sensor, select, sensors_of, splits
+from posegen.model_info import info_problems
 from posegen.progress import bar
 from posegen.reading.catalogue import ObjectModel
 from posegen.reading.load import Frames, load
 from posegen.scoring.matching import Outcome, judge
 from posegen.scoring.summary import Scores, summarise
 from posegen.scoring.targets import Shortfall, own_targets, targets_files
-from posegen.validation.model_info import info_problems
 from posegen.workers import Workers, default_count
 
 _BOP_VISIBILITY = 0.1

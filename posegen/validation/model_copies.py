@@ -17,8 +17,8 @@ from posegen.formats.records import to_json
 from posegen.formats.symmetries import Symmetries
 from posegen.geometry import MM, Array, pose, transform, unit
 from posegen.mesh import Mesh
+from posegen.model_info import symmetry_problems
 from posegen.surface import sample_surface, surface_of
-from posegen.validation.model_info import symmetry_problems
 
 
 @dataclass(frozen=True)

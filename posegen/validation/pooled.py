@@ -40,7 +40,9 @@ def add_pooled_failures(dataset: Dataset, results: list[PartResult], suspicious:
 
 def lacks_support(results: list[PartResult]) -> bool:
     """Whether frames or objects are borne out so poorly that a fault should be looked for, though nothing fails."""
-    return sum(len(result.tally.unsupported) for result in results) >= 2 or bool(_objects_without_support(results))
+    # An empty visible mask confirms that a label is hidden.
+    without_masks = [result.tally for result in results if result.tally.doubtful]
+    return sum(len(tally.unsupported) for tally in without_masks) >= 2 or bool(_objects_without_support(results))
 
 
 def fits_loosely(results: list[PartResult]) -> bool:

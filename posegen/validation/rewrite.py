@@ -26,7 +26,7 @@ from posegen.validation.model_copies import ModelEdit, copy_models
 from posegen.workers import Workers
 
 Edit = Callable[[Dataset, list[str]], Iterator[Frame]]  # yields the new frames of a dataset's first part; adds notes
-_BESIDE_SPLITS = ("camera*.json", "dataset_info.*", "test_targets*.json")
+_BESIDE_SPLITS = ("camera*.json", "dataset_info.*", "*_targets*.json")
 
 
 @dataclass(frozen=True)
@@ -232,7 +232,7 @@ def _write_beside_splits(dataset: Dataset, paths: list[Path], written: list[_Wri
             proposals = [values for values in cameras[file] if values]
             if 2 * len(proposals) > len(cameras[file]):
                 mended = mended_camera(file, proposals[0])
-            elif targets and file.name.startswith("test_targets"):
+            elif targets and "_targets" in file.name:
                 mended = mended_targets(file, targets)
             (out / file.name).write_bytes(mended or file.read_bytes())
             changes.files.update([file.name] if mended else [])

@@ -133,7 +133,7 @@ def _share(count: int, task: _Task) -> Iterator[int]:
 
 
 def _false_info(models: Models) -> dict[int, list[str]]:
-    from posegen.validation.model_info import info_problems
+    from posegen.model_info import info_problems
 
     found = {}
     for obj_id, entry in models.info.items():

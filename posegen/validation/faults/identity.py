@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from functools import partial
 
 from posegen.formats.frame import Frame
+from posegen.model_info import diameter_problems
 from posegen.validation.checks import check_frame
 from posegen.validation.faults.cases import FIRM_SUPPORT, Case, Sample
 from posegen.validation.faults.hypothesis import Hypothesis
-from posegen.validation.model_info import diameter_problems
 from posegen.validation.offsets import calibrate
 
 _MAX_CANDIDATES = 60  # models tried for a label, those with the nearest ids first

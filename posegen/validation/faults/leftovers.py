@@ -8,6 +8,7 @@ import numpy as np
 
 from posegen.errors import CorruptData, InputError
 from posegen.geometry import MM
+from posegen.model_info import diameter_problems
 from posegen.validation.checks import check_frame
 from posegen.validation.comparison import Standard
 from posegen.validation.faults import pose_error
@@ -17,7 +18,6 @@ from posegen.validation.faults.identity import MISMATCH_CLAIM, MISMATCH_FIX
 from posegen.validation.faults.overflow import overflow
 from posegen.validation.findings import BLANK, BOXES, COUNT, NO_MODEL, ROTATION
 from posegen.validation.locate import locate
-from posegen.validation.model_info import diameter_problems
 from posegen.validation.offsets import calibrate
 from posegen.validation.pixels import AMODAL, FLAG_NAMES
 from posegen.validation.profiles import load_profile
