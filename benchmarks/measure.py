@@ -37,7 +37,10 @@ def _without_torch() -> tempfile.TemporaryDirectory[str]:
 
 def measure(*arguments: object) -> Run:
     """Run Python with these arguments."""
-    environment = os.environ | ({"PYTHONPATH": _without_torch().name} if arguments[0] == SCRIPT else {})
+    environment = dict(os.environ)
+    if arguments[0] == SCRIPT:
+        folders = [_without_torch().name, environment.get("PYTHONPATH")]
+        environment["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
     command, start, peak = [sys.executable, *map(str, arguments)], time.perf_counter(), 0
     process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, env=environment)
     while True:
