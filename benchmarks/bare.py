@@ -48,9 +48,9 @@ def _drawing_with_mujoco() -> Any:
     """The scripted policy, in a process whose environments now draw with `mujoco.Renderer` at its cheapest."""
     import mujoco
 
+    from posegen.generation.objects.arm import setting
     from posegen.pushing.camera import Exposure
-    from posegen.task.arm import setting
-    from posegen.task.scripted import ScriptedPolicy
+    from posegen.pushing.task.scripted import ScriptedPolicy
 
     @cache
     def renderer() -> Any:

@@ -13,11 +13,11 @@ import click
 from measure import SCRIPT, Run, measure
 
 import posegen
+from posegen.data.stored import image_of
 from posegen.exports import FORMATS
-from posegen.formats.frame import image_of
 from posegen.formats.results import Result, write_results
-from posegen.geometry import pose
-from posegen.workers import core_count
+from posegen.geometry.transforms import pose
+from posegen.runtime.workers import core_count
 
 HERE = Path(__file__).parent
 OBJECTS = "puck,block"

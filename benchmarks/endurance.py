@@ -11,13 +11,13 @@ import click
 import psutil
 from measure import measure
 
-from posegen.formats.shards import shard_name
+from posegen.data.shards import shard_name
 
 SHARD = 250
 READERS = {
     "verify": "posegen.verify(path)",
     "view": "posegen.view(path, path + '.html')",
-    "load, in order": "for frame in posegen.load(path): frame.frame.poses",
+    "load, in order": "for frame in posegen.load(path): frame.stored.poses",
     "load, at random": "frames = posegen.load(path)\nfor i in random.sample(range(len(frames)), 3000): frames[i].rgb",
 }
 

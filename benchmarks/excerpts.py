@@ -6,42 +6,45 @@ from pathlib import Path
 
 import numpy as np
 
-from posegen.formats.dataset import Dataset
-from posegen.formats.frame import Frame, mask_file
+from posegen.data.dataset import Dataset
+from posegen.data.encoding import encode_frame
+from posegen.data.members import mask_file
+from posegen.data.models import Models
+from posegen.data.scenes import SceneWriter
+from posegen.data.silhouette import Silhouette
+from posegen.data.stored import StoredFrame
 from posegen.formats.images import encode_mask
-from posegen.formats.models import Models
-from posegen.formats.scenewise import SceneWriter
-from posegen.geometry import MM, transform
-from posegen.silhouette import Drawn
-from posegen.surface import sample_surface, surface_of
+from posegen.geometry.arrays import MM
+from posegen.geometry.surface import sample_surface, surface_of
+from posegen.geometry.transforms import transform
 
 MASKS = ("mask", "mask_visib")
 
 
-def frames_of(path: Path, indices: Iterable[int] | None = None) -> list[Frame]:
+def frames_of(path: Path, indices: Iterable[int] | None = None) -> list[StoredFrame]:
     """Those of its first shard or scene. Indices go round."""
     reader = Dataset(path).reader(0)
     return [reader.frame(index % len(reader.keys)) for index in indices or range(len(reader.keys))]
 
 
-def with_masks_and_info(frame: Frame, models: Models) -> Frame:
+def with_masks_and_info(frame: StoredFrame, models: Models) -> StoredFrame:
     """A frame without masks gets them, and gt_info, from its labels, by BOP's rules."""
     if frame.visible_masks is not None:
         return frame
-    drawn = [Drawn.at(models[i], T, frame.camera) for i, T in zip(frame.obj_ids, frame.poses, strict=True)]
+    drawn = [Silhouette.at(models[i], T, frame.camera) for i, T in zip(frame.obj_ids, frame.poses, strict=True)]
     visible = [each.visible_mask(frame) for each in drawn]
-    amodal = [each.drawn_mask(frame.shape) for each in drawn]
+    amodal = [each.amodal_mask() for each in drawn]
     info = [each.info(visible[i], amodal[i], frame.stored_depth) for i, each in enumerate(drawn)]
     return frame.replace(visible_masks=visible, amodal_masks=amodal, info=info)
 
 
 def write_excerpt(
-    frames: Iterable[Frame], out: Path, without: Collection[str] = (), models: Path | None = None
+    frames: Iterable[StoredFrame], out: Path, without: Collection[str] = (), models: Path | None = None
 ) -> None:
     """As one scene. `without` names kinds of data, such as depth or gt_info."""
     writer = SceneWriter(out / "train" / "000000")
     for number, frame in enumerate(frames):
-        members = frame.encode()
+        members = encode_frame(frame)
         for kind, masks in zip(MASKS, (frame.amodal_masks, frame.visible_masks), strict=True):
             if kind not in without and f"{kind}.json" in members:
                 del members[f"{kind}.json"]

@@ -16,8 +16,8 @@ import numpy as np
 from excerpts import MASKS, frames_of, other_differences, surface_error_mm, write_excerpt
 
 import posegen
+from posegen.runtime.workers import Workers, core_count
 from posegen.validation.variants import FAULTS
-from posegen.workers import Workers, core_count
 
 FRAMES = 10
 STRENGTHS = (0.5, 1.0, 2.0)

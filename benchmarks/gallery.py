@@ -9,7 +9,7 @@ import numpy as np
 
 import posegen
 from posegen import pages
-from posegen.formats.dataset import Dataset
+from posegen.data.dataset import Dataset
 from posegen.formats.images import encode_jpeg
 
 SHOTS: list[dict[str, Any]] = [

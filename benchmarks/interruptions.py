@@ -15,11 +15,11 @@ import click
 import psutil
 
 import posegen
-from posegen.objects.cache import digest
+from posegen.runtime.store import sha256_of
 
 
 def digests(folder: Path) -> dict[Path, str]:
-    return {path.relative_to(folder): digest(path) for path in folder.rglob("*")}
+    return {path.relative_to(folder): sha256_of(path) for path in folder.rglob("*")}
 
 
 class Trial:
@@ -34,10 +34,10 @@ class Trial:
     def frames(self) -> int:
         """Every shard that has its name must verify."""
         shards = sorted(self.out.glob("shard-*.tar"))
-        for shard in (shard for shard in shards if digest(shard) not in self.verified):
+        for shard in (shard for shard in shards if sha256_of(shard) not in self.verified):
             if not (report := posegen.verify(shard, workers=1)).ok:
                 raise SystemExit(f"{shard}: {report}")
-            self.verified.add(digest(shard))
+            self.verified.add(sha256_of(shard))
         return 10 * len(shards)
 
     def wait_for_a_shard(self, build: psutil.Popen) -> None:

@@ -7,8 +7,9 @@ import click
 import numpy as np
 
 import posegen
-from posegen.formats.dataset import Dataset
-from posegen.geometry import MM, Array, pose, rotation, unit
+from posegen.data.dataset import Dataset
+from posegen.geometry.arrays import MM, Array
+from posegen.geometry.transforms import pose, rotation, unit
 from posegen.validation.checks import check_frame
 from posegen.validation.comparison import Standard
 from posegen.validation.profiles import load_profile

@@ -20,11 +20,12 @@ import numpy as np
 from excerpts import MASKS, frames_of, with_masks_and_info, write_excerpt
 
 import posegen
-from posegen.formats.dataset import Dataset
-from posegen.formats.frame import Frame
-from posegen.formats.models import Models
-from posegen.geometry import MM, pose, rotation, unit
-from posegen.workers import Workers, core_count
+from posegen.data.dataset import Dataset
+from posegen.data.models import Models
+from posegen.data.stored import StoredFrame
+from posegen.geometry.arrays import MM
+from posegen.geometry.transforms import pose, rotation, unit
+from posegen.runtime.workers import Workers, core_count
 
 SETTINGS = list(itertools.product((1, 4, 20), ((), MASKS, ("gt_info",), (*MASKS, "gt_info"))))
 COLUMNS = (
@@ -50,7 +51,7 @@ class Source:
     profile: str
 
 
-def misplace(frames: list[Frame], rng: np.random.Generator) -> dict[tuple[int, int], tuple[float, float]]:
+def misplace(frames: list[StoredFrame], rng: np.random.Generator) -> dict[tuple[int, int], tuple[float, float]]:
     """Changes the list. Returns, by frame and instance, each shift in mm and each turn in degrees."""
     labels = [(number, index) for number, frame in enumerate(frames) for index in range(len(frame.obj_ids))]
     moved = {}

@@ -73,7 +73,7 @@ def frames(shard: Path) -> Iterator[Frame]:
 
 @cache
 def vertices(folder: Path, obj_id: int) -> Any:
-    from posegen.formats.ply import model_name, read_ply
+    from posegen.formats.model_ply import model_name, read_ply
 
     return read_ply((folder / "models" / model_name(obj_id)).read_bytes()).vertices * 1000
 
@@ -162,8 +162,8 @@ def score(shard: Path, out: Path, _: str) -> None:
     """MSSD, MSPD, ADD and ADD-S by their definitions. There is no VSD."""
     from scipy.spatial import KDTree
 
-    from posegen.formats.models import read_models_info
-    from posegen.formats.symmetries import Symmetries
+    from posegen.data.models import read_models_info
+    from posegen.geometry.symmetries import Symmetries
 
     turns = {i: Symmetries.from_bop(info).sampled(315) for i, info in read_models_info(shard.parent / "models").items()}
     for frame in frames(shard):

@@ -13,7 +13,7 @@ import moderngl
 from measure import SCRIPT, Run, measure
 
 import posegen
-from posegen.workers import Workers, core_count
+from posegen.runtime.workers import Workers, core_count
 
 BUILT_IN = "puck,block"
 # A software driver does its work inside these calls.

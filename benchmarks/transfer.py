@@ -9,7 +9,7 @@ import statistics
 from pathlib import Path
 
 import posegen
-from posegen.formats.manifest import read_manifest
+from posegen.data.manifest import read_manifest
 
 RECIPE = Path(__file__).parent.parent / "datasets/lmo.toml"
 

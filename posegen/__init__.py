@@ -6,82 +6,96 @@ from typing import TYPE_CHECKING, Any
 from posegen.errors import CorruptData, DataRejected, GLUnavailable, InputError, PosegenError
 
 if TYPE_CHECKING:
-    from posegen.building.build import build
-    from posegen.building.stream import stream
-    from posegen.building.summary import Summary
-    from posegen.config import Recipe
+    from posegen import conditions as conditions
+    from posegen.data.catalogue import ObjectModel
+    from posegen.data.frame import Frame
+    from posegen.data.instance import Crop, Instance
+    from posegen.data.load import Frames, load
+    from posegen.data.noise import DepthNoise
     from posegen.estimator.estimator import Estimator
     from posegen.estimator.predict import predict
     from posegen.estimator.train import train
+    from posegen.evaluation.axes import axes
+    from posegen.evaluation.scoring.score import score
     from posegen.evaluation.table import Evaluation
     from posegen.exports.export import export
-    from posegen.health import doctor
+    from posegen.exports.viewer import view
+    from posegen.generation.building.build import build
+    from posegen.generation.building.stream import stream
+    from posegen.generation.building.summary import Summary
+    from posegen.generation.doctor import doctor
+    from posegen.geometry.camera import Camera
     from posegen.pushing.env import PushEnv
     from posegen.pushing.inputs import Input
     from posegen.pushing.push import check_push, push
     from posegen.pushing.record import record
-    from posegen.reading.load import Frames, load
-    from posegen.reading.noise import DepthNoise
-    from posegen.reading.sample import Instance, Sample
-    from posegen.scoring.score import score
-    from posegen.sensitivity import axes
-    from posegen.tracking.track import track
+    from posegen.pushing.tracking.track import track
+    from posegen.recipe.schema import Recipe
     from posegen.validation.inject import inject
-    from posegen.validation.repair import repair
-    from posegen.validation.report import Report
+    from posegen.validation.repair import Repair, repair
+    from posegen.validation.report import Fault, Report
     from posegen.validation.verify import verify
-    from posegen.viewer import view
 
 __version__ = "0.3.0"
 
-# Loaded on first use, so that `posegen --help` is instant and `verify` never imports GL.
-_HOMES = {
-    "build": "building.build",
-    "Summary": "building.summary",
-    "stream": "building.stream",
-    "export": "exports.export",
-    "load": "reading.load",
-    "Frames": "reading.load",
-    "DepthNoise": "reading.noise",
-    "Instance": "reading.sample",
-    "Sample": "reading.sample",
-    "view": "viewer",
-    "Recipe": "config",
-    "doctor": "health",
-    "verify": "validation.verify",
-    "inject": "validation.inject",
-    "repair": "validation.repair",
-    "Report": "validation.report",
-    "Evaluation": "evaluation.table",
-    "Input": "pushing.inputs",
-    "PushEnv": "pushing.env",
-    "check_push": "pushing.push",
+# Each name is loaded from its module on first use, so that `posegen --help` is instant and `verify` never imports GL.
+_MODULES = {
+    "Camera": "geometry.camera",
+    "Crop": "data.instance",
+    "DepthNoise": "data.noise",
     "Estimator": "estimator.estimator",
+    "Evaluation": "evaluation.table",
+    "Fault": "validation.report",
+    "Frame": "data.frame",
+    "Frames": "data.load",
+    "Input": "pushing.inputs",
+    "Instance": "data.instance",
+    "ObjectModel": "data.catalogue",
+    "PushEnv": "pushing.env",
+    "Recipe": "recipe.schema",
+    "Repair": "validation.repair",
+    "Report": "validation.report",
+    "Summary": "generation.building.summary",
+    "axes": "evaluation.axes",
+    "build": "generation.building.build",
+    "check_push": "pushing.push",
+    "doctor": "generation.doctor",
+    "export": "exports.export",
+    "inject": "validation.inject",
+    "load": "data.load",
     "predict": "estimator.predict",
-    "score": "scoring.score",
-    "train": "estimator.train",
-    "axes": "sensitivity",
-    "record": "pushing.record",
     "push": "pushing.push",
-    "track": "tracking.track",
+    "record": "pushing.record",
+    "repair": "validation.repair",
+    "score": "evaluation.scoring.score",
+    "stream": "generation.building.stream",
+    "track": "pushing.tracking.track",
+    "train": "estimator.train",
+    "verify": "validation.verify",
+    "view": "exports.viewer",
 }
 
 __all__ = [
+    "Camera",
     "CorruptData",
+    "Crop",
     "DataRejected",
     "DepthNoise",
     "Estimator",
     "Evaluation",
+    "Fault",
+    "Frame",
     "Frames",
     "GLUnavailable",
     "Input",
     "InputError",
     "Instance",
+    "ObjectModel",
     "PosegenError",
     "PushEnv",
     "Recipe",
+    "Repair",
     "Report",
-    "Sample",
     "Summary",
     "axes",
     "build",
@@ -104,6 +118,12 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name == "conditions":
+        return importlib.import_module("posegen.conditions")
+    if name not in _MODULES:
         raise AttributeError(f"module 'posegen' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"posegen.{_HOMES[name]}"), name)
+    return getattr(importlib.import_module(f"posegen.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -24,7 +24,7 @@ from posegen.formats.outputs import (
     check_outputs,
     descriptor_of,
 )
-from posegen.garbage import collect_rarely
+from posegen.runtime.garbage import collect_rarely
 
 _PATH = click.Path(path_type=Path)
 _models = click.option("--models", type=_PATH, metavar="DIR", help="The BOP models folder, if not the dataset's own.")

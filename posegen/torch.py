@@ -6,25 +6,25 @@ from typing import Any
 import numpy as np
 import torch
 
-from posegen.formats.dataset import Paths
-from posegen.formats.selection import Default, Split
-from posegen.reading.load import load
-from posegen.reading.sample import Sample
+from posegen.data.dataset import Paths
+from posegen.data.frame import Frame
+from posegen.data.load import load
+from posegen.data.selection import Default, Split
 
 _MIXED_PARTS = 8  # A worker shuffles within this many shards at a time.
 
 
-def to_tensors(frame: Sample) -> dict[str, Any]:
+def to_tensors(frame: Frame) -> dict[str, Any]:
     """`rgb` (3, H, W) uint8, `depth` (H, W) and `K`; and for the N instances their ids, poses, masks and boxes."""
     instances = frame.instances
     arrays = {
         "rgb": frame.rgb.transpose(2, 0, 1),
         "depth": frame.depth,
         "K": frame.K.astype(np.float32),
-        "obj_id": np.array(frame.frame.obj_ids, np.int64),
+        "obj_id": np.array(frame.stored.obj_ids, np.int64),
         "instance_id": np.array([instance.instance_id for instance in instances], np.int64),
-        "T_cam_obj": frame.frame.poses.astype(np.float32),
-        "mask_visib": np.array([instance.mask_visib for instance in instances], bool).reshape(-1, *frame.frame.shape),
+        "T_cam_obj": frame.stored.poses.astype(np.float32),
+        "mask_visib": np.array([instance.mask_visib for instance in instances], bool).reshape(-1, *frame.stored.shape),
         "bbox_visib": np.array([instance.visible.box for instance in instances], np.int64).reshape(-1, 4),
         "visib_fract": np.array([instance.visib_fract for instance in instances], np.float32),
     }
@@ -55,7 +55,7 @@ class FrameDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
     def __init__(
         self,
         paths: Paths,
-        transform: Callable[[Sample], Any] = to_tensors,
+        transform: Callable[[Frame], Any] = to_tensors,
         *,
         split: Split = None,
         shuffle: bool = True,

@@ -5,7 +5,7 @@ import zlib
 import cv2
 import numpy as np
 
-from posegen.rendering.renderer import render
+from posegen.generation.rendering.renderer import render
 
 
 def cracking(one_in, hole=((0, 0),), lasting=False):

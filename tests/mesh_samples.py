@@ -8,7 +8,7 @@ import struct
 import numpy as np
 from PIL import Image
 
-from posegen.surface import Surface
+from posegen.geometry.surface import Surface
 
 RED, GREEN, BLUE, YELLOW = [255, 0, 0], [0, 255, 0], [0, 0, 255], [255, 255, 0]
 SQUARE = np.array([(0, 0, 0), (1, 0, 0), (1, 1, 0), (0, 1, 0)], "f4")

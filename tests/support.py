@@ -14,19 +14,21 @@ import numpy as np
 import trimesh
 from click.testing import CliRunner
 
-from posegen import labels
-from posegen.building.job import ShippedMeshes
 from posegen.cli import cli
-from posegen.formats.dataset import Dataset
-from posegen.formats.frame import Frame
-from posegen.geometry import Camera, intrinsics, pose, unit
-from posegen.objects import shapes
-from posegen.objects.drawable import solid_drawable
-from posegen.objects.prepare import cached, prepare
-from posegen.objects.sources import find_sources
-from posegen.recipe import load_recipe
-from posegen.rendering.renderer import render
-from posegen.scene import Body, Light, Material, Room, Scene, View
+from posegen.data.dataset import Dataset
+from posegen.data.encoding import encode_frame
+from posegen.data.stored import StoredFrame
+from posegen.generation import labels
+from posegen.generation.building.job import ShippedMeshes
+from posegen.generation.objects import shapes
+from posegen.generation.objects.drawable import solid_drawable
+from posegen.generation.objects.prepare import cached, prepare
+from posegen.generation.objects.sources import find_sources
+from posegen.generation.rendering.renderer import render
+from posegen.generation.scene import Body, Light, Material, Room, Scene, View
+from posegen.geometry.camera import Camera, intrinsics
+from posegen.geometry.transforms import pose, unit
+from posegen.recipe.loading import load_recipe
 from posegen.validation.checks import check_frame
 from posegen.validation.comparison import Standard
 from posegen.validation.profiles import load_profile
@@ -78,7 +80,7 @@ def shoot(scene, view, depth_scale=0.1):
     """The images, and the frame as read back from its bytes."""
     images = render(scene, view, 2 * depth_scale / 1000)
     frame = labels.label("000000_000000", scene, view, images.depth, images.ids, depth_scale, {}, False)
-    return images, Frame(frame.key, frame.replace(rgb=images.rgbx).encode())
+    return images, StoredFrame.from_members(frame.key, encode_frame(frame.replace(rgb=images.rgbx)))
 
 
 def failures(frame, models):

@@ -9,7 +9,7 @@ from test_score import results_of
 
 import posegen
 from posegen.conditions import ESTIMATOR_AXES, expand
-from posegen.geometry import invert
+from posegen.geometry.transforms import invert
 
 SETTINGS = {"objects": "bracket,puck", "n": 10, "size": "200x150", "workers": 1, "placement": {"distractors": 1}}
 
@@ -29,7 +29,7 @@ def test_each_axis_is_valid_paired_and_changes_only_its_own_members(condition, n
     for before, after in zip(nominal, posegen.stream(axis=str(condition), **SETTINGS), strict=True):
         assert after.meta["axis"] == condition.as_meta()
         assert all(np.allclose(T, world_poses(after)[name]) for name, T in world_poses(before).items())
-        changed |= {name for name, data in before.frame.members.items() if data != after.frame.members[name]}
+        changed |= {name for name, data in before.stored.members.items() if data != after.stored.members[name]}
     if condition.axis in ("tilt", "pan", "roll", "focal", "depth-noise"):
         assert changed == {"meta.json"}
     elif condition.axis in ("colour", "material", "lighting", "noise", "blur"):
@@ -44,7 +44,7 @@ def test_the_axes_do_what_their_values_say(nominal):
         return np.median([value(frame) for frame in frames])
 
     def distance(frame):
-        return np.linalg.norm(frame.frame.poses[:, :3, 3].mean(axis=0))
+        return np.linalg.norm(frame.stored.poses[:, :3, 3].mean(axis=0))
 
     def hue(frame):
         (puck,) = (instance for instance in frame.instances if instance.name == "puck")

@@ -61,7 +61,7 @@ def test_a_shard_copied_alone_verifies(dataset, tmp_path):
 
 
 def test_objects_rest_on_the_floor(dataset):
-    from posegen.formats.dataset import Dataset
+    from posegen.data.dataset import Dataset
 
     models = Dataset(dataset).models(0)
     for frame in frames_of(dataset):
@@ -148,7 +148,7 @@ def test_an_error_of_a_library_is_not_blamed_on_the_output_folder(tmp_path, monk
     def unloadable(*_):
         raise OSError("libplugin.so: undefined symbol: mj_step")
 
-    monkeypatch.setattr("posegen.building.frames.draw_stage", unloadable)
+    monkeypatch.setattr("posegen.generation.building.frames.draw_stage", unloadable)
     with pytest.raises(posegen.InputError, match=r"libplugin\.so: undefined symbol") as error:
         posegen.build(**SMALL, n=1, out=tmp_path / "d")
     assert "cannot write" not in str(error.value)

@@ -6,7 +6,7 @@ import pytest
 from support import frames_of, run
 
 import posegen
-from posegen.recipe import load_recipe
+from posegen.recipe.loading import load_recipe
 
 K = np.array([[210.5, 0, 70.25], [0, 190.0, 66.5], [0, 0, 1]])
 ROS = """image_width: 160

@@ -9,13 +9,14 @@ from faulty_driver import cracking
 from support import body, failures, files, frames_of, models_of, run, scene_of, shoot
 
 import posegen
-from posegen import labels
-from posegen.building import frames
-from posegen.building.crack_limit import Crack, CrackLimit
-from posegen.formats.shards import Shard
-from posegen.geometry import Camera, intrinsics, pose
-from posegen.rendering.context import driver
-from posegen.scene import View
+from posegen.data.readers.webdataset import Shard
+from posegen.generation import labels
+from posegen.generation.building import frames
+from posegen.generation.building.crack_limit import Crack, CrackLimit
+from posegen.generation.rendering.context import driver
+from posegen.generation.scene import View
+from posegen.geometry.camera import Camera, intrinsics
+from posegen.geometry.transforms import pose
 
 SMALL = {"objects": "puck,bracket", "size": "200x150", "workers": 1, "shard_size": 10}
 FOCAL = 500
@@ -88,7 +89,8 @@ def test_every_way_to_build_redraws_alike(rare_cracks, tmp_path, monkeypatch):
         posegen.build(**SMALL, n=30, out=tmp_path / "parts", part=part)
     finished = posegen.build(**SMALL, n=30, out=tmp_path / "parts", finish=True)
     (tmp_path / "sitecustomize.py").write_text(
-        "import faulty_driver, posegen.building.frames as frames\nframes.render = faulty_driver.cracking(one_in=6)"
+        "import faulty_driver, posegen.generation.building.frames as frames\n"
+        "frames.render = faulty_driver.cracking(one_in=6)"
     )
     monkeypatch.syspath_prepend(tmp_path)  # Workers inherit the path.
     parallel = posegen.build(**SMALL | {"workers": 2}, n=30, out=tmp_path / "parallel")
@@ -96,7 +98,7 @@ def test_every_way_to_build_redraws_alike(rare_cracks, tmp_path, monkeypatch):
     for summary in (resumed, finished, parallel):
         assert summary.redrawn_frames == whole.redrawn_frames
         assert files(summary.path) == files(whole.path)
-    streamed = [dict(sample.frame.members) for sample in posegen.stream(**SMALL, start=3, n=27)]
+    streamed = [dict(sample.stored.members) for sample in posegen.stream(**SMALL, start=3, n=27)]
     assert streamed == [dict(frame.members) for frame in frames_of(whole.path)[3:]]
 
 

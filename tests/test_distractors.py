@@ -6,10 +6,10 @@ import trimesh
 from scipy.spatial.transform import Rotation
 from support import OFF_CENTRE, models_of
 
-from posegen.geometry import pose
-from posegen.recipe import load_recipe
-from posegen.sampling import distractors
-from posegen.sampling.sampler import draw_stage
+from posegen.generation.sampling import distractors
+from posegen.generation.sampling.sampler import draw_stage
+from posegen.geometry.transforms import pose
+from posegen.recipe.loading import load_recipe
 
 TURNED = pose(Rotation.random(random_state=1).as_matrix(), (5, -300, 20))
 PARTS = {  # the mesh, the solid that it resembles, and its sides in millimetres

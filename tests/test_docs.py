@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import posegen
-from posegen.recipe import load_recipe
+from posegen.recipe.loading import load_recipe
 
 ROOT = Path(__file__).parent.parent
 

@@ -6,16 +6,17 @@ import pytest
 from support import run, run_process
 
 import posegen
-from posegen.formats.frame import image_of
+from posegen.data.stored import image_of
+from posegen.evaluation.scoring.distances import Distances
 from posegen.formats.results import read_results
-from posegen.geometry import project, transform
-from posegen.scoring.distances import Distances
-from posegen.surface import surface_of
+from posegen.geometry.camera import project
+from posegen.geometry.surface import surface_of
+from posegen.geometry.transforms import transform
 
 torch = pytest.importorskip("torch")
 
 from posegen.estimator import crops, fitting, solve  # noqa: E402
-from posegen.estimator.checkpoint import Checkpoint, Known  # noqa: E402
+from posegen.estimator.checkpoint import Checkpoint, TrainedObject  # noqa: E402
 from posegen.estimator.loss import Loss  # noqa: E402
 from posegen.estimator.network import BINS, centres, decode  # noqa: E402
 from posegen.estimator.patches import patches  # noqa: E402
@@ -87,7 +88,7 @@ def test_the_targets_lie_at_their_cells(size):
         np.random.default_rng(0),
     )
     (patch,), mesh = patches(frame, True), frame.instances[0].model.mesh
-    known, windows, cut = Known(1, {}, mesh), [], crops.cut
+    known, windows, cut = TrainedObject(1, {}, mesh), [], crops.cut
     with pytest.MonkeyPatch.context() as patched:
         patched.setattr(crops, "cut", lambda *given: windows.append(given[3]) or cut(*given))
         example = patch.draw(rng)
@@ -102,7 +103,7 @@ def test_the_targets_lie_at_their_cells(size):
 def test_the_loss_accepts_any_symmetric_pose(dataset):
     for patch, instance in zip(patches(frame := posegen.load(dataset)[0], False), frame.instances, strict=True):
         known, example = (
-            Known(instance.obj_id, instance.model.info, instance.model.mesh),
+            TrainedObject(instance.obj_id, instance.model.info, instance.model.mesh),
             patch.draw(np.random.default_rng(0)),
         )
         flipped = torch.tensor(example.points * [1, -1, -1], dtype=torch.float32).T[:, None]

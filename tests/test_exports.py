@@ -17,8 +17,10 @@ from scipy.spatial.transform import Rotation
 from support import chiral_part, decode_rle, run
 
 import posegen
+from posegen.data.encoding import encode_frame
 from posegen.exports import FORMATS, yolo
-from posegen.geometry import back_project, pose, transform
+from posegen.geometry.camera import back_project
+from posegen.geometry.transforms import pose, transform
 
 NAME = 'a<b> & "c"'
 CORNERS = ["+-+", "--+", "-++", "+++", "+--", "---", "-+-", "++-", "000"]
@@ -30,7 +32,7 @@ def source(tmp_path_factory):
     """Two scenes of two frames each, made by hand and written as a build writes them."""
     from support import body, looking, models_of, obstacle, scene_of, shoot
 
-    from posegen.formats.shards import Sums, assemble, write_frame, write_header
+    from posegen.data.shards import Sums, assemble, write_frame, write_header
 
     folder = tmp_path_factory.mktemp("hidden")
     chiral_part().export(folder / "part.stl")
@@ -54,7 +56,7 @@ def source(tmp_path_factory):
             _, frame = shoot(scene_of(*copies, *blockers), looking((0.004 * index, -0.5, 0.15), (0, 0, 0.08)))
             frame = frame.replace(meta=frame.meta | {"sampled": {"time": index % 2}})
             assert [info.px_count_visib > 0 for info in frame.info] == [True, False, True]
-            sums.crc32 |= write_frame(file, f"{index // 2:06d}_{index % 2:06d}", frame.encode())
+            sums.crc32 |= write_frame(file, f"{index // 2:06d}_{index % 2:06d}", encode_frame(frame))
     header = write_header(folder / "header", {"format_version": 1}, [])
     assemble(out.parent / "shard-000000.tar", header, [(folder / "frames").read_bytes()], sums)
     return out.parent
@@ -84,7 +86,7 @@ def assert_pnp_recovers(pixels, used, models, instance):
     info = json.loads((models / "models_info.json").read_text())["1"]
     low, size = (np.array([info[f"{kind}_{axis}"] for axis in "xyz"]) / 1000 for kind in ("min", "size"))
     corners = low + size / 2 + SIGNS * size / 2
-    _, rvec, t = cv2.solvePnP(corners[used], np.array(pixels)[used], instance.sample.K, None, flags=cv2.SOLVEPNP_SQPNP)
+    _, rvec, t = cv2.solvePnP(corners[used], np.array(pixels)[used], instance.frame.K, None, flags=cv2.SOLVEPNP_SQPNP)
     assert pose(cv2.Rodrigues(rvec)[0], t[:, 0]) == pytest.approx(instance.T_cam_obj, abs=1e-4)
 
 

@@ -5,8 +5,8 @@ import pytest
 from support import as_scenewise, frames_of, run
 
 import posegen
-from posegen.formats.dataset import Dataset
-from posegen.geometry import transform
+from posegen.data.dataset import Dataset
+from posegen.geometry.transforms import transform
 from posegen.validation.variants import FAULTS
 
 CASES = [f"{fault}:{variant}" for fault, variants in FAULTS.items() for variant in variants]

@@ -9,12 +9,13 @@ import trimesh
 from scipy.spatial.transform import Rotation
 from support import decode_rle
 
-from posegen import raster
 from posegen.formats import images
-from posegen.formats.masks import Mask
-from posegen.geometry import Camera, back_project, pose, transform
-from posegen.mesh import Mesh
-from posegen.surface import Surface
+from posegen.geometry import raster
+from posegen.geometry.camera import Camera, back_project
+from posegen.geometry.masks import Mask
+from posegen.geometry.mesh import Mesh
+from posegen.geometry.surface import Surface
+from posegen.geometry.transforms import pose, transform
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -55,7 +56,7 @@ def test_the_rasteriser_agrees_with_ray_casting_even_across_the_camera_plane(see
         weights = rays @ np.linalg.inv(triangle)
         expected = np.maximum(expected, weights.sum(axis=-1) * (weights > 0).all(axis=-1))
     drawing = raster.draw(mesh, T, camera)
-    from posegen.formats.masks import window
+    from posegen.geometry.masks import window
 
     assert expected.any()
     assert window(drawing.inverse_depth, drawing.x0, drawing.y0, (0, 0, 40, 30)) == pytest.approx(expected, rel=1e-5)
@@ -71,7 +72,7 @@ def test_nearest_points_agree_with_trimesh():
 def test_the_diameter_is_the_largest_distance(count):
     from scipy.spatial.distance import pdist
 
-    from posegen.formats.extent import measure
+    from posegen.geometry.extent import measure
 
     points = np.random.default_rng(count).normal(size=(count, 3))
     points /= np.linalg.norm(points, axis=1, keepdims=True)
@@ -82,11 +83,13 @@ def test_the_diameter_is_the_largest_distance(count):
 def test_mask_files_of_any_writer(seed):
     from PIL import Image
 
-    from posegen.formats.frame import Frame
+    from posegen.data.stored import StoredFrame
 
     rng, pixels = np.random.default_rng(seed), np.zeros((30, 20), np.uint8)
     top, bottom, left, right = *np.sort(rng.choice([0, 4, 11, 29, 30], 2)), *np.sort(rng.integers(0, 21, 2))
     pixels[top:bottom, left:right] = 255
     Image.fromarray(pixels).save(buffer := io.BytesIO(), "png")
     for data in (buffer.getvalue(), cv2.imencode(".png", pixels)[1].tobytes(), images.encode_png(pixels)):
-        assert (Frame("k", {"mask/000000.png": data}).amodal_masks[0].as_array() == (pixels > 0)).all()
+        assert (
+            StoredFrame.from_members("k", {"mask/000000.png": data}).amodal_masks[0].as_array() == (pixels > 0)
+        ).all()

@@ -6,7 +6,7 @@ import pytest
 from mesh_samples import BLUE, GREEN, RED, SQUARE, SQUARE_UV, YELLOW, Gltf, area, colours_at, png, quadrants
 
 import posegen
-from posegen.formats.meshfiles import read_mesh
+from posegen.formats.meshes.files import read_mesh
 
 PLAIN = [RED, GREEN, BLUE, YELLOW]
 CLAMP, MIRROR, REPEAT = 33071, 33648, 10497

@@ -8,11 +8,11 @@ from PIL import Image
 from support import chiral_part, edited, in_json, members_of, models_of, run, write_tar
 
 import posegen
-from posegen.formats import frame as frames
-from posegen.formats.frame import Frame
-from posegen.formats.ply import write_ply
-from posegen.formats.records import from_json
-from posegen.mesh import Mesh
+from posegen.data import stored as frames
+from posegen.data.stored import StoredFrame
+from posegen.formats.jsonfiles import from_json
+from posegen.formats.model_ply import write_ply
+from posegen.geometry.mesh import Mesh
 
 KEY = "000000_000000"
 
@@ -34,7 +34,7 @@ def test_masks_cannot_claim_unbounded_memory(monkeypatch):
     monkeypatch.setattr(frames, "MAX_MASK_PIXELS", 25_000)
     masks = {index: {"size": [100, 100], "counts": [0, 10_000]} for index in range(3)}
     with pytest.raises(posegen.CorruptData, match="25,000 pixels"):
-        Frame(KEY, {"mask.json": json.dumps(masks).encode()}).amodal_masks  # noqa: B018
+        StoredFrame.from_members(KEY, {"mask.json": json.dumps(masks).encode()}).amodal_masks  # noqa: B018
 
 
 @pytest.mark.parametrize("kind", [tarfile.GNUTYPE_LONGNAME, tarfile.XHDTYPE, tarfile.REGTYPE])

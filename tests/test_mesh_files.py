@@ -28,10 +28,10 @@ from scipy.spatial.transform import Rotation
 from support import models_of, run
 
 import posegen
-from posegen.formats.extent import measure
-from posegen.formats.meshfiles import read_mesh
-from posegen.mesh import Mesh
-from posegen.objects import cache
+from posegen.formats.meshes.files import read_mesh
+from posegen.generation.objects import cache
+from posegen.geometry.extent import measure
+from posegen.geometry.mesh import Mesh
 
 WRITERS = {
     "a.obj": obj,

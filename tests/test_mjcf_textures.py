@@ -7,7 +7,7 @@ from mesh_samples import colours_at
 from PIL import Image
 from support import models_of
 
-from posegen.objects.mjcf import Setting
+from posegen.generation.objects.mjcf import MjcfScene
 
 SIDE = 96
 CAMERAS = [(1.3, 1.1, 1.2), (-1.1, -1.3, 1.2), (1.2, -1.1, -1.3), (-1.3, 1.2, -1.1)]
@@ -84,7 +84,7 @@ PAIRS = [(g, m) for g in GEOMS for m in MATERIALS if not (g in ("strip", "floor"
 
 @pytest.mark.parametrize(("geom", "material"), PAIRS)
 def test_textures_lie_as_mujoco_draws_them(geom, material, tmp_path):
-    setting = Setting(write_scene(tmp_path, GEOMS[geom], *MATERIALS[material]))
+    setting = MjcfScene(write_scene(tmp_path, GEOMS[geom], *MATERIALS[material]))
     points, expected = drawn_by_mujoco(setting.model, 2 if "plane" in GEOMS[geom] else 4)
     errors = np.abs(colours_at(setting.geom_mesh(0), points) - expected).max(axis=1)
     # The rest lie on the picture's edges, which MuJoCo blurs.

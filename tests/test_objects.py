@@ -9,13 +9,13 @@ from scipy.spatial.transform import Rotation
 from support import body, chiral_part, frames_of, looking, models_of, scene_of, shoot
 
 import posegen
-from posegen.formats.symmetries import Symmetries
-from posegen.geometry import pose, transform
-from posegen.mesh import Mesh
-from posegen.objects import shapes
-from posegen.objects.builtins import BUILT_IN
-from posegen.objects.symmetry_search import find_symmetries
-from posegen.surface import Surface
+from posegen.generation.objects import shapes
+from posegen.generation.objects.builtins import BUILT_IN
+from posegen.generation.objects.symmetry_search import find_symmetries
+from posegen.geometry.mesh import Mesh
+from posegen.geometry.surface import Surface
+from posegen.geometry.symmetries import Symmetries
+from posegen.geometry.transforms import pose, transform
 
 SMALL = {"size": "160x120", "workers": 1}
 RED, GREEN, BLUE = np.eye(3, dtype=np.uint8) * 255

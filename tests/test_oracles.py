@@ -12,12 +12,13 @@ from scipy.spatial.transform import Rotation
 from support import OFF_CENTRE, body, decode_rle, failures, looking, members_of, models_of, scene_of, shoot
 
 import posegen
-from posegen import labels
-from posegen.geometry import Camera, pose, transform, unit
-from posegen.rendering import renderer
-from posegen.rendering.context import driver
-from posegen.rendering.devices import is_software
-from posegen.scene import View
+from posegen.generation import labels
+from posegen.generation.rendering import renderer
+from posegen.generation.rendering.context import driver
+from posegen.generation.rendering.devices import is_software
+from posegen.generation.scene import View
+from posegen.geometry.camera import Camera
+from posegen.geometry.transforms import pose, transform, unit
 
 QUADRANTS = [(-1, -1), (-1, 1), (1, -1), (1, 1)]
 

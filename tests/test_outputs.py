@@ -14,8 +14,8 @@ from support import files, run, run_process
 
 import posegen
 from posegen.formats.results import HEADER, check_results_path, write_results
-from posegen.formats.staging import staged
 from posegen.pages.sheet import sheet_path
+from posegen.runtime.staging import staged
 
 # The input does not exist, so only a check that comes before the work can give the expected message.
 FILE_OUTPUTS = [

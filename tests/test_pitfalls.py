@@ -23,7 +23,8 @@ from support import (
 )
 
 import posegen
-from posegen.geometry import Camera, back_project, pose, transform
+from posegen.geometry.camera import Camera, back_project
+from posegen.geometry.transforms import pose, transform
 
 SMALL = {"size": "160x120", "workers": 1}
 TILTED = pose(Rotation.from_euler("xyz", (30, 50, 70), degrees=True).as_matrix(), (0, 0, 0.1))

@@ -15,13 +15,13 @@ import posegen
 from posegen.conditions import PUSH_AXES, Condition, expand
 from posegen.evaluation.intervals import scene_mean, wilson
 from posegen.evaluation.sweep import sweep
+from posegen.generation.rendering.renderer import render, render_geometry
 from posegen.pushing import suites
 from posegen.pushing.inputs import LEAKS
-from posegen.rendering.renderer import render, render_geometry
-from posegen.task import impedance, look
-from posegen.task.scripted import ScriptedPolicy
-from posegen.tracking.centroid import Centroid
-from posegen.tracking.senses import TRACKERS
+from posegen.pushing.task import impedance, look
+from posegen.pushing.task.scripted import ScriptedPolicy
+from posegen.pushing.tracking.centroid import Centroid
+from posegen.pushing.tracking.senses import TRACKERS
 
 
 def play(env, seed=0, steps=100):
@@ -45,7 +45,7 @@ def test_the_start_and_the_camera_are_the_published_ones():
 def test_making_an_environment_needs_neither_gl_nor_torch():
     code = (
         "import sys; from posegen.pushing.suites import make_env; make_env(axis='tilt=1');"
-        "from posegen.rendering.context import _started as c;"
+        "from posegen.generation.rendering.context import _started as c;"
         "assert not c.cache_info().currsize and 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

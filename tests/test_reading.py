@@ -8,8 +8,9 @@ from scipy.spatial.transform import Rotation
 from support import as_scenewise, frames_of
 
 import posegen
-from posegen import labels
-from posegen.geometry import back_project, pose, project, transform
+from posegen.generation import labels
+from posegen.geometry.camera import back_project, project
+from posegen.geometry.transforms import pose, transform
 
 SMALL = {"objects": "puck,bracket", "size": "160x120"}
 
@@ -29,7 +30,7 @@ def test_iteration_index_slice_and_key_agree(dataset):
 def test_nothing_is_decoded_until_it_is_used(dataset):
     frame = posegen.load(dataset)[0]
     assert frame.instances[0].T_cam_obj.shape == (4, 4)
-    assert not {"rgb", "stored_depth", "visible_masks"} & vars(frame.frame).keys()
+    assert not {"rgb", "stored_depth", "visible_masks"} & vars(frame.stored).keys()
 
 
 def test_damage_is_an_error(dataset, tmp_path):
@@ -75,7 +76,7 @@ def test_a_crop_has_the_right_intrinsics(dataset, size):
     instance = max(posegen.load(dataset)[0].instances, key=lambda instance: instance.visib_fract)
     crop = instance.crop(size)
     v, u = instance.mask_visib.nonzero()
-    expected = project(back_project(u, v, 1.0, instance.sample.K), crop.K).mean(axis=0)
+    expected = project(back_project(u, v, 1.0, instance.frame.K), crop.K).mean(axis=0)
     assert np.argwhere(crop.mask_visib).mean(axis=0)[::-1] == pytest.approx(expected, abs=0.25)
     assert crop.rgb.shape == (size, size, 3) and crop.depth.shape == (size, size)
 
@@ -124,7 +125,7 @@ def test_the_stream_yields_the_frames_of_a_build(tmp_path, monkeypatch, workers)
     endless.close()
     assert not list(tmp_path.iterdir()) and streamed[0].instances[0].model.mesh.vertices.size
     posegen.build(**SMALL, n=28, out="d", workers=1)
-    assert [dict(frame.members) for frame in frames_of("d")[3:]] == [sample.frame.members for sample in streamed]
+    assert [dict(frame.members) for frame in frames_of("d")[3:]] == [sample.stored.members for sample in streamed]
 
 
 def test_the_stream_yields_no_wrong_frame(monkeypatch):

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from posegen import InputError, Recipe
-from posegen.recipe import load_recipe
+from posegen.recipe.loading import load_recipe
 
 
 def test_flags_override_the_recipe_which_overrides_the_scene(tmp_path):

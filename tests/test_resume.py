@@ -15,10 +15,10 @@ from PIL import Image
 from support import chiral_part, files, members_of, run, write_tar
 
 import posegen
-from posegen.building import batches, drafts, meter
-from posegen.building.share import Share
-from posegen.building.workspace import workspace
-from posegen.formats import staging
+from posegen.generation.building import batches, drafts, meter
+from posegen.generation.building.share import ArrayPart
+from posegen.generation.building.workspace import workspace
+from posegen.runtime import staging
 
 SMALL = {"objects": "puck,block", "size": "96x72", "workers": 1, "shard_size": 10}
 FLAGS = ["--objects", "puck,block", "--size", "96x72", "--shard-size", "10"]
@@ -144,7 +144,7 @@ def test_somebody_elses_shards_are_never_overwritten(clean, tmp_path):
 
 @pytest.mark.parametrize(("held", "asked"), [(None, None), (None, "0/2"), ("1/2", None), ("0/2", "2/2")])
 def test_two_builds_cannot_collide(tmp_path, held, asked):
-    with workspace(tmp_path, held and Share.parse(held)) as scratch:
+    with workspace(tmp_path, held and ArrayPart.parse(held)) as scratch:
         with pytest.raises(posegen.InputError, match="another build"):
             posegen.build(**SMALL, n=1, out=tmp_path, part=asked)
         assert scratch.is_dir()
@@ -152,7 +152,7 @@ def test_two_builds_cannot_collide(tmp_path, held, asked):
 
 def test_parts_give_the_bytes_of_one_run(clean, tmp_path):
     common = ["build", *FLAGS, "--n", 43, "--workers", 1, "--out", tmp_path]
-    with workspace(tmp_path, Share.parse("1/3")):  # as if that part were running
+    with workspace(tmp_path, ArrayPart.parse("1/3")):  # as if that part were running
         assert "--finish" in run(*common, "--part", "2/3").stdout
         run(*common, "--part", "3/3")
     assert "other settings" in run(*common, "--part", "1/3", "--seed", 1).stderr

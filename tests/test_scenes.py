@@ -6,12 +6,13 @@ from scipy.spatial.transform import Rotation
 from support import GREY, body, frames_of, looking, models_of, scene_of, shoot
 
 import posegen
-from posegen.geometry import Camera, pose, transform
-from posegen.recipe import load_recipe
-from posegen.rendering.renderer import render
-from posegen.sampling.sampler import draw_stage
-from posegen.scene import Body, Material
-from posegen.surface import Surface
+from posegen.generation.rendering.renderer import render
+from posegen.generation.sampling.sampler import draw_stage
+from posegen.generation.scene import Body, Material
+from posegen.geometry.camera import Camera
+from posegen.geometry.surface import Surface
+from posegen.geometry.transforms import pose, transform
+from posegen.recipe.loading import load_recipe
 
 SMALL = {"size": "160x120", "workers": 1}
 CELL = """<mujoco>

@@ -6,15 +6,16 @@ from scipy.spatial import cKDTree
 from support import run
 
 import posegen
-from posegen import raster
+from posegen.data.catalogue import ObjectModel
+from posegen.data.stored import image_of
 from posegen.evaluation.intervals import scene_change, scene_rate
-from posegen.formats.frame import image_of
+from posegen.evaluation.scoring.distances import Distances
+from posegen.evaluation.scoring.vsd import Seen, vsd
 from posegen.formats.results import Result, read_results, write_results
-from posegen.geometry import back_project, pose, project, rotation, transform
-from posegen.mesh import Mesh
-from posegen.reading.catalogue import ObjectModel
-from posegen.scoring.distances import Distances
-from posegen.scoring.vsd import Seen, vsd
+from posegen.geometry import raster
+from posegen.geometry.camera import back_project, project
+from posegen.geometry.mesh import Mesh
+from posegen.geometry.transforms import pose, rotation, transform
 
 
 def results_of(dataset, path, change=lambda instance: instance.T_cam_obj):
@@ -48,7 +49,7 @@ def test_the_distances_agree_with_their_definitions(dataset, size):
 def test_vsd_agrees_with_its_definition(dataset):
     rng, tolerances = np.random.default_rng(0), np.array([0.002, 0.01, 0.04])
     for instance in (instance for frame in posegen.load(dataset)[::4] for instance in frame.instances):
-        frame, mesh, camera = instance.sample, instance.model.mesh, instance.sample.frame.camera
+        frame, mesh, camera = instance.frame, instance.model.mesh, instance.frame.stored.camera
         rays = np.linalg.norm(back_project(np.arange(320), np.arange(240)[:, None], 1.0, frame.K), axis=2)
         poses, lengths = (disturbed(instance.T_cam_obj, rng, 0.2), instance.T_cam_obj), []
         for T in poses:
@@ -87,7 +88,7 @@ def test_a_shift_passes_the_thresholds_above_it(dataset, tmp_path):
 def test_copies_are_matched_once_and_only_the_best_scored_count(tmp_path):
     out = posegen.build(objects="bracket", copies=3, n=5, size="160x120", out=tmp_path / "d", workers=1).path
     same = results_of(
-        out, tmp_path / "same.csv", lambda i: max(i.sample.instances, key=lambda o: o.visib_fract).T_cam_obj
+        out, tmp_path / "same.csv", lambda i: max(i.frame.instances, key=lambda o: o.visib_fract).T_cam_obj
     )
     row = posegen.score(out, same).rows[0].data
     assert row["mssd"] * row["n_targets"] == pytest.approx(5) and row["n_targets"] > 8

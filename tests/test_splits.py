@@ -9,12 +9,12 @@ import yaml
 from support import run
 
 import posegen
+from posegen.data.dataset import Dataset
+from posegen.data.selection import Default
+from posegen.data.stored import image_of
 from posegen.exports import FORMATS
 from posegen.exports.sides import is_validation, validation_scenes
-from posegen.formats.dataset import Dataset
-from posegen.formats.frame import image_of
 from posegen.formats.results import Result, write_results
-from posegen.formats.selection import Default
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +48,7 @@ def rig(copy):
 
 
 def pictures(frames):
-    return {frame.frame.members["rgb.jpg"] for frame in frames}
+    return {frame.stored.members["rgb.jpg"] for frame in frames}
 
 
 def exported(folder):

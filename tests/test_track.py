@@ -5,9 +5,9 @@ import pytest
 from support import run
 
 import posegen
-from posegen.geometry import invert, pose, rotation, rotation_angle
-from posegen.tracking.fit import Fit
-from posegen.tracking.tracker import Reading
+from posegen.geometry.transforms import invert, pose, rotation, rotation_angle
+from posegen.pushing.tracking.fit import Fit
+from posegen.pushing.tracking.tracker import Reading
 
 
 @pytest.fixture(scope="module")
@@ -24,8 +24,8 @@ def test_pushes_are_ordinary_shards_and_axes_are_paired(pushes):
     assert posegen.verify(pushes / "pan=2", workers=1).verdict == "verified"
     nominal, panned, tilted = (posegen.load(pushes / axis)[29] for axis in ("nominal", "pan=2", "camera-tilt=4"))
     assert nominal.meta["axis"] is None and panned.meta["axis"] == {"name": "pan", "value": 2}
-    assert all(panned.frame.members[name] == nominal.frame.members[name] for name in ("camera.json", "rgb.jpg"))
-    for turned in (panned.frame.believed, tilted):
+    assert all(panned.stored.members[name] == nominal.stored.members[name] for name in ("camera.json", "rgb.jpg"))
+    for turned in (panned.stored.believed, tilted):
         angle = np.degrees(rotation_angle((turned.T_cam_world @ invert(nominal.T_cam_world))[:3, :3]))
         assert angle == pytest.approx(4 if turned is tilted else 2)
     assert tilted.instances[0].bbox[1] > nominal.instances[0].bbox[1] + 15  # It looks higher.

@@ -7,9 +7,9 @@ import pytest
 from support import run
 
 import posegen
-from posegen.rendering import context, devices
-from posegen.rendering.devices import Device, preferences
-from posegen.workers import Workers, capacity, default_count, pool
+from posegen.generation.rendering import context, devices
+from posegen.generation.rendering.devices import Device, preferences
+from posegen.runtime.workers import Workers, capacity, default_count, pool
 
 
 def faulty(task):

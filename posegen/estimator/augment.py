@@ -8,7 +8,8 @@ import numpy as np
 
 from posegen.estimator.crops import CELLS, SIDE, turned
 from posegen.estimator.patches import Example
-from posegen.geometry import Array, rotation
+from posegen.geometry.arrays import Array
+from posegen.geometry.transforms import rotation
 
 _OCCLUDED = 0.4  # the share of crops
 _GREY = np.tile([0.299, 0.587, 0.114], (3, 1))

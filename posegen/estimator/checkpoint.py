@@ -10,20 +10,21 @@ import numpy as np
 import safetensors.torch
 import torch
 
+from posegen.data.catalogue import ObjectModel
 from posegen.errors import InputError
 from posegen.estimator.network import Network, Tensor
 from posegen.formats.outputs import CHECKPOINT, write_output
-from posegen.formats.symmetries import Symmetries
-from posegen.geometry import MM, Array, pose
-from posegen.mesh import Mesh
-from posegen.reading.catalogue import ObjectModel
+from posegen.geometry.arrays import MM, Array
+from posegen.geometry.mesh import Mesh
+from posegen.geometry.symmetries import Symmetries
+from posegen.geometry.transforms import pose
 
 FORMAT_VERSION = 1
 _KEY = "posegen"
 
 
 @dataclass(frozen=True, eq=False)
-class Known:
+class TrainedObject:
     """An object that the estimator has an output for."""
 
     obj_id: int
@@ -70,7 +71,7 @@ class State(msgspec.Struct):
 @dataclass
 class Checkpoint:
     state: State
-    objects: list[Known]
+    objects: list[TrainedObject]
     network: Network
     moments: dict[str, Tensor] = field(default_factory=dict)  # the optimiser's, while the training is unfinished
 
@@ -87,7 +88,7 @@ class Checkpoint:
                     group, _, rest = name.partition(".")
                     groups.setdefault(group, {})[rest] = file.get_tensor(name)
             state = msgspec.json.decode(about, type=State)
-            objects = [Known(obj_id, info, _mesh(groups, obj_id)) for obj_id, info in state.objects.items()]
+            objects = [TrainedObject(obj_id, info, _mesh(groups, obj_id)) for obj_id, info in state.objects.items()]
             network = Network(len(objects), state.blocks, state.depth)
             network.load_state_dict(groups["network"])
         except (safetensors.SafetensorError, KeyError, RuntimeError, ValueError, msgspec.MsgspecError) as error:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from posegen.geometry import Array, intrinsics
+from posegen.geometry.arrays import Array
+from posegen.geometry.camera import intrinsics
 
 SIDE = 96
 STRIDE = 4  # crop pixels to a cell of the output
@@ -17,7 +18,7 @@ _HALF = SIDE // 2  # The box and the depth go in at half the resolution.
 
 
 @dataclass(frozen=True)
-class Crop:
+class NetworkInput:
     rgb: Array  # (SIDE, SIDE, 3) uint8
     box: Array  # x0, y0, x1, y1 of what is visible of the object, from 0 to 1 across the crop
     depth: Array | None  # (SIDE / 2, SIDE / 2), in units of the crop's width at the depth of the box's middle
@@ -51,7 +52,7 @@ def nearest(image: Array, A: Array, side: int) -> Array:
     return np.asarray(cv2.warpAffine(image, to_pixels(A, side)[:2], (side, side), flags=cv2.INTER_NEAREST))
 
 
-def cut(rgb: Array, depth: Array | None, K: Array, A: Array, outline: Array) -> Crop:
+def cut(rgb: Array, depth: Array | None, K: Array, A: Array, outline: Array) -> NetworkInput:
     """`outline` holds pixel coordinates that span the visible part."""
     scale = math.hypot(*A[0, :2])
     fine = min(math.ceil(0.7 / (scale * SIDE)), 6)  # Shrinking would alias, so a larger crop is averaged down.
@@ -59,11 +60,11 @@ def cut(rgb: Array, depth: Array | None, K: Array, A: Array, outline: Array) -> 
     colour = cv2.resize(colour, (SIDE, SIDE), interpolation=cv2.INTER_AREA) if fine > 1 else colour
     box = bounds(outline, A) + 0.5
     if depth is None:
-        return Crop(colour, box, None)
+        return NetworkInput(colour, box, None)
     near = nearest(depth, A, _HALF)
     x0, y0, x1, y1 = np.clip((0.75 * box + 0.25 * box[[2, 3, 0, 1]]) * _HALF, 0, _HALF - 1).astype(int)
     middle = near[y0 : y1 + 1, x0 : x1 + 1]
     if not (known := middle[middle > 0]).size:
-        return Crop(colour, box, np.full_like(near, np.nan))
+        return NetworkInput(colour, box, np.full_like(near, np.nan))
     level = float(np.median(known))
-    return Crop(colour, box, np.where(near > 0, (near - level) * float(K[0, 0] * scale / level), np.nan))
+    return NetworkInput(colour, box, np.where(near > 0, (near - level) * float(K[0, 0] * scale / level), np.nan))

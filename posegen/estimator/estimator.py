@@ -8,15 +8,17 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from posegen.data.dataset import PathArg
 from posegen.errors import InputError
 from posegen.estimator import crops
 from posegen.estimator.runtime import start_torch
 from posegen.estimator.solve import Edges, Matches, refine, solve, with_depth
-from posegen.formats.dataset import PathArg
-from posegen.geometry import Array, project, transform
+from posegen.geometry.arrays import Array
+from posegen.geometry.camera import project
+from posegen.geometry.transforms import transform
 
 if TYPE_CHECKING:
-    from posegen.estimator.checkpoint import Known
+    from posegen.estimator.checkpoint import TrainedObject
 
 _BATCH = 32
 _EXACT_EDGE, _DETECTED_EDGE = 0.04, 0.1  # the error of a box's edge, in radii
@@ -33,7 +35,7 @@ class Query:
     rgb: Array
     depth: Array | None
     K: Array
-    known: "Known"
+    known: "TrainedObject"
     box: Sequence[float]
 
     @property
@@ -99,7 +101,7 @@ class Estimator:
         outputs = self._run(cut, [query.known for query, _ in windows])
         return [Matches.read(output, A, query.known) for output, (query, A) in zip(outputs, windows, strict=True)]
 
-    def _run(self, cut: list[crops.Crop], objects: list["Known"]) -> list[Array]:
+    def _run(self, cut: list[crops.NetworkInput], objects: list["TrainedObject"]) -> list[Array]:
         import torch
 
         from posegen.estimator.network import decode, stack

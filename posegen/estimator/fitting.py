@@ -12,16 +12,16 @@ from typing import Any
 import numpy as np
 import torch
 
+from posegen.data.frame import Frame
 from posegen.errors import InputError
 from posegen.estimator.augment import augment
-from posegen.estimator.checkpoint import Checkpoint, Known, State
+from posegen.estimator.checkpoint import Checkpoint, State, TrainedObject
 from posegen.estimator.loss import Loss
 from posegen.estimator.muon import Optimiser
 from posegen.estimator.network import Network, stack
 from posegen.estimator.pool import Pool
 from posegen.estimator.pretrained import NONE, backbone_weights
-from posegen.progress import bar
-from posegen.reading.sample import Sample
+from posegen.runtime.progress import bar
 
 _BATCH = 32
 _RATE = 7e-3
@@ -40,7 +40,7 @@ class Budget:
         return max(state.steps / self.steps, state.seconds / self.seconds)
 
 
-def begin(objects: list[Known], depth: bool, backbone: str, seed: int) -> Checkpoint:
+def begin(objects: list[TrainedObject], depth: bool, backbone: str, seed: int) -> Checkpoint:
     blocks, weights = backbone_weights(backbone)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
@@ -53,7 +53,7 @@ def begin(objects: list[Known], depth: bool, backbone: str, seed: int) -> Checkp
 
 
 def fit(
-    checkpoint: Checkpoint, source: Iterable[Sample], budget: Budget, out: Path, device: Any, progress: bool
+    checkpoint: Checkpoint, source: Iterable[Frame], budget: Budget, out: Path, device: Any, progress: bool
 ) -> None:
     """Train until the budget is spent. The file is written every minute, and however the training ends."""
     state, network = checkpoint.state, checkpoint.network.to(device, memory_format=torch.channels_last).train()

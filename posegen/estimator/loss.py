@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from posegen.estimator.checkpoint import Known
+from posegen.estimator.checkpoint import TrainedObject
 from posegen.estimator.network import BINS, Tensor, centres
 from posegen.estimator.patches import Example
-from posegen.geometry import Array
+from posegen.geometry.arrays import Array
 
 _SPINS = 72
 _BLUR = 0.08  # of a target over the bins, in radii
@@ -17,7 +17,7 @@ _HIDDEN = 0.5  # the weight of a hidden cell
 
 
 class Loss:
-    def __init__(self, objects: Sequence[Known]) -> None:
+    def __init__(self, objects: Sequence[TrainedObject]) -> None:
         self._symmetries = {
             known.obj_id: np.linalg.inv(known.to_metres)[:3] @ known.symmetries.sampled(_SPINS) @ known.to_metres
             for known in objects

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from posegen.estimator.crops import SIDE, Crop
+from posegen.estimator.crops import SIDE, NetworkInput
 
 Tensor = Any
 _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # of ImageNet
@@ -125,7 +125,7 @@ def _hints(box: Tensor, depth: Tensor | None) -> Tensor:
     return torch.stack([picture, 2 * depth.clamp(-1, 1), *slopes, depth.isfinite().float()], 1).nan_to_num()
 
 
-def stack(crops: Sequence[Crop], device: Any) -> tuple[Tensor, Tensor, Tensor | None]:
+def stack(crops: Sequence[NetworkInput], device: Any) -> tuple[Tensor, Tensor, Tensor | None]:
     """The network's first three arguments."""
     rgb = torch.from_numpy(np.stack([crop.rgb for crop in crops])).to(device).permute(0, 3, 1, 2) / 255
     box = torch.tensor(np.stack([crop.box for crop in crops]), dtype=torch.float32, device=device)

@@ -6,12 +6,15 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from posegen import raster
+from posegen.data.frame import Frame
+from posegen.data.instance import Instance
 from posegen.estimator import crops
-from posegen.estimator.crops import CELLS, SIDE, Crop
-from posegen.formats.masks import box_slices, intersection, union
-from posegen.geometry import Array, Camera, intrinsics, invert, scale_intrinsics
-from posegen.reading.sample import Instance, Sample
+from posegen.estimator.crops import CELLS, SIDE, NetworkInput
+from posegen.geometry import raster
+from posegen.geometry.arrays import Array
+from posegen.geometry.camera import Camera, intrinsics, scale_intrinsics
+from posegen.geometry.masks import box_slices, intersection, union
+from posegen.geometry.transforms import invert
 
 _MIN_VISIBILITY, _MIN_PIXELS = 0.1, 40
 _CONTEXT = 0.45  # of the object's longer side, kept around it
@@ -21,7 +24,7 @@ _TURN = math.radians(25)
 
 @dataclass(frozen=True)
 class Example:
-    crop: Crop
+    crop: NetworkInput
     obj_id: int
     points: Array  # (cells, 3): the model's point, in radii from its centre
     state: Array  # (cells,): 0 off the object, -1 on it but hidden, 1 visible
@@ -57,14 +60,14 @@ class Patch:
         return Example(crop, self.obj_id, points * (inverse != 0)[:, None], np.sign(inverse))
 
 
-def patches(sample: Sample, with_depth: bool) -> list[Patch]:
+def patches(sample: Frame, with_depth: bool) -> list[Patch]:
     usable = [i for i in sample.instances if i.visib_fract >= _MIN_VISIBILITY and i.visible.count >= _MIN_PIXELS]
     return [patch for instance in usable if (patch := _patch(instance, sample.depth if with_depth else None))]
 
 
 def _patch(instance: Instance, depth: Array | None) -> Patch | None:
-    sample, mesh, mask = instance.sample, instance.model.mesh, instance.visible
-    height, width = sample.frame.shape
+    sample, mesh, mask = instance.frame, instance.model.mesh, instance.visible
+    height, width = sample.stored.shape
     drawing = raster.draw(mesh, instance.T_cam_obj, Camera(sample.K, width, height))
     own = union(intersection(drawing.box, (0, 0, width, height)), mask.box)
     side = max(own[2] - own[0], own[3] - own[1])

@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
+from posegen.data.frame import Frame
+from posegen.data.load import Frames
 from posegen.errors import InputError
 from posegen.estimator.patches import Example, Patch, patches
-from posegen.reading.load import Frames
-from posegen.reading.sample import Sample
 
 _CAPACITY = 1 << 30  # bytes
 _USES = 3  # of a patch, on average
@@ -22,7 +22,7 @@ _BARREN = 2000  # frames in a row without a usable instance
 
 class Pool:
     def __init__(
-        self, source: Frames | Iterable[Sample], depth: bool, rng: np.random.Generator, threads: ThreadPoolExecutor
+        self, source: Frames | Iterable[Frame], depth: bool, rng: np.random.Generator, threads: ThreadPoolExecutor
     ) -> None:
         self._rng, self._threads, self._depth = rng, threads, depth
         self._frames = self._epochs(source) if isinstance(source, Frames) else iter(source)
@@ -46,12 +46,12 @@ class Pool:
             raise InputError("the data shows no instance that is 10% visible. Give a dataset with labelled objects.")
         return [self._patches[index].draw(self._rng) for index in self._rng.integers(len(self._patches), size=count)]
 
-    def _cut(self, sample: Sample) -> list[Patch]:
+    def _cut(self, sample: Frame) -> list[Patch]:
         if self._depth and sample.depth is None:
             raise InputError(f"frame {sample.key} has no depth. Train without --depth.")
         return patches(sample, self._depth)
 
-    def _epochs(self, frames: Frames) -> Iterator[Sample]:
+    def _epochs(self, frames: Frames) -> Iterator[Frame]:
         """Shuffled within a few shards at a time. A dataset that fits is read once."""
         counts = np.diff(frames.starts)
         while True:

@@ -5,16 +5,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from posegen.data.dataset import PathArg, Paths
+from posegen.data.load import Frames, load
+from posegen.data.selection import Default, Split, one_sensor, sensors_of, splits
+from posegen.data.stored import image_of
 from posegen.errors import InputError
-from posegen.estimator.tasks import Source, Task, run_task, warm_up
-from posegen.formats.dataset import PathArg, Paths
-from posegen.formats.frame import image_of
+from posegen.estimator.tasks import BoxSource, PredictionTask, run_task, warm_up
 from posegen.formats.results import Detection, Image, check_results_path, read_detections, write_results
-from posegen.formats.selection import Default, Split, one_sensor, sensors_of, splits
-from posegen.progress import bar
-from posegen.reading.load import Frames, load
-from posegen.rendering.devices import NVIDIA
-from posegen.workers import Workers, default_count
+from posegen.generation.rendering.devices import NVIDIA
+from posegen.runtime.progress import bar
+from posegen.runtime.workers import Workers, default_count
 
 _FRAMES_PER_TASK = 25
 _FRAMES_PER_WORKER = 50  # A process costs about as much to start.
@@ -67,7 +67,7 @@ class Predictor(Workers):
     def __init__(self, checkpoint: PathArg, device: str | None, workers: int | None, frames: int) -> None:
         on_cpu = device == "cpu" if device else not NVIDIA.exists()
         super().__init__(workers or default_count(frames / _FRAMES_PER_WORKER if on_cpu else 1, _TORCH_BYTES))
-        self._model = Source(Path(checkpoint), device)
+        self._model = BoxSource(Path(checkpoint), device)
 
     def load(self) -> None:
         """Refuses a bad file, before other work is done."""
@@ -97,9 +97,9 @@ class Predictor(Workers):
         write_results(out, results, about)
         return Predicted(out, len(frames), boxes, len(results), given is None)
 
-    def _tasks(self, frames: Frames, given: dict[Image, list[Detection]] | None) -> Iterator[Task]:
+    def _tasks(self, frames: Frames, given: dict[Image, list[Detection]] | None) -> Iterator[PredictionTask]:
         for part, keys in frames.distinct_keys():
             for start in range(0, len(keys), _FRAMES_PER_TASK):
                 own = enumerate(keys[start : start + _FRAMES_PER_TASK], start)
                 boxes = {index: None if given is None else given.get(image_of(key), []) for index, key in own}
-                yield Task(self._model, frames.only(range(part, part + 1)), boxes)
+                yield PredictionTask(self._model, frames.only(range(part, part + 1)), boxes)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from posegen.errors import InputError
-from posegen.workers import core_count
+from posegen.runtime.workers import core_count
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 

@@ -6,13 +6,15 @@ from typing import TYPE_CHECKING
 import cv2
 import numpy as np
 
-from posegen import icp
 from posegen.estimator import crops
-from posegen.geometry import Array, back_project, nearest_rotation, pose, project, ray, transform
-from posegen.jit import kernel
+from posegen.geometry import icp
+from posegen.geometry.arrays import Array
+from posegen.geometry.camera import back_project, project, ray
+from posegen.geometry.transforms import nearest_rotation, pose, transform
+from posegen.runtime.jit import kernel
 
 if TYPE_CHECKING:
-    from posegen.estimator.checkpoint import Known
+    from posegen.estimator.checkpoint import TrainedObject
 
 _MIN_CELLS = 8
 _EDGE_WEIGHT = 0.05  # of one edge, beside all the points together, whose errors are far from independent
@@ -28,7 +30,7 @@ class Matches:
     chances: Array  # that the pixel is on the object
 
     @classmethod
-    def read(cls, output: Array, A: Array, known: "Known") -> "Matches":
+    def read(cls, output: Array, A: Array, known: "TrainedObject") -> "Matches":
         chances = 1 / (1 + np.exp(-np.clip(output[:, 3].astype(float), -30, 30)))
         kept = np.flatnonzero(chances >= min(0.5, np.sort(chances)[-_MIN_CELLS]))
         back = np.linalg.inv(crops.to_pixels(A, crops.CELLS))
@@ -115,7 +117,7 @@ def _linearised(points: Array, rays: Array, centre: Array, errors: Array) -> tup
     return miss, jacobian
 
 
-def with_depth(T_cam_obj: Array, matches: Matches, depth: Array, K: Array, known: "Known") -> Array:
+def with_depth(T_cam_obj: Array, matches: Matches, depth: Array, K: Array, known: "TrainedObject") -> Array:
     """Aligns the points to where the depth puts their pixels, and then fits the model's surface to that depth."""
     u, v = matches.pixels.round().astype(int).T
     inside = (u >= 0) & (v >= 0) & (u < depth.shape[1]) & (v < len(depth))

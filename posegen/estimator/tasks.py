@@ -11,24 +11,25 @@ from uuid import UUID, uuid4
 
 import numpy as np
 
+from posegen.data.frame import Frame
+from posegen.data.load import Frames
+from posegen.data.stored import StoredFrame, image_of
 from posegen.errors import InputError
 from posegen.estimator.runtime import start_torch
-from posegen.formats.frame import Frame, image_of
 from posegen.formats.results import Detection, Result
-from posegen.geometry import Array, invert
-from posegen.grouping import grouped
-from posegen.reading.load import Frames
-from posegen.reading.sample import Sample
+from posegen.geometry.arrays import Array
+from posegen.geometry.transforms import invert
+from posegen.runtime.grouping import grouped
 
 if TYPE_CHECKING:
     from posegen.estimator.estimator import Estimator
 
 _MAX_DETECTIONS = 100  # in an image, as in BOP
-_Shot = tuple[Sample, list[Detection]]
+_Shot = tuple[Frame, list[Detection]]
 
 
 @dataclass(frozen=True)
-class Source:
+class BoxSource:
     """A checkpoint on its way to the workers. Each reads it once."""
 
     path: Path
@@ -37,14 +38,14 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Task:
-    model: Source
+class PredictionTask:
+    model: BoxSource
     frames: Frames  # of one part
     boxes: dict[int, list[Detection] | None]  # by index; None for the true ones
 
 
 @dataclass
-class Outcome:
+class TaskResult:
     known: list[int]
     depth: bool
     frames: int
@@ -54,18 +55,18 @@ class Outcome:
 
 
 @lru_cache(1)
-def _estimator(model: Source) -> "Estimator":
+def _estimator(model: BoxSource) -> "Estimator":
     start_torch(model.device)  # It gives a message in place of an import error.
     from posegen.estimator.estimator import Estimator
 
     return Estimator(model.path, model.device)
 
 
-def warm_up(model: Source) -> None:
+def warm_up(model: BoxSource) -> None:
     _estimator(model)
 
 
-def run_task(task: Task) -> Outcome:
+def run_task(task: PredictionTask) -> TaskResult:
     estimator = _estimator(task.model)
     for model in task.frames.models():
         if (known := estimator.objects.get(model.obj_id)) and not known.fits(model):
@@ -73,12 +74,12 @@ def run_task(task: Task) -> Outcome:
                 f"object {model.obj_id} is {known.info['name']} in {task.model.path}, and another shape ({model.name}) "
                 f"in {task.frames.dataset.parts[0].path}. Build both datasets with the same objects, in the same order."
             )
-    outcome = Outcome(list(estimator.objects), estimator.needs_depth, len(task.boxes))
+    outcome = TaskResult(list(estimator.objects), estimator.needs_depth, len(task.boxes))
 
     def shots() -> Iterator[_Shot]:
         for index, given in task.boxes.items():
             sample = task.frames.at(0, index)
-            found = list(_true_boxes(sample.frame)) if given is None else given
+            found = list(_true_boxes(sample.stored)) if given is None else given
             outcome.unknown |= {each.category_id for each in found} - estimator.objects.keys()
             found = [each for each in found if each.category_id in estimator.objects and min(each.bbox[2:]) > 0]
             found = found if given is None else sorted(found, key=lambda each: -each.score)[:_MAX_DETECTIONS]
@@ -86,12 +87,12 @@ def run_task(task: Task) -> Outcome:
             if found:
                 yield sample, found
 
-    for group in grouped(shots(), lambda shot: (math.prod(shot[0].frame.shape), 0)):
+    for group in grouped(shots(), lambda shot: (math.prod(shot[0].stored.shape), 0)):
         outcome.results += _estimate(estimator, group, exact=None in task.boxes.values())
     return outcome
 
 
-def _true_boxes(frame: Frame) -> Iterator[Detection]:
+def _true_boxes(frame: StoredFrame) -> Iterator[Detection]:
     if not frame.info or any(record.bbox_visib is None for record in frame.info):
         if "gt.json" in frame.members and not frame.obj_ids:
             return
@@ -107,18 +108,18 @@ def _estimate(estimator: "Estimator", shots: list[_Shot], exact: bool) -> Iterat
     for sample, found in shots:
         boxes = [[x, y, x + width, y + height] for x, y, width, height in (each.bbox for each in found)]
         ids, depth = [each.category_id for each in found], sample.depth if estimator.needs_depth else None
-        queries += estimator.queries(sample.rgb, sample.frame.believed.K, ids, boxes, depth)
+        queries += estimator.queries(sample.rgb, sample.stored.believed.K, ids, boxes, depth)
     start = time.perf_counter()
     poses = iter(estimator.answer(queries, exact))
     seconds_each = (time.perf_counter() - start) / len(queries)
     for sample, found in shots:
-        to_true, seconds = _to_true(sample.frame), seconds_each * len(found) + max(found[0].time, 0)
+        to_true, seconds = _to_true(sample.stored), seconds_each * len(found) + max(found[0].time, 0)
         for each, pose in zip(found, poses, strict=False):
             if pose is not None:
                 yield Result(image_of(sample.key), each.category_id, each.score * pose[1], to_true @ pose[0], seconds)
 
 
-def _to_true(frame: Frame) -> Array:
+def _to_true(frame: StoredFrame) -> Array:
     """A calibration error shows as a robot would suffer it: the pose goes to the world by the believed camera."""
     believed = frame.believed
     if believed is frame or frame.T_cam_world is None or believed.T_cam_world is None:

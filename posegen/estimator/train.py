@@ -7,21 +7,21 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from posegen.building.stream import stream
-from posegen.config import Recipe
+from posegen.data.catalogue import ObjectModel
+from posegen.data.dataset import PathArg, Paths
+from posegen.data.frame import Frame
+from posegen.data.load import Frames, load
+from posegen.data.selection import ALL, Default, Split, select, warn_of_training_on_tests
 from posegen.errors import InputError
 from posegen.estimator import BACKBONE
 from posegen.estimator.runtime import start_torch
-from posegen.formats.dataset import PathArg, Paths
 from posegen.formats.outputs import CHECKPOINT, check_outputs
-from posegen.formats.selection import ALL, Default, Split, select, warn_of_training_on_tests
-from posegen.reading.catalogue import ObjectModel
-from posegen.reading.load import Frames, load
-from posegen.reading.sample import Sample
+from posegen.generation.building.stream import stream
+from posegen.recipe.schema import Recipe
 
 _MINUTES = 15.0
 _AHEAD = 1000  # frames
-Source = Paths | Frames | Recipe | Iterator[Sample]
+Source = Paths | Frames | Recipe | Iterator[Frame]
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ def train(
     check_outputs((out, CHECKPOINT))
     out = Path(out)
     chosen = start_torch(device)
-    from posegen.estimator.checkpoint import Checkpoint, Known
+    from posegen.estimator.checkpoint import Checkpoint, TrainedObject
     from posegen.estimator.fitting import Budget, begin, fit
 
     if any(limit is not None and not 0 < limit < math.inf for limit in (minutes, steps)) or seed < 0:
@@ -81,12 +81,12 @@ def train(
     # A resumed stream starts beyond every frame that the earlier runs can have taken.
     start = sum(earlier.state.examples.values()) + _AHEAD if earlier else 0
     frames, found = _opened(source, split, sensor, models, start)
-    objects = [Known(model.obj_id, model.info | {"name": model.name}, model.mesh) for model in found]
+    objects = [TrainedObject(model.obj_id, model.info | {"name": model.name}, model.mesh) for model in found]
     checkpoint = earlier or begin(objects, depth, backbone, seed)
     state, first = checkpoint.state, checkpoint.state.steps
     same = {
         "objects": [known.obj_id for known in objects] == list(state.objects)
-        and all(map(Known.fits, checkpoint.objects, found)),
+        and all(map(TrainedObject.fits, checkpoint.objects, found)),
         "--depth": depth == state.depth,
         "--backbone": backbone == state.backbone,
         "--seed": seed == state.seed,
@@ -100,14 +100,14 @@ def train(
 
 def _opened(
     source: Source, split: Split, sensor: str | None, models: PathArg | None, start: int
-) -> tuple[Iterable[Sample], list[ObjectModel]]:
+) -> tuple[Iterable[Frame], list[ObjectModel]]:
     only = source[0] if isinstance(source, list | tuple) and len(source) == 1 else source
     if isinstance(only, Recipe) or (isinstance(only, str | os.PathLike) and Path(only).suffix.lower() == ".toml"):
         source = stream(only, start=start)
     if isinstance(source, Iterator):
         first = list(itertools.islice(source, 1))
         source = itertools.chain(first, source)
-        if first and isinstance(first[0], Sample):
+        if first and isinstance(first[0], Frame):
             if split or sensor:
                 raise InputError("a recipe or stream has no splits or sensors. Drop --split and --sensor.")
             return source, first[0].catalogue.all()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from posegen.geometry import Array
+from posegen.geometry.arrays import Array
 
 _Z = 1.959963984540054
 

@@ -12,7 +12,7 @@ from posegen.conditions import NOMINAL, Condition
 from posegen.evaluation.intervals import Estimate
 from posegen.evaluation.plots import plots
 from posegen.formats.outputs import EVALUATION_JSON, write_output
-from posegen.geometry import Array
+from posegen.geometry.arrays import Array
 
 
 @dataclass(frozen=True)

@@ -10,15 +10,15 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from posegen.exports.common import Format, Item, Plan, link, put, write_json_list, write_models
-from posegen.formats.annotations import MIN_TARGET_VISIBILITY, coco_annotation, encode_xyz
-from posegen.formats.frame import mask_file
+from posegen.data.annotations import MIN_TARGET_VISIBILITY, coco_annotation, encode_xyz
+from posegen.data.members import mask_file
+from posegen.data.scenes import SceneWriter
+from posegen.exports.common import ExportFrame, Format, Plan, link, put, write_json_list, write_models
 from posegen.formats.images import encode_mask, encode_png
-from posegen.formats.records import to_json
-from posegen.formats.scenewise import SceneWriter
+from posegen.formats.jsonfiles import to_json
 
 
-def write(plan: Plan, items: Iterator[Item]) -> tuple[dict[str, Any], list[bytes]]:
+def write(plan: Plan, items: Iterator[ExportFrame]) -> tuple[dict[str, Any], list[bytes]]:
     """Returns the nominal camera, and the targets of the last split."""
     targets = []
     for (split, scene), group in itertools.groupby(items, lambda item: (item.split, item.ids[0])):
@@ -27,7 +27,7 @@ def write(plan: Plan, items: Iterator[Item]) -> tuple[dict[str, Any], list[bytes
         folder = plan.out / f"{split}{'_pbr' * (first.colour_file[0] == '.jpg')}" / f"{scene:06d}"
         writer, pictures, annotations = SceneWriter(folder), [], []
         for item in itertools.chain([first], group):
-            image, (height, width) = item.ids[1], item.sample.frame.shape
+            image, (height, width) = item.ids[1], item.frame.stored.shape
             writer.add(image, _members(item))
             size = {"width": width, "height": height}
             unknown = {"date_captured": "", "license": 1, "coco_url": "", "flickr_url": ""}
@@ -60,8 +60,8 @@ def write(plan: Plan, items: Iterator[Item]) -> tuple[dict[str, Any], list[bytes
             "annotations": [{"id": number, **row} for number, row in enumerate(annotations, start=1)],
         }
         put(folder / "scene_gt_coco.json", to_json(coco))
-    (fx, _, cx), (_, fy, cy), _ = item.sample.K.tolist()
-    scale = {"depth_scale": item.sample.frame.depth_scale} if item.sample.frame.depth_member else {}
+    (fx, _, cx), (_, fy, cy), _ = item.frame.K.tolist()
+    scale = {"depth_scale": item.frame.stored.depth_scale} if item.frame.stored.depth_member else {}
     return {"fx": fx, "fy": fy, "cx": cx, "cy": cy, **size, **scale}, targets
 
 
@@ -74,11 +74,11 @@ def finish(plan: Plan, results: Iterator[tuple[dict[str, Any], list[bytes]]]) ->
     shutil.copytree(plan.out / "models", plan.out / "models_eval", copy_function=link)
 
 
-def _members(item: Item) -> dict[str, bytes]:
-    frame, (suffix, colour) = item.sample.frame, item.colour_file
+def _members(item: ExportFrame) -> dict[str, bytes]:
+    frame, (suffix, colour) = item.frame.stored, item.colour_file
     gt, info = json.loads(frame.members["gt.json"]), [msgspec.to_builtins(instance.info) for instance in item.instances]
     members = {f"rgb{suffix}": colour, "camera.json": frame.members["camera.json"]}
-    if item.sample.noise is None and "depth.png" in frame.members:
+    if item.frame.noise is None and "depth.png" in frame.members:
         members["depth.png"] = frame.members["depth.png"]
     elif frame.depth_member:
         if frame.depth_scale != frame.stated_depth_scale:  # The original held floating-point numbers.

@@ -4,18 +4,18 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
 
-from posegen.exports.common import Item, Plan, detection_format, put, write_json_list
-from posegen.formats.annotations import coco_annotation
-from posegen.formats.records import to_json
+from posegen.data.annotations import coco_annotation
+from posegen.exports.common import ExportFrame, Plan, detection_format, put, write_json_list
+from posegen.formats.jsonfiles import to_json
 
 Row = tuple[str, str, bytes]  # a split, the list it belongs in, and its JSON
 
 
-def write(plan: Plan, items: Iterator[Item]) -> list[Row]:
+def write(plan: Plan, items: Iterator[ExportFrame]) -> list[Row]:
     rows = []
     for item in items:
-        (suffix, data), (height, width) = item.colour_file, item.sample.frame.shape
-        name, image_id = f"{item.sample.key}{suffix}", item.number + 1
+        (suffix, data), (height, width) = item.colour_file, item.frame.stored.shape
+        name, image_id = f"{item.frame.key}{suffix}", item.number + 1
         put(plan.out / "images" / item.split / name, data)
         rows.append(
             (item.split, "images", to_json({"id": image_id, "file_name": name, "width": width, "height": height}))

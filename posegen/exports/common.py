@@ -7,15 +7,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from posegen.data.dataset import Dataset
+from posegen.data.frame import Frame
+from posegen.data.instance import Instance
+from posegen.data.models import MODELS_INFO, model_id
+from posegen.data.stored import image_of
 from posegen.errors import InputError
 from posegen.formats import images
-from posegen.formats.dataset import Dataset
-from posegen.formats.extent import measure
-from posegen.formats.frame import image_of
-from posegen.formats.models import MODELS_INFO, model_id
-from posegen.formats.records import to_json
-from posegen.geometry import MM, Array
-from posegen.reading.sample import Instance, Sample
+from posegen.formats.jsonfiles import to_json
+from posegen.geometry.arrays import MM, Array
+from posegen.geometry.extent import measure
 
 
 @dataclass(frozen=True)
@@ -37,10 +38,10 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class Item:
+class ExportFrame:
     """A frame to export, with its chosen instances."""
 
-    sample: Sample
+    frame: Frame
     instances: list[Instance]
     split: str
     number: int  # its place in the dataset
@@ -48,7 +49,7 @@ class Item:
     @property
     def ids(self) -> tuple[int, int]:
         """Its scene and image."""
-        return image_of(self.sample.key)
+        return image_of(self.frame.key)
 
     @property
     def seen(self) -> list[Instance]:
@@ -57,32 +58,32 @@ class Item:
     @cached_property
     def colour_file(self) -> tuple[str, bytes]:
         """The suffix and bytes, with no second compression."""
-        name = self.sample.frame.colour_member or ""
+        name = self.frame.stored.colour_member or ""
         if name.startswith("rgb."):
-            return name[3:].replace("jpeg", "jpg"), self.sample.frame.members[name]
+            return name[3:].replace("jpeg", "jpg"), self.frame.stored.members[name]
         return ".png", self.colour_png()
 
     def colour_png(self) -> bytes:
-        members = self.sample.frame.members
-        return members["rgb.png"] if "rgb.png" in members else images.encode_png(self.sample.rgb)
+        members = self.frame.stored.members
+        return members["rgb.png"] if "rgb.png" in members else images.encode_png(self.frame.rgb)
 
     def depth_in(self, step_mm: float) -> Array:
         """uint16 in steps of this size, with 0 for what does not fit."""
-        frame = self.sample.frame
-        if frame.stored_depth is not None and self.sample.noise is None and step_mm == frame.depth_scale:
+        frame = self.frame.stored
+        if frame.stored_depth is not None and self.frame.noise is None and step_mm == frame.depth_scale:
             return frame.stored_depth
-        if self.sample.depth is None:
-            raise InputError(f"this format needs depth, which frame {self.sample.key} lacks. Choose another.")
+        if self.frame.depth is None:
+            raise InputError(f"this format needs depth, which frame {self.frame.key} lacks. Choose another.")
         from posegen.formats.depth import quantise  # It brings numba, which the parent does without.
 
-        return quantise(self.sample.depth, 1 / (step_mm * MM))
+        return quantise(self.frame.depth, 1 / (step_mm * MM))
 
 
 @dataclass(frozen=True)
 class Format:
     """Workers `write` runs of whole scenes. `finish` takes what they return, in order and as it comes."""
 
-    write: Callable[[Plan, Iterator[Item]], Any]
+    write: Callable[[Plan, Iterator[ExportFrame]], Any]
     finish: Callable[[Plan, Iterator[Any]], None]
     default_val: float = 0.0
     default_visibility: float = 0.0
@@ -90,7 +91,7 @@ class Format:
 
 
 def detection_format(
-    write: Callable[[Plan, Iterator[Item]], Any], finish: Callable[[Plan, Iterator[Any]], None], val: float = 0.0
+    write: Callable[[Plan, Iterator[ExportFrame]], Any], finish: Callable[[Plan, Iterator[Any]], None], val: float = 0.0
 ) -> Format:
     """A format for detectors, which should not be taught what nobody could see. BOP's targets show 10% too."""
     return Format(write, finish, val, default_visibility=0.1, default_pixels=10)

@@ -6,20 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from posegen.exports.common import Format, Item, Plan, put, write_models
-from posegen.formats.records import to_json
-from posegen.geometry import quaternion_xyzw, transform
-from posegen.reading.sample import Instance
+from posegen.data.instance import Instance
+from posegen.exports.common import ExportFrame, Format, Plan, put, write_models
+from posegen.formats.jsonfiles import to_json
+from posegen.geometry.transforms import quaternion_xyzw, transform
 
 _OFF_IMAGE = -10_000.0  # for a corner behind the camera
 
 
-def write(plan: Plan, items: Iterator[Item]) -> None:
+def write(plan: Plan, items: Iterator[ExportFrame]) -> None:
     for item in items:
-        (fx, _, cx), (_, fy, cy), _ = item.sample.K.tolist()
-        height, width = item.sample.frame.shape
+        (fx, _, cx), (_, fy, cy), _ = item.frame.K.tolist()
+        height, width = item.frame.stored.shape
         camera = {"width": width, "height": height, "intrinsics": {"fx": fx, "fy": fy, "cx": cx, "cy": cy}}
-        stem = plan.out / item.split / item.sample.key
+        stem = plan.out / item.split / item.frame.key
         put(stem.with_suffix(".png"), item.colour_png())
         put(
             stem.with_suffix(".json"), to_json({"camera_data": camera, "objects": [_object(i) for i in item.instances]})

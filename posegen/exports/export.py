@@ -8,14 +8,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from posegen.errors import DataRejected, InputError, choose
-from posegen.exports import FORMATS
-from posegen.exports.common import Format, Item, Plan
-from posegen.exports.sides import validation_scenes
-from posegen.formats.dataset import Dataset, Part, PathArg, Paths
-from posegen.formats.frame import image_of
-from posegen.formats.manifest import warn_of_unfinished
-from posegen.formats.selection import (
+from posegen.data.catalogue import Catalogue
+from posegen.data.dataset import Dataset, PathArg, Paths
+from posegen.data.load import Frames, noise_from
+from posegen.data.manifest import warn_of_unfinished
+from posegen.data.readers.base import Part
+from posegen.data.selection import (
     ALL,
     Split,
     has_mixed_roles,
@@ -25,16 +23,19 @@ from posegen.formats.selection import (
     warn_of_training_on_tests,
     without_unknown_roles,
 )
-from posegen.formats.staging import staged
-from posegen.progress import bar
-from posegen.reading.catalogue import Catalogue
-from posegen.reading.load import Frames, noise_from
+from posegen.data.stored import image_of
+from posegen.errors import DataRejected, InputError, choose
+from posegen.exports import FORMATS
+from posegen.exports.common import ExportFrame, Format, Plan
+from posegen.exports.sides import validation_scenes
+from posegen.runtime.progress import bar
+from posegen.runtime.staging import staged
+from posegen.runtime.workers import Workers
 from posegen.validation.scan import worker_count
 from posegen.validation.verify import examine
-from posegen.workers import Workers
 
 if TYPE_CHECKING:
-    from posegen.reading.noise import DepthNoise
+    from posegen.data.noise import DepthNoise
 
 _TASK_FRAMES = 250
 _SPLITS = ("train", "val", "test")
@@ -64,7 +65,7 @@ class _Run:
 
 
 @dataclass(frozen=True)
-class _Task:
+class _ExportTask:
     """The scenes that one worker writes."""
 
     name: str
@@ -225,21 +226,21 @@ def _grouped(runs: list[_Run], size: int) -> Iterator[list[_Run]]:
     yield group
 
 
-def _task(name: str, plan: Plan, noise: "DepthNoise | None", runs: list[_Run]) -> _Task:
+def _task(name: str, plan: Plan, noise: "DepthNoise | None", runs: list[_Run]) -> _ExportTask:
     """It carries only the parts that it reads."""
     places = {part: place for place, part in enumerate(dict.fromkeys(run.part for run in runs))}
     own = [replace(run, part=places[run.part]) for run in runs]
-    return _Task(name, replace(plan, dataset=plan.dataset.only(places)), noise, own)
+    return _ExportTask(name, replace(plan, dataset=plan.dataset.only(places)), noise, own)
 
 
-def _write(task: _Task) -> Any:
+def _write(task: _ExportTask) -> Any:
     plan, frames = task.plan, Frames(task.plan.dataset, task.noise)
 
-    def items() -> Iterator[Item]:
+    def items() -> Iterator[ExportFrame]:
         for run in task.runs:
             for offset, index in enumerate(run.indices):
                 sample = frames.at(run.part, index)
                 chosen = [instance for instance in sample.instances if plan.keeps(instance)]
-                yield Item(sample, chosen, run.split, run.number + offset)
+                yield ExportFrame(sample, chosen, run.split, run.number + offset)
 
     return _format(task.name).write(plan, items())

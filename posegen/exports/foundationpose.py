@@ -10,13 +10,13 @@ from pathlib import Path
 
 import numpy as np
 
-from posegen.exports.common import Format, Item, Plan, link, put, write_models
+from posegen.exports.common import ExportFrame, Format, Plan, link, put, write_models
 from posegen.formats.images import encode_mask, encode_png
-from posegen.formats.ply import model_name
-from posegen.geometry import MM, Array
+from posegen.formats.model_ply import model_name
+from posegen.geometry.arrays import MM, Array
 
 
-def write(plan: Plan, items: Iterator[Item]) -> list[tuple[Path, int]]:
+def write(plan: Plan, items: Iterator[ExportFrame]) -> list[tuple[Path, int]]:
     """Returns each folder with its object."""
     made = []
     for name, group in itertools.groupby(items, _sequence):
@@ -24,10 +24,10 @@ def write(plan: Plan, items: Iterator[Item]) -> list[tuple[Path, int]]:
         for item in group:
             for instance in (instance for instance in item.seen if instance.instance_id not in folders):
                 folders[instance.instance_id] = folder = plan.out / item.split / f"{name}_{instance.instance_id:06d}"
-                put(folder / "cam_K.txt", _text(item.sample.K))
+                put(folder / "cam_K.txt", _text(item.frame.K))
                 made.append((folder, instance.obj_id))
             stem, first = f"{item.ids[1]:06d}", None
-            for instance in (instance for instance in item.sample.instances if instance.instance_id in folders):
+            for instance in (instance for instance in item.frame.instances if instance.instance_id in folders):
                 folder = folders[instance.instance_id]
                 put(folder / "masks" / f"{stem}.png", encode_mask(instance.mask_visib))
                 put(folder / "annotated_poses" / f"{stem}.txt", _text(instance.T_cam_obj))
@@ -47,8 +47,8 @@ def finish(plan: Plan, results: Iterator[list[tuple[Path, int]]]) -> None:
             link(file, folder / "mesh" / file.name)
 
 
-def _sequence(item: Item) -> str:
-    return f"{item.ids[0]:06d}" if "time" in item.sample.meta.get("sampled", {}) else item.sample.key
+def _sequence(item: ExportFrame) -> str:
+    return f"{item.ids[0]:06d}" if "time" in item.frame.meta.get("sampled", {}) else item.frame.key
 
 
 def _text(matrix: Array) -> bytes:
@@ -61,7 +61,7 @@ def _write_obj(out: Path, obj_id: int) -> list[Path]:
     import trimesh
     from PIL import Image
 
-    from posegen.formats.meshfiles import read_mesh
+    from posegen.formats.meshes.files import read_mesh
 
     mesh = read_mesh(out / "models" / model_name(obj_id), confined=True).mesh
     solid = trimesh.Trimesh(mesh.vertices * MM, mesh.faces, vertex_colors=mesh.colours, process=False)

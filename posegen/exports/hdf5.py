@@ -10,8 +10,8 @@ import numpy as np
 from isal import isal_zlib
 
 from posegen.errors import InputError
-from posegen.exports.common import Format, Item, Plan, write_models
-from posegen.geometry import MM, Array
+from posegen.exports.common import ExportFrame, Format, Plan, write_models
+from posegen.geometry.arrays import MM, Array
 
 # The type and shape of a row of each column. They are stated, since a split may have no instance to tell them by.
 _COLUMNS: dict[str, tuple[Any, tuple[int, ...]]] = {
@@ -30,7 +30,7 @@ _COLUMNS: dict[str, tuple[Any, tuple[int, ...]]] = {
 }
 
 
-def write(plan: Plan, items: Iterator[Item]) -> list[tuple[str, Path]]:
+def write(plan: Plan, items: Iterator[ExportFrame]) -> list[tuple[str, Path]]:
     paths, files, rows = {}, {}, dict[str, dict[str, list[Any]]]()
     with ExitStack() as stack:
         for item in items:
@@ -63,19 +63,19 @@ def finish(plan: Plan, results: Iterator[list[tuple[str, Path]]]) -> None:
     write_models(plan, plan.out / "models")
 
 
-def _images(item: Item) -> dict[str, Array]:
-    frame = item.sample.frame
+def _images(item: ExportFrame) -> dict[str, Array]:
+    frame = item.frame.stored
     depth = {"depth": item.depth_in(frame.depth_scale)} if frame.depth_member else {}
-    return {"rgb": item.sample.rgb, "instance_map": item.sample.instance_map(item.instances), **depth}
+    return {"rgb": item.frame.rgb, "instance_map": item.frame.instance_map(item.instances), **depth}
 
 
-def _columns(item: Item) -> dict[str, list[Any]]:
-    sample, instances = item.sample, item.instances
+def _columns(item: ExportFrame) -> dict[str, list[Any]]:
+    sample, instances = item.frame, item.instances
     return {
         "key": [sample.key],
         "K": [sample.K],
         "T_cam_world": [np.full((4, 4), np.nan) if sample.T_cam_world is None else sample.T_cam_world],
-        "depth_scale": [sample.frame.depth_scale * MM if sample.frame.depth_member else np.nan],
+        "depth_scale": [sample.stored.depth_scale * MM if sample.stored.depth_member else np.nan],
         "instance_count": [len(instances)],
         "instances/obj_id": [instance.obj_id for instance in instances],
         "instances/instance_id": [instance.instance_id for instance in instances],

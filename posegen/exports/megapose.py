@@ -6,16 +6,17 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from posegen.exports.common import Format, Item, Plan, put, write_models
+from posegen.data.shards import END_MARKER, write_frame
+from posegen.exports.common import ExportFrame, Format, Plan, put, write_models
 from posegen.formats.images import encode_png
-from posegen.formats.records import to_json
-from posegen.formats.shards import END_MARKER, write_frame
-from posegen.geometry import Array, invert, quaternion_xyzw
+from posegen.formats.jsonfiles import to_json
+from posegen.geometry.arrays import Array
+from posegen.geometry.transforms import invert, quaternion_xyzw
 
 Row = tuple[str, dict[str, Any]]  # a split, and a line of its index
 
 
-def write(plan: Plan, items: Iterator[Item]) -> list[Row]:
+def write(plan: Plan, items: Iterator[ExportFrame]) -> list[Row]:
     rows: list[Row] = []
     shards: dict[str, tuple[str, BinaryIO]] = {}
     with ExitStack() as stack:
@@ -26,8 +27,8 @@ def write(plan: Plan, items: Iterator[Item]) -> list[Row]:
                 shards[item.split] = name, stack.enter_context((plan.out / item.split / name).open("wb"))
             name, shard = shards[item.split]
             ids = {"scene_id": item.ids[0], "view_id": item.ids[1]}
-            write_frame(shard, item.sample.key, _members(item) | {"infos.json": to_json(ids)})
-            rows.append((item.split, ids | {"key": item.sample.key, "shard_fname": name}))
+            write_frame(shard, item.frame.key, _members(item) | {"infos.json": to_json(ids)})
+            rows.append((item.split, ids | {"key": item.frame.key, "shard_fname": name}))
         for _, shard in shards.values():
             shard.write(END_MARKER)
     return rows
@@ -48,8 +49,8 @@ def finish(plan: Plan, results: Iterator[list[Row]]) -> None:
     write_models(plan, plan.out / "models")
 
 
-def _members(item: Item) -> dict[str, bytes]:
-    sample = item.sample
+def _members(item: ExportFrame) -> dict[str, bytes]:
+    sample = item.frame
     T_world_cam = np.eye(4) if sample.T_cam_world is None else invert(sample.T_cam_world)
     objects = [
         {
@@ -67,7 +68,7 @@ def _members(item: Item) -> dict[str, bytes]:
         "depth.png": encode_png(item.depth_in(1.0)),
         "segmentation.png": encode_png(sample.instance_map(item.instances)),
         "camera_data.json": to_json(
-            {"K": sample.K.tolist(), "resolution": sample.frame.shape, "TWC": _pose(T_world_cam)}
+            {"K": sample.K.tolist(), "resolution": sample.stored.shape, "TWC": _pose(T_world_cam)}
         ),
         "object_datas.json": to_json(objects),
     }

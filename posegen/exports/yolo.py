@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 import yaml
 
-from posegen.exports.common import Item, Plan, detection_format, put
-from posegen.geometry import Array
-from posegen.reading.sample import Instance
+from posegen.data.instance import Instance
+from posegen.exports.common import ExportFrame, Plan, detection_format, put
+from posegen.geometry.arrays import Array
 
 Row = Callable[[Instance, Array], Array]  # given the image's width and height
 
@@ -45,10 +45,10 @@ def _keypoints(instance: Instance, size: Array) -> Array:
     return np.concatenate([_box(instance, size), np.where(inside, np.column_stack([points, visibility]), 0).ravel()])
 
 
-def _write(row: Row, plan: Plan, items: Iterator[Item]) -> None:
+def _write(row: Row, plan: Plan, items: Iterator[ExportFrame]) -> None:
     classes = {obj_id: number for number, obj_id in enumerate(plan.names)}
     for item in items:
-        key, (suffix, data), size = item.sample.key, item.colour_file, np.array(item.sample.frame.shape[::-1])
+        key, (suffix, data), size = item.frame.key, item.colour_file, np.array(item.frame.stored.shape[::-1])
         lines = (
             f"{classes[i.obj_id]} {' '.join(f'{value:.7g}' for value in row(i, size).tolist())}\n" for i in item.seen
         )

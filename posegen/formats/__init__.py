@@ -1,1 +1,1 @@
-"""Reading and writing datasets: frames, masks, models, shards and BOP folders."""
+"""Single files: images, meshes, calibrations and results. Nothing here knows of datasets."""

@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 from posegen.errors import InputError, invisible_cause
-from posegen.formats.records import unique_keys
+from posegen.formats.jsonfiles import unique_keys
 
 _MAX_BYTES = 4 << 20
 _FIELDS = ("fx", "fy", "cx", "cy")

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from posegen.geometry import Array
-from posegen.jit import kernel
+from posegen.geometry.arrays import Array
+from posegen.runtime.jit import kernel
 
 
 @kernel

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from posegen.geometry import Array
+from posegen.geometry.arrays import Array
 
 _SKY = 1000  # Values this many times the median mark where nothing was hit.
 

@@ -8,8 +8,9 @@ import numpy as np
 import simplejpeg
 from isal import isal_zlib
 
-from posegen.geometry import Array
-from posegen.limits import MAX_IMAGE_SIDE
+from posegen.geometry.arrays import Array
+from posegen.geometry.masks import Mask
+from posegen.runtime.limits import MAX_IMAGE_SIDE
 
 _PNG = b"\x89PNG\r\n\x1a\n"
 _JPEG = b"\xff\xd8"
@@ -107,7 +108,13 @@ def _decode_own_depth(data: bytes) -> Array | None:
     return rows.reshape(-1, 2 * width)[:height].view(">u2").astype(np.uint16)
 
 
-def decode_mask_rows(data: bytes) -> tuple[int, Array]:
+def decode_mask(data: bytes) -> Mask:
+    """The pixels whose first channel is not zero."""
+    top, rows = _decode_mask_rows(data)
+    return Mask.from_array(np.atleast_3d(rows)[..., 0] > 0, 0, top, image_size(data)[::-1])
+
+
+def _decode_mask_rows(data: bytes) -> tuple[int, Array]:
     """The first row that may hold a set pixel, and the image from there to the last such row.
 
     Most of a mask is empty, and libpng spends its time on undoing row filters, so it is given only the rest.

@@ -6,7 +6,7 @@ Before the work starts, give `check_outputs` all of a command's outputs. Paths t
 
 Afterwards, `write_output(path, VERIFY_JSON, data)` checks the path again and writes atomically. `pages.write` calls it
 for every page. A folder that is written whole goes through `staging.staged`. For any other output folder, call
-`staging.check_folder`, or `staging.refuse_url` alone.
+`staging.check_folder`, or `store.refuse_url` alone.
 """
 
 import json
@@ -19,7 +19,8 @@ from pathlib import Path
 from typing import Any
 
 from posegen.errors import InputError
-from posegen.formats.staging import check_folder, refuse_url, write_atomically
+from posegen.runtime.staging import check_folder, write_atomically
+from posegen.runtime.store import refuse_url
 
 _HEAD_BYTES = 2048
 _STANDARD_STREAMS = {"/dev/stdout": 1, "/dev/stderr": 2}

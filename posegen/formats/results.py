@@ -16,9 +16,10 @@ from charset_normalizer import from_bytes
 
 from posegen.errors import InputError
 from posegen.formats.outputs import Kind, check_outputs, is_stream, own_json, write_output
-from posegen.formats.staging import write_atomically
-from posegen.geometry import MM, Array, pose
-from posegen.limits import MAX_MEMBER_BYTES
+from posegen.geometry.arrays import MM, Array
+from posegen.geometry.transforms import pose
+from posegen.runtime.limits import MAX_MEMBER_BYTES
+from posegen.runtime.staging import write_atomically
 
 T = TypeVar("T")
 Image = tuple[int, int]  # a scene's id and an image's

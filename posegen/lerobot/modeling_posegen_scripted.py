@@ -8,7 +8,7 @@ from lerobot.policies.pretrained import PreTrainedPolicy
 
 from posegen.lerobot.configuration_posegen_scripted import ENVIRONMENT, STATE, PosegenScriptedConfig
 from posegen.pushing.suites import by_name
-from posegen.task.scripted import ScriptedPolicy
+from posegen.pushing.task.scripted import ScriptedPolicy
 
 
 class PosegenScriptedPolicy(PreTrainedPolicy):

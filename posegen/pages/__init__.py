@@ -8,9 +8,9 @@ import cv2
 import jinja2
 
 from posegen.formats.images import encode_jpeg
-from posegen.formats.masks import Mask
 from posegen.formats.outputs import PAGES, write_output
-from posegen.geometry import Array
+from posegen.geometry.arrays import Array
+from posegen.geometry.masks import Mask
 
 
 def write(template: str, path: Path, **values: Any) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image, PngImagePlugin
 
 from posegen.formats.outputs import GENERATOR_TAG, PAGES, Kind, head_of, is_stream, write_output
-from posegen.geometry import Array
+from posegen.geometry.arrays import Array
 
 _COLUMNS = 4
 _SOFTWARE = "posegen view"

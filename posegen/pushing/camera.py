@@ -4,15 +4,15 @@ from functools import cached_property
 
 import numpy as np
 
-from posegen.geometry import Array
-from posegen.labels import camera_pose
-from posegen.reading.noise import DepthNoise
-from posegen.rendering.renderer import Images, render, render_geometry
-from posegen.sampling.variations import believed_view, real_view
-from posegen.task import look
-from posegen.task.simulation import Simulation
-from posegen.tracking.senses import colour_mask, mesh_colour
-from posegen.tracking.tracker import Reading
+from posegen.data.noise import DepthNoise
+from posegen.generation.labels import camera_pose
+from posegen.generation.rendering.renderer import Images, render, render_geometry
+from posegen.generation.sampling.variations import believed_view, real_view
+from posegen.geometry.arrays import Array
+from posegen.pushing.task import look
+from posegen.pushing.task.simulation import Simulation
+from posegen.pushing.tracking.senses import colour_mask, mesh_colour
+from posegen.pushing.tracking.tracker import Reading
 
 
 class OverviewCamera:

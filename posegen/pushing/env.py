@@ -9,14 +9,14 @@ from gymnasium import spaces
 
 from posegen.conditions import PUSH_AXES, Condition
 from posegen.errors import InputError, choose
-from posegen.geometry import Array
+from posegen.geometry.arrays import Array
 from posegen.pushing.camera import Exposure, OverviewCamera
 from posegen.pushing.inputs import SIMULATOR, Inputs, resolve
-from posegen.task.instructions import STANDARD, instruction
-from posegen.task.look import pushed_model
-from posegen.task.simulation import PERIOD, STEPS, TOLERANCE, Simulation, start_guess
-from posegen.tracking.senses import MASKS, TRACKERS
-from posegen.tracking.tracker import Tracker
+from posegen.pushing.task.instructions import STANDARD, instruction
+from posegen.pushing.task.look import pushed_model
+from posegen.pushing.task.simulation import PERIOD, STEPS, TOLERANCE, Simulation, start_guess
+from posegen.pushing.tracking.senses import MASKS, TRACKERS
+from posegen.pushing.tracking.tracker import Tracker
 
 PRIVILEGED = "privileged"
 Observation = dict[str, Any]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from posegen.conditions import Condition
-from posegen.geometry import Array
+from posegen.geometry.arrays import Array
 from posegen.pushing.env import PushEnv
 from posegen.pushing.policies import PolicySource
 

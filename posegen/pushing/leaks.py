@@ -9,10 +9,10 @@ import numpy as np
 from gymnasium.utils.env_checker import check_env, data_equivalence
 
 from posegen.evaluation.table import aligned
-from posegen.objects.mjcf import model_digest
+from posegen.generation.objects.mjcf import model_digest
 from posegen.pushing.env import Observation, PushEnv
 from posegen.pushing.inputs import REAL_SOURCES
-from posegen.task.simulation import STEPS, Simulation
+from posegen.pushing.task.simulation import STEPS, Simulation
 
 MakeEnv = Callable[[], PushEnv]
 _APPROACH = 20  # steps at full speed, which reach the puck

@@ -9,17 +9,17 @@ import numpy as np
 from posegen.conditions import PUSH_AXES, Condition, expand, find_axis, listed
 from posegen.errors import InputError, choose
 from posegen.evaluation.table import Evaluation
-from posegen.progress import bar
 from posegen.pushing import leaks, replay
 from posegen.pushing.env import PRIVILEGED, PushEnv
 from posegen.pushing.episodes import Trial
 from posegen.pushing.inputs import PRESETS, TRACKED, Input
 from posegen.pushing.policies import Factory, Policy, PolicySource
 from posegen.pushing.runner import Runner
-from posegen.tracking.senses import MASKS, TRACKERS
-from posegen.workers import Workers, default_count
+from posegen.pushing.tracking.senses import MASKS, TRACKERS
+from posegen.runtime.progress import bar
+from posegen.runtime.workers import Workers, default_count
 
-SCRIPTED = "posegen.task.scripted:ScriptedPolicy"
+SCRIPTED = "posegen.pushing.task.scripted:ScriptedPolicy"
 _MAX_EPISODES = 1_000_000
 # The published table: its seeds, its rows, and its goals, which are both further and wider and so are no axis.
 _REFERENCE_SEED = 1717

@@ -3,13 +3,13 @@
 import itertools
 from pathlib import Path
 
+from posegen.data.dataset import PathArg
 from posegen.errors import InputError
-from posegen.formats.dataset import PathArg
-from posegen.formats.staging import check_folder, staged
-from posegen.progress import bar
 from posegen.pushing import suites
-from posegen.task.scripted import ScriptedPolicy
-from posegen.task.simulation import STEPS
+from posegen.pushing.task.scripted import ScriptedPolicy
+from posegen.pushing.task.simulation import STEPS
+from posegen.runtime.progress import bar
+from posegen.runtime.staging import check_folder, staged
 
 _MAX_FAILURES = 20  # in a row
 

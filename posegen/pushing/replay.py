@@ -4,12 +4,14 @@ import cv2
 import numpy as np
 
 from posegen.evaluation.table import Exhibit
-from posegen.geometry import Array, Camera, intrinsics, project, transform
-from posegen.labels import camera_pose
+from posegen.generation.labels import camera_pose
+from posegen.generation.rendering.renderer import render
+from posegen.geometry.arrays import Array
+from posegen.geometry.camera import Camera, intrinsics, project
+from posegen.geometry.transforms import transform
 from posegen.pushing.episodes import Episode, Trial
-from posegen.rendering.renderer import render
-from posegen.task import look
-from posegen.task.simulation import PERIOD, TOLERANCE
+from posegen.pushing.task import look
+from posegen.pushing.task.simulation import PERIOD, TOLERANCE
 
 _PICTURES = 6
 _CLOSE_UP = Camera(intrinsics(1400, 1400, 280, 190), 640, 480)

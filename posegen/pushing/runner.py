@@ -13,7 +13,7 @@ from posegen.evaluation.table import Row
 from posegen.pushing.env import PRIVILEGED
 from posegen.pushing.episodes import Episode, Trial, play
 from posegen.pushing.inputs import TRACKED, Input
-from posegen.workers import Workers
+from posegen.runtime.workers import Workers
 
 _EPISODES_PER_TASK = 5
 

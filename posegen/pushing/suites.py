@@ -9,9 +9,9 @@ import numpy as np
 from gymnasium import spaces
 
 from posegen.conditions import NOMINAL, PUSH_AXES, Condition, expand
-from posegen.geometry import Array
+from posegen.geometry.arrays import Array
 from posegen.pushing.env import Observation, PushEnv
-from posegen.task.simulation import STEPS
+from posegen.pushing.task.simulation import STEPS
 
 CAMERA = "overview"
 # LeRobot's vectors, and the inputs that they join.

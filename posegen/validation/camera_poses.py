@@ -7,9 +7,9 @@ from functools import cached_property
 
 import numpy as np
 
+from posegen.data.stored import StoredFrame
 from posegen.errors import CorruptData
-from posegen.formats.frame import Frame
-from posegen.geometry import Array
+from posegen.geometry.arrays import Array
 from posegen.validation.faults.hypothesis import PoseChange
 
 _VIEWS = 8  # of a scene
@@ -35,7 +35,7 @@ class CameraJudge:
         self._changes = changes
         self._views: dict[str, list[_View]] = defaultdict(list)
 
-    def add(self, frame: Frame, corrected: bool) -> None:
+    def add(self, frame: StoredFrame, corrected: bool) -> None:
         """The camera of a frame whose objects were right is right too."""
         views = self._views[scene_of(frame)]
         try:
@@ -58,7 +58,7 @@ class CameraJudge:
         return needed, unknown
 
 
-def scene_of(frame: Frame) -> str:
+def scene_of(frame: StoredFrame) -> str:
     return frame.key.partition("_")[0]
 
 

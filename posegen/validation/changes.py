@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from posegen.data.stored import StoredFrame
 from posegen.errors import CorruptData
-from posegen.formats.frame import Frame
-from posegen.geometry import MM, rotation_angle
+from posegen.geometry.arrays import MM
+from posegen.geometry.transforms import rotation_angle
 
 _NAMES = {
     "poses": "object poses",
@@ -33,7 +34,7 @@ class Changes:
     files: Counter[str] = field(default_factory=Counter)  # other files, by name or kind
     notes: list[str] = field(default_factory=list)
 
-    def add(self, old: Frame, new: Frame) -> set[str]:
+    def add(self, old: StoredFrame, new: StoredFrame) -> set[str]:
         """Returns the fields that differ."""
         names = {name for name in new.changes if name in _NAMES and not _same(_value(old, name), new.changes[name])}
         colour = old.colour_member
@@ -60,7 +61,7 @@ class Changes:
         return lines + [f"changed the files {', '.join(files)}."] * bool(files) + self.notes
 
 
-def _value(frame: Frame, name: str) -> Any:
+def _value(frame: StoredFrame, name: str) -> Any:
     try:
         return getattr(frame, name)
     except CorruptData:
@@ -74,7 +75,7 @@ def _same(old: Any, new: Any) -> bool:
     return np.array_equal(old, new) if isinstance(new, np.ndarray) else bool(old == new)
 
 
-def _example(name: str, old: Frame, new: Frame) -> str:
+def _example(name: str, old: StoredFrame, new: StoredFrame) -> str:
     if _value(old, name) is None:
         return ""
     if name == "K":

@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from posegen.data.records import Unsupported
+from posegen.data.stored import StoredFrame
 from posegen.errors import CorruptData
-from posegen.formats.frame import Frame
-from posegen.formats.masks import Mask, box_slices
-from posegen.formats.records import Unsupported
-from posegen.geometry import MM, Array, transform
-from posegen.mesh import Mesh
+from posegen.geometry.arrays import MM, Array
+from posegen.geometry.masks import Mask, box_slices
+from posegen.geometry.mesh import Mesh
+from posegen.geometry.transforms import transform
 from posegen.validation import pixels
 from posegen.validation.comparison import Comparison, MeshLookup, Standard, compare_instance, held_pixels
 from posegen.validation.counts import check_counts
@@ -37,7 +38,7 @@ _TELLING_PIXELS = 100  # A share of fewer says little.
 
 
 def check_frame(
-    frame: Frame,
+    frame: StoredFrame,
     models: MeshLookup,
     standard: Standard,
     *,
@@ -67,7 +68,7 @@ def check_frame(
     return result
 
 
-def _with_usable_depth(frame: Frame, result: FrameResult) -> Frame:
+def _with_usable_depth(frame: StoredFrame, result: FrameResult) -> StoredFrame:
     frame.K  # noqa: B018 (nothing can be checked without it)
     if frame.stored_depth is None:
         return frame
@@ -79,7 +80,7 @@ def _with_usable_depth(frame: Frame, result: FrameResult) -> Frame:
     return frame
 
 
-def _check_records(frame: Frame, profile: Profile, result: FrameResult) -> Iterator[Failure]:
+def _check_records(frame: StoredFrame, profile: Profile, result: FrameResult) -> Iterator[Failure]:
     K, count = frame.K, len(frame.obj_ids)
     if not (np.isfinite(K).all() and K[0, 0] and K[1, 1] and np.abs(K).max() < 1e9):
         raise CorruptData("camera.json: cam_K is not a camera matrix of finite numbers")
@@ -110,7 +111,7 @@ def _check_records(frame: Frame, profile: Profile, result: FrameResult) -> Itera
 
 
 def _check_instances(
-    frame: Frame,
+    frame: StoredFrame,
     indices: Sequence[int],
     models: MeshLookup,
     standard: Standard,
@@ -150,7 +151,7 @@ def _check_instances(
 
 
 def _check_instance(
-    frame: Frame, index: int, mesh: Mesh, standard: Standard, held: Array, result: FrameResult
+    frame: StoredFrame, index: int, mesh: Mesh, standard: Standard, held: Array, result: FrameResult
 ) -> tuple[Comparison, list[Finding]]:
     """Returns what contradicts the label, and adds what supports it to the result."""
     profile = standard.profile
@@ -193,7 +194,9 @@ def _check_instance(
     return comparison, found
 
 
-def _at_a_glance(frame: Frame, index: int, mesh: Mesh, standard: Standard) -> tuple[Comparison, list[Finding]] | None:
+def _at_a_glance(
+    frame: StoredFrame, index: int, mesh: Mesh, standard: Standard
+) -> tuple[Comparison, list[Finding]] | None:
     """A model around the camera, as wrong units leave every one, is slow to compare. A few pixels may condemn it."""
     (mask_x, mask_y), (depth_x, depth_y), step = standard.mask_offset, standard.depth_offset, _GLANCE_STEP
     coarse = Standard(standard.profile, (mask_x / step, mask_y / step), (depth_x / step, depth_y / step))
@@ -205,7 +208,7 @@ def _at_a_glance(frame: Frame, index: int, mesh: Mesh, standard: Standard) -> tu
     return comparison, [(name, f"about {count} pixels disagree", count) for name, count in counts.items()]
 
 
-def _judge(frame: Frame, index: int, comparison: Comparison, profile: Profile) -> Iterator[Finding]:
+def _judge(frame: StoredFrame, index: int, comparison: Comparison, profile: Profile) -> Iterator[Finding]:
     stats, flags = comparison.stats, comparison.flags
     for flag, name in pixels.FLAG_NAMES.items() if flags.any() else ():
         count = int(np.count_nonzero(flags & flag))
@@ -213,23 +216,23 @@ def _judge(frame: Frame, index: int, comparison: Comparison, profile: Profile) -
         if flag == pixels.WRONG_DEPTH:
             allowed = profile.area_share * stats[pixels.COMPARED]
         elif flag == pixels.NOT_HIDDEN and profile.noisy:
-            allowed += profile.area_share * np.count_nonzero(comparison.silhouette)
+            allowed += profile.area_share * np.count_nonzero(comparison.inverse_depth)
         if count > allowed + (0 if profile.exact else FEW_PIXELS):
             yield name, f"{count} pixels disagree{_depth_size(frame, comparison, flag)}", count
     if profile.exact or stats[pixels.COMPARED] < _TELLING_PIXELS:
         return
     # A label too deep looks like an object just behind an occluder, unless the data says that it shows.
     shown = frame.visible_masks[index].count if frame.visible_masks else frame.info and frame.info[index].px_count_visib
-    share = (shown or 0) / np.count_nonzero(comparison.silhouette)
+    share = (shown or 0) / np.count_nonzero(comparison.inverse_depth)
     expected = stats[pixels.COMPARED] * (1 if frame.visible_masks else min(share, 1))
     if share > 0.5 and stats[pixels.FITTING] < profile.fit_share * expected:
         count = int(expected - stats[pixels.FITTING])
         yield "depth", f"only {stats[pixels.FITTING]:.0f} of {expected:.0f} visible pixels lie on the model", count
 
 
-def _depth_size(frame: Frame, comparison: Comparison, flag: int) -> str:
-    where = (comparison.flags & flag > 0) & (comparison.inverse_depth > 0)
+def _depth_size(frame: StoredFrame, comparison: Comparison, flag: int) -> str:
+    where = (comparison.flags & flag > 0) & (comparison.for_depth > 0)
     if flag != pixels.WRONG_DEPTH or frame.stored_depth is None or not where.any():
         return ""
     stored = frame.stored_depth[box_slices(comparison.box)][where] * frame.depth_scale
-    return f", typically by {np.median(np.abs(stored - 1 / comparison.inverse_depth[where] / MM)):.3g} mm"
+    return f", typically by {np.median(np.abs(stored - 1 / comparison.for_depth[where] / MM)):.3g} mm"

@@ -6,12 +6,13 @@ from typing import Protocol
 import numpy as np
 from msgspec.structs import replace
 
-from posegen import raster
-from posegen.formats.frame import Frame
-from posegen.formats.masks import box_slices, window
-from posegen.geometry import MM, Array, Camera, intrinsics
-from posegen.mesh import Mesh
-from posegen.silhouette import Drawn
+from posegen.data.silhouette import Silhouette
+from posegen.data.stored import StoredFrame
+from posegen.geometry import raster
+from posegen.geometry.arrays import MM, Array
+from posegen.geometry.camera import Camera, intrinsics
+from posegen.geometry.masks import box_slices, window
+from posegen.geometry.mesh import Mesh
 from posegen.validation import pixels
 from posegen.validation.profiles import Profile
 
@@ -45,10 +46,10 @@ class Standard:
 
 
 @dataclass(frozen=True)
-class Comparison(Drawn):
+class Comparison(Silhouette):
     """One instance's drawing against the frame, within its box."""
 
-    inverse_depth: Array  # drawn at the depth's pixel centres, where `silhouette` is at the masks'
+    for_depth: Array  # 1 / z at the depth's pixel centres, where `inverse_depth` is at the masks'
     flags: Array
     stats: Array
     edge_pixels: int
@@ -61,7 +62,7 @@ def shifted(camera: Camera, offset: Offset) -> Camera:
     return Camera(intrinsics(1, 1, -offset[0], -offset[1]) @ camera.K, camera.width, camera.height)
 
 
-def held_pixels(frame: Frame) -> Array:
+def held_pixels(frame: StoredFrame) -> Array:
     """Where any visible mask is set."""
     held = np.zeros(frame.shape, bool)
     for mask in frame.visible_masks or []:
@@ -70,14 +71,14 @@ def held_pixels(frame: Frame) -> Array:
 
 
 def compare_instance(
-    frame: Frame, index: int, mesh: Mesh, standard: Standard, held: Array, patient: bool = False
+    frame: StoredFrame, index: int, mesh: Mesh, standard: Standard, held: Array, patient: bool = False
 ) -> Comparison:
     profile, camera, depth = standard.profile, frame.camera, frame.stored_depth
     masks = [masks and masks[index] for masks in (frame.visible_masks, frame.amodal_masks)]
     mask_offset = standard.mask_offset if any(masks) else standard.depth_offset
-    drawn = Drawn.at(mesh, frame.poses[index], shifted(camera, mask_offset), *(mask.box for mask in masks if mask))
+    drawn = Silhouette.at(mesh, frame.poses[index], shifted(camera, mask_offset), *(mask.box for mask in masks if mask))
     drawing, box = drawn.drawing, drawn.box
-    silhouette = inverse_depth = drawn.silhouette
+    silhouette = inverse_depth = drawn.inverse_depth
     # A model that swallows the camera is slow to draw, and wrong wherever its pixels are sampled.
     if depth is not None and standard.depth_offset != mask_offset and 0 < drawing.count < 4 * depth.size:
         for_depth = raster.draw(mesh, frame.poses[index], shifted(camera, standard.depth_offset))
@@ -105,4 +106,4 @@ def compare_instance(
     elif doubted:
         pixels.reconsider(flags, box[0], box[1], drawing.points, drawing.faces, *data, limits)
         doubted -= int(np.count_nonzero(flags))
-    return Comparison(drawing, box, silhouette, inverse_depth, flags, stats, doubted)
+    return Comparison(drawing, drawn.T_cam_obj, drawn.camera, box, silhouette, inverse_depth, flags, stats, doubted)

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from posegen.formats.frame import Frame
-from posegen.formats.masks import Mask
-from posegen.geometry import Array
-from posegen.jit import kernel
+from posegen.data.stored import StoredFrame
+from posegen.geometry.arrays import Array
+from posegen.geometry.masks import Mask
+from posegen.runtime.jit import kernel
 from posegen.validation.colour import FLIPS, NEIGHBOURS, Evidence
 
 _MIN_PAIRS = 30  # of pixels across outlines, for a frame to have a say
@@ -22,7 +22,7 @@ class ContrastMeter:
         self.evidence: list[Evidence] = []
         self._previous: tuple[Array, Array, Evidence] | None = None
 
-    def add(self, frame: Frame, drawn: Sequence[Mask] = ()) -> None:
+    def add(self, frame: StoredFrame, drawn: Sequence[Mask] = ()) -> None:
         """`drawn` stands in for the masks of a frame that has none."""
         grey, previous, self._previous = frame.half_grey(), self._previous, None
         masks = [mask for mask in frame.visible_masks or frame.amodal_masks or drawn if mask.count]

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from posegen.data.dataset import Dataset
+from posegen.data.encoding import encode_frame
+from posegen.data.readers.scenewise import SceneFolder
+from posegen.data.stored import StoredFrame
 from posegen.errors import PosegenError
-from posegen.formats.dataset import Dataset
-from posegen.formats.frame import Frame
-from posegen.formats.scenewise import SceneFolder
-from posegen.geometry import Array
-from posegen.grouping import spread
+from posegen.geometry.arrays import Array
+from posegen.runtime.grouping import spread
 from posegen.validation.camera_poses import CameraJudge, scene_of
 from posegen.validation.comparison import Standard
 from posegen.validation.faults.cases import Case
@@ -18,12 +19,12 @@ from posegen.validation.findings import BOXES, COLOUR, METADATA, FrameResult
 from posegen.validation.integrity import damaged_frames
 from posegen.validation.offsets import calibrate
 from posegen.validation.scan import PartResult
-from posegen.validation.trial import Outcome, outcome_of
+from posegen.validation.trial import CaseResult, outcome_of
 
 _VOUCHED_FOR = ("gt.json", "gt_info.json", "mask.json", "mask_visib.json")  # Verifying the copy checks all they hold.
 _CALIBRATION_FRAMES = 12
 
-_Corrected = tuple[Frame, Hypothesis | None]  # with the fault that was undone in it
+_Corrected = tuple[StoredFrame, Hypothesis | None]  # with the fault that was undone in it
 
 
 class Uncorrectable(PosegenError):
@@ -37,7 +38,7 @@ class Correction:
     hypothesis: Hypothesis
     everywhere: bool  # also in frames that pass by luck, or in which nothing shows
 
-    def suits(self, outcome: Outcome) -> bool:
+    def suits(self, outcome: CaseResult) -> bool:
         if outcome.explains:
             return True
         spoilt = outcome.before.result.fitting and not outcome.after.result.support
@@ -52,7 +53,7 @@ class PartCorrection:
     model_maps: dict[int, Array]
     result: PartResult
 
-    def __call__(self, dataset: Dataset, notes: list[str]) -> Iterator[Frame]:
+    def __call__(self, dataset: Dataset, notes: list[str]) -> Iterator[StoredFrame]:
         moved = MovedModels(self.model_maps)
         standard, corrections = self._reach(dataset, moved)
         frames = replace(self, corrections=corrections)._frames(dataset, moved, standard)
@@ -61,7 +62,7 @@ class PartCorrection:
             yield from (frame for frame, _ in frames)
             return
         # These faults change records alone, so the corrected frames are small enough to keep.
-        held = [(Frame(f.key, f.members, **f.changes), applied) for f, applied in frames]
+        held = [(StoredFrame.from_members(f.key, f.members, **f.changes), applied) for f, applied in frames]
         for hypothesis in with_cameras:
             judge = CameraJudge(hypothesis.camera_changes)
             for frame, applied in held:
@@ -112,11 +113,11 @@ class PartCorrection:
                 self._refuse_unexplained_checksums(frame, reader.frame(index))
             yield frame, applied
         if isinstance(reader, SceneFolder):
-            if partly and reader.absent:
+            if partly and reader.absent_ids:
                 raise Uncorrectable(
                     f"only some frames of {reader.path} have the fault, and others have no images to tell"
                 )
-            for image_id in sorted(reader.records["gt"].keys() - set(reader.image_ids)):
+            for image_id in reader.absent_ids:
                 yield self._without_images(dataset, reader.image(image_id))
 
     def _corrected(self, case: Case, moved: MovedModels) -> _Corrected:
@@ -136,7 +137,7 @@ class PartCorrection:
                 frame = correction.hypothesis.undone(replace(case, frame=frame)) or frame
         return frame, applied
 
-    def _without_images(self, dataset: Dataset, frame: Frame) -> _Corrected:
+    def _without_images(self, dataset: Dataset, frame: StoredFrame) -> _Corrected:
         """An excerpt keeps the labels of the images that it lacks. They have the faults that all the others have."""
         for correction in self.corrections:
             if correction.everywhere and correction.hypothesis.id != "stale-frame":
@@ -145,13 +146,13 @@ class PartCorrection:
                 return correction.hypothesis.undone(case) or frame, correction.hypothesis
         return frame, None
 
-    def _refuse_unexplained_checksums(self, frame: Frame, original: Frame) -> None:
-        encoded = frame.encode()
+    def _refuse_unexplained_checksums(self, frame: StoredFrame, original: StoredFrame) -> None:
+        encoded = encode_frame(frame)
         for mismatch in self.result.mismatches:
             key, _, name = mismatch.partition(".")
             if key == frame.key and name not in _VOUCHED_FOR and encoded.get(name) == original.members[name]:
                 raise Uncorrectable(f"frame {frame.key} fails its checksum for a reason that is not known")
 
 
-def _holds_throughout(outcomes: list[Outcome], frames: int) -> bool:
+def _holds_throughout(outcomes: list[CaseResult], frames: int) -> bool:
     return 2 * sum(outcome.explains for outcome in outcomes) > frames and not any(outcome.costs for outcome in outcomes)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from posegen.formats.frame import Frame
-from posegen.silhouette import Drawn
+from posegen.data.silhouette import Silhouette
+from posegen.data.stored import StoredFrame
 from posegen.validation.profiles import FEW_PIXELS, Profile
 
 _OF_THE_SILHOUETTE = ("px_count_all", "px_count_valid", "bbox_obj")
@@ -21,10 +21,10 @@ class Mismatch:
     of_masks: bool  # whether the stored masks or the record itself show it, whatever the label says
 
 
-def check_counts(frame: Frame, index: int, drawn: Drawn, profile: Profile) -> Iterator[Mismatch]:
+def check_counts(frame: StoredFrame, index: int, drawn: Silhouette, profile: Profile) -> Iterator[Mismatch]:
     assert frame.info is not None
     stored, drawing = frame.info[index], drawn.drawing
-    amodal = frame.amodal_masks[index] if frame.amodal_masks else drawn.drawn_mask(frame.shape)
+    amodal = frame.amodal_masks[index] if frame.amodal_masks else drawn.amodal_mask()
     visible = frame.visible_masks[index] if frame.visible_masks else None
     expected = drawn.info(visible or amodal, amodal, frame.stored_depth)
     if stored == expected and visible:

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from posegen.formats.frame import Frame
+from posegen.data.stored import StoredFrame
 from posegen.validation.comparison import MeshLookup, Standard, compare_instance, held_pixels
 from posegen.validation.findings import Failure
 from posegen.validation.pixels import FLAG_NAMES
@@ -14,7 +14,7 @@ Pixels = frozenset[tuple[int, int]]  # columns and rows
 MAX_PIXELS = 6  # of one frame
 
 
-def cracked_pixels(frame: Frame, failures: list[Failure], models: MeshLookup, standard: Standard) -> Pixels:
+def cracked_pixels(frame: StoredFrame, failures: list[Failure], models: MeshLookup, standard: Standard) -> Pixels:
     """The pixels at which a frame failed, if they may be cracks, and otherwise none.
 
     A label that is slightly wrong can fail in the same way. So this allows another drawing of the same labels, and

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from posegen.data.annotations import MIN_TARGET_VISIBILITY, coco_annotation, encode_xyz
+from posegen.data.readers.scenewise import SceneFolder, read_nominal_camera
+from posegen.data.silhouette import Silhouette
+from posegen.data.stored import StoredFrame, image_of
 from posegen.errors import CorruptData
 from posegen.formats import images
-from posegen.formats.annotations import MIN_TARGET_VISIBILITY, coco_annotation, encode_xyz
-from posegen.formats.frame import Frame, image_of
-from posegen.formats.records import from_json, to_json
-from posegen.formats.scenewise import SceneFolder, read_nominal_camera
-from posegen.silhouette import Drawn
+from posegen.formats.jsonfiles import from_json, to_json
 from posegen.validation.comparison import MeshLookup
 
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, CorruptData)  # Such a file is copied as it is.
@@ -37,7 +37,7 @@ class SceneDerivatives:
     _targets: Targets = field(default_factory=dict)
     _cameras: list[dict[str, Any]] = field(default_factory=list)
 
-    def add(self, old: Frame, new: Frame, changed: set[str]) -> None:
+    def add(self, old: StoredFrame, new: StoredFrame, changed: set[str]) -> None:
         image = image_of(new.key)
         if changed & {"obj_ids", "info"}:
             self._targets[image] = _visible_objects(old), _visible_objects(new)
@@ -69,15 +69,15 @@ class SceneDerivatives:
     def _coco(self) -> Path:
         return self.reader.path / f"scene_gt_coco{self.reader.sensor}.json"
 
-    def _annotate(self, frame: Frame, image_id: int) -> list[dict[str, Any]]:
+    def _annotate(self, frame: StoredFrame, image_id: int) -> list[dict[str, Any]]:
         rows = []
         for index, obj_id in enumerate(frame.obj_ids):
             if frame.visible_masks and frame.amodal_masks:
                 visible, amodal = frame.visible_masks[index], frame.amodal_masks[index]
             elif obj_id in self.models:
-                drawn = Drawn.at(self.models[obj_id], frame.poses[index], frame.camera)
+                drawn = Silhouette.at(self.models[obj_id], frame.poses[index], frame.camera)
                 visible = frame.visible_masks[index] if frame.visible_masks else drawn.visible_mask(frame)
-                amodal = drawn.drawn_mask(frame.shape)
+                amodal = drawn.amodal_mask()
             else:
                 continue
             if visible.count:
@@ -87,7 +87,7 @@ class SceneDerivatives:
                 )
         return rows
 
-    def _redraw_xyz(self, frame: Frame, image_id: int) -> None:
+    def _redraw_xyz(self, frame: StoredFrame, image_id: int) -> None:
         """Only maps in the encoding of posegen's export: 16-bit RGB."""
         for index, obj_id in enumerate(frame.obj_ids):
             name = Path(f"xyz{self.reader.sensor}", f"{image_id:06d}_{index:06d}.png")
@@ -99,8 +99,8 @@ class SceneDerivatives:
                 if stored.dtype != np.uint16 or stored.shape != (*frame.shape, 3):
                     continue
                 mesh = self.models[obj_id]
-                drawn = Drawn.at(mesh, frame.poses[index], frame.camera)
-                new = encode_xyz(*drawn.surface_points(frame.poses[index], frame.K), mesh.bounds, frame.shape)
+                drawn = Silhouette.at(mesh, frame.poses[index], frame.camera)
+                new = encode_xyz(*drawn.surface_points(), mesh.bounds, frame.shape)
                 if np.abs(images.decode_image(new).astype(int) - stored).max() > 2:
                     (self.out / name).parent.mkdir(exist_ok=True)
                     (self.out / name).write_bytes(new)
@@ -134,7 +134,7 @@ def mended_targets(path: Path, changes: Targets) -> bytes | None:
     return None
 
 
-def _nominal_camera(nominal: dict[str, Any], old: Frame, new: Frame, changed: set[str]) -> dict[str, Any]:
+def _nominal_camera(nominal: dict[str, Any], old: StoredFrame, new: StoredFrame, changed: set[str]) -> dict[str, Any]:
     """The values of camera.json that are nearer to a frame's wrong ones than to its right ones, corrected alike."""
     values: dict[str, Any] = {}
     with suppress(*_MALFORMED):
@@ -148,10 +148,10 @@ def _nominal_camera(nominal: dict[str, Any], old: Frame, new: Frame, changed: se
     return values
 
 
-def _visible_objects(frame: Frame) -> Counter[int]:
+def _visible_objects(frame: StoredFrame) -> Counter[int]:
     return Counter(obj_id for index, obj_id in enumerate(frame.obj_ids) if _shows(frame, index))
 
 
-def _shows(frame: Frame, index: int) -> bool:
+def _shows(frame: StoredFrame, index: int) -> bool:
     share = frame.info[index].visib_fract if frame.info and index < len(frame.info) else None
     return share is None or share >= MIN_TARGET_VISIBILITY

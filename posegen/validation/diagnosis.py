@@ -6,17 +6,17 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from posegen.formats.dataset import Dataset
-from posegen.grouping import spread
-from posegen.progress import bar
+from posegen.data.dataset import Dataset
+from posegen.runtime.grouping import spread
+from posegen.runtime.progress import bar
 from posegen.validation.faults import FITTED, STAGES, Proposer, leftovers, models, pictures, records
-from posegen.validation.faults.cases import Case, Sample
+from posegen.validation.faults.cases import Case, CaseSet
 from posegen.validation.faults.hypothesis import Hypothesis
 from posegen.validation.findings import COLOUR, CORRUPT, MAX_LISTED, METADATA, SCALE, FrameResult
 from posegen.validation.report import Fault
 from posegen.validation.rivals import rank
 from posegen.validation.scan import PartResult
-from posegen.validation.trial import Trial, try_out
+from posegen.validation.trial import HypothesisTest, try_out
 
 _SAMPLE = 10  # failed frames
 _CONTROLS = 8
@@ -42,7 +42,7 @@ class _Group:
     """The sampled frames that have one fault, and the candidates for it, the likeliest first."""
 
     cases: list[Case]
-    trials: list[Trial]
+    trials: list[HypothesisTest]
 
 
 def diagnose(
@@ -62,7 +62,7 @@ def diagnose(
         comparable = sum(result.tally.checked for result in results)
         unsupported = {(part, index) for part, result in enumerate(results) for index in result.tally.unsupported}
         widespread = len(unsupported | geometric.keys()) > comparable / 2
-        sample = Sample(cases(_choose(geometric)), cases(_passing(results)), widespread)
+        sample = CaseSet(cases(_choose(geometric)), cases(_passing(results)), widespread)
         with bar(None, "diagnosing", 0, " candidates", progress) as meter, np.errstate(all="ignore"):
             groups = _explain(sample, meter.update, tentative)
         for group, hit in zip(groups, _attribute(groups, geometric), strict=True):
@@ -84,7 +84,7 @@ def diagnose(
         hits = {place: frame for place, frame in hits.items() if place not in geometric}
         if hits:
             hypothesis = _by_check(check, cases(list(hits)[:1])[0])
-            explanations.append(_describe([Trial(hypothesis, [], check == SCALE)], list(hits.values()), total))
+            explanations.append(_describe([HypothesisTest(hypothesis, [], check == SCALE)], list(hits.values()), total))
     return explanations
 
 
@@ -95,11 +95,11 @@ def _by_check(check: str, case: Case) -> Hypothesis:
     return records.metadata(case, failure) if check == METADATA else pictures.colour(failure)
 
 
-def _explain(sample: Sample, tick: Tick, tentative: bool) -> list[_Group]:
+def _explain(sample: CaseSet, tick: Tick, tentative: bool) -> list[_Group]:
     groups = []
     remaining = sample.failed
     if found := leftovers.overflowed(remaining):
-        groups.append(_Group(found[1], [Trial(found[0], [], False)]))
+        groups.append(_Group(found[1], [HypothesisTest(found[0], [], False)]))
         remaining = [case for case in remaining if case not in found[1]]
     unexplained: list[Case] = []
     fit = sample.widespread or not tentative
@@ -121,11 +121,11 @@ def _explain(sample: Sample, tick: Tick, tentative: bool) -> list[_Group]:
     if tentative:
         return [*groups, _Group(unexplained + remaining, [])]
     for hypothesis, hit in leftovers.name_by_symptom(unexplained + remaining, sample):
-        groups.append(_Group(hit, [Trial(hypothesis, [], False)]))
+        groups.append(_Group(hit, [HypothesisTest(hypothesis, [], False)]))
     return sorted(groups, key=lambda group: -len(group.cases))
 
 
-def _best_trials(sample: Sample, stages: list[list[Proposer]], tick: Tick) -> list[Trial]:
+def _best_trials(sample: CaseSet, stages: list[list[Proposer]], tick: Tick) -> list[HypothesisTest]:
     """From the first stage that explains the sample's first frame."""
     if not sample.failed[0].result.labels or sample.failed[0].result.obstacles:
         return []
@@ -140,7 +140,7 @@ def _best_trials(sample: Sample, stages: list[list[Proposer]], tick: Tick) -> li
     return []
 
 
-def _may_share_numbers(sample: Sample) -> bool:
+def _may_share_numbers(sample: CaseSet) -> bool:
     """Fitting is slow, and pointless unless most labels of the failed frames, or of some object, are wrong."""
     wrong = sum(len(set(case.drawable) - case.result.fitting) for case in sample.failed)
     return wrong >= 3 and (bool(sample.suspects) or wrong > sum(len(case.result.fitting) for case in sample.failed))
@@ -185,7 +185,7 @@ def _attribute(groups: list[_Group], failed: dict[Place, FrameResult]) -> list[l
     return hit
 
 
-def _describe(trials: list[Trial], hit: list[FrameResult], total: int) -> Explanation:
+def _describe(trials: list[HypothesisTest], hit: list[FrameResult], total: int) -> Explanation:
     objects = sorted({failure.obj_id for frame in hit for failure in frame.failures if failure.obj_id is not None})
     where = f"frame {hit[0].key}" if len(hit) == 1 else f"{len(hit):,} of {total:,} frames"
     if objects:
@@ -214,7 +214,7 @@ def _describe(trials: list[Trial], hit: list[FrameResult], total: int) -> Explan
     return replace(explanations[0], rivals=explanations[1:])
 
 
-def _result(trial: Trial) -> str:
+def _result(trial: HypothesisTest) -> str:
     """What undoing the fault gave."""
     if not trial.outcomes or not trial.hypothesis.repairable:
         return ""

@@ -5,21 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from posegen.formats.frame import Frame
-from posegen.formats.masks import Mask
-from posegen.geometry import Array, ray
+from posegen.data.stored import StoredFrame
+from posegen.geometry.arrays import Array
+from posegen.geometry.camera import ray
+from posegen.geometry.masks import Mask
 
 LABELS = ("obj_ids", "poses")
 
 
-def ray_factors(frame: Frame) -> Array:
+def ray_factors(frame: StoredFrame) -> Array:
     """Each pixel's ray length over its z."""
     height, width = frame.shape
     x, y = ray(np.arange(width), np.arange(height)[:, None], frame.K)
     return np.asarray(np.sqrt(x * x + y * y + 1))
 
 
-def flipped(frame: Frame, fields: Collection[str], axes: tuple[int, ...]) -> Frame:
+def flipped(frame: StoredFrame, fields: Collection[str], axes: tuple[int, ...]) -> StoredFrame:
     changes: dict[str, Any] = {}
     for name in fields:
         if isinstance(value := getattr(frame, name), list):
@@ -35,15 +36,15 @@ def _flipped_mask(mask: Mask, axes: tuple[int, ...]) -> Mask:
     return Mask.from_array(np.flip(mask.crop, axes), x0, y0, mask.shape)
 
 
-def with_colour_of(frame: Frame, other: Frame) -> Frame | None:
+def with_colour_of(frame: StoredFrame, other: StoredFrame) -> StoredFrame | None:
     """The other frame's colour file, with no loss from encoding it again."""
     name = frame.colour_member
     if name is None or name != other.colour_member:
         return None
-    return Frame(frame.key, {**frame.members, name: other.members[name]}, **frame.changes)
+    return StoredFrame.from_members(frame.key, {**frame.members, name: other.members[name]}, **frame.changes)
 
 
-def thinned(frame: Frame, step: int) -> Frame:
+def thinned(frame: StoredFrame, step: int) -> StoredFrame:
     """With only each `step`th row and column of its depth and masks, and no counts."""
     shape, depth = (-(-frame.shape[0] // step), -(-frame.shape[1] // step)), frame.stored_depth
 

@@ -7,18 +7,18 @@ from pathlib import Path
 
 import numpy as np
 
+from posegen.data.dataset import Dataset, PathArg
+from posegen.data.encoding import encode_frame
+from posegen.data.readers.base import Part, Reader
+from posegen.data.stored import StoredFrame
 from posegen.errors import InputError, choose
-from posegen.formats.dataset import Dataset, Part, PathArg
-from posegen.formats.frame import Frame
-from posegen.formats.scenewise import SceneFolder
-from posegen.formats.shards import Shard
-from posegen.formats.staging import staged
-from posegen.geometry import Array
+from posegen.geometry.arrays import Array
+from posegen.runtime.staging import staged
+from posegen.runtime.workers import Workers
 from posegen.validation.model_copies import ModelEdit
 from posegen.validation.rewrite import rewrite
 from posegen.validation.scan import worker_count
 from posegen.validation.variants import FAULTS, Target, Variant
-from posegen.workers import Workers
 
 
 def inject(
@@ -69,7 +69,7 @@ def _count(part: Part) -> int:
     return len(part.open().keys)
 
 
-def _whole(dataset: Dataset, part: int = 0) -> Shard | SceneFolder:
+def _whole(dataset: Dataset, part: int = 0) -> Reader:
     if (reader := dataset.reader(part)).damage:
         raise InputError(f"{reader.path} is damaged: {reader.damage[0]}. Inject into a whole dataset.")
     return reader
@@ -85,18 +85,19 @@ class _Damage:
     seed: tuple[int, int]
     hit: Array | None  # for each frame, unless all are
 
-    def __call__(self, dataset: Dataset, notes: list[str]) -> Iterator[Frame]:
+    def __call__(self, dataset: Dataset, notes: list[str]) -> Iterator[StoredFrame]:
         return (faulty or frame for frame, faulty in self._pairs(dataset))
 
     def changes(self, dataset: Dataset) -> bool:
         """Both are encoded anew, so that only their values can differ."""
         return any(
-            faulty.encode() != frame.replace(**{name: getattr(frame, name) for name in faulty.changes}).encode()
+            encode_frame(faulty)
+            != encode_frame(frame.replace(**{name: getattr(frame, name) for name in faulty.changes}))
             for frame, faulty in self._pairs(dataset)
             if faulty
         )
 
-    def _pairs(self, dataset: Dataset) -> Iterator[tuple[Frame, Frame | None]]:
+    def _pairs(self, dataset: Dataset) -> Iterator[tuple[StoredFrame, StoredFrame | None]]:
         rng, reader = np.random.default_rng(self.seed), _whole(dataset)
         for index, frame in enumerate(map(reader.frame, range(len(reader.keys)))):
             target = Target(frame, partial(dataset.neighbour, 0, index, -1), self.obj_ids, self.strength, rng)

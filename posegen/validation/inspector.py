@@ -6,10 +6,10 @@ import sys
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 
+from posegen.data.stored import StoredFrame
 from posegen.errors import CorruptData
-from posegen.formats.frame import Frame
-from posegen.formats.masks import Mask
-from posegen.grouping import grouped
+from posegen.geometry.masks import Mask
+from posegen.runtime.grouping import grouped
 from posegen.validation.checks import check_frame
 from posegen.validation.comparison import MeshLookup, Standard
 from posegen.validation.contrast import ContrastMeter
@@ -26,7 +26,7 @@ class Inspector:
         self._contrast = ContrastMeter()
         self.tally = Tally(colour=self._contrast.evidence)
 
-    def check(self, frames: Iterable[Frame]) -> None:
+    def check(self, frames: Iterable[StoredFrame]) -> None:
         for group in grouped(frames, _size):
             for field, frame in itertools.product(_FIELDS, group):
                 with suppress(CorruptData):  # It is raised again, and reported, when the frame is checked.
@@ -40,7 +40,7 @@ class Inspector:
                 self._check_members(frame, result, drawn)
                 self.tally.add(result)
 
-    def _check_members(self, frame: Frame, result: FrameResult, drawn: list[Mask]) -> None:
+    def _check_members(self, frame: StoredFrame, result: FrameResult, drawn: list[Mask]) -> None:
         if not any(failure.check == CORRUPT for failure in result.failures):
             try:
                 self._contrast.add(frame, drawn)
@@ -56,7 +56,7 @@ class Inspector:
             result.failures += [] if unlisted else [Failure(CORRUPT, f"its {kind} is missing")]
 
 
-def _size(frame: Frame) -> tuple[int, int]:
+def _size(frame: StoredFrame) -> tuple[int, int]:
     try:
         return math.prod(frame.shape), len(frame.obj_ids)
     except CorruptData:

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from posegen.data.dataset import Dataset
+from posegen.data.manifest import read_manifest
 from posegen.errors import CorruptData
-from posegen.formats.dataset import Dataset
-from posegen.formats.manifest import read_manifest
 from posegen.validation.findings import CORRUPT
 from posegen.validation.report import Fault
 from posegen.validation.scan import PartResult
@@ -43,7 +43,9 @@ def find_damage(dataset: Dataset, results: Sequence[PartResult], notes: list[str
 
 
 def manifest_problems(dataset: Dataset, results: Sequence[PartResult], notes: list[str]) -> list[str]:
-    shards = {part.path: result for part, result in zip(dataset.parts, results, strict=True) if part.sensor is None}
+    shards = {
+        part.path: result for part, result in zip(dataset.parts, results, strict=True) if not part.layout.is_folder
+    }
     problems = []
     for folder in dict.fromkeys(
         [*(path.parent for path in shards), *(path for path in dataset.paths if path.is_dir())]

@@ -8,26 +8,15 @@ from functools import cache, lru_cache
 import msgspec
 import numpy as np
 
-from posegen import icp
-from posegen.formats.masks import box_slices, intersection
-from posegen.geometry import (
-    MM,
-    Array,
-    Box,
-    Camera,
-    back_project,
-    invert,
-    pose,
-    project,
-    rotation_angle,
-    rotation_from_quaternion,
-    transform,
-    unit,
-)
-from posegen.jit import kernel
-from posegen.mesh import Mesh
-from posegen.silhouette import Drawn
-from posegen.surface import sample_surface, surface_of
+from posegen.data.silhouette import Silhouette
+from posegen.geometry import icp
+from posegen.geometry.arrays import MM, Array, Box
+from posegen.geometry.camera import Camera, back_project, project
+from posegen.geometry.masks import box_slices, intersection
+from posegen.geometry.mesh import Mesh
+from posegen.geometry.surface import sample_surface, surface_of
+from posegen.geometry.transforms import invert, pose, rotation_angle, rotation_from_quaternion, transform, unit
+from posegen.runtime.jit import kernel
 from posegen.validation.checks import check_frame
 from posegen.validation.comparison import Standard, shifted
 from posegen.validation.faults.cases import Case
@@ -211,8 +200,8 @@ def _keeps_the_outline(case: Case, index: int, T: Array) -> bool:
         return True
 
     def overlap(T_cam_obj: Array) -> float:
-        drawn = Drawn.at(case.mesh(index), T_cam_obj, case.frame.camera, mask.box)
-        model, stored = drawn.silhouette > 0, mask.window(drawn.box)
+        drawn = Silhouette.at(case.mesh(index), T_cam_obj, case.frame.camera, mask.box)
+        model, stored = drawn.inverse_depth > 0, mask.window(drawn.box)
         return float(np.count_nonzero(model & stored) / np.count_nonzero(model | stored))
 
     return overlap(T) > 0.87 or overlap(case.frame.poses[index]) > 0.97

@@ -10,15 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from posegen.formats.extent import measure
-from posegen.formats.models import MODELS_INFO, Models, model_id, ply_files, read_model, read_models_info
-from posegen.formats.ply import read_ply, write_ply
-from posegen.formats.records import to_json
-from posegen.formats.symmetries import Symmetries
-from posegen.geometry import MM, Array, pose, transform, unit
-from posegen.mesh import Mesh
-from posegen.model_info import symmetry_problems
-from posegen.surface import sample_surface, surface_of
+from posegen.data.model_info import symmetry_problems
+from posegen.data.models import MODELS_INFO, Models, model_id, ply_files, read_model, read_models_info
+from posegen.formats.jsonfiles import to_json
+from posegen.formats.model_ply import read_ply, write_ply
+from posegen.geometry.arrays import MM, Array
+from posegen.geometry.extent import measure
+from posegen.geometry.mesh import Mesh
+from posegen.geometry.surface import sample_surface, surface_of
+from posegen.geometry.symmetries import Symmetries
+from posegen.geometry.transforms import pose, transform, unit
 
 
 @dataclass(frozen=True)

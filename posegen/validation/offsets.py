@@ -4,10 +4,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from posegen.data.stored import StoredFrame
 from posegen.errors import CorruptData
-from posegen.formats.frame import Frame
-from posegen.formats.masks import box_slices
-from posegen.geometry import MM, Array, transform
+from posegen.geometry.arrays import MM, Array
+from posegen.geometry.masks import box_slices
+from posegen.geometry.transforms import transform
 from posegen.validation.comparison import Comparison, MeshLookup, Offset, Standard, compare_instance, held_pixels
 from posegen.validation.profiles import Profile
 
@@ -17,7 +18,7 @@ _SNAP = (
 )
 
 
-def calibrate(frames: Iterable[tuple[Frame, MeshLookup]], profile: Profile) -> Standard:
+def calibrate(frames: Iterable[tuple[StoredFrame, MeshLookup]], profile: Profile) -> Standard:
     """An offset beyond the profile's limit is a fault, so it is left at 0 for the checks to find."""
     plain = Standard(profile)
     shifts: list[Array] = []
@@ -40,9 +41,9 @@ def calibrate(frames: Iterable[tuple[Frame, MeshLookup]], profile: Profile) -> S
     return Standard(profile, _snapped(masks, profile), _snapped(depth, profile))
 
 
-def _mask_shift(frame: Frame, index: int, comparison: Comparison) -> list[Array]:
+def _mask_shift(frame: StoredFrame, index: int, comparison: Comparison) -> list[Array]:
     """The drawing's centroid less the mask's, where both show the whole object."""
-    masks, drawn = frame.amodal_masks or frame.visible_masks, comparison.silhouette > 0
+    masks, drawn = frame.amodal_masks or frame.visible_masks, comparison.inverse_depth > 0
     count = np.count_nonzero(drawn)
     if not masks or count < 50 or count < comparison.drawing.count or abs(masks[index].count / count - 1) > 0.03:
         return []
@@ -50,12 +51,12 @@ def _mask_shift(frame: Frame, index: int, comparison: Comparison) -> list[Array]
     return [np.argwhere(drawn).mean(axis=0)[::-1] - np.argwhere(mask).mean(axis=0)[::-1]]
 
 
-def _depth_rows(frame: Frame, index: int, comparison: Comparison) -> list[Array]:
+def _depth_rows(frame: StoredFrame, index: int, comparison: Comparison) -> list[Array]:
     """The model's slopes, a constant and the depth residual, in pixel widths, at smooth and visible pixels."""
-    if frame.stored_depth is None or min(comparison.silhouette.shape) < 5:
+    if frame.stored_depth is None or min(comparison.inverse_depth.shape) < 5:
         return []
     with np.errstate(all="ignore"):
-        z = 1 / comparison.inverse_depth.astype(float)
+        z = 1 / comparison.for_depth.astype(float)
         width = z / frame.K[0, 0]
         dy, dx = np.gradient(z)
         residual = frame.stored_depth[box_slices(comparison.box)] * frame.depth_scale * MM - z

@@ -10,8 +10,8 @@ import numpy as np
 
 from posegen import pages
 from posegen.errors import CorruptData
-from posegen.formats.masks import box_slices
-from posegen.geometry import MM
+from posegen.geometry.arrays import MM
+from posegen.geometry.masks import box_slices
 from posegen.validation.faults.cases import Case
 from posegen.validation.verify import Examination
 
@@ -55,14 +55,17 @@ def _pictures(case: Case) -> dict[str, Any]:
     residual = np.full(frame.shape, np.nan)
     for index, comparison in case.comparisons.items():
         colour = _GREEN if index in case.result.fitting else _AMBER
-        pages.outline(image, comparison.drawn_mask(frame.shape), _RED if index in case.failing else colour)
+        pages.outline(image, comparison.amodal_mask(), _RED if index in case.failing else colour)
         if frame.stored_depth is not None:
             stored = frame.stored_depth[box_slices(comparison.box)] * frame.depth_scale
-            shown = (comparison.inverse_depth > 0) & (stored > 0)
+            shown = (comparison.for_depth > 0) & (stored > 0)
             if frame.visible_masks:
                 shown &= frame.visible_masks[index].window(comparison.box) | (comparison.flags > 0)
-            residual[box_slices(comparison.box)][shown] = stored[shown] - 1 / comparison.inverse_depth[shown] / MM
-    pictures = {"overlay": pages.data_uri(image), "drawn": any(c.silhouette.any() for c in case.comparisons.values())}
+            residual[box_slices(comparison.box)][shown] = stored[shown] - 1 / comparison.for_depth[shown] / MM
+    pictures = {
+        "overlay": pages.data_uri(image),
+        "drawn": any(c.inverse_depth.any() for c in case.comparisons.values()),
+    }
     known = np.isfinite(residual)
     if known.any():
         limit = max(float(np.quantile(np.abs(residual[known]), 0.8)), 2 * frame.depth_scale)

@@ -5,10 +5,12 @@ from typing import Self
 
 import numpy as np
 
-from posegen.formats.masks import window
-from posegen.geometry import MM, Array, project, transform
-from posegen.mesh import Mesh
-from posegen.surface import colours_at, corner_weights, sample_surface, surface_of
+from posegen.geometry.arrays import MM, Array
+from posegen.geometry.camera import project
+from posegen.geometry.masks import window
+from posegen.geometry.mesh import Mesh
+from posegen.geometry.surface import colours_at, corner_weights, sample_surface, surface_of
+from posegen.geometry.transforms import transform
 from posegen.validation.faults.cases import Case
 
 _SAMPLES = 1500
@@ -41,7 +43,7 @@ class Paint:
         if frame.stored_depth is not None:
             z = frame.stored_depth[v[inside], u[inside]] * frame.depth_scale * MM
         else:
-            drawn = window(comparison.silhouette, *comparison.box[:2], (0, 0, width, height))
+            drawn = window(comparison.inverse_depth, *comparison.box[:2], (0, 0, width, height))
             z = 1 / np.maximum(drawn[v[inside], u[inside]], 1e-9)
         shown = inside[np.abs(z - points[inside, 2]) < 0.08 * self.mesh.radius]
         if len(shown) < 20:

@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
-from posegen.geometry import Array
-from posegen.jit import kernel
+from posegen.geometry.arrays import Array
+from posegen.runtime.jit import kernel
 
 # What can be wrong with a pixel, as bits.
 OFF_MODEL = 1  # in the visible mask, but not on the model

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from posegen.geometry import MM
+from posegen.geometry.arrays import MM
 
 _SMALLEST = 1 * MM
 _LARGEST = 60.0
@@ -14,7 +14,7 @@ _POSSIBLE_DISTANCE = (0.12, 3.0)
 
 
 @dataclass(frozen=True)
-class World:
+class WorldScale:
     """The size of a dataset's largest model and the distance of its labels, in metres."""
 
     size: float
@@ -29,7 +29,7 @@ class World:
     def is_plausible(self) -> bool:
         return _SMALLEST <= self.size <= _LARGEST
 
-    def is_much_likelier_than(self, other: "World") -> bool:
+    def is_much_likelier_than(self, other: "WorldScale") -> bool:
         usual = _USUAL_DISTANCE[0] <= self.distance <= _USUAL_DISTANCE[1]
         return usual and not _POSSIBLE_DISTANCE[0] <= other.distance <= _POSSIBLE_DISTANCE[1]
 

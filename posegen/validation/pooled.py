@@ -1,9 +1,9 @@
 """Checks that have no bound for one frame, and judge a part or the whole dataset."""
 
-from posegen.formats.dataset import Dataset
+from posegen.data.dataset import Dataset
 from posegen.validation.colour import colour_fault
 from posegen.validation.findings import COLOUR, SCALE, UNSEEN, Failure, FrameResult
-from posegen.validation.plausibility import World
+from posegen.validation.plausibility import WorldScale
 from posegen.validation.scan import PartResult
 
 # Depth errors that are spread evenly over the tolerance use half of it. Those of right labels use about 0.3.
@@ -16,7 +16,7 @@ def add_pooled_failures(dataset: Dataset, results: list[PartResult], suspicious:
     tallies = [result.tally for result in results]
     # Labels can be hidden, but not all those of most frames.
     unseen = suspicious or sum(tally.untouched for tally in tallies) > sum(tally.checked for tally in tallies) / 2
-    world = World(max((t.largest for t in tallies), default=0), max((t.farthest for t in tallies), default=0))
+    world = WorldScale(max((t.largest for t in tallies), default=0), max((t.farthest for t in tallies), default=0))
     unfounded = _objects_without_support(results) if suspicious else set()
     for part, result in enumerate(results):
         tally, found = result.tally, []

@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from posegen.data.dataset import Dataset, PathArg
 from posegen.errors import DataRejected, InputError
-from posegen.formats.dataset import Dataset, PathArg
-from posegen.formats.staging import staged
+from posegen.runtime.staging import staged
+from posegen.runtime.workers import Workers
 from posegen.validation.corrections import Correction, PartCorrection, Uncorrectable
 from posegen.validation.diagnosis import Explanation
 from posegen.validation.findings import CORRUPT
@@ -16,7 +17,6 @@ from posegen.validation.report import Fault, Report, indented
 from posegen.validation.rewrite import rewrite
 from posegen.validation.scan import worker_count
 from posegen.validation.verify import Examination, examine
-from posegen.workers import Workers
 
 _ROUNDS = 3  # One fault can hide another, such as flipped masks a flipped colour image.
 

@@ -10,27 +10,34 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from posegen.data.dataset import Dataset
+from posegen.data.encoding import encode_frame
+from posegen.data.manifest import ShardEntry, read_manifest, write_key_index, write_manifest
+from posegen.data.models import MODELS_INFO, holds_models, model_id
+from posegen.data.readers.base import Part, Reader
+from posegen.data.readers.scenewise import SceneFolder, nominal_camera_file
+from posegen.data.readers.webdataset import Shard
+from posegen.data.roles import role_of
+from posegen.data.scenes import RECORDS, image_file, write_table
+from posegen.data.shards import HEADER, SUMS, Sums, assemble, write_frame, write_header, write_member
+from posegen.data.stored import StoredFrame, image_of
 from posegen.errors import CorruptData, InputError
-from posegen.formats.dataset import Dataset, Part, role_of
-from posegen.formats.frame import Frame, image_of
-from posegen.formats.manifest import ShardEntry, read_manifest, write_key_index, write_manifest
-from posegen.formats.models import MODELS_INFO, holds_models, model_id
-from posegen.formats.records import to_json
-from posegen.formats.scenewise import RECORDS, SceneFolder, image_file, nominal_camera_file
-from posegen.formats.shards import HEADER, SUMS, Shard, Sums, assemble, write_frame, write_header, write_member
-from posegen.progress import bar
+from posegen.formats.jsonfiles import to_json
+from posegen.runtime.progress import bar
+from posegen.runtime.workers import Workers
 from posegen.validation.changes import Changes
 from posegen.validation.derived import SceneDerivatives, Targets, mended_camera, mended_targets
 from posegen.validation.faults.hypothesis import MovedModels
 from posegen.validation.model_copies import ModelEdit, copy_models
-from posegen.workers import Workers
 
-Edit = Callable[[Dataset, list[str]], Iterator[Frame]]  # yields the new frames of a dataset's first part; adds notes
+Edit = Callable[
+    [Dataset, list[str]], Iterator[StoredFrame]
+]  # yields the new frames of a dataset's first part; adds notes
 _BESIDE_SPLITS = ("camera*.json", "dataset_info.*", "*_targets*.json")
 
 
 @dataclass(frozen=True)
-class _Task:
+class _WriteTask:
     """One part to write."""
 
     around: Dataset
@@ -72,7 +79,7 @@ def rewrite(
     model_files = _write_models(dataset, home, out, model_edit, changes)
     paths = [_place(part, source, home) for part in dataset.parts]
     tasks = (
-        _Task(dataset.around(part), edit, paths[part], model_edit, model_files, derived_too)
+        _WriteTask(dataset.around(part), edit, paths[part], model_edit, model_files, derived_too)
         for part, edit in enumerate(edits)
     )
     written = list(bar(pool.map(_write_part, tasks), "writing", len(paths), "part", progress))
@@ -88,7 +95,7 @@ def rewrite(
 def _home(dataset: Dataset, out: Path) -> Path:
     """Where the given folder's content goes. A BOP scene or split keeps its place in a root."""
     source = dataset.paths[0]
-    depths = [len(part.path.relative_to(source).parts) for part in dataset.parts if part.sensor is not None]
+    depths = [len(part.path.relative_to(source).parts) for part in dataset.parts if part.layout.is_folder]
     above = 2 - min(max(depths, default=2), 2)
     return out.joinpath(*source.resolve().parts[-above:]) if above else out
 
@@ -121,12 +128,12 @@ def _write_models(dataset: Dataset, home: Path, out: Path, edit: ModelEdit, chan
     return changed
 
 
-def _write_part(task: _Task) -> _Written:
+def _write_part(task: _WriteTask) -> _Written:
     reader = task.around.reader(0)
-    return _write_shard(reader, task) if isinstance(reader, Shard) else _write_scene(reader, task)
+    return _WRITERS[type(reader)](reader, task)
 
 
-def _write_scene(reader: SceneFolder, task: _Task) -> _Written:
+def _write_scene(reader: SceneFolder, task: _WriteTask) -> _Written:
     """Files keep their names, and tables all their entries."""
     task.path.mkdir(parents=True, exist_ok=True)
     written = _Written(Changes())
@@ -139,7 +146,7 @@ def _write_scene(reader: SceneFolder, task: _Task) -> _Written:
         changed = written.changes.add(old, frame)
         if task.derived_too:
             derivatives.add(old, frame, changed)
-        for name, data in _without_idle_changes(frame, changed).encode().items():
+        for name, data in _encode_changes(frame, changed).items():
             if (kind := name.removesuffix(".json")) in RECORDS:
                 if data != old.members.get(name):
                     new_records[kind][image_id] = json.loads(data)
@@ -151,20 +158,20 @@ def _write_scene(reader: SceneFolder, task: _Task) -> _Written:
             path.parent.mkdir(exist_ok=True)
             path.write_bytes(data)
     for kind, records in new_records.items():
-        rows = (b'"%d":%s' % (image_id, to_json(row)) for image_id, row in (reader.records[kind] | records).items())
-        (task.path / f"scene_{kind}{reader.sensor}.json").write_bytes(b"{\n%s\n}\n" % b",\n".join(rows))
+        rows = {image_id: to_json(row) for image_id, row in (reader.records[kind] | records).items()}
+        write_table(task.path / f"scene_{kind}{reader.sensor}.json", rows)
     written.targets, written.camera = derivatives.finish()
     written.changes.files += derivatives.files
     return written
 
 
-def _without_idle_changes(frame: Frame, changed: set[str]) -> Frame:
+def _encode_changes(frame: StoredFrame, changed: set[str]) -> dict[str, bytes]:
     """A field that was given the value it had keeps its bytes."""
     kept = {name: value for name, value in frame.changes.items() if name in changed | {"meta", "float_depth"}}
-    return Frame(frame.key, frame.members, **kept)
+    return encode_frame(StoredFrame.from_members(frame.key, frame.members, **kept))
 
 
-def _write_shard(reader: Shard, task: _Task) -> _Written:
+def _write_shard(reader: Shard, task: _WriteTask) -> _Written:
     task.path.parent.mkdir(parents=True, exist_ok=True)
     changes, header = Changes(), None
     old_sums = Sums({})
@@ -182,7 +189,7 @@ def _write_shard(reader: Shard, task: _Task) -> _Written:
             yield buffer.getvalue()
         for index, frame in enumerate(task.edit(task.around, changes.notes)):
             changed = changes.add(reader.frame(index), frame)
-            sums.crc32 |= write_frame(buffer := io.BytesIO(), frame.key, _without_idle_changes(frame, changed).encode())
+            sums.crc32 |= write_frame(buffer := io.BytesIO(), frame.key, _encode_changes(frame, changed))
             yield buffer.getvalue()
         if changes.frames or task.model_edit.maps:  # They were measured on the other data.
             sums.residuals.clear()
@@ -192,6 +199,9 @@ def _write_shard(reader: Shard, task: _Task) -> _Written:
         header.unlink()
     entry = ShardEntry(task.path.name, sha256, len(reader.keys), sums.residuals, len(sums.redrawn))
     return _Written(changes, entry, reader.keys, reader.about)
+
+
+_WRITERS: dict[type[Reader], Callable[[Any, _WriteTask], _Written]] = {Shard: _write_shard, SceneFolder: _write_scene}
 
 
 def _write_indexes(dataset: Dataset, paths: list[Path], written: list[_Written]) -> None:
@@ -223,7 +233,7 @@ def _write_beside_splits(dataset: Dataset, paths: list[Path], written: list[_Wri
     targets: Targets = {}
     cameras: dict[Path | None, list[dict[str, Any]]] = defaultdict(list)
     for (part, _, each), role in zip(scenes, roles, strict=True):
-        cameras[nominal_camera_file(part.path, part.sensor or "")].append(each.camera)
+        cameras[nominal_camera_file(part.path, part.sensor)].append(each.camera)
         if tested in (None, role):
             targets |= each.targets
     for root, out in {part.path.resolve().parent.parent: path.parent.parent for part, path, _ in scenes}.items():

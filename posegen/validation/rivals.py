@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from posegen.formats.frame import Frame
-from posegen.mesh import Mesh
+from posegen.data.stored import StoredFrame
+from posegen.geometry.mesh import Mesh
 from posegen.validation.colour import FLIPS
 from posegen.validation.contrast import ContrastMeter
 from posegen.validation.paint import Paint, look_alike
-from posegen.validation.trial import Outcome, Trial
+from posegen.validation.trial import CaseResult, HypothesisTest
 
 _FRAMES = 4  # that are compared
 _LABELS = 12  # of each
@@ -22,7 +22,7 @@ class _Paints:
         self._shipped: dict[int, Mesh] = {}
         self._moved: dict[tuple[int, bytes], Paint] = {}
 
-    def of(self, outcome: Outcome, trial: Trial, index: int) -> Paint:
+    def of(self, outcome: CaseResult, trial: HypothesisTest, index: int) -> Paint:
         obj_id = outcome.after.frame.obj_ids[index]
         T = trial.hypothesis.model_maps.get(obj_id, np.eye(4))
         key = obj_id, T.tobytes()
@@ -33,7 +33,7 @@ class _Paints:
         return self._moved[key]
 
 
-def rank(trials: list[Trial]) -> list[Trial]:
+def rank(trials: list[HypothesisTest]) -> list[HypothesisTest]:
     """The best explanation, and after it each other that the evidence cannot tell from it."""
     trials = _best_by(trials, lambda trial: 1 / len(trial.outcomes), 1.0)
     trials = _best_by(trials, lambda trial: 1 / trial.turned, 1.1)
@@ -42,7 +42,7 @@ def rank(trials: list[Trial]) -> list[Trial]:
     trials = _best_by(trials, lambda trial: trial.stale_boxes, 1.0)
     trials.sort(key=lambda trial: (trial.hypothesis.kinds_changed, _odd_pixel_centres(trial)))
     paints = _Paints()
-    distinct: list[Trial] = []
+    distinct: list[HypothesisTest] = []
     for trial in trials:
         if not any(_give_the_same_data(kept, trial, paints) for kept in distinct):
             distinct.append(trial)
@@ -51,21 +51,23 @@ def rank(trials: list[Trial]) -> list[Trial]:
     return _by_model_colours(distinct, paints)
 
 
-def _best_by(trials: list[Trial], badness: Callable[[Trial], float], margin: float) -> list[Trial]:
+def _best_by(
+    trials: list[HypothesisTest], badness: Callable[[HypothesisTest], float], margin: float
+) -> list[HypothesisTest]:
     if len(trials) == 1:
         return trials
     values = [badness(trial) for trial in trials]
     return [trial for trial, value in zip(trials, values, strict=True) if value <= margin * min(values)]
 
 
-def _odd_pixel_centres(trial: Trial) -> float:
+def _odd_pixel_centres(trial: HypothesisTest) -> float:
     """Renderers sample at a pixel's centre or half a pixel further, on both axes."""
     standard = trial.outcomes[0].after.standard
     offsets = (standard.mask_offset, standard.depth_offset)
     return sum(min(abs(x - usual) + abs(y - usual) for usual in (0, 0.5)) for x, y in offsets)
 
 
-def _colour_is_flipped(trial: Trial) -> float:
+def _colour_is_flipped(trial: HypothesisTest) -> float:
     meter = ContrastMeter()
     for outcome in trial.outcomes:
         meter.add(outcome.after.frame)
@@ -73,7 +75,7 @@ def _colour_is_flipped(trial: Trial) -> float:
     return any(sum(evidence.rivals[name] for evidence in meter.evidence) > own for name in FLIPS)
 
 
-def _by_model_colours(trials: list[Trial], paints: _Paints) -> list[Trial]:
+def _by_model_colours(trials: list[HypothesisTest], paints: _Paints) -> list[HypothesisTest]:
     """Where shapes fit equally, as a box's does when it is turned over, its colours may show the right way up."""
     if len(trials) == 1:
         return trials
@@ -94,7 +96,7 @@ def _clearly_worse(agreements: list[float], best: list[float]) -> bool:
     return bool(wins >= 2 and np.count_nonzero(gaps < -0.1) <= wins / 5)
 
 
-def _give_the_same_data(a: Trial, b: Trial, paints: _Paints) -> bool:
+def _give_the_same_data(a: HypothesisTest, b: HypothesisTest, paints: _Paints) -> bool:
     """Poses that differ by a symmetry of shape and colour are the same."""
     if a.hypothesis.repairable != b.hypothesis.repairable:
         return a.hypothesis.id == b.hypothesis.id
@@ -110,7 +112,7 @@ def _give_the_same_data(a: Trial, b: Trial, paints: _Paints) -> bool:
     return True
 
 
-def _same_images(a: Frame, b: Frame) -> bool:
+def _same_images(a: StoredFrame, b: StoredFrame) -> bool:
     """Cameras may differ by a convention for pixel centres."""
     if a.obj_ids != b.obj_ids or np.abs(a.K - b.K).max() > 1.01:
         return False

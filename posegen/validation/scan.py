@@ -1,22 +1,20 @@
 """Checks every frame of a dataset, on all cores."""
 
-import hashlib
 import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from posegen.data.dataset import Dataset
+from posegen.data.models import Models
+from posegen.data.readers.base import Part, Reader
 from posegen.errors import CorruptData, InputError
-from posegen.formats.dataset import Dataset, Part
-from posegen.formats.models import Models
-from posegen.formats.scenewise import SceneFolder
-from posegen.formats.shards import Shard
-from posegen.progress import bar
+from posegen.runtime.progress import bar
+from posegen.runtime.workers import Workers, default_count
 from posegen.validation.colour import colour_fault
 from posegen.validation.findings import Tally
 from posegen.validation.profiles import Profile, load_profile
-from posegen.workers import Workers, default_count
 
 if TYPE_CHECKING:
     from posegen.validation.comparison import Standard
@@ -28,7 +26,7 @@ _OPTIONAL = ("rgb", "gray", "depth", "gt_info", "mask", "mask_visib")
 
 
 @dataclass(frozen=True)
-class _Task:
+class _ScanTask:
     """One of the slices of a part."""
 
     part: Part
@@ -66,11 +64,11 @@ def scan(dataset: Dataset, profile: Profile | None, pool: Workers, progress: boo
     """One result for each part. With no profile, posegen's shards get `strict` and other data `synthetic`."""
     parts = len(dataset.parts)
     slices = 1 if parts > 2 * pool.count else pool.count // math.gcd(pool.count, parts)
-    if 0 < parts <= 2 * pool.count and dataset.parts[0].sensor is not None:  # A scene can be long; the bar should move.
-        slices *= min(1 + _weight(dataset.parts[0]) // (slices * _BYTES_PER_WORKER), 8)
+    if 0 < parts <= 2 * pool.count and dataset.parts[0].layout.is_folder:  # A scene can be long; the bar should move.
+        slices *= min(1 + dataset.parts[0].weight() // (slices * _BYTES_PER_WORKER), 8)
     sources = set(dataset.model_sources())
     tasks = [
-        _Task(part, profile, index, slices, index == 0 and number in sources)
+        _ScanTask(part, profile, index, slices, index == 0 and number in sources)
         for number, part in enumerate(dataset.parts)
         for index in range(slices)
     ]
@@ -90,17 +88,10 @@ def scan(dataset: Dataset, profile: Profile | None, pool: Workers, progress: boo
 
 def worker_count(dataset: Dataset) -> int:
     """As many cores as the data can keep busy."""
-    return default_count(1 + sum(map(_weight, dataset.parts[:1024])) // _BYTES_PER_WORKER)
+    return default_count(1 + sum(part.weight() for part in dataset.parts[:1024]) // _BYTES_PER_WORKER)
 
 
-def _weight(part: Part) -> int:
-    """Roughly the work, as bytes of a shard."""
-    if part.sensor is None:
-        return part.path.stat().st_size
-    return 200 * sum(file.stat().st_size for file in part.path.glob(f"scene_gt{part.sensor}.json"))
-
-
-def _run(task: _Task) -> PartResult:
+def _run(task: _ScanTask) -> PartResult:
     from posegen.validation.inspector import POSEGEN_MEMBERS, Inspector
     from posegen.validation.offsets import calibrate
 
@@ -128,12 +119,12 @@ def _run(task: _Task) -> PartResult:
     return result
 
 
-def _share(count: int, task: _Task) -> Iterator[int]:
+def _share(count: int, task: _ScanTask) -> Iterator[int]:
     return iter(range(count * task.slice // task.slices, count * (task.slice + 1) // task.slices))
 
 
 def _false_info(models: Models) -> dict[int, list[str]]:
-    from posegen.model_info import info_problems
+    from posegen.data.model_info import info_problems
 
     found = {}
     for obj_id, entry in models.info.items():
@@ -143,19 +134,14 @@ def _false_info(models: Models) -> dict[int, list[str]]:
     return found
 
 
-def _check_integrity(reader: Shard | SceneFolder, models: Models, result: PartResult) -> None:
+def _check_integrity(reader: Reader, models: Models, result: PartResult) -> None:
     try:
         models.info  # noqa: B018 (reading it is the check)
     except InputError as error:
         result.damage.append(str(error).rstrip("."))
-    if isinstance(reader, SceneFolder):
-        if reader.absent:
-            result.notes.append(f"{reader.path}: {reader.absent} labelled images have no files, and were not checked.")
-        return
     result.edited_models = models.edited()
-    try:
-        result.mismatches = reader.mismatches()
-    except CorruptData as error:
-        result.damage.append(str(error))
-    with reader.path.open("rb") as file:
-        result.sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+    integrity = reader.check_integrity()
+    result.damage += integrity.damage
+    result.notes += integrity.notes
+    result.mismatches = integrity.mismatches
+    result.sha256 = integrity.sha256

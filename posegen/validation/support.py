@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from posegen.formats.frame import Frame
-from posegen.geometry import MM, Array
-from posegen.jit import kernel
-from posegen.mesh import Mesh
+from posegen.data.stored import StoredFrame
+from posegen.geometry.arrays import MM, Array
+from posegen.geometry.mesh import Mesh
+from posegen.runtime.jit import kernel
 from posegen.validation import pixels
 from posegen.validation.comparison import Comparison
 from posegen.validation.profiles import FEW_PIXELS, Profile
@@ -17,7 +17,7 @@ _MIN_OUTLINE_SHARE = 0.08  # of its outline, which the data must show as an edge
 _MIN_OUTLINE_PIXELS = 8
 
 
-def support(frame: Frame, index: int, mesh: Mesh, comparison: Comparison, profile: Profile) -> float:
+def support(frame: StoredFrame, index: int, mesh: Mesh, comparison: Comparison, profile: Profile) -> float:
     """The share of the model's pixels that the data shows to lie on it, or 0 where that could be chance."""
     if not comparison.drawing.count:
         return 0.0
@@ -33,10 +33,10 @@ def support(frame: Frame, index: int, mesh: Mesh, comparison: Comparison, profil
     return _depth_support(frame, mesh, comparison, profile)
 
 
-def _shares_outline(frame: Frame, index: int, comparison: Comparison) -> bool:
+def _shares_outline(frame: StoredFrame, index: int, comparison: Comparison) -> bool:
     """A visible mask alone lies within any model that is large or near enough, so their outlines must meet."""
     assert frame.visible_masks is not None
-    drawn = np.pad(comparison.silhouette > 0, 2)
+    drawn = np.pad(comparison.inverse_depth > 0, 2)
     x0, y0, x1, y1 = comparison.box
     inner = drawn[4:, 2:-2] & drawn[:-4, 2:-2] & drawn[2:-2, 4:] & drawn[2:-2, :-4]
     rim = drawn[2:-2, 2:-2] & ~inner
@@ -46,14 +46,14 @@ def _shares_outline(frame: Frame, index: int, comparison: Comparison) -> bool:
     return bool(shared >= max(_MIN_OUTLINE_PIXELS, _MIN_OUTLINE_SHARE * np.count_nonzero(rim)))
 
 
-def _depth_support(frame: Frame, mesh: Mesh, comparison: Comparison, profile: Profile) -> float:
+def _depth_support(frame: StoredFrame, mesh: Mesh, comparison: Comparison, profile: Profile) -> float:
     """A model that is sunk into a table meets much of its depth too. Only an object has a step along its outline."""
     fitting, compared = comparison.stats[pixels.FITTING], comparison.stats[pixels.COMPARED]
     if frame.stored_depth is None or fitting <= max(FEW_PIXELS, _MIN_SURFACE_SHARE * compared):
         return 0.0
     share = float(fitting / comparison.drawing.count)
     step = frame.depth_scale * MM
-    tolerance = step + profile.depth_mm * MM + profile.depth_share / float(comparison.inverse_depth.max())
+    tolerance = step + profile.depth_mm * MM + profile.depth_share / float(comparison.for_depth.max())
     if profile.noisy:
         # Its slopes and its share of stray pixels let a label pass that is plainly beside the depth.
         beside = comparison.stats[pixels.RESIDUAL] / fitting > 0.85 * tolerance
@@ -63,7 +63,7 @@ def _depth_support(frame: Frame, mesh: Mesh, comparison: Comparison, profile: Pr
         return share if fitting > compared / 2 else 0.0
     margin = math.floor(profile.ray_slack_px) + 1
     x0, y0 = comparison.box[:2]
-    tested, stepped, level = _outline(comparison.inverse_depth, frame.stored_depth, x0, y0, margin, step, tolerance)
+    tested, stepped, level = _outline(comparison.for_depth, frame.stored_depth, x0, y0, margin, step, tolerance)
     if level > stepped / 2 and not profile.noisy:  # The object goes on where the model ends.
         return 0.0
     return share if stepped >= max(_MIN_OUTLINE_PIXELS, _MIN_OUTLINE_SHARE * tested) else 0.0

@@ -11,17 +11,19 @@ from functools import cached_property
 import msgspec
 import numpy as np
 
-from posegen.formats.masks import box_slices
-from posegen.geometry import MM, Array, back_project, project, transform
-from posegen.surface import surface_of
+from posegen.geometry.arrays import MM, Array
+from posegen.geometry.camera import back_project, project
+from posegen.geometry.masks import box_slices
+from posegen.geometry.surface import surface_of
+from posegen.geometry.transforms import transform
 from posegen.validation.checks import check_frame
 from posegen.validation.comparison import Standard
-from posegen.validation.faults.cases import FIRM_SUPPORT, Case, Sample
+from posegen.validation.faults.cases import FIRM_SUPPORT, Case, CaseSet
 from posegen.validation.faults.hypothesis import Hypothesis, MovedModels
 from posegen.validation.findings import BOXES, CORRUPT
 from posegen.validation.locate import settling_distance
 from posegen.validation.offsets import calibrate
-from posegen.validation.plausibility import World
+from posegen.validation.plausibility import WorldScale
 
 _COLLAPSE = 0.02  # the share of a label's failed pixels that may remain after a fit
 _KEPT_SUPPORT = 0.7  # the share of its support that a fitting label must keep
@@ -33,7 +35,7 @@ _BEYOND_NOISE = 50 * MM
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CaseResult:
     """A frame before and after a fault is undone in it."""
 
     before: Case
@@ -123,7 +125,7 @@ class Outcome:
             return 1.0
         comparison = self.after.comparisons[index]
         box = box_slices(comparison.box)
-        known = (comparison.inverse_depth > 0) & (now.stored_depth[box] > 0)
+        known = (comparison.for_depth > 0) & (now.stored_depth[box] > 0)
         if not known.any():
             return 1.0
         ratios = was.stored_depth[box][known] * was.depth_scale / (now.stored_depth[box][known] * now.depth_scale)
@@ -131,11 +133,11 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class Trial:
+class HypothesisTest:
     """A hypothesis that has stood the test."""
 
     hypothesis: Hypothesis
-    outcomes: list[Outcome]  # of the failed frames that it explains
+    outcomes: list[CaseResult]  # of the failed frames that it explains
     everywhere: bool  # It holds for the whole dataset, and not only for the frames that it mends.
 
     @property
@@ -143,9 +145,9 @@ class Trial:
         return sum(len(outcome.turned) for outcome in self.outcomes)
 
     @property
-    def world(self) -> World:
+    def world(self) -> WorldScale:
         results = [outcome.after.result for outcome in self.outcomes]
-        return World(max(r.largest for r in results), float(np.median([r.farthest for r in results])))
+        return WorldScale(max(r.largest for r in results), float(np.median([r.farthest for r in results])))
 
     @property
     def stale_boxes(self) -> int:
@@ -160,7 +162,7 @@ class Trial:
         return float(np.mean(values)) if values else 0.0
 
 
-def try_out(hypothesis: Hypothesis, sample: Sample) -> Trial | None:
+def try_out(hypothesis: Hypothesis, sample: CaseSet) -> HypothesisTest | None:
     """The hypothesis must explain the sample's first failed frame."""
     outcomes = _undo_in_failed(hypothesis, sample.failed)
     if not outcomes:
@@ -173,7 +175,9 @@ def try_out(hypothesis: Hypothesis, sample: Sample) -> Trial | None:
     if not harmless and (hypothesis.model_maps or hypothesis.objects):
         return None
     general = sample.widespread and len(explained) > len(sample.failed) / 2
-    trial = Trial(hypothesis, explained, harmless and (general or bool(hypothesis.model_maps or hypothesis.objects)))
+    trial = HypothesisTest(
+        hypothesis, explained, harmless and (general or bool(hypothesis.model_maps or hypothesis.objects))
+    )
     if hypothesis.id in _OF_SCALE and not trial.world.is_plausible:
         return None
     if not _has_enough_labels(trial, sample):
@@ -181,16 +185,16 @@ def try_out(hypothesis: Hypothesis, sample: Sample) -> Trial | None:
     return _against_noise(trial) if standard.profile.noisy else trial
 
 
-def outcome_of(hypothesis: Hypothesis, case: Case, moved: MovedModels, standard: Standard) -> Outcome | None:
+def outcome_of(hypothesis: Hypothesis, case: Case, moved: MovedModels, standard: Standard) -> CaseResult | None:
     frame = hypothesis.undone(case)
     if frame is None:
         return None
     models = moved.of(case.models)
     result = check_frame(frame, models, standard)
-    return Outcome(case, replace(case, frame=frame, models=models, standard=standard, result=result))
+    return CaseResult(case, replace(case, frame=frame, models=models, standard=standard, result=result))
 
 
-def _undo_in_failed(hypothesis: Hypothesis, cases: list[Case]) -> list[Outcome]:
+def _undo_in_failed(hypothesis: Hypothesis, cases: list[Case]) -> list[CaseResult]:
     """Nothing, unless the first frame is explained. Most candidates end at a glance at its first label."""
     moved = MovedModels(hypothesis.model_maps)
     first = hypothesis.undone(cases[0])
@@ -217,7 +221,7 @@ def _undo_in_failed(hypothesis: Hypothesis, cases: list[Case]) -> list[Outcome]:
     return outcomes
 
 
-def _has_enough_labels(trial: Trial, sample: Sample) -> bool:
+def _has_enough_labels(trial: HypothesisTest, sample: CaseSet) -> bool:
     """A convention belongs to a dataset, a camera or an object. One label could be mended by chance."""
     hypothesis = trial.hypothesis
     if hypothesis.lone:
@@ -236,7 +240,7 @@ def _has_enough_labels(trial: Trial, sample: Sample) -> bool:
     return outcome.reach(0) > 0.85 * outcome.after.result.farthest
 
 
-def _against_noise(trial: Trial) -> Trial | None:
+def _against_noise(trial: HypothesisTest) -> HypothesisTest | None:
     labels = [(outcome, index) for outcome in trial.outcomes for index in sorted(outcome.turned)][:12]
     reach = float(np.median([outcome.reach(index) for outcome, index in labels]))
     if reach < 1e-9:  # It changes the masks alone.

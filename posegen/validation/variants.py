@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
+from posegen.data.stored import StoredFrame
 from posegen.errors import InputError
-from posegen.formats.frame import Frame
-from posegen.formats.masks import Mask
-from posegen.geometry import MM, Array, intrinsics, invert, pose, rotation, scale_intrinsics, unit
+from posegen.geometry.arrays import MM, Array
+from posegen.geometry.camera import intrinsics, scale_intrinsics
+from posegen.geometry.masks import Mask
+from posegen.geometry.transforms import invert, pose, rotation, unit
 from posegen.validation.edits import LABELS, flipped, ray_factors, with_colour_of
 
 _F = np.diag([1.0, -1, -1, 1])
@@ -20,23 +22,25 @@ _MASKS = ("visible_masks", "amodal_masks")
 
 @dataclass(frozen=True)
 class Target:
-    frame: Frame
-    previous: Callable[[], Frame]
+    frame: StoredFrame
+    previous: Callable[[], StoredFrame]
     obj_ids: list[int]
     strength: float
     rng: np.random.Generator
 
-    def poses(self, change: Callable[[Array], Array]) -> Frame:
+    def poses(self, change: Callable[[Array], Array]) -> StoredFrame:
         return self.frame.replace(poses=np.array([change(T) for T in self.frame.poses]).reshape(-1, 4, 4))
 
-    def depth(self, change: Callable[[Array], Array], **fields: Any) -> Frame:
+    def depth(self, change: Callable[[Array], Array], **fields: Any) -> StoredFrame:
         values = change(self.need("stored_depth").astype(float))
         members = {name: data for name, data in self.frame.members.items() if not name.endswith(".npy")}
-        return Frame(self.frame.key, members, stored_depth=values.astype(np.uint16), **fields)
+        return StoredFrame.from_members(self.frame.key, members, stored_depth=values.astype(np.uint16), **fields)
 
-    def masks(self, change: Callable[[Array], Array]) -> Frame:
+    def masks(self, change: Callable[[Array], Array]) -> StoredFrame:
         present = [name for name in _MASKS if getattr(self.frame, name) is not None] or [self.need(_MASKS[0])]
-        changed = {n: [Mask.from_array(change(m.as_array().view(np.uint8)) > 0) for m in self.need(n)] for n in present}
+        changed: Any = {
+            n: [Mask.from_array(change(m.as_array().view(np.uint8)) > 0) for m in self.need(n)] for n in present
+        }
         return self.frame.replace(**changed)
 
     def need(self, name: str) -> Any:
@@ -49,16 +53,16 @@ class Target:
     def direction(self) -> Array:
         return unit(self.rng.normal(size=3))
 
-    def morphed(self, operation: str) -> Frame:
+    def morphed(self, operation: str) -> StoredFrame:
         import cv2
 
         kernel = np.ones((2 * math.ceil(self.strength) + 1,) * 2, np.uint8)
         return self.masks(lambda mask: getattr(cv2, operation)(mask, kernel))
 
-    def refocused(self, factor: float) -> Frame:
+    def refocused(self, factor: float) -> StoredFrame:
         return self.frame.replace(K=self.frame.K @ np.diag([factor, factor, 1]))
 
-    def shrunk_range(self, change: Callable[[Array], Array]) -> Frame:
+    def shrunk_range(self, change: Callable[[Array], Array]) -> StoredFrame:
         """With a depth_scale so fine that the objects lie past 16 bits."""
         nearest = max(float(np.abs(self.frame.poses[:, 2, 3]).min(initial=1e3)) / MM / self.frame.depth_scale, 1)
         factor = math.ceil(1.2 * 65536 / nearest)
@@ -67,23 +71,23 @@ class Target:
 
 @dataclass(frozen=True)
 class Variant:
-    frame: Callable[[Target], Frame | None] = lambda target: target.frame
+    frame: Callable[[Target], StoredFrame | None] = lambda target: target.frame
     model: Callable[[np.random.Generator, float], Array] | None = None  # given the strength
 
 
-def _other_ids(t: Target) -> Frame:
+def _other_ids(t: Target) -> StoredFrame:
     if len(t.obj_ids) < 2:
         raise InputError("this fault needs two models or more. Choose another.")
     following = dict(zip(t.obj_ids, [*t.obj_ids[1:], t.obj_ids[0]], strict=True))
     return t.frame.replace(obj_ids=[following.get(obj_id, obj_id) for obj_id in t.frame.obj_ids])
 
 
-def _rolled(t: Target, names: tuple[str, ...]) -> Frame:
+def _rolled(t: Target, names: tuple[str, ...]) -> StoredFrame:
     values = {name: value for name in names if (value := getattr(t.frame, name)) is not None}
     return t.frame.replace(**{n: np.roll(v, 1, 0) if n == "poses" else v[-1:] + v[:-1] for n, v in values.items()})
 
 
-def _grown_info(t: Target, name: str) -> Frame:
+def _grown_info(t: Target, name: str) -> StoredFrame:
     def grown(value: Any) -> Any:
         if isinstance(value, list):
             return [value[0] + math.ceil(5 * t.strength), *value[1:]]
@@ -92,8 +96,10 @@ def _grown_info(t: Target, name: str) -> Frame:
     return t.frame.replace(info=[replace(info, **{name: grown(getattr(info, name))}) for info in t.need("info")])
 
 
-def _cut(t: Target, name: str | None) -> Frame:
-    return Frame(t.frame.key, {n: data[: len(data) // 2] if n == name else data for n, data in t.frame.members.items()})
+def _cut(t: Target, name: str | None) -> StoredFrame:
+    return StoredFrame.from_members(
+        t.frame.key, {n: data[: len(data) // 2] if n == name else data for n, data in t.frame.members.items()}
+    )
 
 
 def _scaled_model(factor: float) -> Variant:

@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from posegen.formats.dataset import Dataset, PathArg, Paths
+from posegen.data.dataset import Dataset, PathArg, Paths
 from posegen.formats.outputs import VERIFY_PAGE, check_outputs
+from posegen.runtime.workers import Workers
 from posegen.validation.findings import MAX_LISTED
 from posegen.validation.integrity import damaged_frames, find_damage
 from posegen.validation.pooled import add_pooled_failures, fits_loosely, lacks_support
 from posegen.validation.profiles import load_profile
 from posegen.validation.report import Fault, Report, Verdict
 from posegen.validation.scan import PartResult, scan, worker_count
-from posegen.workers import Workers
 
 if TYPE_CHECKING:
     from posegen.validation.diagnosis import Explanation

@@ -118,7 +118,7 @@ def consume(rng, data, folder, truth, metres):
     with suppress(posegen.PosegenError):
         frames = posegen.load(data)
         for sample in [*frames, *frames[-1:]]:
-            _ = sample.K, sample.depth, sample.rgb, sample.instance_map(), sample.frame.believed.K
+            _ = sample.K, sample.depth, sample.rgb, sample.instance_map(), sample.stored.believed.K
             for instance in sample.instances:
                 _ = instance.name, instance.mask, instance.visib_fract, instance.keypoints(), instance.model.diameter
     if verdict == "verified":

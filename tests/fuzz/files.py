@@ -15,12 +15,12 @@ from support import decode_rle
 
 import posegen
 from fuzz import mutate
-from posegen.formats.frame import Frame
+from posegen.data.stored import StoredFrame
 from posegen.formats.images import encode_mask
-from posegen.formats.meshfiles import read_mesh
-from posegen.formats.ply import read_ply, write_ply
+from posegen.formats.meshes.files import read_mesh
+from posegen.formats.model_ply import read_ply, write_ply
 from posegen.formats.results import read_results
-from posegen.recipe import load_recipe
+from posegen.recipe.loading import load_recipe
 
 ROOT = Path(__file__).parents[2]
 
@@ -47,9 +47,9 @@ class Masks:
                 ("mask/000000.png", cv2.imencode(".png", pixels * 255, [cv2.IMWRITE_PNG_COMPRESSION, 6])[1].tobytes()),
             ]
         )
-        assert np.array_equal(Frame("k", {name: data}).amodal_masks[0].as_array(), pixels)
+        assert np.array_equal(StoredFrame.from_members("k", {name: data}).amodal_masks[0].as_array(), pixels)
         data = mutate.file(rng, name, data)
-        for index, mask in enumerate(Frame("k", {name: data}).amodal_masks):
+        for index, mask in enumerate(StoredFrame.from_members("k", {name: data}).amodal_masks):
             other = self.other_reading(name, data, index)
             assert other is None or np.array_equal(mask.as_array(), other), "it was misread"
         return "read"

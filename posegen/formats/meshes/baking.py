@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from posegen.geometry import Array
-from posegen.mesh import Mesh, morton_order
+from posegen.geometry.arrays import Array
+from posegen.geometry.mesh import Mesh, morton_order
 
 _MAX_TEXELS = 4096**2
 _MIN_PATCH = 4  # texels a side

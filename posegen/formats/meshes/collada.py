@@ -13,9 +13,10 @@ from posegen.formats.meshes.collada_asset import parse_asset
 from posegen.formats.meshes.polygons import triangulate
 from posegen.formats.meshes.reading import Sidecars, require_few_faces, unsupported
 from posegen.formats.meshes.textures import Wrap, to_bytes, with_flat_colour, with_texture
-from posegen.geometry import Array, unit
-from posegen.limits import MAX_FACES
-from posegen.mesh import Mesh
+from posegen.geometry.arrays import Array
+from posegen.geometry.mesh import Mesh
+from posegen.geometry.transforms import unit
+from posegen.runtime.limits import MAX_FACES
 
 # pycollada would skip or misread these.
 _UNSUPPORTED = {

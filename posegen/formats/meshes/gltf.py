@@ -9,11 +9,11 @@ from trimesh.scene.transforms import SceneGraph
 from trimesh.util import triangle_fans_to_faces, triangle_strips_to_faces, unique_name
 
 from posegen.formats.meshes.gltf_data import Document, Table, extension
-from posegen.formats.meshes.gltf_materials import Material, vertex_colours
+from posegen.formats.meshes.gltf_materials import GltfMaterial, vertex_colours
 from posegen.formats.meshes.reading import Sidecars, require_few_faces
 from posegen.formats.meshes.textures import to_bytes, to_srgb
-from posegen.geometry import Array
-from posegen.mesh import Mesh
+from posegen.geometry.arrays import Array
+from posegen.geometry.mesh import Mesh
 
 _TRIANGLES = 4
 _STRIP = 5
@@ -70,7 +70,7 @@ class _Scene:
 def read(data: bytes, sidecars: Sidecars) -> list[Mesh]:
     document = Document(data, sidecars)
     scene = _Scene(document)
-    material = cache(lambda index: Material(document, index))
+    material = cache(lambda index: GltfMaterial(document, index))
 
     @cache
     def load(mesh_index: int, primitive_index: int, weights: tuple[float, ...]) -> tuple[Mesh, dict[str, Array]] | None:

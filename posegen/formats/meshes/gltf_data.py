@@ -9,7 +9,7 @@ import numpy as np
 from trimesh.util import decode_text
 
 from posegen.formats.meshes.reading import Sidecars, require_few_faces, unsupported
-from posegen.geometry import Array
+from posegen.geometry.arrays import Array
 
 Table = dict[str, Any]
 

@@ -5,8 +5,8 @@ from PIL import Image
 
 from posegen.formats.meshes.gltf_data import Document, Table, extension
 from posegen.formats.meshes.textures import Wrap, to_bytes, to_srgb, with_flat_colour, with_texture
-from posegen.geometry import Array
-from posegen.mesh import Mesh
+from posegen.geometry.arrays import Array
+from posegen.geometry.mesh import Mesh
 
 _BLACK = 0.02  # linear; darker than charcoal
 _WRAPS: dict[int, Wrap] = {33071: "clamp", 33648: "mirror"}
@@ -14,7 +14,7 @@ _WRAPS: dict[int, Wrap] = {33071: "clamp", 33648: "mirror"}
 _IMAGE_EXTENSIONS = ("EXT_texture_webp", None, "EXT_texture_avif", "KHR_texture_basisu")
 
 
-class Material:
+class GltfMaterial:
     """A material's base colour, with its texture decoded and tinted once for all primitives."""
 
     def __init__(self, document: Document, index: int) -> None:

@@ -9,8 +9,8 @@ from trimesh.util import decode_text
 
 from posegen.formats.meshes.reading import BYTE_ORDER_MARK, Sidecars, unsupported
 from posegen.formats.meshes.textures import Wrap, to_bytes, with_flat_colour, with_texture
-from posegen.geometry import Array
-from posegen.mesh import Mesh
+from posegen.geometry.arrays import Array
+from posegen.geometry.mesh import Mesh
 
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _OPTION = re.compile(rf"-(\w+)((?:\s+(?:{_NUMBER}|on|off|[rgbmlz])(?=\s))+)\s+")
@@ -18,7 +18,7 @@ _WITHOUT_EFFECT = {"blendu", "blendv", "bm", "boost", "cc", "imfchan", "texres"}
 
 
 @dataclass(frozen=True)
-class Material:
+class MtlMaterial:
     """The statements that follow one `newmtl`, by their keyword in lower case."""
 
     file: Path
@@ -68,14 +68,14 @@ class Material:
         return options, statement
 
 
-def read_materials(file: Path) -> dict[str, Material]:
-    materials: dict[str, Material] = {}
+def read_materials(file: Path) -> dict[str, MtlMaterial]:
+    materials: dict[str, MtlMaterial] = {}
     statements: dict[str, str] = {}
     for line in decode_text(file.read_bytes().removeprefix(BYTE_ORDER_MARK)).splitlines():
         match line.split(maxsplit=1):
             case [keyword, name] if keyword.lower() == "newmtl":
                 statements = {}
-                materials[" ".join(name.split())] = Material(file, statements)
+                materials[" ".join(name.split())] = MtlMaterial(file, statements)
             case [keyword, value]:
                 statements[keyword.lower()] = value.strip()
     return materials

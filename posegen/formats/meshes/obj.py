@@ -9,11 +9,11 @@ from trimesh.exchange.obj import load_obj
 from trimesh.geometry import triangulate_quads
 from trimesh.util import decode_text
 
-from posegen.formats.meshes.mtl import Material, read_materials
+from posegen.formats.meshes.mtl import MtlMaterial, read_materials
 from posegen.formats.meshes.polygons import split
 from posegen.formats.meshes.reading import Sidecars, require_few_faces, unsupported
 from posegen.formats.meshes.textures import to_bytes
-from posegen.mesh import Mesh, join
+from posegen.geometry.mesh import Mesh, join
 
 _UNMAPPED = "(unmapped)"  # ends the name of a textured material on faces without texture coordinates
 _STRAY_VERTICES = 3  # So few unused vertices are no proof of a cut, however small the mesh.
@@ -62,8 +62,8 @@ def _plain_lines(text: str) -> str:
     return re.sub(r"\nusemtl (.*)", lambda found: "\nusemtl " + " ".join(found[1].split()), text)
 
 
-def _materials(text: str, sidecars: Sidecars) -> dict[str, Material]:
-    materials: dict[str, Material] = {}
+def _materials(text: str, sidecars: Sidecars) -> dict[str, MtlMaterial]:
+    materials: dict[str, MtlMaterial] = {}
     for statement in dict.fromkeys(re.findall(r"\nmtllib (.*)", text)):
         # One statement may list several files, and a file's name may hold spaces.
         for name in re.split(r"(?i)(?<=\.mtl) +", statement.strip()):
@@ -72,7 +72,7 @@ def _materials(text: str, sidecars: Sidecars) -> dict[str, Material]:
     return materials
 
 
-def _with_default_material(text: str, materials: dict[str, Material], sidecars: Sidecars) -> str:
+def _with_default_material(text: str, materials: dict[str, MtlMaterial], sidecars: Sidecars) -> str:
     """A file that chooses no material means its only one, if that has a texture."""
     used = set(re.findall(r"\nusemtl (.+)", text))
     if materials and (undefined := sorted(used - materials.keys())):
@@ -136,7 +136,7 @@ def _with_polygons_split(text: str, positions: list[str]) -> str:
     return "".join(pieces)
 
 
-def _with_unmapped_faces_apart(text: str, materials: dict[str, Material]) -> str:
+def _with_unmapped_faces_apart(text: str, materials: dict[str, MtlMaterial]) -> str:
     """trimesh drops all texture coordinates of a material if one face has none. Such faces get a twin material."""
     if "\nvt " not in text:
         return text
@@ -151,7 +151,7 @@ def _with_unmapped_faces_apart(text: str, materials: dict[str, Material]) -> str
     return "".join(pieces)
 
 
-def _part(group: dict[str, Any], materials: dict[str, Material], sidecars: Sidecars) -> Mesh:
+def _part(group: dict[str, Any], materials: dict[str, MtlMaterial], sidecars: Sidecars) -> Mesh:
     colours = group.get("vertex_colors")
     if colours is not None:
         colours = to_bytes(colours / 255 if colours.max() > 2 else colours)

@@ -6,8 +6,8 @@ from posegen.formats.meshes.ply_tables import Element, read_tables
 from posegen.formats.meshes.polygons import triangulate
 from posegen.formats.meshes.reading import Sidecars, unsupported
 from posegen.formats.meshes.textures import to_bytes, with_texture
-from posegen.geometry import Array
-from posegen.mesh import Mesh
+from posegen.geometry.arrays import Array
+from posegen.geometry.mesh import Mesh
 
 _COLOURS = ("red green blue", "diffuse_red diffuse_green diffuse_blue", "r g b")
 _UV = ("texture_u texture_v", "u v", "s t")

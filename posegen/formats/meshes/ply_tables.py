@@ -8,7 +8,7 @@ import numpy as np
 
 from posegen.formats.meshes.polygons import positions_in_runs
 from posegen.formats.meshes.reading import require_few_faces
-from posegen.geometry import Array
+from posegen.geometry.arrays import Array
 
 _ALIASES = {"char": "i1", "uchar": "u1", "int": "i4", "uint": "u4", "float": "f4"}  # NumPy knows the other names.
 _TRUNCATED = "it is truncated: it holds less than its header promises"

@@ -7,7 +7,8 @@ Triangles are returned as positions in that list of corners, so that any other v
 import numpy as np
 
 from posegen.formats.meshes.reading import require_few_faces, unsupported
-from posegen.geometry import Array, unit
+from posegen.geometry.arrays import Array
+from posegen.geometry.transforms import unit
 
 _ROUNDING = 1e-4  # of an area: how much may be covered twice or not at all
 

@@ -5,8 +5,8 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from posegen.formats.meshes.textures import decode_texture
-from posegen.geometry import Array
-from posegen.limits import MAX_FACES
+from posegen.geometry.arrays import Array
+from posegen.runtime.limits import MAX_FACES
 
 BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 

@@ -6,7 +6,7 @@ import struct
 import trimesh
 
 from posegen.formats.meshes.reading import Sidecars, require_few_faces
-from posegen.mesh import Mesh
+from posegen.geometry.mesh import Mesh
 
 
 def read(data: bytes, sidecars: Sidecars) -> list[Mesh]:

@@ -8,8 +8,8 @@ import numpy as np
 from PIL import Image
 
 from posegen.formats.meshes.baking import bake
-from posegen.geometry import Array
-from posegen.mesh import Mesh
+from posegen.geometry.arrays import Array
+from posegen.geometry.mesh import Mesh
 
 Wrap = Literal["repeat", "clamp", "mirror"]
 

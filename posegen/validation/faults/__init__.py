@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator
 
 from posegen.validation.faults import camera, depth, identity, masks, model_frame, models, pictures, poses, records
-from posegen.validation.faults.cases import Sample
+from posegen.validation.faults.cases import CaseSet
 from posegen.validation.faults.hypothesis import Hypothesis
 
-Proposer = Callable[[Sample], Iterator[Hypothesis]]
+Proposer = Callable[[CaseSet], Iterator[Hypothesis]]
 
 # The simplest first. A later stage is tried only if no earlier one explains the frame.
 STAGES: list[list[Proposer]] = [

@@ -5,13 +5,14 @@ from functools import partial
 
 import numpy as np
 
-from posegen import icp
-from posegen.formats.frame import Frame
-from posegen.formats.scenewise import SceneFolder
-from posegen.geometry import Array, intrinsics, project, scale_intrinsics, transform
+from posegen.data.stored import StoredFrame
+from posegen.geometry import icp
+from posegen.geometry.arrays import Array
+from posegen.geometry.camera import intrinsics, project, scale_intrinsics
+from posegen.geometry.transforms import transform
 from posegen.validation.comparison import shifted
 from posegen.validation.faults import masks
-from posegen.validation.faults.cases import Case, Sample
+from posegen.validation.faults.cases import Case, CaseSet
 from posegen.validation.faults.hypothesis import Hypothesis
 from posegen.validation.faults.sightings import sightings
 from posegen.validation.locate import locate_nearby
@@ -22,7 +23,7 @@ _RESIZES = (2, 1 / 2, 4, 1 / 4, 3, 1 / 3, 1.5, 1 / 1.5)
 _WRONG_K = "K is not the camera that made the images"
 
 
-def conventions(sample: Sample) -> Iterator[Hypothesis]:
+def conventions(sample: CaseSet) -> Iterator[Hypothesis]:
     if (nominal := _with_nominal_camera(sample.failed[0])) is not None:
         fix = "Store the K of camera.json, which does fit."
         detail = _comparison(nominal.K, sample.failed[0].frame.K)
@@ -41,7 +42,7 @@ def conventions(sample: Sample) -> Iterator[Hypothesis]:
     yield Hypothesis("intrinsics", claim, fix, lambda case: case.frame.replace(K=case.frame.K.T))
 
 
-def pixel_centre(sample: Sample) -> Iterator[Hypothesis]:
+def pixel_centre(sample: CaseSet) -> Iterator[Hypothesis]:
     cases = sample.failed
     if cases[0].standard.profile.max_offset_px:
         # Such a profile allows for half a pixel. It fails for one only where that was applied twice.
@@ -66,7 +67,7 @@ def pixel_centre(sample: Sample) -> Iterator[Hypothesis]:
     yield Hypothesis("pixel-centre", claim, fix, repairable=False, profile=tolerant, kinds_changed=2)
 
 
-def fitted(sample: Sample) -> Iterator[Hypothesis]:
+def fitted(sample: CaseSet) -> Iterator[Hypothesis]:
     """One map of the image plane for all frames: first from the masks' boxes, then from the depth."""
     cases = sample.failed
     K = cases[0].frame.K
@@ -148,21 +149,19 @@ def _comparison(fitting: Array, stored: Array) -> str:
     return f"The images fit fx {fx:.2f}, fy {fy:.2f}, cx {cx:.2f}, cy {cy:.2f}; stored are {was}."
 
 
-def _with_nominal_camera(case: Case) -> Frame | None:
+def _with_nominal_camera(case: Case) -> StoredFrame | None:
     """With the K of the dataset's camera.json, if that is another."""
-    reader = case.dataset.reader(case.place[0])
-    nominal = reader.nominal.get("cam_K") if isinstance(reader, SceneFolder) else None
-    if nominal is None or not all(type(value) in (int, float) for value in nominal):
+    K = case.dataset.reader(case.place[0]).nominal_K
+    if K is None or np.allclose(K, case.frame.K):
         return None
-    K = np.reshape(nominal, (3, 3)).astype(float)
-    return None if np.allclose(K, case.frame.K) else case.frame.replace(K=K)
+    return case.frame.replace(K=K)
 
 
-def _mapped(image_map: Array, case: Case) -> Frame:
+def _mapped(image_map: Array, case: Case) -> StoredFrame:
     return case.frame.replace(K=image_map @ case.frame.K)
 
 
-def _mirrored(axes: tuple[int, ...], edge: int, case: Case) -> Frame:
+def _mirrored(axes: tuple[int, ...], edge: int, case: Case) -> StoredFrame:
     K = case.frame.K.copy()
     for axis in axes:
         K[axis, 2] = case.frame.shape[1 - axis] - edge - K[axis, 2]

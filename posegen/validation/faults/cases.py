@@ -7,12 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from posegen.formats.dataset import Dataset
-from posegen.formats.frame import Frame
-from posegen.formats.masks import box_slices
-from posegen.formats.models import Models
-from posegen.geometry import Array
-from posegen.mesh import Mesh
+from posegen.data.dataset import Dataset
+from posegen.data.models import Models
+from posegen.data.stored import StoredFrame
+from posegen.geometry.arrays import Array
+from posegen.geometry.masks import box_slices
+from posegen.geometry.mesh import Mesh
 from posegen.validation.checks import check_frame
 from posegen.validation.comparison import Comparison, MeshLookup, Standard, compare_instance, held_pixels
 from posegen.validation.findings import COUNT, ROTATION, FrameResult
@@ -26,7 +26,7 @@ class Case:
 
     dataset: Dataset
     place: tuple[int, int]  # its part, and its index there
-    frame: Frame
+    frame: StoredFrame
     models: MeshLookup
     standard: Standard
     result: FrameResult
@@ -51,7 +51,7 @@ class Case:
     def mesh(self, index: int) -> Mesh:
         return self.models[self.frame.obj_ids[index]]
 
-    def neighbour(self, step: int) -> Frame:
+    def neighbour(self, step: int) -> StoredFrame:
         return self.dataset.neighbour(*self.place, step)
 
     @cached_property
@@ -78,14 +78,14 @@ class Case:
         if frame.stored_depth is None:
             return np.zeros(0), np.zeros(0)
         stored = frame.stored_depth[box_slices(comparison.box)]
-        both = (comparison.inverse_depth > 0) & (stored > 0)
+        both = (comparison.for_depth > 0) & (stored > 0)
         if frame.visible_masks:
             both &= frame.visible_masks[index].window(comparison.box)
-        return stored[both].astype(float), 1 / comparison.inverse_depth[both].astype(float)
+        return stored[both].astype(float), 1 / comparison.for_depth[both].astype(float)
 
 
 @dataclass(frozen=True)
-class Sample:
+class CaseSet:
     """Failed frames to explain, and others that an explanation must not harm."""
 
     failed: list[Case]

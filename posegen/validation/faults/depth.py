@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from posegen.formats.frame import Frame
-from posegen.geometry import MM, Array
+from posegen.data.stored import StoredFrame
+from posegen.geometry.arrays import MM, Array
 from posegen.validation.edits import ray_factors
-from posegen.validation.faults.cases import Case, Sample
+from posegen.validation.faults.cases import Case, CaseSet
 from posegen.validation.faults.hypothesis import Hypothesis
 from posegen.validation.faults.models import with_translations
 from posegen.validation.faults.poses import UNIT_FACTORS
@@ -20,7 +20,7 @@ _USUAL_FACTORS = [digit * 10.0**power for power in range(-5, 6) for digit in (1,
 ]
 
 
-def round_scale(sample: Sample) -> Iterator[Hypothesis]:
+def round_scale(sample: CaseSet) -> Iterator[Hypothesis]:
     """The roundest number that fits is the likely truth."""
     fitted, first = _ratio(sample), sample.failed[0]
     if fitted is None:
@@ -44,13 +44,13 @@ def round_scale(sample: Sample) -> Iterator[Hypothesis]:
             yield with_translations(first, name)
 
 
-def fitted_scale(sample: Sample) -> Iterator[Hypothesis]:
+def fitted_scale(sample: CaseSet) -> Iterator[Hypothesis]:
     factor = _ratio(sample)
     if factor is not None and abs(factor - 1) > 1e-4:
         yield from _scaled_by(factor, sample.failed[0], fitted=True)
 
 
-def ray_length(sample: Sample) -> Iterator[Hypothesis]:
+def ray_length(sample: CaseSet) -> Iterator[Hypothesis]:
     yield Hypothesis(
         "ray-depth",
         "The depth images hold the length of each pixel's ray, not z,",
@@ -60,7 +60,7 @@ def ray_length(sample: Sample) -> Iterator[Hypothesis]:
     )
 
 
-def _ratio(sample: Sample) -> float | None:
+def _ratio(sample: CaseSet) -> float | None:
     """The models' depth over the stored one. Without masks, occluders give other ratios, so the commonest counts."""
     ratios = []
     for case in sample.failed[:4]:
@@ -94,11 +94,11 @@ def _digits(number: float) -> int:
     return len(f"{number:.9e}".partition("e")[0].rstrip("0"))
 
 
-def _rescaled(factor: float, case: Case) -> Frame:
+def _rescaled(factor: float, case: Case) -> StoredFrame:
     return case.frame.replace(depth_scale=float(f"{case.frame.depth_scale * factor:.12g}"))
 
 
-def _divided(divisor: Array | float, case: Case) -> Frame | None:
+def _divided(divisor: Array | float, case: Case) -> StoredFrame | None:
     frame = case.frame
     if frame.stored_depth is None:
         return None

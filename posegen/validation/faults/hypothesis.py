@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from posegen.data.stored import StoredFrame
 from posegen.errors import CorruptData
-from posegen.formats.frame import Frame
-from posegen.geometry import Array
-from posegen.mesh import Mesh
+from posegen.geometry.arrays import Array
+from posegen.geometry.mesh import Mesh
 from posegen.validation.comparison import MeshLookup
 from posegen.validation.faults.cases import Case
 from posegen.validation.profiles import Profile
 
-PoseChange = Callable[[Array, Frame], Array | None]
+PoseChange = Callable[[Array, StoredFrame], Array | None]
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Hypothesis:
     id: str
     claim: str  # a sentence that goes on with "in 200 of 200 frames"
     fix: str
-    undo: Callable[[Case], Frame | None] = lambda case: case.frame  # None: this frame cannot have the fault
+    undo: Callable[[Case], StoredFrame | None] = lambda case: case.frame  # None: this frame cannot have the fault
     model_maps: Mapping[int, Array] = field(default_factory=dict)  # from a shipped model to the rendered one
     detail: str = ""
     repairable: bool = True  # whether `undo` gives the right data, and not only something to test
@@ -37,7 +37,7 @@ class Hypothesis:
     lossy: bool = False  # The fault rounded the depth a second time.
     profile: Profile | None = None  # to test it with, where the dataset's own cannot
 
-    def undone(self, case: Case) -> Frame | None:
+    def undone(self, case: Case) -> StoredFrame | None:
         """The frame with the fault undone, or `None` if it cannot have this fault."""
         try:
             with np.errstate(all="ignore"):

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 
-from posegen.formats.frame import Frame
-from posegen.model_info import diameter_problems
+from posegen.data.model_info import diameter_problems
+from posegen.data.stored import StoredFrame
 from posegen.validation.checks import check_frame
-from posegen.validation.faults.cases import FIRM_SUPPORT, Case, Sample
+from posegen.validation.faults.cases import FIRM_SUPPORT, Case, CaseSet
 from posegen.validation.faults.hypothesis import Hypothesis
 from posegen.validation.offsets import calibrate
 
@@ -16,7 +16,7 @@ MISMATCH_CLAIM = "The models do not match the objects in the pictures"
 MISMATCH_FIX = "Give the meshes that belong to these ids, with --models DIR."
 
 
-def wrong_ids(sample: Sample) -> Iterator[Hypothesis]:
+def wrong_ids(sample: CaseSet) -> Iterator[Hypothesis]:
     first = sample.failed[0]
     if not any(_fitting_models(first, index) for index in _doubtful(first)[:4]):
         return
@@ -55,7 +55,7 @@ def wrong_ids(sample: Sample) -> Iterator[Hypothesis]:
     )
 
 
-def _show_whole_models(sample: Sample, renumbering: dict[int, int]) -> bool:
+def _show_whole_models(sample: CaseSet, renumbering: dict[int, int]) -> bool:
     """Without masks, a smaller model can hide in an object and share some faces. The right one shows from any side."""
     frames = [
         case.frame.replace(obj_ids=[renumbering.get(obj_id, obj_id) for obj_id in case.frame.obj_ids], info=None)
@@ -72,7 +72,7 @@ def _show_whole_models(sample: Sample, renumbering: dict[int, int]) -> bool:
     return 2 * mended > len(sample.failed) and sum(share > FIRM_SUPPORT for share in shares) > len(shares) / 2
 
 
-def _renumbered(renumbering: dict[int, int], always: set[int], case: Case) -> Frame:
+def _renumbered(renumbering: dict[int, int], always: set[int], case: Case) -> StoredFrame:
     """A label that no pixel speaks for takes the new number only if its object is `always` misnumbered."""
     obj_ids = list(case.frame.obj_ids)
     for index in _doubtful(case):

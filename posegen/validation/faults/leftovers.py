@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from posegen.data.model_info import diameter_problems
 from posegen.errors import CorruptData, InputError
-from posegen.geometry import MM
-from posegen.model_info import diameter_problems
+from posegen.geometry.arrays import MM
 from posegen.validation.checks import check_frame
 from posegen.validation.comparison import Standard
 from posegen.validation.faults import pose_error
-from posegen.validation.faults.cases import Case, Sample
+from posegen.validation.faults.cases import Case, CaseSet
 from posegen.validation.faults.hypothesis import Hypothesis
 from posegen.validation.faults.identity import MISMATCH_CLAIM, MISMATCH_FIX
 from posegen.validation.faults.overflow import overflow
@@ -54,7 +54,7 @@ def overflowed(cases: list[Case]) -> Group | None:
     return Hypothesis("depth-overflow", f"The objects' depth is {how}", fix, repairable=False), [c for c, _ in signs]
 
 
-def name_by_symptom(cases: list[Case], sample: Sample) -> Iterator[Group]:
+def name_by_symptom(cases: list[Case], sample: CaseSet) -> Iterator[Group]:
     groups: dict[str, list[Case]] = defaultdict(list)
     for case in cases:
         checks = {failure.check for failure in case.result.failures}
@@ -87,7 +87,7 @@ def _moved(case: Case) -> bool:
     return bool(previous.fitting) and not previous.geometric
 
 
-def _mismatch(cases: list[Case], sample: Sample) -> Hypothesis | None:
+def _mismatch(cases: list[Case], sample: CaseSet) -> Hypothesis | None:
     """Blames the models of objects that never fit, if pixels lie at their labels and no other pose fits either."""
     fitted = {case.frame.obj_ids[i] for case in sample.failed + sample.controls for i in case.result.fitting}
     labels = [

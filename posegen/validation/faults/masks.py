@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from posegen.formats.frame import Frame
-from posegen.formats.masks import Mask, box_slices
-from posegen.geometry import MM
+from posegen.data.stored import StoredFrame
+from posegen.geometry.arrays import MM
+from posegen.geometry.masks import Mask, box_slices
 from posegen.validation import pixels
 from posegen.validation.comparison import compare_instance
-from posegen.validation.faults.cases import Case, Sample
+from posegen.validation.faults.cases import Case, CaseSet
 from posegen.validation.faults.hypothesis import Hypothesis
 from posegen.validation.locate import depth_vouches_for
 
@@ -17,7 +17,7 @@ _FIX = "Write masks from instance ids, with no antialiasing, filtering or lossy 
 TOO_COARSE = "masks alone do not give its numbers exactly"
 
 
-def redrawn(sample: Sample) -> Iterator[Hypothesis]:
+def redrawn(sample: CaseSet) -> Iterator[Hypothesis]:
     """A mask is blamed if exact depth vouches for its label, or if many masks are blank, or evenly grown or shrunk."""
     case = sample.failed[0]
     frame, noisy = case.frame, case.standard.profile.noisy
@@ -25,7 +25,7 @@ def redrawn(sample: Sample) -> Iterator[Hypothesis]:
         return
     index = max(case.failing, key=lambda index: np.count_nonzero(case.comparisons[index].flags))
     flags = case.comparisons[index].flags
-    beyond = (case.comparisons[index].silhouette == 0)[flags > 0]
+    beyond = (case.comparisons[index].inverse_depth == 0)[flags > 0]
     extra = beyond.mean() if len(beyond) else 0.0
     if any(masks and not masks[index].count for masks in (frame.visible_masks, frame.amodal_masks)):
         how = "is blank"
@@ -40,12 +40,12 @@ def redrawn(sample: Sample) -> Iterator[Hypothesis]:
         yield Hypothesis("mask", f"A mask {how}", _FIX, _evenly_wrong, repairable=False)
 
 
-def redraw(case: Case) -> Frame | None:
+def redraw(case: Case) -> StoredFrame | None:
     """The frame with its masks made again from labels and depth, if the depth vouches for every label that failed."""
     frame = case.frame
     if frame.stored_depth is None or len(case.drawable) != len(frame.obj_ids):
         return None
-    amodal = [comparison.drawn_mask(frame.shape) for comparison in case.comparisons.values()]
+    amodal = [comparison.amodal_mask() for comparison in case.comparisons.values()]
     whole, taken = frame.replace(visible_masks=amodal, amodal_masks=None), np.zeros(frame.shape, bool)
     visible = list(frame.visible_masks or amodal)
     for index in set(case.drawable) - set(case.failing):
@@ -55,12 +55,12 @@ def redraw(case: Case) -> Frame | None:
             whole, index, case.models[frame.obj_ids[index]], case.standard, taken, patient=True
         )
         box = box_slices(comparison.box)
-        residual = np.abs(frame.stored_depth[box] * frame.depth_scale * MM * comparison.inverse_depth - 1)
+        residual = np.abs(frame.stored_depth[box] * frame.depth_scale * MM * comparison.for_depth - 1)
         close = np.count_nonzero(residual < 0.01)
         claimed = frame.visible_masks[index].count if frame.visible_masks else 0
         if max(close, claimed / 4) > 30 + 2 * comparison.stats[pixels.FITTING] + comparison.stats[pixels.OUTLINE]:
             return None
-        shown = (comparison.silhouette > 0) & (comparison.flags & pixels.WRONG_DEPTH == 0) & ~taken[box]
+        shown = (comparison.inverse_depth > 0) & (comparison.flags & pixels.WRONG_DEPTH == 0) & ~taken[box]
         if not case.standard.profile.exact:
             shown &= comparison.visible_mask(frame).window(comparison.box)
         visible[index] = Mask.from_array(shown, *comparison.box[:2], frame.shape)
@@ -69,13 +69,13 @@ def redraw(case: Case) -> Frame | None:
     return frame.replace(visible_masks=frame.visible_masks and visible, amodal_masks=frame.amodal_masks and kept)
 
 
-def _evenly_wrong(case: Case) -> Frame | None:
+def _evenly_wrong(case: Case) -> StoredFrame | None:
     """The frame with the drawings as its masks, if each mask that fails is blank, or has their shape and place."""
     frame = case.frame
     masks = frame.amodal_masks or frame.visible_masks or []
     if len(case.drawable) != len(masks):
         return None
-    drawn = [comparison.drawn_mask(frame.shape) for comparison in case.comparisons.values()]
+    drawn = [comparison.amodal_mask() for comparison in case.comparisons.values()]
     height, width = frame.shape
     for index in case.failing:
         growth = np.subtract(masks[index].box, drawn[index].box) * [-1, -1, 1, 1]

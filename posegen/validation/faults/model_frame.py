@@ -6,14 +6,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from posegen import icp
-from posegen.formats.masks import Mask
-from posegen.geometry import MM, Array, pose, project, rotation_angle, transform
-from posegen.silhouette import Drawn
-from posegen.surface import Surface
+from posegen.data.silhouette import Silhouette
+from posegen.geometry import icp
+from posegen.geometry.arrays import MM, Array
+from posegen.geometry.camera import project
+from posegen.geometry.masks import Mask
+from posegen.geometry.surface import Surface
+from posegen.geometry.transforms import pose, rotation_angle, transform
 from posegen.validation.comparison import shifted
 from posegen.validation.faults import masks
-from posegen.validation.faults.cases import Case, Sample
+from posegen.validation.faults.cases import Case, CaseSet
 from posegen.validation.faults.hypothesis import Hypothesis
 from posegen.validation.faults.models import MODEL_FRAME_CLAIM, MODEL_FRAME_FIX, TURNS
 from posegen.validation.faults.sightings import sightings
@@ -25,7 +27,7 @@ _COST = operator.itemgetter(0)
 _Label = tuple[Case, int]
 
 
-def fitted(sample: Sample) -> Iterator[Hypothesis]:
+def fitted(sample: CaseSet) -> Iterator[Hypothesis]:
     first = sample.failed[0]
     profile = first.standard.profile
     labels: dict[int, list[_Label]] = {
@@ -108,11 +110,11 @@ def _to_masks(labels: list[_Label], offset: float, points: int) -> _Fit | None:
             frame = case.frame
             mask = (frame.amodal_masks or frame.visible_masks or [])[index]
             camera = shifted(frame.camera, (offset, offset))
-            drawn = Drawn.at(mesh, frame.poses[index] @ T, camera)
-            whole = np.count_nonzero(drawn.silhouette) == drawn.drawing.count
+            drawn = Silhouette.at(mesh, frame.poses[index] @ T, camera)
+            whole = np.count_nonzero(drawn.inverse_depth) == drawn.drawing.count
             if not whole or min(mask.count, drawn.drawing.count) < 30:
                 continue
-            outline = _moments(drawn.drawn_mask(frame.shape))
+            outline = _moments(drawn.amodal_mask())
             residuals.append(_moments(mask) - outline)
             # A ball in the model's place tells how its centroid and size change with each number.
             steps = [frame.poses[index] @ stretch_and_shift(numbers + step) for step in 1e-6 * np.eye(5, 4, -1)]

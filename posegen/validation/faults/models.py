@@ -5,12 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from posegen.formats.frame import Frame
-from posegen.geometry import Array, pose, rotation_angle
-from posegen.validation.faults.cases import Case, Sample
+from posegen.data.stored import StoredFrame
+from posegen.geometry.arrays import Array
+from posegen.geometry.transforms import pose, rotation_angle
+from posegen.validation.faults.cases import Case, CaseSet
 from posegen.validation.faults.hypothesis import Hypothesis
 from posegen.validation.faults.poses import AXIS_TURNS, UNIT_FACTORS, linear_change
-from posegen.validation.plausibility import World
+from posegen.validation.plausibility import WorldScale
 
 # The identity, the quarter turns about x that swap y-up and z-up, the other quarter turns, and the rest.
 TURNS = sorted(AXIS_TURNS, key=lambda R: (round(rotation_angle(R), 3) > 1.6, R[0, 0] != 1, -np.trace(R)))
@@ -18,18 +19,20 @@ MODEL_FRAME_CLAIM = "The shipped mesh has another origin, axes or scale than the
 MODEL_FRAME_FIX = "Ship the mesh as it was rendered. Importers often recentre a mesh or turn its up-axis."
 
 
-def units(sample: Sample) -> Iterator[Hypothesis]:
+def units(sample: CaseSet) -> Iterator[Hypothesis]:
     for objects in sample.scopes():
         ids = objects or sample.failed[0].shipped.ids()
         models = sample.failed[0].models
-        too_small = bool(objects) and not any(World(2 * models[i].radius, 0).is_plausible for i in ids if i in models)
+        too_small = bool(objects) and not any(
+            WorldScale(2 * models[i].radius, 0).is_plausible for i in ids if i in models
+        )
         for name, factor in UNIT_FACTORS.items():
             claim = f"The models are in {name}, not millimetres,"
             maps = dict.fromkeys(ids, pose(factor * np.eye(3)))
             yield Hypothesis("units", claim, f"Multiply their vertices by {factor:g}.", model_maps=maps, lone=too_small)
 
 
-def up_axis(sample: Sample) -> Iterator[Hypothesis]:
+def up_axis(sample: CaseSet) -> Iterator[Hypothesis]:
     for objects in sample.scopes():
         ids = objects or sample.failed[0].shipped.ids()
         for R in TURNS[1:]:
@@ -46,7 +49,7 @@ def with_translations(case: Case, name: str, depth_too: bool = False) -> Hypothe
     """The models and the translations are in one unit that is not BOP's."""
     factor = UNIT_FACTORS[name]
 
-    def undo(case: Case) -> Frame:
+    def undo(case: Case) -> StoredFrame:
         poses = case.frame.poses.copy()
         poses[:, :3, 3] *= factor
         frame = case.frame.replace(poses=poses)
@@ -66,7 +69,7 @@ def with_translations(case: Case, name: str, depth_too: bool = False) -> Hypothe
     )
 
 
-def all_but_the_models(sample: Sample) -> Iterator[Hypothesis]:
+def all_but_the_models(sample: CaseSet) -> Iterator[Hypothesis]:
     for name, factor in UNIT_FACTORS.items():
         yield replace(
             with_translations(sample.failed[0], name, depth_too=True),

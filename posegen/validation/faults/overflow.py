@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from posegen.geometry import MM, Array
+from posegen.geometry.arrays import MM, Array
 from posegen.validation.faults.cases import Case
 
 _RANGE = 65536

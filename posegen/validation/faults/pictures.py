@@ -4,10 +4,10 @@ import itertools
 from collections.abc import Collection, Iterator
 from functools import partial
 
-from posegen.formats.frame import Frame
+from posegen.data.stored import StoredFrame
 from posegen.validation.colour import FLIPS, NEIGHBOURS
 from posegen.validation.edits import flipped, with_colour_of
-from posegen.validation.faults.cases import Case, Sample
+from posegen.validation.faults.cases import Case, CaseSet
 from posegen.validation.faults.hypothesis import Hypothesis
 from posegen.validation.findings import Failure
 
@@ -21,7 +21,7 @@ _IMAGES = {
 }
 
 
-def flips(sample: Sample) -> Iterator[Hypothesis]:
+def flips(sample: CaseSet) -> Iterator[Hypothesis]:
     for (what, fields), (how, axes) in itertools.product(_IMAGES.items(), FLIPS.items()):
         if all(getattr(sample.failed[0].frame, name) is None for name in fields):
             continue
@@ -46,5 +46,5 @@ def colour(failure: Failure) -> Hypothesis:
     return Hypothesis("colour", claim, fix, repairable=False)
 
 
-def _flipped_back(fields: Collection[str], axes: tuple[int, ...], case: Case) -> Frame:
+def _flipped_back(fields: Collection[str], axes: tuple[int, ...], case: Case) -> StoredFrame:
     return flipped(case.frame, fields, axes)

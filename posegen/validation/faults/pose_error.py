@@ -6,9 +6,10 @@ from contextlib import suppress
 import numpy as np
 
 from posegen.errors import InputError
-from posegen.formats.symmetries import Symmetries
-from posegen.geometry import MM, Array, pose, rotation_angle, rotation_between, transform
-from posegen.surface import sample_surface, surface_of
+from posegen.geometry.arrays import MM, Array
+from posegen.geometry.surface import sample_surface, surface_of
+from posegen.geometry.symmetries import Symmetries
+from posegen.geometry.transforms import pose, rotation_angle, rotation_between, transform
 from posegen.validation.faults.cases import Case
 from posegen.validation.faults.poses import AXIS_TURNS
 from posegen.validation.locate import locate
@@ -67,7 +68,7 @@ def _least_error(case: Case, index: int, error: Array) -> Array:
 def _in_the_image(case: Case, index: int) -> str:
     frame = case.frame
     masks = frame.amodal_masks or frame.visible_masks
-    drawn = case.comparisons[index].drawn_mask(frame.shape)
+    drawn = case.comparisons[index].amodal_mask()
     if not masks or not masks[index].count or not drawn.count:
         return ""
     gap = np.abs(np.subtract(masks[index].box, drawn.box)).max()

@@ -6,10 +6,11 @@ from functools import partial
 
 import numpy as np
 
-from posegen import icp
-from posegen.formats.frame import Frame
-from posegen.geometry import MM, Array, nearest_rotation, pose, rotation_angle, transform
-from posegen.validation.faults.cases import Case, Sample
+from posegen.data.stored import StoredFrame
+from posegen.geometry import icp
+from posegen.geometry.arrays import MM, Array
+from posegen.geometry.transforms import nearest_rotation, pose, rotation_angle, transform
+from posegen.validation.faults.cases import Case, CaseSet
 from posegen.validation.faults.hypothesis import Hypothesis, PoseChange
 from posegen.validation.faults.sightings import sightings
 from posegen.validation.findings import ROTATION
@@ -27,15 +28,17 @@ _SAME = np.eye(3)
 _Rule = tuple[str, str, str, PoseChange]  # id, claim, fix and the change that undoes it
 
 
-def conventions(sample: Sample) -> Iterator[Hypothesis]:
+def conventions(sample: CaseSet) -> Iterator[Hypothesis]:
     return _hypotheses(sample, [*_main_rules(), *_axis_rules(), *_unit_rules()])
 
 
-def combined(sample: Sample) -> Iterator[Hypothesis]:
+def combined(sample: CaseSet) -> Iterator[Hypothesis]:
     """A wrong unit together with a wrong convention."""
     for (name, claim, fix, change), (_, also, unit_fix, rescale) in itertools.product(_main_rules(), _unit_rules()):
 
-        def both(T: Array, frame: Frame, change: PoseChange = change, rescale: PoseChange = rescale) -> Array | None:
+        def both(
+            T: Array, frame: StoredFrame, change: PoseChange = change, rescale: PoseChange = rescale
+        ) -> Array | None:
             return None if (scaled := rescale(T, frame)) is None else change(scaled, frame)
 
         joined = f"{claim.rstrip(',')}, and {also[0].lower()}{also[1:]}"
@@ -43,7 +46,7 @@ def combined(sample: Sample) -> Iterator[Hypothesis]:
         yield from _hypotheses(sample, [(name, joined, f"{fix} {unit_fix}", both)], parts)
 
 
-def rotations(sample: Sample) -> Iterator[Hypothesis]:
+def rotations(sample: CaseSet) -> Iterator[Hypothesis]:
     """An R that is no rotation is direct evidence, so these concern just the labels that have one."""
     if not _without_rotation(sample.failed[0]):
         return
@@ -59,7 +62,7 @@ def rotations(sample: Sample) -> Iterator[Hypothesis]:
         yield Hypothesis(name, claim, fix, partial(_changed, change, _without_rotation), lone=True)
 
 
-def common_offset(sample: Sample) -> Iterator[Hypothesis]:
+def common_offset(sample: CaseSet) -> Iterator[Hypothesis]:
     """One small motion of the camera. It explains nothing by name, but keeps other fits from claiming it."""
     seen = sightings(sample.failed, 30)
     if not seen:
@@ -144,14 +147,14 @@ def _orthonormal(T: Array) -> Array | None:
     return pose(nearest_rotation(T[:3, :3]), T[:3, 3]) if np.linalg.det(T[:3, :3]) > 0 else None
 
 
-def _hypotheses(sample: Sample, rules: list[_Rule], parts: tuple[PoseChange, ...] = ()) -> Iterator[Hypothesis]:
+def _hypotheses(sample: CaseSet, rules: list[_Rule], parts: tuple[PoseChange, ...] = ()) -> Iterator[Hypothesis]:
     for objects, (name, claim, fix, change) in itertools.product(sample.scopes(), rules):
         undo = partial(_changed, change, partial(_labels_of, objects))
         own = () if name == "world-pose" else (change,)
         yield Hypothesis(name, claim, fix, undo, objects=objects, camera_changes=() if objects else own + parts)
 
 
-def _changed(change: PoseChange, chosen: Callable[[Case], list[int]], case: Case) -> Frame | None:
+def _changed(change: PoseChange, chosen: Callable[[Case], list[int]], case: Case) -> StoredFrame | None:
     poses = case.frame.poses.copy()
     for index in chosen(case):
         changed = change(poses[index], case.frame)

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
+from posegen.data.records import bop_box
+from posegen.data.stored import StoredFrame
 from posegen.errors import CorruptData
-from posegen.formats.frame import Frame
-from posegen.formats.masks import Mask, box_slices
-from posegen.formats.records import bop_box
-from posegen.geometry import MM, Array
+from posegen.geometry.arrays import MM, Array
+from posegen.geometry.masks import Mask, box_slices
 from posegen.validation.checks import check_frame
 from posegen.validation.comparison import MeshLookup, Standard, compare_instance, held_pixels
 from posegen.validation.counts import check_counts
 from posegen.validation.edits import LABELS
-from posegen.validation.faults.cases import Case, Sample
+from posegen.validation.faults.cases import Case, CaseSet
 from posegen.validation.faults.hypothesis import Hypothesis
 from posegen.validation.findings import Failure
 from posegen.validation.locate import depth_vouches_for
@@ -32,7 +32,7 @@ _STALE = {
 }
 
 
-def order(sample: Sample) -> Iterator[Hypothesis]:
+def order(sample: CaseSet) -> Iterator[Hypothesis]:
     fix = "Write gt, gt_info and both kinds of mask in one order. A mask's number is its place in gt, not its obj_id."
     frame = sample.failed[0].frame
     if frame.visible_masks or frame.amodal_masks:
@@ -41,7 +41,7 @@ def order(sample: Sample) -> Iterator[Hypothesis]:
         yield Hypothesis("instance-order", "Labels and gt_info are paired wrongly", fix, _in_the_order_of_info)
 
 
-def stale(sample: Sample) -> Iterator[Hypothesis]:
+def stale(sample: CaseSet) -> Iterator[Hypothesis]:
     steps = {1: "the previous frame", -1: "the next frame", 2: "two frames before", -2: "two frames on"}
     for what, fields in _STALE.items():
         for step, whose in steps.items():
@@ -56,7 +56,7 @@ def stale(sample: Sample) -> Iterator[Hypothesis]:
                 )
 
 
-def boxes(sample: Sample) -> Iterator[Hypothesis]:
+def boxes(sample: CaseSet) -> Iterator[Hypothesis]:
     """gt_info is blamed for disagreeing with a label only where pixels without noise bear the label out."""
     case = sample.failed[0]
     if case.standard.profile.noisy or case.result.contradicted or not case.failing:
@@ -84,7 +84,7 @@ def metadata(case: Case, failure: Failure) -> Hypothesis:
 
 def _fit_the_neighbour(case: Case, fields: tuple[str, ...], step: int) -> bool:
     try:
-        values = {name: getattr(case.frame, name) for name in fields}
+        values: Any = {name: getattr(case.frame, name) for name in fields}
         if all(value is None for value in values.values()):
             return False
         frame = case.neighbour(step).replace(**values | {"info": None})
@@ -94,7 +94,7 @@ def _fit_the_neighbour(case: Case, fields: tuple[str, ...], step: int) -> bool:
     return bool(result.support) and not result.geometric
 
 
-def _borrowed(fields: tuple[str, ...], step: int, case: Case) -> Frame:
+def _borrowed(fields: tuple[str, ...], step: int, case: Case) -> StoredFrame:
     """With the other frame's values. Its boxes and counts come too where the frame's own cannot be those labels'."""
     frame, other = case.frame, case.neighbour(step)
     changes: dict[str, Any] = {name: getattr(other, name) for name in fields}
@@ -103,7 +103,7 @@ def _borrowed(fields: tuple[str, ...], step: int, case: Case) -> Frame:
     return frame.replace(**changes)
 
 
-def with_fresh_info(frame: Frame, models: MeshLookup, standard: Standard) -> Frame:
+def with_fresh_info(frame: StoredFrame, models: MeshLookup, standard: Standard) -> StoredFrame:
     """Computes again what is wrong in gt_info. The other fields keep their writer's values."""
     if frame.info is None:
         return frame
@@ -115,7 +115,7 @@ def with_fresh_info(frame: Frame, models: MeshLookup, standard: Standard) -> Fra
         wrong = {mismatch.field for mismatch in check_counts(frame, index, comparison, standard.profile)}
         if not wrong:
             continue
-        amodal = frame.amodal_masks[index] if frame.amodal_masks else comparison.drawn_mask(frame.shape)
+        amodal = frame.amodal_masks[index] if frame.amodal_masks else comparison.amodal_mask()
         visible = frame.visible_masks[index] if frame.visible_masks else comparison.visible_mask(frame)
         fresh = comparison.info(visible, amodal, frame.stored_depth)
         if frame.visible_masks:  # Without them, the fields of visibility are not checked, and may be wrong too.
@@ -126,7 +126,7 @@ def with_fresh_info(frame: Frame, models: MeshLookup, standard: Standard) -> Fra
     return frame.replace(info=info)
 
 
-def _in_the_order_of_info(case: Case) -> Frame | None:
+def _in_the_order_of_info(case: Case) -> StoredFrame | None:
     from scipy.optimize import linear_sum_assignment
 
     frame = case.frame
@@ -139,7 +139,7 @@ def _in_the_order_of_info(case: Case) -> Frame | None:
     return frame.replace(obj_ids=[frame.obj_ids[index] for index in labels], poses=frame.poses[labels])
 
 
-def _reordered(case: Case) -> Frame | None:
+def _reordered(case: Case) -> StoredFrame | None:
     frame = case.frame
     if len(case.drawable) != len(frame.obj_ids) or len(case.drawable) < 2:
         return None
@@ -157,7 +157,8 @@ def _reordered(case: Case) -> Frame | None:
     ):
         back = np.argsort(first)
         return frame.replace(obj_ids=[frame.obj_ids[index] for index in back], poses=frame.poses[back])
-    return frame.replace(**{name: [lists[name][index] for index in order] for name, order in orders.items()})
+    reordered: Any = {name: [lists[name][index] for index in order] for name, order in orders.items()}
+    return frame.replace(**reordered)
 
 
 def _match(case: Case, masks: list[Mask], visible: bool) -> Array:
@@ -166,10 +167,10 @@ def _match(case: Case, masks: list[Mask], visible: bool) -> Array:
 
     frame, score = case.frame, np.eye(len(masks)) * 1e-6
     for label, comparison in case.comparisons.items():
-        drawn = comparison.silhouette > 0
+        drawn = comparison.inverse_depth > 0
         if visible and frame.stored_depth is not None:
             depth = frame.stored_depth[box_slices(comparison.box)] * frame.depth_scale * MM
-            drawn &= np.abs(depth * comparison.inverse_depth - 1) < 0.01
+            drawn &= np.abs(depth * comparison.for_depth - 1) < 0.01
         count = np.count_nonzero(drawn)
         for index, mask in enumerate(masks):
             both = np.count_nonzero(drawn & mask.window(comparison.box))

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from posegen.geometry import Array, back_project
-from posegen.surface import Surface, surface_of
+from posegen.geometry.arrays import Array
+from posegen.geometry.camera import back_project
+from posegen.geometry.surface import Surface, surface_of
 from posegen.validation.faults.cases import Case
 from posegen.validation.locate import cloud_of, locate_nearby
 

@@ -1,0 +1,138 @@
+"""A frame as users meet it. Nothing is decoded until it is asked for."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from posegen.conditions import Condition
+from posegen.data.catalogue import Catalogue
+from posegen.data.instance import Instance
+from posegen.data.stored import StoredFrame
+from posegen.errors import InputError
+from posegen.geometry.arrays import MM, Array, Depth, Image, Pose
+from posegen.geometry.camera import Camera
+from posegen.geometry.masks import box_slices
+
+if TYPE_CHECKING:
+    from posegen.data.noise import DepthNoise
+
+
+class Frame:
+    """One camera's images of one instant of a scene, with their ground truth. `load` and `stream` yield these.
+
+    Lengths are metres, and the camera's axes and pixel centres are OpenCV's.
+    """
+
+    def __init__(self, stored: StoredFrame, catalogue: Catalogue, noise: "DepthNoise | None" = None) -> None:
+        self.stored = stored
+        self.catalogue = catalogue
+        self._noise = noise
+
+    def __repr__(self) -> str:
+        return f"<frame {self.key}>"
+
+    @property
+    def key(self) -> str:
+        """Its name in the dataset: the ids of its scene and image, such as "000003_000001"."""
+        return self.stored.key
+
+    @property
+    def camera(self) -> Camera:
+        """The intrinsics and the image's size."""
+        return self.stored.camera
+
+    @property
+    def K(self) -> Array:
+        """The 3x3 matrix of the intrinsics."""
+        return self.stored.K
+
+    @property
+    def T_cam_world(self) -> Pose | None:
+        """The extrinsics, where the dataset has them."""
+        return self.stored.T_cam_world
+
+    @property
+    def meta(self) -> dict[str, Any]:
+        """What posegen sampled for this frame. Empty in other people's data."""
+        return self.stored.meta
+
+    @property
+    def rgb(self) -> Image:
+        """(H, W, 3) uint8."""
+        if self.stored.rgb is None:
+            raise InputError(f"frame {self.key} has no colour image.")
+        return self.stored.rgb
+
+    @cached_property
+    def noise(self) -> "DepthNoise | None":
+        """As asked for, or that of the frame's axis. Stored depth is always exact, so that it can be validated."""
+        if self._noise is not None:
+            return self._noise
+        sigma_mm = Condition.from_meta(self.meta)["depth-noise"]
+        if not sigma_mm:
+            return None
+        from posegen.data.noise import DepthNoise
+
+        return DepthNoise.at_axis(sigma_mm)
+
+    @cached_property
+    def depth(self) -> Depth | None:
+        """(H, W) float32: z, with 0 for none. It has the sensor's `noise`, if there is any."""
+        if self.exact_depth is None or self.noise is None:
+            return self.exact_depth
+        return self.noise.apply(self.exact_depth, self.K, self.key)
+
+    @cached_property
+    def exact_depth(self) -> Depth | None:
+        """The depth as it is stored, without added noise."""
+        stored = self.stored
+        if stored.float_depth is not None:
+            return stored.float_depth
+        if stored.stored_depth is None:
+            return None
+        return np.multiply(stored.stored_depth, np.float32(stored.depth_scale * MM), dtype=np.float32)
+
+    @cached_property
+    def drawn_depth(self) -> Depth:
+        """(H, W) float32: z of the nearest labelled model, and infinity where there is none."""
+        inverse = np.zeros(self.stored.shape, np.float32)
+        for instance in self.instances:
+            if instance.obj_id in self.catalogue:
+                window = inverse[box_slices(instance.silhouette.box)]
+                np.maximum(window, instance.silhouette.inverse_depth, out=window)
+        return np.divide(1, inverse, out=np.full_like(inverse, np.inf), where=inverse > 0)
+
+    @property
+    def instances(self) -> list[Instance]:
+        """The labelled objects, in the order of gt.json."""
+        return [Instance(self, index) for index in range(len(self.stored.obj_ids))]
+
+    def instance_map(self, instances: list[Instance] | None = None) -> Array:
+        """(H, W) uint16: the `instance_id` that shows at each pixel, or 0. By default, of all instances."""
+        if instances is None:
+            instances = self.instances
+        ids = np.zeros(self.stored.shape, np.uint16)
+        for instance in instances:
+            mask = instance.visible
+            ids[mask.slices][mask.crop] = instance.instance_id
+        return ids
+
+    def normals(self) -> Array:
+        """(H, W, 3) in the camera's frame, facing it: the mesh's own on instances, elsewhere from the depth."""
+        from posegen.data.noise import surface_normals
+        from posegen.geometry.surface import surface_of
+
+        if self.exact_depth is None:
+            normals = np.zeros((*self.stored.shape, 3), np.float32)
+        else:
+            normals = surface_normals(self.exact_depth, self.camera)
+        for instance in self.instances:
+            (v, u), points = instance.surface_points(visible_only=True)
+            surface = surface_of(instance.model.mesh)
+            T_cam_obj = instance.T_cam_obj
+            _, faces = surface.nearest(points, enough=1e-6 * T_cam_obj[2, 3])
+            found = surface.normals[faces] @ T_cam_obj[:3, :3].T
+            along_ray = (found * self.camera.back_project(u, v, 1.0)).sum(axis=1, keepdims=True)
+            normals[v, u] = found * -np.sign(along_ray)
+        return normals

@@ -1,0 +1,203 @@
+"""`posegen.load`: a dataset's frames, in order or at random."""
+
+import bisect
+import itertools
+import uuid
+from collections.abc import Iterator, Sequence
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, overload
+
+import numpy as np
+
+from posegen.data.catalogue import Catalogue, ObjectModel
+from posegen.data.dataset import Dataset, PathArg, Paths
+from posegen.data.frame import Frame
+from posegen.data.manifest import read_key_index, read_manifest, warn_of_unfinished
+from posegen.data.readers.base import Part, Reader
+from posegen.data.selection import Split, select
+from posegen.data.shards import shard_name
+from posegen.errors import CorruptData, InputError
+
+if TYPE_CHECKING:
+    from posegen.data.noise import DepthNoise
+
+_FIX = "Copy it again, or rebuild it."
+_OPEN_PARTS = 1024  # for random access; a shard's index takes about 50 kB
+
+
+def load(
+    paths: Paths,
+    *,
+    split: Split = None,
+    sensor: str | None = None,
+    models: PathArg | None = None,
+    depth_noise: "DepthNoise | bool" = False,
+) -> "Frames":
+    """Open shards, a dataset folder or any BOP dataset. It does not verify them.
+
+    Args:
+        split: A split's name, several, or "all". It is needed where training and held-out splits lie together.
+        sensor: The sensor to take from multi-sensor scenes. By default, all.
+        models: The BOP models folder, where the dataset has none.
+        depth_noise: `True`, or a `DepthNoise`, gives each frame's `depth` the errors of a real sensor.
+    """
+    dataset = Dataset(paths, models)
+    if not dataset.parts:
+        raise InputError(f"{dataset.paths[0] if dataset.paths else 'the list'} holds no shards or BOP scenes.")
+    warn_of_unfinished(dataset.paths)
+    return Frames(select(dataset, split, sensor), noise_from(depth_noise))
+
+
+def noise_from(depth_noise: "DepthNoise | bool", seed: int = 0) -> "DepthNoise | None":
+    if depth_noise is True:
+        from posegen.data.noise import DepthNoise
+
+        return DepthNoise(seed=seed)
+    return depth_noise or None
+
+
+class _ReaderCache:
+    """The open parts and their models. A worker keeps one from task to task, and is never sent its contents."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.readers = lru_cache(_OPEN_PARTS)(_open)
+        self.catalogues: dict[Path, Catalogue] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _cache_named, (self.name,)
+
+
+@lru_cache(1)
+def _cache_named(name: str) -> _ReaderCache:
+    return _ReaderCache(name)
+
+
+def _open(part: Part) -> Reader:
+    reader = part.open()
+    if reader.damage:
+        raise CorruptData(f"{reader.path} is damaged: {reader.damage[0]}. {_FIX}")
+    return reader
+
+
+class Frames(Sequence[Frame]):
+    """Index it by position, slice or key, or iterate over it."""
+
+    def __init__(self, dataset: Dataset, noise: "DepthNoise | None" = None, shelf: _ReaderCache | None = None) -> None:
+        self.dataset, self.noise, self._shelf = dataset, noise, shelf or _ReaderCache(uuid.uuid4().hex)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Frames, (self.dataset, self.noise, self._shelf)
+
+    def only(self, parts: range) -> "Frames":
+        return Frames(self.dataset.only(parts), self.noise, self._shelf)
+
+    def distinct_keys(self) -> Iterator[tuple[int, list[str]]]:
+        """Each part's number and keys. Files that name images by their ids need no two to be alike."""
+        owners: dict[str, Path] = {}
+        for number, part in enumerate(self.dataset.parts):
+            keys = _open(part).keys
+            if key := next((key for key in keys if key in owners), None):
+                raise InputError(
+                    f"{owners[key]} and {part.path} both hold a frame {key}. Give one dataset, or one --split."
+                )
+            owners |= dict.fromkeys(keys, part.path)
+            yield number, keys
+
+    def models(self) -> list[ObjectModel]:
+        """All objects that have a model, by id."""
+        found: dict[int, ObjectModel] = {}
+        for number in self.dataset.model_sources():
+            for model in self._catalogue(number, self._kept(number)).all():
+                other = found.setdefault(model.obj_id, model)
+                if other is not model and not np.array_equal(other.mesh.bounds, model.mesh.bounds):
+                    raise InputError(
+                        f"object {model.obj_id} has two shapes in these datasets ({other.name} and {model.name}). "
+                        "Build them with the same objects, in the same order."
+                    )
+        return [found[obj_id] for obj_id in sorted(found)]
+
+    def __len__(self) -> int:
+        return self.starts[-1]
+
+    def __iter__(self) -> Iterator[Frame]:
+        for part in range(len(self.dataset.parts)):
+            yield from self.of_part(part)
+
+    @overload
+    def __getitem__(self, where: int | str) -> Frame: ...
+    @overload
+    def __getitem__(self, where: slice) -> list[Frame]: ...
+    def __getitem__(self, where: int | str | slice) -> Frame | list[Frame]:
+        if isinstance(where, slice):
+            return [self[index] for index in range(len(self))[where]]
+        if isinstance(where, str):
+            part = self._parts_by_key[where]
+            if where not in (keys := self._kept(part).keys):
+                raise CorruptData(f"{self.dataset.parts[part].path} lacks {where}, which its index puts there. {_FIX}")
+            index = keys.index(where)
+        else:
+            position = range(len(self))[where]
+            part = bisect.bisect_right(self.starts, position) - 1
+            index = position - self.starts[part]
+        return self.at(part, index)
+
+    def at(self, part: int, index: int) -> Frame:
+        return self._sample(part, self._kept(part), index)
+
+    def of_part(self, part: int, indices: Sequence[int] | None = None) -> Iterator[Frame]:
+        """Frames of one shard or scene folder. Nothing is kept afterwards."""
+        reader = self._open(part)
+        return (
+            self._sample(part, reader, index) for index in (range(len(reader.keys)) if indices is None else indices)
+        )
+
+    @cached_property
+    def starts(self) -> list[int]:
+        """The position of each part's first frame, and then the total. A manifest saves opening the shards."""
+        parts = self.dataset.parts
+        manifests = {folder: read_manifest(folder) for folder in {part.path.parent for part in parts}}
+        listed = {
+            folder / s.name: s.frames for folder, manifest in manifests.items() if manifest for s in manifest.shards
+        }
+        for path in (path for path in listed if path.parent in self.dataset.paths and not path.exists()):
+            raise CorruptData(
+                f"{path} is missing, though the manifest lists it. Copy it again, or load the others by name."
+            )
+        counts = (listed.get(part.path) or len(self._open(number).keys) for number, part in enumerate(parts))
+        return [0, *itertools.accumulate(counts)]
+
+    @cached_property
+    def _parts_by_key(self) -> dict[str, int]:
+        parts = self.dataset.parts
+        folder = parts[0].path.parent
+        numbers = {part.path.name: number for number, part in enumerate(parts) if part.path.parent == folder}
+        if len(numbers) == len(parts) and (index := read_key_index(folder)):
+            by_shard = {shard: numbers.get(shard_name(shard)) for shard in set(index.values())}
+            return {key: part for key, shard in index.items() if (part := by_shard[shard]) is not None}
+        keys = {key: number for number in range(len(parts)) for key in self._open(number).keys}
+        if len(keys) < len(self):
+            raise InputError("some keys occur twice. Index by position, or load one dataset, split and sensor.")
+        return keys
+
+    def _open(self, part: int) -> Reader:
+        return _open(self.dataset.parts[part])
+
+    def _kept(self, part: int) -> Reader:
+        return self._shelf.readers(self.dataset.parts[part])
+
+    def _catalogue(self, part: int, reader: Reader) -> Catalogue:
+        """One for all the parts that share a models folder, so that jumping between them reloads no mesh."""
+        address = self.dataset.parts[part]
+        name = address.models_folder or address.path
+        if name not in self._shelf.catalogues:
+            self._shelf.catalogues[name] = Catalogue(address.models(reader))
+        return self._shelf.catalogues[name]
+
+    def _sample(self, part: int, reader: Reader, index: int) -> Frame:
+        if index >= len(reader.keys):
+            raise CorruptData(f"{reader.path} has fewer frames than the manifest says. {_FIX}")
+        frame = reader.frame(index)
+        frame.decoder.origin = f"{reader.path}, frame {frame.key}, "
+        return Frame(frame, self._catalogue(part, reader), self.noise)

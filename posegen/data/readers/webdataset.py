@@ -1,0 +1,219 @@
+"""Reads BOP-WebDataset tar files, posegen's own among them."""
+
+import io
+import tarfile
+import zipfile
+from collections.abc import Mapping
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+import numpy as np
+from isal import isal_zlib
+
+from posegen.data.manifest import MANIFEST
+from posegen.data.models import find_models
+from posegen.data.readers.base import Integrity, Part, Reader
+from posegen.data.shards import ABOUT, END_MARKER, FORMAT_VERSION, HEADER, SUMS, Sums, padding
+from posegen.data.stored import StoredFrame
+from posegen.errors import CorruptData, InputError
+from posegen.formats.jsonfiles import from_json
+from posegen.runtime.limits import MAX_MEMBER_BYTES
+from posegen.runtime.store import LazyFiles, read_chunks, sha256_of, store_of
+
+Ranges = dict[str, tuple[int, int]]  # the offset and size of each member
+
+_MAX_HEADER_BYTES = 1 << 20
+_ROW = np.dtype([("name", "u4"), ("offset", "i8"), ("size", "u4")])
+_ZIP_ENTRY_BYTES = 30  # in front of each file's name
+
+
+class Shard(Reader):
+    """The index of a tar file."""
+
+    is_folder = False
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.damage = []
+        self._store = store_of(path)
+        self._extras: Ranges = {}
+        self._header = tarfile.TarInfo()
+        frames: dict[str, Ranges] = {}
+        try:
+            self._scan(frames)
+        except (tarfile.TarError, ValueError, OverflowError, RecursionError) as error:
+            self.damage.append(f"it is truncated or not a plain tar file ({error})")
+        except OSError as error:
+            raise InputError(f"cannot read {path}: {error.strerror}.") from None
+        self.keys = list(frames)
+
+        # The index is kept in arrays, so that thousands of shards can stay open.
+        numbers: dict[str, int] = {}
+        rows = []
+        for ranges in frames.values():
+            for name, (offset, size) in ranges.items():
+                rows.append((numbers.setdefault(name, len(numbers)), offset, size))
+        self._names = list(numbers)
+        self._rows = np.array(rows, _ROW)
+        self._starts = np.cumsum([0, *map(len, frames.values())], dtype=np.uint32)
+
+        self.kinds = {name.partition(".")[0] for name in self._names}
+        self.is_posegen = HEADER in self._extras or SUMS in self._extras
+        if self.is_posegen and not self.damage:
+            self.damage += [f"{name} is missing" for name in (HEADER, SUMS) if name not in self._extras]
+
+    @classmethod
+    def find(cls, folder: Path, depth: int, models: Path | None) -> list[Part]:
+        if depth > 1:
+            return []
+        shards = [path for path in store_of(folder).list(folder, "*.tar") if not path.name.startswith(".")]
+        if shards and models is None:
+            models = find_models(folder, levels=0 if (folder / MANIFEST).exists() else 1)
+        return [Part(cls, path, models) for path in shards]
+
+    @classmethod
+    def named(cls, path: Path, models: Path | None) -> Part:
+        """The part of a shard that the user has named itself."""
+        # A models folder further up may be another dataset's, unless this shard was set aside by a build.
+        rejected = path.resolve().parent.name == "rejected"
+        return Part(cls, path, models or find_models(path.parent, levels=int(rejected)))
+
+    @classmethod
+    def open(cls, part: Part) -> Self:
+        return cls(part.path)
+
+    @classmethod
+    def weight(cls, part: Part) -> int:
+        return store_of(part.path).size(part.path)
+
+    def frame(self, index: int) -> StoredFrame:
+        index = range(len(self.keys))[index]
+        rows = self._rows[self._starts[index] : self._starts[index + 1]].tolist()
+        ranges = {self._names[number]: (offset, size) for number, offset, size in rows}
+        return StoredFrame.from_members(self.keys[index], self._files(ranges))
+
+    @property
+    def extras(self) -> Mapping[str, bytes]:
+        """The members that belong to no frame."""
+        return self._files(self._extras)
+
+    @cached_property
+    def embedded(self) -> Mapping[str, bytes]:
+        """The files in the first member. They are stored uncompressed, so each is a range of the shard."""
+        if HEADER not in self._extras:
+            return {}
+        try:
+            files = self._files(self._embedded_ranges())
+            version = from_json(files[ABOUT])["format_version"]
+        except (zipfile.BadZipFile, ValueError, LookupError, TypeError, RuntimeError, EOFError, OSError) as error:
+            raise CorruptData(f"{HEADER} cannot be read ({error})") from None
+        if version != FORMAT_VERSION:
+            raise InputError(f"{self.path} has format {version}; this posegen reads {FORMAT_VERSION}. Upgrade posegen.")
+        return files
+
+    @property
+    def about(self) -> dict[str, Any]:
+        """The dataset's description. Empty in other people's shards."""
+        return dict(from_json(self.embedded.get(ABOUT, b"{}")))
+
+    @cached_property
+    def sums(self) -> Sums | None:
+        if SUMS not in self._extras:
+            return None
+        try:
+            return msgspec.json.decode(self.extras[SUMS], type=Sums)
+        except (msgspec.MsgspecError, ValueError, RecursionError) as error:
+            raise CorruptData(f"{SUMS} cannot be read ({error})") from None
+
+    def check_integrity(self) -> Integrity:
+        integrity = Integrity(sha256=sha256_of(self.path))
+        try:
+            integrity.mismatches = self.mismatches()
+        except CorruptData as error:
+            integrity.damage.append(str(error))
+        return integrity
+
+    def mismatches(self) -> dict[str, str]:
+        """The members that differ from the recorded checksums, each with how."""
+        if self.sums is None:
+            return {}
+        found: dict[str, int] = {}
+        for chunk in read_chunks(self.path, *self._extras.get(HEADER, (0, 0))):
+            found[HEADER] = isal_zlib.crc32(chunk, found.get(HEADER, 0))
+        for frame in map(self.frame, range(len(self.keys))):
+            found |= {f"{frame.key}.{name}": isal_zlib.crc32(data) for name, data in frame.members.items()}
+        recorded = self.sums.crc32
+        mismatches = {}
+        for name in recorded | found:
+            if name not in found:
+                mismatches[name] = "is missing"
+            elif name not in recorded:
+                mismatches[name] = "has no checksum"
+            elif recorded[name] != found[name]:
+                mismatches[name] = "fails its checksum"
+        return mismatches
+
+    def has_stray_bytes(self) -> bool:
+        """Whether the filling between and after the members, which no checksum covers, is other than it was written."""
+        ends = [offset + size for offset, size in self._extras.values()]
+        ends += (self._rows["offset"] + self._rows["size"]).tolist()
+        if any(any(self._store.read(self.path, end, padding(end))) for end in ends):
+            return True
+        return self._store.size(self.path) != max(ends) + padding(max(ends)) + len(END_MARKER)
+
+    def _files(self, ranges: Ranges) -> LazyFiles:
+        return LazyFiles({name: partial(self._store.read, self.path, *span) for name, span in ranges.items()})
+
+    def _embedded_ranges(self) -> Ranges:
+        start, size = self._extras[HEADER]
+        with self._store.open(self.path) as file, tarfile.open(fileobj=file, mode="r:") as tar:
+            entries = zipfile.ZipFile(tar.extractfile(self._header)).infolist()  # type: ignore[arg-type]
+        ranges = {}
+        for entry in entries:
+            offset = entry.header_offset + _ZIP_ENTRY_BYTES + len(entry.filename)
+            fits = 0 < offset <= size - entry.file_size and entry.file_size <= MAX_MEMBER_BYTES
+            if entry.compress_type or not fits:
+                raise ValueError(f"{entry.filename} is compressed or does not fit in it")
+            ranges[entry.filename] = start + offset, entry.file_size
+        return ranges
+
+    def _scan(self, frames: dict[str, Ranges]) -> None:
+        size = self._store.size(self.path)
+        previous = None
+        with _BoundedReader(self._store.open(self.path)) as file, tarfile.open(fileobj=file, mode="r:") as archive:
+            for entry in archive:
+                if entry.name == HEADER:
+                    self._header = entry
+                if not 0 <= entry.size <= size - entry.offset_data or entry.issparse():
+                    raise ValueError(f"{entry.name} does not fit in it")
+                if entry.size > MAX_MEMBER_BYTES and entry.name != HEADER:
+                    raise ValueError(f"{entry.name} is larger than {MAX_MEMBER_BYTES:,} bytes, the limit")
+                key, _, name = entry.name.rpartition("/")[2].partition(".")
+                if not entry.isfile() or not key:
+                    continue
+                if name:
+                    if key != previous and key in frames:
+                        self.damage.append(f"frame {key} is split or appears twice")
+                    ranges = frames.setdefault(key, {})
+                    previous = key
+                else:
+                    ranges = self._extras
+                    name = key
+                if name in ranges:
+                    self.damage.append(f"{entry.name} appears twice")
+                ranges[name] = entry.offset_data, entry.size
+            # tarfile stops in silence at a cut between members, or at a damaged header.
+            file.seek(archive.offset)
+            if file.read(len(END_MARKER)) != END_MARKER:
+                raise ValueError("its end marker is missing")
+
+
+class _BoundedReader(io.BufferedReader):
+    """Refuses long reads, since tarfile reads an extended header whole, whatever size it claims."""
+
+    def read(self, size: int | None = -1) -> bytes:
+        if not 0 <= (size or 0) <= _MAX_HEADER_BYTES:
+            raise ValueError(f"a member's header is larger than {_MAX_HEADER_BYTES:,} bytes")
+        return super().read(size)

@@ -1,0 +1,105 @@
+"""Writes BOP-WebDataset tar files, with posegen's first and last members."""
+
+import hashlib
+import io
+import itertools
+import os
+import tarfile
+import zipfile
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import msgspec
+from isal import isal_zlib
+
+from posegen.formats.jsonfiles import to_json
+from posegen.runtime.store import read_chunks, store_of
+
+FORMAT_VERSION = 1
+HEADER = "__posegen__"
+SUMS = "__posegen_sums__"
+ABOUT = "dataset.json"  # in the header
+END_MARKER = bytes(2 * tarfile.BLOCKSIZE)
+
+
+class Sums(msgspec.Struct, omit_defaults=True):
+    """The last member: a CRC-32 of every other one, and what the validator measured."""
+
+    crc32: dict[str, int]
+    residuals: dict[str, int | float] = {}
+    redrawn: list[str] = []  # the keys of the frames that were drawn again, because the driver left a crack
+
+
+def shard_name(number: int) -> str:
+    return f"shard-{number:06d}.tar"
+
+
+def numbered_shards(folder: Path) -> dict[int, Path]:
+    """The files that have a name from `shard_name`, in order."""
+    shards = {}
+    for path in store_of(folder).list(folder, "shard-*.tar"):
+        digits = path.stem.removeprefix("shard-")
+        if digits.isdecimal() and path.name == shard_name(int(digits)):
+            shards[int(digits)] = path
+    return dict(sorted(shards.items()))
+
+
+def padding(size: int) -> int:
+    """The number of zeros that fill the last block of a member."""
+    return -size % tarfile.BLOCKSIZE
+
+
+def write_header(path: Path, about: Mapping[str, Any], models: Iterable[tuple[str, bytes]]) -> Path:
+    """Write the first member: a zip file of the dataset's description and the PLYs that the shard uses."""
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, data in itertools.chain([(ABOUT, to_json(about))], models):
+            archive.writestr(zipfile.ZipInfo(name), data)  # A bare ZipInfo has a fixed date.
+    return path
+
+
+def write_member(out: BinaryIO, name: str, data: bytes) -> dict[str, int]:
+    """Append a tar member with fixed metadata, and return its checksum."""
+    out.writelines((_tar_header(name, len(data)), data, bytes(padding(len(data)))))
+    return {name: isal_zlib.crc32(data)}
+
+
+def write_frame(out: BinaryIO, key: str, members: Mapping[str, bytes]) -> dict[str, int]:
+    """Append a frame's members, and return their checksums."""
+    sums: dict[str, int] = {}
+    for name in sorted(members):
+        sums |= write_member(out, f"{key}.{name}", members[name])
+    return sums
+
+
+def assemble(path: Path, header: Path | None, body: Iterable[bytes], sums: Sums) -> str:
+    """Write a shard, flush it to the disk and return its SHA-256. `sums` is read when `body` has ended."""
+    chunks = body if header is None else _between_header_and_sums(header, body, sums)
+    digest = hashlib.sha256()
+    with path.open("wb") as out:
+        for chunk in itertools.chain(chunks, [END_MARKER]):
+            out.write(chunk)
+            digest.update(chunk)
+        out.flush()
+        os.fsync(out.fileno())
+    return digest.hexdigest()
+
+
+def _between_header_and_sums(header: Path, body: Iterable[bytes], sums: Sums) -> Iterator[bytes]:
+    size = header.stat().st_size
+    yield _tar_header(HEADER, size)
+    crc = 0
+    for chunk in read_chunks(header):
+        crc = isal_zlib.crc32(chunk, crc)
+        yield chunk
+    yield bytes(padding(size))
+    yield from body
+    last = io.BytesIO()
+    write_member(last, SUMS, msgspec.json.encode(msgspec.structs.replace(sums, crc32={HEADER: crc} | sums.crc32)))
+    yield last.getvalue()
+
+
+def _tar_header(name: str, size: int) -> bytes:
+    entry = tarfile.TarInfo(name)
+    entry.size = size
+    return entry.tobuf()

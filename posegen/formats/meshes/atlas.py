@@ -1,0 +1,79 @@
+"""Joins parts with several materials into a mesh with one texture, which is all that a BOP model can have."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from posegen.geometry.arrays import Array
+from posegen.geometry.mesh import Mesh, join
+
+_MAX_SIDE = 4096
+_MARGIN = 8  # texels around each tile, so that filtering does not reach its neighbour
+_SWATCH = 4  # texels a side for each flat colour
+_NEUTRAL = (0.7, 0.7, 0.7)
+
+
+def merge_parts(parts: Sequence[Mesh]) -> Mesh:
+    if all(part.colours is None and part.texture is None for part in parts):
+        return join(parts)
+    plain = [part if part.colours is not None else part.painted(_NEUTRAL) for part in parts if part.texture is None]
+    textures = {id(part.texture): part.texture for part in parts if part.texture is not None}
+    contents = {key: (texture.shape, texture.tobytes()) for key, texture in textures.items()}
+    groups: dict[object, list[Mesh]] = {}
+    for part in parts:
+        if part.texture is not None:
+            groups.setdefault(contents[id(part.texture)], []).append(part)
+    if not groups:
+        return join(plain)
+    tiles = [replace(join(group), texture=group[0].texture) for group in groups.values()]
+    if plain:
+        tiles.append(_as_swatches(join(plain)))
+    if len(tiles) == 1:
+        assert tiles[0].texture is not None
+        return replace(tiles[0], texture=_shrunk(tiles[0].texture, _MAX_SIDE))
+    return _packed(tiles)
+
+
+def _shrunk(image: Array, side: int) -> Array:
+    size = min(image.shape[1], side), min(image.shape[0], side)
+    return np.asarray(cv2.resize(image, size, interpolation=cv2.INTER_AREA))
+
+
+def _as_swatches(mesh: Mesh) -> Mesh:
+    """Each face's mean colour as a patch of a palette texture."""
+    assert mesh.colours is not None
+    colours = mesh.colours[mesh.faces].mean(axis=1).astype(np.uint8)
+    if len(np.unique(colours, axis=0)) > 4096:
+        colours = colours // 16 * 17
+    palette, which = np.unique(colours, axis=0, return_inverse=True)
+    side = math.ceil(math.sqrt(len(palette)))
+    texture = np.resize(palette, (side, side, 3))[::-1].repeat(_SWATCH, axis=0).repeat(_SWATCH, axis=1)
+    uv = (np.stack(np.divmod(which.ravel(), side)[::-1], axis=1) + 0.5) / side
+    return replace(mesh.unshared(), colours=None, uv=uv.repeat(3, axis=0), texture=texture)
+
+
+def _packed(tiles: Sequence[Mesh]) -> Mesh:
+    """Each texture in a cell of a square grid, repeated over the range that its coordinates span."""
+    columns = math.ceil(math.sqrt(len(tiles)))
+    largest = max(max(tile.texture.shape) for tile in tiles if tile.texture is not None)
+    cell = max(min(_MAX_SIDE // columns, largest + 2 * _MARGIN), 4 * _MARGIN)
+    inner = cell - 2 * _MARGIN
+    atlas = np.zeros((math.ceil(len(tiles) / columns) * cell, columns * cell, 3), np.uint8)
+    placed = []
+    for index, tile in enumerate(tiles):
+        assert tile.uv is not None and tile.texture is not None
+        low = np.floor(tile.uv.min(axis=0) + 1e-4)
+        span = np.maximum(np.ceil(tile.uv.max(axis=0) - 1e-4) - low, 1)
+        source = _shrunk(tile.texture, max(int(inner / span.max()), 1))
+        steps = (np.arange(cell) - _MARGIN + 0.5) / inner
+        uv = np.stack(np.meshgrid(steps, steps[::-1]), axis=-1).reshape(-1, 2) * span
+        row, column = divmod(index, columns)
+        bottom = len(atlas) - row * cell
+        texels = replace(tile, texture=source).texels(uv if span.max() > 1 else np.clip(uv, 0, 1))
+        atlas[bottom - cell : bottom, column * cell : (column + 1) * cell] = texels.reshape(cell, cell, 3)
+        corner = np.array([column, row]) * cell + _MARGIN
+        placed.append(replace(tile, uv=(corner + (tile.uv - low) / span * inner) / atlas.shape[1::-1]))
+    return replace(join(placed), texture=atlas)

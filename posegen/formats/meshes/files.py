@@ -1,0 +1,65 @@
+"""Reads OBJ, PLY, STL, glTF and COLLADA files as one mesh each, in the file's own unit, origin and axes."""
+
+import importlib
+import logging
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from posegen.errors import InputError
+from posegen.formats.meshes import READERS
+from posegen.formats.meshes.atlas import merge_parts
+from posegen.formats.meshes.reading import BYTE_ORDER_MARK, Refused, Sidecars, require_few_faces
+from posegen.geometry.mesh import Mesh
+
+_MAX_COORDINATE = 1e15
+
+logging.getLogger("trimesh").setLevel(logging.CRITICAL)  # It logs tracebacks for what is reported here in words.
+
+
+@dataclass
+class MeshFile:
+    """A mesh, and what else its reading found."""
+
+    mesh: Mesh
+    sources: list[Path] = field(default_factory=list)  # Every other file that was looked for.
+    warnings: list[str] = field(default_factory=list)  # Colours that were lost, each with its cause and fix.
+
+
+def read_mesh(path: Path, confined: bool = False) -> MeshFile:
+    """With `confined`, as for a dataset's models, nothing outside the mesh's folder is read."""
+    if path.suffix.lower() not in READERS:
+        raise InputError(f"{path} is not a mesh. Use {', '.join(READERS)} files.")
+    reader = importlib.import_module(f"posegen.formats.meshes.{READERS[path.suffix.lower()]}")
+    sidecars = Sidecars(path, confined)
+    try:
+        with np.errstate(all="ignore"):
+            mesh = _merged(reader.read(path.read_bytes().removeprefix(BYTE_ORDER_MARK), sidecars))
+    except Refused as error:
+        raise InputError(f"{path} {error}") from None
+    except OSError as error:
+        raise InputError(f"cannot read {error.filename or path}: {error.strerror or error}.") from None
+    except KeyError as error:
+        raise InputError(f"cannot read {path} as a mesh: {error} is missing or unknown. Export it again.") from None
+    except Exception as error:  # The parsers fail with whatever NumPy raises.
+        raise InputError(f"cannot read {path} as a mesh: {error}. Export or copy it again.") from None
+    return MeshFile(mesh, list(dict.fromkeys(sidecars.sources)), sidecars.warnings)
+
+
+def _merged(parts: list[Mesh]) -> Mesh:
+    """The parts as one mesh, without the vertices that no face uses."""
+    parts = [part for part in parts if len(part.faces)]
+    if not parts:
+        raise ValueError("it holds no triangles")
+    require_few_faces(sum(len(part.faces) for part in parts))
+    if any(part.faces.min() < 0 or part.faces.max() >= len(part.vertices) for part in parts):
+        raise ValueError("a face names a vertex that is missing")
+    mesh = merge_parts(parts)
+    if not np.abs(mesh.vertices).max() < _MAX_COORDINATE:
+        raise ValueError("a vertex is not a number of any plausible size")
+    if not mesh.area_vectors().any():
+        raise ValueError("its triangles have no area")
+    used = np.bincount(mesh.faces.ravel()) > 0
+    mesh = mesh.select(np.flatnonzero(used), (np.cumsum(used) - 1)[mesh.faces])
+    return replace(mesh, vertices=mesh.vertices + 0.0)  # Adding zero turns -0.0 into 0.0.

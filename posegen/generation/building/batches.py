@@ -1,0 +1,72 @@
+"""The unit of work: a run of frames, made, validated from their encoded bytes and written to one file."""
+
+import uuid
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from posegen.data.shards import write_frame
+from posegen.generation.building.crack_limit import Crack
+from posegen.generation.building.job import Job
+from posegen.generation.rendering.devices import Driver
+from posegen.validation.findings import Tally
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The frames that one worker is to make."""
+
+    job: Job
+    frames: range
+    folder: Path | None  # for its file; with none, the frames come back in memory
+
+
+@dataclass
+class BatchResult:
+    """A batch's frames, in a file or in memory, and what checking them found."""
+
+    indices: range
+    path: Path | None
+    driver: Driver
+    tally: Tally
+    seconds: dict[str, float]
+    redrawn: Counter[str]
+    cracks: list[Crack]
+    crc32: dict[str, int] = field(default_factory=dict)
+    obj_ids: set[int] = field(default_factory=set)
+    frames: list[tuple[str, dict[str, bytes]]] = field(default_factory=list)
+
+
+def batches(job: Job, frames: range, length: int, folder: Path | None) -> Iterator[Batch]:
+    """Of about `length` frames each, and of whole scenes unless those are long, since a scene costs time to settle."""
+    scene = job.frames_per_scene
+    length = max(length // scene, 1) * scene if scene <= 4 * length else 4 * length
+    for start in range(frames.start - frames.start % length, frames.stop, length):
+        yield Batch(job, range(max(start, frames.start), min(start + length, frames.stop)), folder)
+
+
+def run_batch(batch: Batch) -> BatchResult:
+    # Imported here, so that a parent which only hands out work never loads GL, MuJoCo or numba.
+    from posegen.generation.building.frames import FrameMaker
+    from posegen.generation.building.redraws import FrameChecker
+    from posegen.generation.rendering.context import driver
+    from posegen.geometry import raster
+
+    maker = FrameMaker(batch.job)
+    checker = FrameChecker(maker)
+    # A worker that was given up on may still be writing, so each attempt has a file of its own.
+    path = batch.folder and batch.folder / f"{uuid.uuid4().hex}.frames"
+    result = BatchResult(batch.frames, path, driver(), checker.tally, maker.seconds, maker.redrawn, checker.cracks)
+    with path.open("wb") if path else nullcontext() as out, raster.remembering():
+        for group in maker.make(batch.frames):
+            frames = checker.checked(group, batch.frames)
+            with maker.timed("write"):
+                for frame in frames:
+                    result.obj_ids.update(frame.obj_ids)
+                    if out is None:
+                        result.frames.append((frame.key, dict(frame.members)))
+                    else:
+                        result.crc32 |= write_frame(out, frame.key, frame.members)
+    return result

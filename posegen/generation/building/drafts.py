@@ -1,0 +1,60 @@
+"""Joins a shard's batches into one file. Workers do it, since one process could not copy and hash for them all."""
+
+import uuid
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any, Self
+
+from posegen.data.models import MODELS_INFO
+from posegen.data.shards import Sums, assemble, write_header
+from posegen.formats.model_ply import model_name
+from posegen.generation.building.batches import BatchResult
+from posegen.generation.building.crack_limit import lasting_cracks_note
+from posegen.generation.building.job import Job
+from posegen.runtime.store import read_chunks
+from posegen.validation.colour import colour_fault
+from posegen.validation.findings import Tally
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A shard before it is published."""
+
+    job: Job
+    number: int
+    about: dict[str, Any]
+    pieces: list[Path]
+    obj_ids: set[int]
+    sums: Sums
+    passed: bool
+    note: str  # on a failure that the driver may have caused
+
+    @classmethod
+    def of(cls, job: Job, number: int, results: list[BatchResult]) -> Self:
+        tally = Tally()
+        for result in results:
+            tally.extend(result.tally)
+        drivers = " and ".join(sorted({result.driver.name for result in results}))
+        cracks = [crack for result in results for crack in result.cracks]
+        crc32 = {name: crc for result in results for name, crc in result.crc32.items()}
+        return cls(
+            job,
+            number,
+            job.about(drivers),
+            [result.path for result in results if result.path],
+            set().union(*(result.obj_ids for result in results)),
+            Sums(crc32, tally.residuals, [crack.key for crack in cracks if crack.mended]),
+            not (tally.failed or colour_fault(tally.colour)),
+            lasting_cracks_note(cracks, len(tally.failed), drivers),
+        )
+
+    def write(self) -> tuple[Path, str]:
+        """A new file beside the pieces, flushed to the disk, and its SHA-256."""
+        path, models = self.pieces[0].with_name(f"{uuid.uuid4().hex}.draft"), self.job.models
+        plys = ((model_name(m.obj_id), m.shipped_file(".ply") or b"") for m in models if m.obj_id in self.obj_ids)
+        files = chain([(MODELS_INFO, self.job.models_info(self.obj_ids))], plys)
+        header = write_header(path.with_suffix(".zip"), self.about, files)
+        sha256 = assemble(path, header, chain.from_iterable(map(read_chunks, self.pieces)), self.sums)
+        header.unlink()
+        return path, sha256

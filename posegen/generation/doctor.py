@@ -1,0 +1,29 @@
+"""`posegen doctor`: does this machine render right labels?"""
+
+import platform
+import tempfile
+from pathlib import Path
+
+import posegen
+from posegen.generation.building.build import build
+from posegen.generation.rendering.devices import is_software, list_devices
+from posegen.runtime.workers import core_count, default_count
+
+
+def doctor() -> str:
+    """Render and verify one frame, and describe the machine. Raises an error that gives the fix if it cannot."""
+    with tempfile.TemporaryDirectory() as folder:
+        summary = build(objects="puck,block", n=1, out=Path(folder) / "dataset", workers=1)
+    lines = [
+        f"posegen   {posegen.__version__} on Python {platform.python_version()}",
+        f"workers   {default_count()} by default, on {core_count()} cores",
+        f"devices   {', '.join(map(str, list_devices()))}",
+        f"renderer  {summary.renderer}",
+        f"labels    one frame rendered and verified; depth within {summary.residuals['depth_mm']:.3f} mm",
+    ]
+    if is_software(summary.renderer):
+        lines.append(
+            "This driver renders on the CPU. If the machine has a GPU, install its EGL driver; in a container with "
+            "an NVIDIA GPU, set NVIDIA_DRIVER_CAPABILITIES=all."
+        )
+    return "\n".join(lines)

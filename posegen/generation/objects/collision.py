@@ -1,0 +1,95 @@
+"""The convex shapes that stand for a mesh in the physics."""
+
+import numpy as np
+
+from posegen.geometry.arrays import Array
+from posegen.geometry.mesh import Mesh
+from posegen.geometry.surface import Surface
+
+_HULL_POINTS = 64
+_MANY_POINTS = 50_000
+_MAX_PARTS = 16
+_CONCAVITY = 0.02  # of the radius: a dent this shallow is filled
+_MIN_TILT = 0.1  # radians that a pose must withstand to count as stable
+_MIN_THICKNESS = 0.004  # of the largest extent: MuJoCo cannot compile a flat mesh
+
+
+def hull_vertices(points: Array) -> Array:
+    """Of very many points, those that are outermost in some direction of a fine set stand for the rest."""
+    from scipy.spatial import ConvexHull
+
+    if len(points) > _MANY_POINTS:
+        directions = np.random.default_rng(0).normal(size=(16, 64, 3))
+        points = points[np.unique([(batch @ points.T).argmax(axis=1) for batch in directions])]
+    if len(points) < 5:
+        return points
+    # Joggling lets qhull take flat sets too; the points returned are the given ones.
+    return np.asarray(points[ConvexHull(points - points[0], qhull_options="QJ").vertices])
+
+
+def reduced_hull(points: Array) -> Array:
+    """At most 64 of the points: each is the one farthest outside the hull of those before."""
+    from scipy.spatial import ConvexHull
+
+    points = hull_vertices(points)
+    axes = np.linalg.eigh(np.cov(points.T))[1].T
+    extents = np.ptp(points @ axes.T, axis=0)
+    for axis in axes[extents < _MIN_THICKNESS * extents.max()]:
+        pad = axis * _MIN_THICKNESS * extents.max() / 2
+        points = np.concatenate([points - pad, points + pad])
+    centred = points - points.mean(axis=0)
+    chosen = list({*(centred @ axes.T).argmin(axis=0), *(centred @ axes.T).argmax(axis=0)})
+    chosen += [index for index in range(len(points)) if index not in chosen][: max(4 - len(chosen), 0)]
+    while len(chosen) < _HULL_POINTS:
+        planes = ConvexHull(centred[chosen], qhull_options="QJ").equations
+        outside = (centred @ planes[:, :3].T + planes[:, 3]).max(axis=1)
+        if outside.max() < 1e-6 * extents.max():
+            break
+        chosen.append(outside.argmax())
+    return np.asarray(points[sorted(chosen)])
+
+
+def convex_parts(mesh: Mesh) -> list[Array]:
+    """Hulls that together follow a concave mesh, from CoACD."""
+    import coacd
+    from scipy.spatial import ConvexHull
+
+    hull, surface = reduced_hull(mesh.vertices), Surface(mesh)
+    lid = hull[ConvexHull(hull, qhull_options="QJ").simplices]
+    if surface.distance(np.concatenate([lid.mean(axis=1), lid[:, :2].mean(axis=1)])).max() < _CONCAVITY * mesh.radius:
+        return [hull]
+    coacd.set_log_level("off")
+    used, faces = np.unique(mesh.welded_faces(), return_inverse=True)
+    source = coacd.Mesh((mesh.vertices[used] - mesh.centre) / mesh.radius, faces.reshape(-1, 3))
+    parts = coacd.run_coacd(
+        source, 2 * _CONCAVITY, _MAX_PARTS, mcts_nodes=8, mcts_iterations=30, mcts_max_depth=2, seed=0
+    )
+    # CoACD's hulls stand off the surface, which would make parts hover. Their corners are put back on it.
+    corners = [hull_vertices(vertices * mesh.radius + mesh.centre) for vertices, _ in parts if len(vertices) > 3]
+    snapped = [surface.nearest(points)[0] for points in corners]
+    return [reduced_hull(points) for points in snapped if np.ptp(points, axis=0).max() > 0.02 * mesh.radius] or [hull]
+
+
+def resting_directions(hull: Array) -> Array:
+    """The directions of the model that can point down at rest, each with its share of the draws.
+
+    Faces at one height, such as those around a cylinder, count as one pose, and rolling between them as no fall.
+    """
+    from scipy.spatial import ConvexHull
+
+    centred = hull - hull.mean(axis=0)
+    solid = ConvexHull(centred)
+    corners = centred[solid.simplices]
+    volumes = np.abs(np.linalg.det(corners))
+    mass_centre = volumes @ corners.sum(axis=1) / 4 / volumes.sum()
+    planes = solid.equations[np.unique(solid.equations[:, :3].round(3) + 0.0, axis=0, return_index=True)[1]]
+    normals, heights = planes[:, :3], -(planes[:, :3] @ mass_centre + planes[:, 3])
+    # How far the point under the centre of mass can move within each face before another face cuts it off.
+    cosines = normals @ normals.T
+    room = (heights - heights[:, None] * cosines) / np.sqrt(np.maximum(1 - cosines**2, 1e-12))
+    room[np.abs(cosines) > 1 - 1e-5] = np.inf
+    lower = heights < 0.99 * heights[:, None]
+    tilts = np.where(room.min(axis=1) > 0, np.arctan(np.where(lower, room, np.inf).min(axis=1) / heights), 0)
+    stable = np.flatnonzero(tilts >= min(_MIN_TILT, tilts.max()))
+    shares = 1 / (np.abs(heights[stable] / heights[stable, None] - 1) < 0.02).sum(axis=1)
+    return np.column_stack([normals[stable], shares / shares.sum()])

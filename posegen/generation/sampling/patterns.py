@@ -1,0 +1,81 @@
+"""Procedural textures that tile. Each has three channels, which a material mixes into its own colours."""
+
+from functools import lru_cache
+
+import cv2
+import numpy as np
+
+from posegen.generation.sampling.streams import Factor, Random, stream
+from posegen.generation.scene import Pattern
+from posegen.geometry.arrays import Array
+
+SIDE = 512
+PATTERN_COUNT = 24
+
+
+@lru_cache(PATTERN_COUNT)
+def procedural(seed: int, index: int) -> Pattern:
+    rng = stream(seed, Factor.PATTERNS, index)
+    grain = _noise(rng, 128, 128)
+    kinds = (_clouds, _planks, _clutter, _tiles, _clutter, _marble)
+    layers = kinds[index % len(kinds)](rng, grain)
+    return Pattern(cv2.merge([cv2.convertScaleAbs(np.clip(layer, 0, 1), alpha=255) for layer in (*layers, grain)]))
+
+
+def _noise(rng: Random, columns: int, rows: int) -> Array:
+    """Smooth values from 0 to 1, with so many features across and down. Both are powers of two."""
+    dx, dy = SIDE // columns, SIDE // rows
+    wrapped = np.pad(rng.random((rows, columns), np.float32), 2, "wrap")
+    large = cv2.resize(wrapped, None, fx=dx, fy=dy, interpolation=cv2.INTER_CUBIC)
+    return np.asarray(large[2 * dy : 2 * dy + SIDE, 2 * dx : 2 * dx + SIDE])
+
+
+def _fractal(rng: Random) -> Array:
+    return 0.5 * _noise(rng, 4, 4) + 0.3 * _noise(rng, 16, 16) + 0.2 * _noise(rng, 64, 64)
+
+
+def _clouds(rng: Random, grain: Array) -> tuple[Array, ...]:
+    return _fractal(rng), 0.5 + (grain - 0.5) * rng.uniform(0.2, 0.8), _noise(rng, 8, 8)
+
+
+def _marble(rng: Random, grain: Array) -> tuple[Array, ...]:
+    field = _fractal(rng)
+    return np.abs(np.sin(field * rng.uniform(8, 25))) ** rng.uniform(0.3, 1), field, 0.4 + 0.2 * grain
+
+
+def _planks(rng: Random, grain: Array) -> tuple[Array, ...]:
+    count = 2 ** int(rng.integers(1, 4))
+    shade = rng.random(count, np.float32).repeat(SIDE // count)[:, None] + 0.1 * grain
+    shade[:: SIDE // count] = -1
+    fibres = 0.6 * _noise(rng, 4, 64) + 0.4 * _noise(rng, 16, 256)
+    return 0.6 * fibres + 0.4 * shade, shade, _noise(rng, 2, 16)
+
+
+def _tiles(rng: Random, grain: Array) -> tuple[Array, ...]:
+    count = 2 ** int(rng.integers(1, 5))
+    step = SIDE // count
+    cells = rng.random((2, count, count), np.float32)
+    if rng.random() < 0.5:
+        cells[0] = np.indices((count, count)).sum(axis=0) % 2
+    first, second = cells.repeat(step, axis=1).repeat(step, axis=2)
+    joints = np.arange(SIDE) % step < rng.integers(0, 4)
+    first[joints] = first[:, joints] = 0.0
+    return cv2.GaussianBlur(first, (3, 3), 0), second, 0.7 * _noise(rng, 8, 8) + 0.3 * grain
+
+
+def _clutter(rng: Random, grain: Array) -> tuple[Array, ...]:
+    """Overlapping shapes whose sizes follow a power law, as things in photographs do."""
+    image = np.full((SIDE, SIDE, 3), 128, np.uint8)
+    count = int(rng.integers(80, 400))
+    radii = np.sort(np.minimum(7 / rng.random(count) ** 0.9, SIDE / 3))[::-1]
+    for radius, centre, (kind, turn, squash), colour in zip(
+        radii, rng.uniform(0, SIDE, (count, 2)), rng.random((count, 3)), rng.integers(0, 256, (count, 3)), strict=True
+    ):
+        angles = np.arange(0, 2 * np.pi, np.pi / (2 if kind < 0.6 else 10)) + np.pi / 4
+        outline = radius * (np.cos(angles) + 1j * np.sin(angles) * (0.1 + 0.9 * squash)) * np.exp(6.3j * turn)
+        corners = (outline.view(float).reshape(-1, 2) + centre).astype(np.int32)
+        for x in {0, *([SIDE] if centre[0] < radius else [-SIDE] if centre[0] > SIDE - radius else [])}:
+            for y in {0, *([SIDE] if centre[1] < radius else [-SIDE] if centre[1] > SIDE - radius else [])}:
+                cv2.fillPoly(image, [corners], colour.tolist(), offset=(x, y))
+    shading = 0.6 + 0.3 * _noise(rng, 16, 16) + 0.1 * grain
+    return tuple(layer * (shading / 255) for layer in cv2.split(cv2.GaussianBlur(image, (3, 3), 0)))

@@ -1,0 +1,1 @@
+"""Cameras, transforms, meshes and masks. Nothing here reads a file."""

@@ -1,0 +1,108 @@
+"""A triangle mesh with optional colours: the one form that every object takes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from posegen.geometry.arrays import Array
+from posegen.geometry.transforms import transform, unit
+
+
+@dataclass(frozen=True, eq=False)
+class Mesh:
+    """Triangles with vertex colours, a texture or neither."""
+
+    vertices: Array  # (V, 3) float64, metres
+    faces: Array  # (F, 3) int32
+    colours: Array | None = None  # (V, 3) uint8, sRGB
+    uv: Array | None = None  # (V, 2); v = 0 is the texture's bottom row
+    texture: Array | None = None  # (H, W, 3) uint8, sRGB; drawn in place of `colours`
+
+    def __post_init__(self) -> None:
+        # One memory layout, so that each kernel is compiled once.
+        object.__setattr__(self, "vertices", np.require(self.vertices, np.float64, ["C", "W"]))
+        object.__setattr__(self, "faces", np.require(self.faces, np.int32, ["C", "W"]))
+
+    @cached_property
+    def bounds(self) -> Array:
+        """The lowest and highest corner of the axis-aligned box."""
+        return np.array([self.vertices.min(axis=0), self.vertices.max(axis=0)])
+
+    @cached_property
+    def centre(self) -> Array:
+        return np.asarray(self.bounds.mean(axis=0))
+
+    @cached_property
+    def radius(self) -> float:
+        """Of the bounding sphere about `centre`."""
+        return float(np.linalg.norm(self.vertices - self.centre, axis=1).max())
+
+    def area_vectors(self) -> Array:
+        """Per face, its normal times its area."""
+        a, b, c = (self.vertices[self.faces[:, corner]] for corner in range(3))
+        return np.cross(b - a, c - a) / 2
+
+    def vertex_normals(self) -> Array:
+        normals = np.zeros_like(self.vertices)
+        np.add.at(normals, self.faces, self.area_vectors()[:, None])
+        normals[~normals.any(axis=1), 2] = 1
+        return unit(normals)
+
+    def welded_faces(self) -> Array:
+        """The faces with every vertex replaced by the first one at exactly its position."""
+        rows = (self.vertices + 0.0).view("V24").ravel()  # Adding zero turns -0.0 into 0.0.
+        _, first, same = np.unique(rows, return_index=True, return_inverse=True)
+        return np.asarray(first[same][self.faces], np.int32)
+
+    def transformed(self, T: Array) -> "Mesh":
+        """Under any affine map. Mirroring rewinds the faces, so that they still point outwards."""
+        faces = self.faces[:, ::-1] if np.linalg.det(T[:3, :3]) < 0 else self.faces
+        return replace(self, vertices=transform(T, self.vertices), faces=faces)
+
+    def painted(self, rgb: Sequence[float] | Array) -> "Mesh":
+        """In one colour, given as sRGB from 0 to 1."""
+        colour = np.round(np.clip(rgb, 0, 1) * 255).astype(np.uint8)
+        return Mesh(self.vertices, self.faces, np.tile(colour, (len(self.vertices), 1)))
+
+    def select(self, index: Array, faces: Array) -> "Mesh":
+        """The mesh of the vertices at `index`, joined by new faces."""
+        colours, uv = (None if values is None else values[index] for values in (self.colours, self.uv))
+        return Mesh(self.vertices[index], faces, colours, uv, self.texture)
+
+    def unshared(self) -> "Mesh":
+        """With three vertices of its own for each face."""
+        return self.select(self.faces.ravel(), np.arange(self.faces.size).reshape(-1, 3))
+
+    def texels(self, uv: Array) -> Array:
+        """The texture's colours at these coordinates. It repeats outside 0 to 1."""
+        assert self.texture is not None
+        height, width = self.texture.shape[:2]
+        u, v = np.where((uv >= 0) & (uv <= 1), np.minimum(uv, 1 - 1e-6), uv % 1).T
+        return np.asarray(self.texture[height - 1 - (v * height).astype(int) % height, (u * width).astype(int) % width])
+
+
+def join(parts: Sequence[Mesh]) -> Mesh:
+    """The parts as one mesh. It has colours or texture coordinates if all of them have."""
+    starts = np.cumsum([0, *(len(part.vertices) for part in parts)])
+
+    def gather(values: list[Array | None]) -> Array | None:
+        present = [value for value in values if value is not None]
+        return np.concatenate(present) if len(present) == len(values) else None
+
+    return Mesh(
+        np.concatenate([part.vertices for part in parts]),
+        np.concatenate([part.faces + start for part, start in zip(parts, starts, strict=False)]),
+        gather([part.colours for part in parts]),
+        gather([part.uv for part in parts]),
+    )
+
+
+def morton_order(points: Array) -> Array:
+    """An order of the points in which neighbours in the list are neighbours in space."""
+    low = points.min(axis=0)
+    cells = ((points - low) / max(float(np.ptp(points, axis=0).max()), 1e-300) * 1023).astype(np.int64)
+    for shift, mask in ((16, 0x030000FF), (8, 0x0300F00F), (4, 0x030C30C3), (2, 0x09249249)):
+        cells = (cells | cells << shift) & mask
+    return np.argsort(cells[:, 0] | cells[:, 1] << 1 | cells[:, 2] << 2, kind="stable")

@@ -1,1 +1,0 @@
-"""Frames as users meet them: lazily decoded, in metres, with their models at hand."""

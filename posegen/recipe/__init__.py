@@ -1,0 +1,1 @@
+"""The keys of a recipe, and how files, flags and arguments are merged into one."""
