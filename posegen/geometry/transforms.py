@@ -1,5 +1,6 @@
 """Rigid transforms and rotations. `T_a_b` maps points from frame b to frame a; lengths are metres."""
 
+import itertools
 import math
 
 import numpy as np
@@ -70,6 +71,17 @@ def rotation_between(start: Array, end: Array) -> Array:
     axis = np.cross(start, end)
     angle = math.atan2(sine := math.hypot(*axis), float(start @ end))
     return rotation(axis if sine > 1e-9 else np.cross(start, np.eye(3)[np.abs(start).argmin()]), angle)
+
+
+def cube_rotations() -> list[Array]:
+    """The 24 rotations that map the coordinate axes onto each other, the identity first."""
+    rotations = []
+    for order in itertools.permutations(range(3)):
+        for signs in itertools.product((1, -1), repeat=3):
+            R = np.eye(3)[list(order)] * signs
+            if np.linalg.det(R) > 0:
+                rotations.append(R)
+    return rotations
 
 
 def rotation_angle(R: Array) -> float:

@@ -1,6 +1,5 @@
 """The objects that need no file, each with its symmetries."""
 
-import itertools
 import math
 from collections.abc import Callable
 
@@ -10,7 +9,7 @@ from posegen.conditions import PUCK_COLOUR
 from posegen.generation.objects import shapes
 from posegen.geometry.mesh import Mesh
 from posegen.geometry.symmetries import Symmetries
-from posegen.geometry.transforms import pose, rotation
+from posegen.geometry.transforms import cube_rotations, pose, rotation
 
 X, Z = np.array([1.0, 0, 0]), np.array([0, 0, 1.0])
 _ABOUT_Z = [(Z, np.zeros(3))]
@@ -22,12 +21,7 @@ def _puck() -> tuple[Mesh, Symmetries]:
 
 
 def _block() -> tuple[Mesh, Symmetries]:
-    turns = [
-        np.eye(3)[list(order)] * signs
-        for order in itertools.permutations(range(3))
-        for signs in itertools.product((1, -1), repeat=3)
-    ]
-    discrete = [pose(R) for R in turns[1:] if np.linalg.det(R) > 0]
+    discrete = [pose(R) for R in cube_rotations()[1:]]
     return shapes.box([0.02] * 3).painted((0.10, 0.40, 0.90)), Symmetries(discrete)
 
 

@@ -41,8 +41,10 @@ class Simulation:
         self.model = self._compile()
         self.data = mujoco.MjData(self.model)
         self.puck_body, self.puck_geom = self.model.body("puck").id, self.model.geom("puck").id
-        self.puck_qpos, self.puck_qvel = self.data.qpos[-7:], self.data.qvel[-6:]
-        self.goal, self.target = np.zeros(2), np.zeros(3)
+        self.puck_qpos: Array = self.data.qpos[-7:]
+        self.puck_qvel: Array = self.data.qvel[-6:]
+        self.goal: Array = np.zeros(2)
+        self.target: Array = np.zeros(3)
         self._inertia = np.zeros((self.model.nv, self.model.nv))
         data = self.data
         self._controller = (

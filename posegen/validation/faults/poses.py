@@ -9,7 +9,7 @@ import numpy as np
 from posegen.data.stored import StoredFrame
 from posegen.geometry import icp
 from posegen.geometry.arrays import MM, Array
-from posegen.geometry.transforms import nearest_rotation, pose, rotation_angle, transform
+from posegen.geometry.transforms import cube_rotations, nearest_rotation, pose, rotation_angle, transform
 from posegen.validation.faults.cases import Case, CaseSet
 from posegen.validation.faults.hypothesis import Hypothesis, PoseChange
 from posegen.validation.faults.sightings import sightings
@@ -17,12 +17,7 @@ from posegen.validation.findings import ROTATION
 
 # What a length is multiplied by to become the millimetres that BOP wants.
 UNIT_FACTORS = {"metres": 1000.0, "centimetres": 10.0, "inches": 25.4, "decimetres": 100.0, "micrometres": 0.001}
-AXIS_TURNS = [
-    turn
-    for order in itertools.permutations(range(3))
-    for signs in itertools.product((1, -1), repeat=3)
-    if np.linalg.det(turn := np.eye(3)[list(order)] * signs) > 0
-]
+AXIS_TURNS = cube_rotations()
 _FLIPS = [(1, -1, -1), (-1, 1, -1), (-1, -1, 1), (1, -1, 1), (1, 1, -1), (-1, 1, 1), (-1, -1, -1)]
 _SAME = np.eye(3)
 _Rule = tuple[str, str, str, PoseChange]  # id, claim, fix and the change that undoes it

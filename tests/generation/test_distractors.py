@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 import trimesh
+from hand_scenes import OFF_CENTRE, models_of
 from scipy.spatial.transform import Rotation
-from support import OFF_CENTRE, models_of
 
 from posegen.generation.sampling import distractors
 from posegen.generation.sampling.sampler import draw_stage

@@ -7,20 +7,9 @@ import cv2
 import numpy as np
 import pytest
 import trimesh
+from hand_scenes import OFF_CENTRE, body, failures, looking, models_of, obstacle, scene_of, shoot
 from scipy.spatial.transform import Rotation
-from support import (
-    OFF_CENTRE,
-    body,
-    chiral_part,
-    edited,
-    failures,
-    frames_of,
-    looking,
-    models_of,
-    obstacle,
-    scene_of,
-    shoot,
-)
+from support import chiral_part, edited, frames_of
 
 import posegen
 from posegen.geometry.camera import Camera, back_project

@@ -1,9 +1,10 @@
 import mujoco
 import numpy as np
 import pytest
+from hand_scenes import GREY, body, looking, models_of, scene_of, shoot
 from PIL import Image
 from scipy.spatial.transform import Rotation
-from support import GREY, body, frames_of, looking, models_of, scene_of, shoot
+from support import frames_of
 
 import posegen
 from posegen.generation.rendering.renderer import render

@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 import trimesh
 import webdataset
+from hand_scenes import OFF_CENTRE, body, failures, looking, models_of, scene_of, shoot
 from scipy.spatial.transform import Rotation
-from support import OFF_CENTRE, body, decode_rle, failures, looking, members_of, models_of, scene_of, shoot
+from support import decode_rle, members_of
 
 import posegen
 from posegen.generation import labels

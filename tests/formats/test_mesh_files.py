@@ -5,6 +5,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from hand_scenes import models_of
 from mesh_samples import (
     BLUE,
     GREEN,
@@ -25,7 +26,7 @@ from mesh_samples import (
 )
 from scipy.spatial.distance import pdist
 from scipy.spatial.transform import Rotation
-from support import models_of, run
+from support import run
 
 import posegen
 from posegen.formats.meshes.files import read_mesh
@@ -296,9 +297,8 @@ def test_the_diameter_is_exact(shape):
 
 
 def test_the_cache_is_renewed_by_code_in_any_folder(tmp_path, monkeypatch):
-    (tmp_path / "objects").mkdir()
     (tmp_path / "new/place").mkdir(parents=True)
-    monkeypatch.setattr(cache, "__file__", str(tmp_path / "objects/cache.py"))
+    monkeypatch.setattr(posegen, "__file__", str(tmp_path / "__init__.py"))
     monkeypatch.setattr(cache, "_code_digest", cache._code_digest.__wrapped__)
     names = []
     for code in ("a = 1", "a = 2", "a = 1"):

@@ -4,9 +4,10 @@ import logging
 import numpy as np
 import pytest
 import trimesh
+from hand_scenes import body, looking, models_of, scene_of, shoot
 from PIL import Image
 from scipy.spatial.transform import Rotation
-from support import body, chiral_part, frames_of, looking, models_of, scene_of, shoot
+from support import chiral_part, frames_of
 
 import posegen
 from posegen.generation.objects import shapes

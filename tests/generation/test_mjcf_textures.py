@@ -3,9 +3,9 @@
 import mujoco
 import numpy as np
 import pytest
+from hand_scenes import models_of
 from mesh_samples import colours_at
 from PIL import Image
-from support import models_of
 
 from posegen.generation.objects.mjcf import MjcfScene
 

@@ -49,9 +49,7 @@ def test_a_file_saved_on_windows(tmp_path):
     assert load_recipe(tmp_path / "r.toml") == load_recipe(n=3, seed=4)
 
 
-@pytest.mark.parametrize(
-    "path", sorted(Path(__file__).parent.parent.glob("datasets/*.toml")), ids=lambda path: path.name
-)
+@pytest.mark.parametrize("path", sorted(Path(__file__).parents[2].glob("datasets/*.toml")), ids=lambda path: path.name)
 def test_example_recipes_build(path, tmp_path):
     import posegen
 

@@ -11,8 +11,9 @@ import numpy as np
 import pytest
 import trimesh
 from conftest import CAMERA
+from hand_scenes import models_of
 from scipy.spatial.transform import Rotation
-from support import chiral_part, files, frames_of, models_of, run, run_process
+from support import chiral_part, files, frames_of, run, run_process
 
 import posegen
 
@@ -447,7 +448,7 @@ def test_a_frame_with_another_camera_believes_that_one(dataset):
 
 
 def test_misplaced_labels_name_no_convention_and_are_not_repaired():
-    script = Path(__file__).parents[1] / "benchmarks/misplaced.py"
+    script = Path(__file__).parents[2] / "benchmarks/misplaced.py"
     result = run_process(script, "--trials", 24, "--size", "320x240", "--workers", 1)
     assert result.returncode == 0 and "| All | 24 | 0 | 0 |" in result.stdout, result.stdout + result.stderr
 

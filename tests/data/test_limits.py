@@ -4,8 +4,9 @@ import tarfile
 
 import numpy as np
 import pytest
+from hand_scenes import models_of
 from PIL import Image
-from support import chiral_part, edited, in_json, members_of, models_of, run, write_tar
+from support import chiral_part, edited, in_json, members_of, run, write_tar
 
 import posegen
 from posegen.data import stored as frames

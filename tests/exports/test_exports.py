@@ -10,6 +10,7 @@ import pytest
 import trimesh
 import webdataset
 import yaml
+from hand_scenes import body, looking, models_of, obstacle, scene_of, shoot
 from pyarrow import feather
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
@@ -18,6 +19,7 @@ from support import chiral_part, decode_rle, run
 
 import posegen
 from posegen.data.encoding import encode_frame
+from posegen.data.shards import Sums, assemble, write_frame, write_header
 from posegen.exports import FORMATS, yolo
 from posegen.geometry.camera import back_project
 from posegen.geometry.transforms import pose, transform
@@ -30,10 +32,6 @@ SIGNS = np.array([["-0+".index(sign) - 1 for sign in corner] for corner in CORNE
 @pytest.fixture(scope="module")
 def source(tmp_path_factory):
     """Two scenes of two frames each, made by hand and written as a build writes them."""
-    from support import body, looking, models_of, obstacle, scene_of, shoot
-
-    from posegen.data.shards import Sums, assemble, write_frame, write_header
-
     folder = tmp_path_factory.mktemp("hidden")
     chiral_part().export(folder / "part.stl")
     (model,) = models_of([{"source": folder / "part.stl", "units": "mm", "name": NAME}])

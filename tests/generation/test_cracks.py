@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 import trimesh
 from faulty_driver import cracking
-from support import body, failures, files, frames_of, models_of, run, scene_of, shoot
+from hand_scenes import body, failures, models_of, scene_of, shoot
+from support import files, frames_of, run
 
 import posegen
 from posegen.data.readers.webdataset import Shard

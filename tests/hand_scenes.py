@@ -1,0 +1,65 @@
+"""Scenes placed by hand, and their frames."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+
+from posegen.data.encoding import encode_frame
+from posegen.data.stored import StoredFrame
+from posegen.generation import labels
+from posegen.generation.building.job import ShippedMeshes
+from posegen.generation.objects import shapes
+from posegen.generation.objects.drawable import solid_drawable
+from posegen.generation.objects.prepare import cached, prepare
+from posegen.generation.objects.sources import find_sources
+from posegen.generation.rendering.renderer import render
+from posegen.generation.scene import Body, Light, Material, Room, Scene, View
+from posegen.geometry.camera import Camera, intrinsics
+from posegen.geometry.transforms import pose, unit
+from posegen.recipe.loading import load_recipe
+from posegen.validation.checks import check_frame
+from posegen.validation.comparison import Standard
+from posegen.validation.profiles import load_profile
+
+OFF_CENTRE = Camera(intrinsics(410.0, 395.0, 171.3, 104.8), 320, 240)
+STRICT = Standard(load_profile("strict"))
+GREY = Material(np.full(3, 0.6))
+
+
+def models_of(objects, **settings):
+    folder = Path(os.environ["POSEGEN_CACHE"])
+    sources = find_sources(load_recipe(objects=objects, **settings))
+    return [cached(source, folder) or prepare(source, folder) for source in sources]
+
+
+def body(model, T):
+    return Body(model.assets.drawable, T, Material() if model.assets.drawable.has_colours else GREY, model)
+
+
+def obstacle(half, centre):
+    return Body(solid_drawable(shapes.box(half)), pose(t=centre), GREY)
+
+
+def scene_of(*bodies, low=(-3, -3, 0), high=(3, 3, 3), lights=None):
+    if lights is None:
+        lights = [Light(unit(np.array([0.6, 0.0, 1.0])), np.full(3, 0.8), 0.0)]
+    room = Room(np.array(low, float), np.array(high, float), GREY, GREY, np.array([0, 0, 1e3]))
+    return Scene(list(bodies), lights, np.full(3, 0.3), room)
+
+
+def looking(eye, target, camera=OFF_CENTRE, up=(0, 0, 1)):
+    back = unit(np.subtract(eye, target, dtype=float))
+    right = unit(np.cross(up, back))
+    return View(camera, pose(np.column_stack([right, np.cross(back, right), back]), eye))
+
+
+def shoot(scene, view, depth_scale=0.1):
+    """The images, and the frame as read back from its bytes."""
+    images = render(scene, view, 2 * depth_scale / 1000)
+    frame = labels.label("000000_000000", scene, view, images.depth, images.ids, depth_scale, {}, False)
+    return images, StoredFrame.from_members(frame.key, encode_frame(frame.replace(rgb=images.rgbx)))
+
+
+def failures(frame, models):
+    return check_frame(frame, ShippedMeshes({model.obj_id: model for model in models}), STRICT).failures
