@@ -17,7 +17,7 @@ from excerpts import MASKS, frames_of, other_differences, surface_error_mm, writ
 
 import posegen
 from posegen.runtime.workers import Workers, core_count
-from posegen.validation.variants import FAULTS
+from posegen.validation.rewriting.variants import VARIANTS
 
 FRAMES = 10
 STRENGTHS = (0.5, 1.0, 2.0)
@@ -122,7 +122,7 @@ def main(
     only: str,
     workers: int,
 ) -> None:
-    faults = [f"{fault}:{variant}" for fault, variants in FAULTS.items() for variant in variants]
+    faults = [f"{fault}:{variant}" for fault, variants in VARIANTS.items() for variant in variants]
     foreign = [(*pair, profile) for pairs, profile in ((bop, None), (real, "sensor")) for pair in pairs]
     outcomes = []
     with tempfile.TemporaryDirectory() as folder, Workers(workers) as pool:
@@ -140,7 +140,7 @@ def main(
 
     columns = list(dict.fromkeys(outcome.column for outcome in outcomes))
     table: dict[str, dict[str, list[Outcome]]] = defaultdict(lambda: defaultdict(list))
-    for row in [f"`{fault}`" for fault in FAULTS] + ["All"]:
+    for row in [f"`{fault}`" for fault in VARIANTS] + ["All"]:
         for outcome in outcomes:
             if row in ("All", f"`{outcome.fault.partition(':')[0]}`"):
                 table[row][outcome.column].append(outcome)

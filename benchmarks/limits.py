@@ -10,9 +10,9 @@ import posegen
 from posegen.data.dataset import Dataset
 from posegen.geometry.arrays import MM, Array
 from posegen.geometry.transforms import pose, rotation, unit
-from posegen.validation.checks import check_frame
-from posegen.validation.comparison import Standard
-from posegen.validation.profiles import load_profile
+from posegen.validation.checking.comparison import CalibratedProfile
+from posegen.validation.checking.frame_checks import check_frame
+from posegen.validation.checking.profiles import load_profile
 
 SIZES = (0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50)
 
@@ -38,7 +38,7 @@ def main(objects: str) -> None:
         ][:100]
         directions = unit(np.random.default_rng(0).normal(size=(len(cases), 3)))
         for name in ("strict", "synthetic", "sensor"):
-            standard, limits = Standard(load_profile(name)), []
+            standard, limits = CalibratedProfile(load_profile(name)), []
             for kind in ("mm", "degrees"):
                 place = 0
                 for (frame, index), direction in zip(cases, directions, strict=True):

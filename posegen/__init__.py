@@ -31,9 +31,9 @@ if TYPE_CHECKING:
     from posegen.pushing.record import record
     from posegen.pushing.tracking.track import track
     from posegen.recipe.schema import Recipe
-    from posegen.validation.inject import inject
-    from posegen.validation.repair import Repair, repair
     from posegen.validation.report import Fault, Report
+    from posegen.validation.rewriting.inject import inject
+    from posegen.validation.rewriting.repair import Repair, repair
     from posegen.validation.verify import verify
 
 __version__ = "0.3.0"
@@ -53,7 +53,7 @@ _MODULES = {
     "ObjectModel": "data.catalogue",
     "PushEnv": "pushing.env",
     "Recipe": "recipe.schema",
-    "Repair": "validation.repair",
+    "Repair": "validation.rewriting.repair",
     "Report": "validation.report",
     "Summary": "generation.building.summary",
     "axes": "evaluation.axes",
@@ -61,12 +61,12 @@ _MODULES = {
     "check_push": "pushing.push",
     "doctor": "generation.doctor",
     "export": "exports.export",
-    "inject": "validation.inject",
+    "inject": "validation.rewriting.inject",
     "load": "data.load",
     "predict": "estimator.predict",
     "push": "pushing.push",
     "record": "pushing.record",
-    "repair": "validation.repair",
+    "repair": "validation.rewriting.repair",
     "score": "evaluation.scoring.score",
     "stream": "generation.building.stream",
     "track": "pushing.tracking.track",

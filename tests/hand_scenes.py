@@ -18,12 +18,12 @@ from posegen.generation.scene import Body, Light, Material, Room, Scene, View
 from posegen.geometry.camera import Camera, intrinsics
 from posegen.geometry.transforms import pose, unit
 from posegen.recipe.loading import load_recipe
-from posegen.validation.checks import check_frame
-from posegen.validation.comparison import Standard
-from posegen.validation.profiles import load_profile
+from posegen.validation.checking.comparison import CalibratedProfile
+from posegen.validation.checking.frame_checks import check_frame
+from posegen.validation.checking.profiles import load_profile
 
 OFF_CENTRE = Camera(intrinsics(410.0, 395.0, 171.3, 104.8), 320, 240)
-STRICT = Standard(load_profile("strict"))
+STRICT = CalibratedProfile(load_profile("strict"))
 GREY = Material(np.full(3, 0.6))
 
 

@@ -31,7 +31,7 @@ from posegen.exports.sides import validation_scenes
 from posegen.runtime.progress import bar
 from posegen.runtime.staging import staged
 from posegen.runtime.workers import Workers
-from posegen.validation.scan import worker_count
+from posegen.validation.scanning.scan import worker_count
 from posegen.validation.verify import examine
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from posegen import pages
 from posegen.errors import CorruptData
 from posegen.geometry.arrays import MM
 from posegen.geometry.masks import box_slices
-from posegen.validation.faults.cases import Case
+from posegen.validation.diagnosing.cases import Case
 from posegen.validation.verify import Examination
 
 _FRAMES = 8

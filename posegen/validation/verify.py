@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING
 from posegen.data.dataset import Dataset, PathArg, Paths
 from posegen.formats.outputs import VERIFY_PAGE, check_outputs
 from posegen.runtime.workers import Workers
-from posegen.validation.findings import MAX_LISTED
-from posegen.validation.integrity import damaged_frames, find_damage
-from posegen.validation.pooled import add_pooled_failures, fits_loosely, lacks_support
-from posegen.validation.profiles import load_profile
+from posegen.validation.checking.findings import MAX_LISTED
+from posegen.validation.checking.profiles import load_profile
 from posegen.validation.report import Fault, Report, Verdict
-from posegen.validation.scan import PartResult, scan, worker_count
+from posegen.validation.scanning.aggregate import add_pooled_failures, fits_loosely, lacks_support
+from posegen.validation.scanning.integrity import damaged_frames, find_damage
+from posegen.validation.scanning.scan import PartResult, scan, worker_count
 
 if TYPE_CHECKING:
-    from posegen.validation.diagnosis import Explanation
+    from posegen.validation.diagnosing.diagnose import Explanation
 
 _SKIPPED = {
     "depth": "depth (no depth image in {})",
@@ -141,7 +141,7 @@ def _explain(
 ) -> "list[Explanation]":
     if not any(result.tally.failed for result in results):
         return []
-    from posegen.validation.diagnosis import diagnose
+    from posegen.validation.diagnosing.diagnose import diagnose
 
     return diagnose(dataset, results, notes, progress, tentative)
 

@@ -7,9 +7,9 @@ from support import as_scenewise, frames_of, run
 import posegen
 from posegen.data.dataset import Dataset
 from posegen.geometry.transforms import transform
-from posegen.validation.variants import FAULTS
+from posegen.validation.rewriting.variants import VARIANTS
 
-CASES = [f"{fault}:{variant}" for fault, variants in FAULTS.items() for variant in variants]
+CASES = [f"{fault}:{variant}" for fault, variants in VARIANTS.items() for variant in variants]
 BEYOND_REPAIR = ("bad-rotation:nan", "colour:blank", "corrupt", "depth-overflow", "pose-error")
 
 
@@ -30,7 +30,7 @@ def sources(dataset, tmp_path_factory):
 
 @pytest.mark.parametrize(
     ("fault", "layout"),
-    [(fault, "shards") for fault in CASES] + [(fault, "scenewise") for fault in FAULTS if fault != "pixel-centre"],
+    [(fault, "shards") for fault in CASES] + [(fault, "scenewise") for fault in VARIANTS if fault != "pixel-centre"],
 )
 def test_named_first_and_repaired(sources, tmp_path, fault, layout):
     broken = posegen.inject(fault, sources[layout], tmp_path / "broken")

@@ -11,7 +11,7 @@ from posegen.data.shards import write_frame
 from posegen.generation.building.crack_limit import Crack
 from posegen.generation.building.job import Job
 from posegen.generation.rendering.devices import Driver
-from posegen.validation.findings import Tally
+from posegen.validation.checking.findings import CheckSummary
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class BatchResult:
     indices: range
     path: Path | None
     driver: Driver
-    tally: Tally
+    tally: CheckSummary
     seconds: dict[str, float]
     redrawn: Counter[str]
     cracks: list[Crack]

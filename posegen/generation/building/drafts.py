@@ -13,8 +13,8 @@ from posegen.generation.building.batches import BatchResult
 from posegen.generation.building.crack_limit import lasting_cracks_note
 from posegen.generation.building.job import Job
 from posegen.runtime.store import read_chunks
-from posegen.validation.colour import colour_fault
-from posegen.validation.findings import Tally
+from posegen.validation.checking.colour import colour_fault
+from posegen.validation.checking.findings import CheckSummary
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Draft:
 
     @classmethod
     def of(cls, job: Job, number: int, results: list[BatchResult]) -> Self:
-        tally = Tally()
+        tally = CheckSummary()
         for result in results:
             tally.extend(result.tally)
         drivers = " and ".join(sorted({result.driver.name for result in results}))

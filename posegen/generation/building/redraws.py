@@ -5,10 +5,10 @@ from dataclasses import replace
 from posegen.data.stored import StoredFrame
 from posegen.generation.building.crack_limit import Crack
 from posegen.generation.building.frames import FrameMaker
-from posegen.validation.comparison import Standard
-from posegen.validation.cracks import cracked_pixels
-from posegen.validation.inspector import Inspector
-from posegen.validation.profiles import load_profile
+from posegen.validation.checking.comparison import CalibratedProfile
+from posegen.validation.checking.cracks import cracked_pixels
+from posegen.validation.checking.profiles import load_profile
+from posegen.validation.checking.validator import FrameValidator
 
 # In pixels. Together with GL's snapping, each stays within the strict profile's slack of 1/128.
 NUDGES = ((0.0021, 0.0013), (-0.0022, 0.0012), (0.0001, -0.0025))
@@ -23,8 +23,8 @@ class FrameChecker:
     def __init__(self, maker: FrameMaker) -> None:
         self._maker = maker
         self._models = maker.job.shipped_meshes()
-        self._standard = Standard(load_profile("strict"))
-        self._inspector = Inspector(self._models, self._standard)
+        self._standard = CalibratedProfile(load_profile("strict"))
+        self._inspector = FrameValidator(self._models, self._standard)
         self.tally = self._inspector.tally
         self.cracks: list[Crack] = []
 
@@ -52,7 +52,7 @@ class FrameChecker:
     def _redraw(self, key: str) -> StoredFrame | None:
         for nudge in NUDGES:
             frame = self._maker.redraw(key, nudge)
-            inspector = Inspector(self._models, self._standard)
+            inspector = FrameValidator(self._models, self._standard)
             with self._maker.timed("verify"):
                 inspector.check([frame])
             if not inspector.tally.failed:

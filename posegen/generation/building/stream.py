@@ -28,7 +28,7 @@ from posegen.recipe.loading import load_recipe
 from posegen.recipe.schema import Recipe
 from posegen.runtime.progress import bar
 from posegen.runtime.store import LazyFiles
-from posegen.validation.colour import Evidence, colour_fault
+from posegen.validation.checking.colour import ColourEvidence, colour_fault
 
 if TYPE_CHECKING:
     from posegen.data.noise import DepthNoise
@@ -60,7 +60,7 @@ def stream(
     def frames() -> Generator[Frame, None, None]:
         with tempfile.TemporaryDirectory() as spare, make_pool(loaded, sources) as workers:
             job = plan(loaded, sources, cache_folder(Path(spare)), workers, progress)
-            catalogue, colour = Catalogue(Models(None, _shipped_files(job))), list[Evidence]()
+            catalogue, colour = Catalogue(Models(None, _shipped_files(job))), list[ColourEvidence]()
             indices = range(start, start + count if count else sys.maxsize)
             limit = CrackLimit(job.frames_per_scene)
             for result in workers.map(run_batch, batches(job, indices, _BATCH_FRAMES, None)):

@@ -1,0 +1,1 @@
+"""Checks one frame's labels against its masks, depth, counts and colour."""

@@ -1,0 +1,65 @@
+"""Applies every check to a run of frames. `build` and `verify` both go through here."""
+
+import itertools
+import math
+import sys
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+
+from posegen.data.stored import StoredFrame
+from posegen.errors import CorruptData
+from posegen.geometry.masks import Mask
+from posegen.runtime.grouping import grouped
+from posegen.validation.checking.comparison import CalibratedProfile, MeshLookup
+from posegen.validation.checking.contrast import ContrastMeter
+from posegen.validation.checking.findings import CORRUPT, COUNT, CheckSummary, Failure, FrameResult
+from posegen.validation.checking.frame_checks import check_frame
+
+POSEGEN_MEMBERS = ("rgb", "depth", "gt_info", "mask", "mask_visib", "meta")
+_FIELDS = ("stored_depth", "K", "T_cam_world", "poses", "info", "meta", "visible_masks", "amodal_masks")
+
+
+class FrameValidator:
+    def __init__(
+        self, models: MeshLookup, standard: CalibratedProfile, expected: Collection[str] = POSEGEN_MEMBERS
+    ) -> None:
+        """A frame that lacks one of the `expected` kinds of member is damaged. Without another, a check is skipped."""
+        self._models, self._standard, self._expected = models, standard, expected
+        self._contrast = ContrastMeter()
+        self.tally = CheckSummary(colour=self._contrast.evidence)
+
+    def check(self, frames: Iterable[StoredFrame]) -> None:
+        for group in grouped(frames, _size):
+            for field, frame in itertools.product(_FIELDS, group):
+                with suppress(CorruptData):  # It is raised again, and reported, when the frame is checked.
+                    getattr(frame, field)
+            outlines: list[list[Mask]] = [[] for _ in group]
+            results = [
+                check_frame(frame, self._models, self._standard, outlines=drawn)
+                for frame, drawn in zip(group, outlines, strict=True)
+            ]
+            for frame, result, drawn in zip(group, results, outlines, strict=True):
+                self._check_members(frame, result, drawn)
+                self.tally.add(result)
+
+    def _check_members(self, frame: StoredFrame, result: FrameResult, drawn: list[Mask]) -> None:
+        if not any(failure.check == CORRUPT for failure in result.failures):
+            try:
+                self._contrast.add(frame, drawn)
+            except CorruptData as error:
+                result.failures.append(Failure(CORRUPT, str(error)))
+            if self._expected is POSEGEN_MEMBERS and not frame.obj_ids:
+                result.failures.append(Failure(COUNT, "the frame lists no instance"))
+        if frame.colour_member is None:
+            result.skipped.add("colour")
+        present = frame.kinds
+        for kind in (kind for kind in self._expected if kind not in present):
+            unlisted = kind.startswith("mask") and not result.failures and not frame.obj_ids
+            result.failures += [] if unlisted else [Failure(CORRUPT, f"its {kind} is missing")]
+
+
+def _size(frame: StoredFrame) -> tuple[int, int]:
+    try:
+        return math.prod(frame.shape), len(frame.obj_ids)
+    except CorruptData:
+        return sys.maxsize, 0

@@ -1,0 +1,166 @@
+"""Names for failures that no hypothesis can undo."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from posegen.data.model_info import diameter_problems
+from posegen.errors import CorruptData, InputError
+from posegen.geometry.arrays import MM
+from posegen.validation.checking.comparison import CalibratedProfile
+from posegen.validation.checking.findings import BLANK, BOXES, COUNT, NO_MODEL, ROTATION
+from posegen.validation.checking.frame_checks import check_frame
+from posegen.validation.checking.offsets import calibrate
+from posegen.validation.checking.pixels import AMODAL, FLAG_NAMES
+from posegen.validation.checking.profiles import load_profile
+from posegen.validation.diagnosing.cases import Case, CaseSet
+from posegen.validation.diagnosing.faults import pose_error
+from posegen.validation.diagnosing.faults.identity import MISMATCH_CLAIM, MISMATCH_FIX
+from posegen.validation.diagnosing.faults.overflow import overflow
+from posegen.validation.diagnosing.hypothesis import Hypothesis
+from posegen.validation.diagnosing.locate import locate
+
+Group = tuple[Hypothesis, list[Case]]
+
+_BY_CHECK = {
+    ROTATION: ("bad-rotation", "R is not a rotation", "Store a finite, orthonormal R whose determinant is +1."),
+    COUNT: (
+        "corrupt",
+        "The lists of labels, masks and boxes differ in length",
+        "Write one entry of each for every instance.",
+    ),
+    BLANK: ("corrupt", "The depth image is blank", "Render or copy these frames again."),
+    "float depth": ("corrupt", "The two depth images disagree", "Render or copy these frames again."),
+    NO_MODEL: (
+        "wrong-object",
+        "An obj_id has no model",
+        "Store the number in the model's file name, or add the model.",
+    ),
+}
+_MISFITS = 4  # labels that no pose of their model fits, before the models are blamed
+
+
+def overflowed(cases: list[Case]) -> Group | None:
+    """The frames whose depth did not fit its range. A single label may seem so by lying behind a flat wall."""
+    signs = [(case, sign) for case in cases if (sign := overflow(case))]
+    if not signs:
+        return None
+    how = signs[0][1][0]
+    if sum(count for _, (_, count) in signs) < 2 and how not in ("saturated at 255", "saturated at 65535"):
+        return None
+    fix = "Write 16-bit PNGs with a depth_scale that reaches the farthest object, and 0 for what lies beyond."
+    return Hypothesis("depth-overflow", f"The objects' depth is {how}", fix, repairable=False), [c for c, _ in signs]
+
+
+def name_by_symptom(cases: list[Case], sample: CaseSet) -> Iterator[Group]:
+    groups: dict[str, list[Case]] = defaultdict(list)
+    for case in cases:
+        checks = {failure.check for failure in case.result.failures}
+        symptom = next((check for check in _BY_CHECK if check in checks), "")
+        groups["repeated" if symptom in ("", COUNT) and _repeats_labels(case) else symptom].append(case)
+    for symptom, hit in groups.items():
+        if symptom == "repeated":
+            claim = "The labels repeat the previous frame's, and the frame's own are lost,"
+            yield Hypothesis("stale-frame", claim, "Label these frames again.", repairable=False), hit
+        elif symptom:
+            result = hit[0].result
+            failure = next(failure for failure in result.failures if failure.check == symptom)
+            yield Hypothesis(*_BY_CHECK[symptom], detail=f"In frame {result.key}, {failure}.", repairable=False), hit
+        else:
+            yield _mismatch(hit, sample) or _pose_error(hit), hit
+
+
+def _repeats_labels(case: Case) -> bool:
+    if case.place == (0, 0) or case.result.fitting:
+        return False
+    try:
+        return len(case.frame.poses) > 0 and np.array_equal(case.neighbour(-1).poses, case.frame.poses) and _moved(case)
+    except CorruptData:
+        return False
+
+
+def _moved(case: Case) -> bool:
+    """Whether those labels were right in the previous frame."""
+    previous = check_frame(case.neighbour(-1), case.models, case.standard)
+    return bool(previous.fitting) and not previous.geometric
+
+
+def _mismatch(cases: list[Case], sample: CaseSet) -> Hypothesis | None:
+    """Blames the models of objects that never fit, if pixels lie at their labels and no other pose fits either."""
+    fitted = {case.frame.obj_ids[i] for case in sample.failed + sample.controls for i in case.result.fitting}
+    labels = [
+        (case, index)
+        for case in cases
+        for index in case.drawable
+        if case.frame.obj_ids[index] not in fitted
+        and case.frame.stored_depth is not None
+        and _shape_is_in_doubt(case, index)
+        and _lies_at_the_depth(case, index)
+    ]
+    if sum(1 if index in case.failing else 0.3 for case, index in labels) < _MISFITS:
+        return None
+    labels.sort(key=lambda label: -label[0].comparisons[label[1]].drawing.count)
+    if not _contradict_their_info(labels) and _fit_elsewhere(labels[:_MISFITS], cases):
+        return None
+    objects = ", ".join(map(str, sorted({case.frame.obj_ids[index] for case, index in labels})[:12]))
+    detail = f"Something lies at the labels, but these meshes do not fit its depth: {objects}."
+    return Hypothesis("wrong-object", MISMATCH_CLAIM, MISMATCH_FIX, detail=detail, repairable=False)
+
+
+def _contradict_their_info(labels: list[tuple[Case, int]]) -> bool:
+    """Whether models_info.json describes other meshes than those of most labels."""
+    objects = {case.frame.obj_ids[index]: case for case, index in labels}
+    try:
+        false = [diameter_problems(case.models[i], case.shipped.info.get(i, {})) for i, case in objects.items()]
+    except InputError:
+        return False
+    return 2 * sum(map(bool, false)) > len(false)
+
+
+def _fit_elsewhere(labels: list[tuple[Case, int]], cases: list[Case]) -> bool:
+    """One find proves little, since a flat face of any model fits a flat face of any object."""
+    if sum(locate(case, index) is not None for case, index in labels) > 1:
+        return True
+    if cases[0].standard.profile.noisy:
+        return False
+    as_sensor = CalibratedProfile(load_profile("sensor"))  # No pose fits a real camera's depth exactly.
+    found = (locate(replace(case, standard=as_sensor), index) for case, index in labels)
+    return passes_as_sensor(cases) or 2 * sum(T is not None for T in found) > len(labels)
+
+
+def _shape_is_in_doubt(case: Case, index: int) -> bool:
+    """A model whose outline is its mask's has the right shape, whatever the depth says."""
+    if case.frame.amodal_masks:
+        return any(f.instance == index and f.check == FLAG_NAMES[AMODAL] for f in case.result.failures)
+    return index in case.result.contradicted or index in case.result.unchecked
+
+
+def _lies_at_the_depth(case: Case, index: int) -> bool:
+    stored, drawn = case.depth_pairs(index)
+    gaps = np.abs(stored * case.frame.depth_scale * MM - drawn)
+    return len(gaps) >= 30 and bool(np.quantile(gaps, 0.3) < case.mesh(index).radius)
+
+
+def _pose_error(cases: list[Case]) -> Hypothesis:
+    """Measures the label that most pixels contradict."""
+    pairs = [(case, failure) for case in cases for failure in case.result.geometric]
+    case, worst = max(pairs, key=lambda pair: (pair[1].instance is not None, pair[1].pixels))
+    index = worst.instance if worst.instance is not None else next(iter(case.drawable), -1)
+    detail = f"In frame {case.result.key}, {worst}. {pose_error.describe(case, index)}".strip()
+    claim = "Labels do not fit their pixels"
+    fix = "No convention explains it, so correct these labels at their source or leave them out."
+    if all(failure.check == BOXES for _, failure in pairs):
+        claim = "Labels disagree with the boxes and counts in gt_info"
+        fix = "Either may be wrong, and the pixels do not settle it. If the labels are right, compute gt_info again."
+    return Hypothesis("pose-error", claim, fix, detail=detail, repairable=False)
+
+
+def passes_as_sensor(cases: list[Case]) -> bool:
+    """Whether frames that failed the synthetic profile are within a depth camera's noise."""
+    if cases[0].standard.profile.name != "synthetic" or cases[0].frame.stored_depth is None:
+        return False
+    standard = calibrate(((case.frame, case.models) for case in cases), load_profile("sensor"))
+    results = (check_frame(case.frame, case.models, standard, patience=0) for case in cases)
+    return all(result.support and not result.geometric for result in results)

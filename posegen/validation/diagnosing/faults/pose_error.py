@@ -1,0 +1,75 @@
+"""Measures how far a label is from the pose that its pixels show."""
+
+import itertools
+from contextlib import suppress
+
+import numpy as np
+
+from posegen.errors import InputError
+from posegen.geometry.arrays import MM, Array
+from posegen.geometry.surface import sample_surface, surface_of
+from posegen.geometry.symmetries import Symmetries
+from posegen.geometry.transforms import pose, rotation_angle, rotation_between, transform
+from posegen.validation.diagnosing.cases import Case
+from posegen.validation.diagnosing.faults.poses import AXIS_TURNS
+from posegen.validation.diagnosing.locate import locate
+
+_SPINS = 1440
+_SAME_SURFACE = 0.012  # of the radius
+
+
+def describe(case: Case, index: int) -> str:
+    """A sentence, or nothing where the data cannot tell."""
+    if index not in case.drawable:
+        return ""
+    if case.frame.stored_depth is None:
+        return _in_the_image(case, index)
+    found = locate(case, index)
+    if found is None:
+        return "No pose near the label fits the depth, so the size of the error is not known."
+    error = _least_error(case, index, np.linalg.solve(case.frame.poses[index], found))
+    mesh = case.mesh(index)
+    # BOP measures the shift at the model's origin. Far from the part, that would mostly measure the turn.
+    point = np.zeros(3) if np.linalg.norm(mesh.centre) < 1.5 * mesh.radius else mesh.centre
+    shift_mm = np.linalg.norm(transform(error, point) - point) / MM
+    degrees = np.degrees(rotation_angle(error[:3, :3]))
+    digits = 0 if case.standard.profile.noisy else 2
+    return f"The pose that fits the depth is {shift_mm:.{digits}f} mm and {degrees:.{digits}f} degrees from the label."
+
+
+def _least_error(case: Case, index: int, error: Array) -> Array:
+    """Of all the motions that leave the model's surface where `error` does, the one that turns least.
+
+    models_info.json may not list a symmetry, so the turns about the model's axes are tried besides.
+    """
+    mesh = case.mesh(index)
+    listed = error[None]
+    with suppress(InputError, ValueError, TypeError, KeyError):  # Other checks report a malformed entry.
+        symmetries = Symmetries.from_bop(case.shipped.info.get(case.frame.obj_ids[index], {}))
+        listed = error @ symmetries.sampled(_SPINS)
+    turned = [error @ pose(R, mesh.centre - R @ mesh.centre) for R in AXIS_TURNS]
+    place = transform(error, mesh.centre)
+    for axis, sign in itertools.product(np.eye(3), (1, -1)):
+        R = rotation_between(axis, sign * error[:3, :3] @ axis)
+        turned.append(pose(R, place - R @ mesh.centre))
+    points = sample_surface(mesh, 400)[0]
+
+    def turns(T: Array) -> float:
+        return rotation_angle(T[:3, :3])
+
+    def is_equivalent(T: Array) -> bool:
+        distances = surface_of(mesh).distance(transform(np.linalg.solve(error, T), points))
+        return bool(distances.max() < _SAME_SURFACE * mesh.radius)
+
+    best: Array = listed[np.trace(listed, axis1=1, axis2=2).argmax()]
+    return next((T for T in sorted(turned, key=turns) if turns(T) < turns(best) and is_equivalent(T)), best)
+
+
+def _in_the_image(case: Case, index: int) -> str:
+    frame = case.frame
+    masks = frame.amodal_masks or frame.visible_masks
+    drawn = case.comparisons[index].amodal_mask()
+    if not masks or not masks[index].count or not drawn.count:
+        return ""
+    gap = np.abs(np.subtract(masks[index].box, drawn.box)).max()
+    return f"Its box and its mask's differ by up to {gap} pixels. Millimetres and degrees would need depth."

@@ -1,0 +1,118 @@
+"""`posegen.repair`: a copy of a dataset with the diagnosed faults undone, published only if it then verifies."""
+
+import shutil
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from posegen.data.dataset import Dataset, PathArg
+from posegen.errors import DataRejected, InputError
+from posegen.runtime.staging import staged
+from posegen.runtime.workers import Workers
+from posegen.validation.checking.findings import CORRUPT
+from posegen.validation.diagnosing.diagnose import Explanation
+from posegen.validation.report import Fault, Report, indented
+from posegen.validation.rewriting.corrections import Correction, PartCorrection, Uncorrectable
+from posegen.validation.rewriting.model_copies import ModelEdit
+from posegen.validation.rewriting.rewrite import rewrite
+from posegen.validation.scanning.scan import worker_count
+from posegen.validation.verify import Examination, examine
+
+_ROUNDS = 3  # One fault can hide another, such as flipped masks a flipped colour image.
+
+
+@dataclass(frozen=True)
+class Repair:
+    """What `repair` wrote."""
+
+    path: Path
+    undone: list[Fault]
+    report: Report  # of the copy
+    changes: list[str] = field(default_factory=list)  # how the copy differs from the original, in words
+
+    def __str__(self) -> str:
+        lines = [f"undid {fault.id}: {fault.message}" for fault in self.undone] or ["There was nothing to undo."]
+        return "\n".join([f"Wrote {self.path}.", *map(indented, lines + self.changes), str(self.report)])
+
+
+def repair(
+    source: PathArg,
+    out: PathArg,
+    *,
+    profile: PathArg | None = None,
+    models: PathArg | None = None,
+    assume: str | Iterable[str] = (),
+    workers: int | None = None,
+    progress: bool = False,
+) -> Repair:
+    """Write a corrected copy, with every file of the original. The original is only read.
+
+    Args:
+        assume: The explanations to apply where the evidence does not settle it, by the names that the report gives.
+
+    Raises:
+        DataRejected: A fault cannot be undone, two explanations fit, or the copy does not verify. Nothing is written.
+    """
+    assumed = {assume} if isinstance(assume, str) else set(assume)
+    dataset = Dataset(source, models)
+    faults: list[Fault] = []
+    changes: list[str] = []
+    with staged(Path(out), *dataset.paths) as draft, Workers(workers or worker_count(dataset)) as pool:
+        examination = examine(dataset, profile, pool, progress)
+        original = examination.report
+        if original.verdict == "unchecked":
+            raise InputError(f"{source} cannot be checked, and so not repaired.\n{original}")
+        try:
+            for number in range(_ROUNDS):
+                chosen = [_choose(explanation, assumed) for explanation in examination.explanations]
+                copy = draft.with_name(str(number))
+                changes += _write_round(examination, chosen, copy, pool, progress)
+                faults += [explanation.fault for explanation in chosen]
+                faults += [fault for fault in examination.report.faults if fault.id == "metadata" and not fault.frames]
+                shutil.rmtree(draft.with_name(str(number - 1)), ignore_errors=True)
+                examination = examine(Dataset(copy), profile, pool, progress)
+                if examination.report.ok and examination.report.fitting_labels >= original.fitting_labels:
+                    copy.replace(draft)
+                    return Repair(Path(out), faults, examination.report, changes)
+            raise Uncorrectable("the corrected copy still fails")
+        except Uncorrectable as reason:
+            after = f", once {' and '.join(dict.fromkeys(f.id for f in faults))} is undone" if faults else ""
+            message = f"{source} cannot be repaired{after}: {reason}. Nothing was written.\n{examination.report}"
+            raise DataRejected(message) from None
+
+
+def _choose(explanation: Explanation, assumed: set[str]) -> Explanation:
+    """The explanation to apply: the one that the evidence singles out, or else the one that the user names."""
+    if explanation.fault.repairable:
+        return explanation
+    candidates = [each for each in (explanation, *explanation.rivals) if each.hypothesis.repairable]
+    named = [candidate for candidate in candidates if candidate.name in assumed]
+    if len(named) == 1:
+        return named[0]
+    if not candidates:
+        raise Uncorrectable(f"{explanation.fault.id} cannot be undone")
+    reason = "several explanations fit" if explanation.rivals else explanation.hypothesis.doubt
+    options = " or ".join(f"--assume {candidate.name}" for candidate in candidates)
+    raise Uncorrectable(f"{reason}. If you know what happened, say so with {options}")
+
+
+def _write_round(
+    examination: Examination, chosen: list[Explanation], out: Path, pool: Workers, progress: bool
+) -> list[str]:
+    """Returns what was changed."""
+    dataset, results, report = examination.dataset, examination.results, examination.report
+    # An edit by hand breaks a checksum too. That is forgiven only for what the repair replaces or checks.
+    lost = any(result.damage or any(how == "is missing" for how in result.mismatches.values()) for result in results)
+    lost |= any(fault.id == "corrupt" for fault in report.faults) and not chosen
+    if lost or any(f.check == CORRUPT for r in results for frame in r.tally.failed.values() for f in frame.failures):
+        raise Uncorrectable("part of it is missing or damaged")
+    false_info = [fault for fault in report.faults if fault.id == "metadata" and not fault.frames]
+    if any(not fault.repairable for fault in false_info):
+        raise Uncorrectable("the right symmetries are not known")
+
+    corrections = [Correction(explanation.hypothesis, explanation.everywhere) for explanation in chosen]
+    maps = {obj_id: T for explanation in chosen for obj_id, T in explanation.hypothesis.model_maps.items()}
+    model_edit = ModelEdit(maps, [obj_id for fault in false_info for obj_id in fault.objects])
+    edits = (PartCorrection(corrections, maps, result) for result in results)
+    out.mkdir()
+    return rewrite(dataset, out, edits, model_edit, pool, progress, derived_too=True)

@@ -1,0 +1,147 @@
+"""Checks every frame of a dataset, on all cores."""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from posegen.data.dataset import Dataset
+from posegen.data.models import Models
+from posegen.data.readers.base import Part, Reader
+from posegen.errors import CorruptData, InputError
+from posegen.runtime.progress import bar
+from posegen.runtime.workers import Workers, default_count
+from posegen.validation.checking.colour import colour_fault
+from posegen.validation.checking.findings import CheckSummary
+from posegen.validation.checking.profiles import Profile, load_profile
+
+if TYPE_CHECKING:
+    from posegen.validation.checking.comparison import CalibratedProfile
+
+_BYTES_PER_WORKER = 40 << 20  # Less is checked before a process has started.
+_CALIBRATION_FRAMES = 12
+_POOLED_FRAMES = 5000  # whose colour evidence is kept, from all parts alike, to judge the short ones by
+_OPTIONAL = ("rgb", "gray", "depth", "gt_info", "mask", "mask_visib")
+
+
+@dataclass(frozen=True)
+class _ScanTask:
+    """One of the slices of a part."""
+
+    part: Part
+    profile: Profile | None
+    slice: int
+    slices: int
+    checks_models: bool  # whether it is the one task that checks its part's models_info.json
+
+
+@dataclass
+class PartResult:
+    """What checking a shard or scene has found."""
+
+    profile: Profile
+    mask_offset: tuple[float, float] = (0.0, 0.0)
+    depth_offset: tuple[float, float] = (0.0, 0.0)
+    tally: CheckSummary = field(default_factory=CheckSummary)
+    damage: list[str] = field(default_factory=list)
+    mismatches: dict[str, str] = field(default_factory=dict)  # members that differ from their checksums
+    edited_models: list[str] = field(default_factory=list)
+    false_info: dict[int, list[str]] = field(default_factory=dict)  # what is wrong in models_info.json, by object
+    notes: list[str] = field(default_factory=list)
+    sha256: str = ""
+    colour_fault: str | None = None
+    colour_frames: int = 0  # that had a say in it
+
+    @property
+    def standard(self) -> "CalibratedProfile":
+        from posegen.validation.checking.comparison import CalibratedProfile
+
+        return CalibratedProfile(self.profile, self.mask_offset, self.depth_offset)
+
+
+def scan(dataset: Dataset, profile: Profile | None, pool: Workers, progress: bool) -> list[PartResult]:
+    """One result for each part. With no profile, posegen's shards get `strict` and other data `synthetic`."""
+    parts = len(dataset.parts)
+    slices = 1 if parts > 2 * pool.count else pool.count // math.gcd(pool.count, parts)
+    if 0 < parts <= 2 * pool.count and dataset.parts[0].layout.is_folder:  # A scene can be long; the bar should move.
+        slices *= min(1 + dataset.parts[0].weight() // (slices * _BYTES_PER_WORKER), 8)
+    sources = set(dataset.model_sources())
+    tasks = [
+        _ScanTask(part, profile, index, slices, index == 0 and number in sources)
+        for number, part in enumerate(dataset.parts)
+        for index in range(slices)
+    ]
+    results: list[PartResult] = []
+    running = bar(pool.map(_run, tasks), "verifying", len(tasks), "part", progress)
+    for result, task in zip(running, tasks, strict=True):
+        if task.slice == 0:
+            results.append(result)
+        else:
+            results[-1].tally.extend(result.tally)
+        if task.slice == slices - 1:
+            whole, evidence = results[-1], results[-1].tally.colour
+            whole.colour_fault, whole.colour_frames = colour_fault(evidence), len(evidence)
+            whole.tally.colour = evidence[: math.ceil(_POOLED_FRAMES / parts)]
+    return results
+
+
+def worker_count(dataset: Dataset) -> int:
+    """As many cores as the data can keep busy."""
+    return default_count(1 + sum(part.weight() for part in dataset.parts[:1024]) // _BYTES_PER_WORKER)
+
+
+def _run(task: _ScanTask) -> PartResult:
+    from posegen.validation.checking.offsets import calibrate
+    from posegen.validation.checking.validator import POSEGEN_MEMBERS, FrameValidator
+
+    reader = task.part.open()
+    result = PartResult(task.profile or load_profile("strict" if reader.is_posegen else "synthetic"))
+    result.damage += reader.damage
+    try:
+        models = task.part.models(reader)
+    except CorruptData as error:
+        result.damage.append(str(error))
+        models = Models(task.part.models_folder)
+    if task.slice == 0:
+        _check_integrity(reader, models, result)
+    if task.checks_models and not result.damage:
+        result.false_info = _false_info(models)
+
+    count = len(reader.keys)
+    spread = (reader.frame(index) for index in range(0, count, max(count // _CALIBRATION_FRAMES, 1)))
+    standard = calibrate(((frame, models) for frame in spread), result.profile)
+    result.mask_offset, result.depth_offset = standard.mask_offset, standard.depth_offset
+    expected = POSEGEN_MEMBERS if reader.is_posegen else [kind for kind in _OPTIONAL if kind in reader.kinds]
+    inspector = FrameValidator(models, standard, expected)
+    inspector.check(map(reader.frame, _share(count, task) if "gt" in reader.kinds or reader.is_posegen else ()))
+    result.tally = inspector.tally
+    return result
+
+
+def _share(count: int, task: _ScanTask) -> Iterator[int]:
+    return iter(range(count * task.slice // task.slices, count * (task.slice + 1) // task.slices))
+
+
+def _false_info(models: Models) -> dict[int, list[str]]:
+    from posegen.data.model_info import info_problems
+
+    found = {}
+    for obj_id, entry in models.info.items():
+        with suppress(CorruptData):  # The frames that use the model report that.
+            if obj_id in models and (problems := info_problems(models[obj_id], entry)):
+                found[obj_id] = problems
+    return found
+
+
+def _check_integrity(reader: Reader, models: Models, result: PartResult) -> None:
+    try:
+        models.info  # noqa: B018 (reading it is the check)
+    except InputError as error:
+        result.damage.append(str(error).rstrip("."))
+    result.edited_models = models.edited()
+    integrity = reader.check_integrity()
+    result.damage += integrity.damage
+    result.notes += integrity.notes
+    result.mismatches = integrity.mismatches
+    result.sha256 = integrity.sha256
