@@ -49,7 +49,8 @@ class Exposure:
     def reading(self) -> Reading:
         camera = self._camera
         mask = colour_mask(self.rgb, camera.colour) if camera.mask == "colour" else self._geometry[1] > 0
-        return Reading(self.depth, mask, camera.believed_K, camera.believed_T_cam_world, camera.simulation.joint_angles)
+        believed = camera.view.camera.with_K(camera.believed_K)
+        return Reading(self.depth, mask, believed, camera.believed_T_cam_world, camera.simulation.joint_angles)
 
     @cached_property
     def _geometry(self) -> tuple[Array, Array]:

@@ -70,7 +70,7 @@ def test_fit_finds_the_rotation_too(dataset):
     frame = posegen.load(dataset)[0]
     (bracket,) = (instance for instance in frame.instances if instance.name == "bracket")
     tracker = Fit(bracket.model.mesh, bracket.T_cam_obj @ pose(rotation([1, 2, 3], 0.2), [0.01, -0.005, 0.005]))
-    assert tracker.update(Reading(frame.depth, bracket.mask_visib, frame.K, np.eye(4)))
+    assert tracker.update(Reading(frame.depth, bracket.mask_visib, frame.camera, np.eye(4)))
     left = invert(tracker.T_world_obj) @ bracket.T_cam_obj
     assert np.degrees(rotation_angle(left[:3, :3])) < 0.5 and np.linalg.norm(left[:3, 3]) < 0.001
 

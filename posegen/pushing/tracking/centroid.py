@@ -1,10 +1,14 @@
-"""The mean of the visible points. They all face the camera, so it errs towards it."""
+"""The simplest tracker."""
 
-from posegen.geometry.arrays import Array
+from posegen.geometry.arrays import Pose
 from posegen.pushing.tracking.tracker import Reading, Tracker
 
 
 class Centroid(Tracker):
-    def locate(self, reading: Reading) -> Array | None:
+    """Takes the mean of the visible points. They all face the camera, so it errs towards it."""
+
+    def locate(self, reading: Reading) -> Pose | None:
         points = reading.points()
-        return self.centred(self.T_world_obj, points.mean(axis=0)) if len(points) else None
+        if not len(points):
+            return None
+        return self.centred(self.T_world_obj, points.mean(axis=0))

@@ -1,55 +1,79 @@
-"""Fits the known shape to the visible points, in all six degrees of freedom."""
+"""The tracker that knows the object's shape."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from posegen.geometry import icp, raster
-from posegen.geometry.arrays import Array
-from posegen.geometry.camera import Camera, back_project
+from posegen.geometry.arrays import Points, Pose
 from posegen.geometry.mesh import Mesh
 from posegen.geometry.surface import surface_of
 from posegen.geometry.transforms import invert, transform
 from posegen.pushing.tracking.tracker import Reading, Tracker
 
-_MIN_POINTS, _MAX_POINTS = 12, 300
-# The share of points that a fit heeds. Fewer ignore a mask's strays, but also a narrow face that alone fixes the pose.
-_MOST, _NEARLY_ALL = 0.8, 0.99
+_MIN_POINTS = 12
+_MAX_POINTS = 300
+# The share of points that ICP heeds. Fewer ignore a mask's outliers, but also a narrow face that alone fixes the pose.
+_MOST = 0.8
+_NEARLY_ALL = 0.99
 _EXACT = 1e-3  # of the model's radius. A fit this close is not tried again.
 
 
-class Fit(Tracker):
-    def __init__(self, mesh: Mesh, T_world_obj: Array) -> None:
-        super().__init__(mesh, T_world_obj)
-        self._first, self._residual = T_world_obj, 0.0
+class _Alignment(NamedTuple):
+    """The result of one run of ICP."""
 
-    def locate(self, reading: Reading) -> Array | None:
+    T_world_obj: Pose
+    residual: float  # the points' mean distance from the model, with outliers capped
+
+
+class Fit(Tracker):
+    """Aligns the model to the visible points by ICP, in all six degrees of freedom."""
+
+    def __init__(self, mesh: Mesh, T_world_obj: Pose) -> None:
+        super().__init__(mesh, T_world_obj)
+        self._first_guess = T_world_obj
+        self._residual = 0.0
+
+    def locate(self, reading: Reading) -> Pose | None:
         points = reading.points(_MAX_POINTS)
         if len(points) < _MIN_POINTS:
             return None
-        fits = [self._refined(self.T_world_obj, points, _MOST)]
-        if fits[0][0] > max(1.5 * self._residual, _EXACT * self.mesh.radius):  # It may have lost its grip.
-            starts = [self.T_world_obj] if self.T_world_obj is self._first else [self.T_world_obj, self._first]
-            for start in (*starts, *(self._behind(start, points, reading) for start in starts)):
-                fits.append(self._refined(start, points, _NEARLY_ALL))
-                fits.append(self._refined(fits[-1][1], points, _MOST))
-                if fits[-1][0] < _EXACT * self.mesh.radius:
-                    break
-        self._residual, found = min(fits, key=lambda fit: fit[0])
-        return found
+        best = self._align(self.T_world_obj, points, _MOST)
+        may_be_lost = best.residual > max(1.5 * self._residual, _EXACT * self.mesh.radius)
+        if may_be_lost:
+            best = min(best, *self._restarts(points, reading), key=lambda alignment: alignment.residual)
+        self._residual = best.residual
+        return best.T_world_obj
 
-    def _refined(self, T_world_obj: Array, points: Array, share: float) -> tuple[float, Array]:
-        """The points' mean distance, with strays capped, and the pose."""
+    def _restarts(self, points: Points, reading: Reading) -> list[_Alignment]:
+        """Run ICP from other starting poses, until one fits exactly."""
+        starts = [self.T_world_obj]
+        if self.T_world_obj is not self._first_guess:
+            starts.append(self._first_guess)
+        starts += [self._behind(start, points, reading) for start in starts]
+        alignments = []
+        for start in starts:
+            coarse = self._align(start, points, _NEARLY_ALL)
+            fine = self._align(coarse.T_world_obj, points, _MOST)
+            alignments += [coarse, fine]
+            if fine.residual < _EXACT * self.mesh.radius:
+                break
+        return alignments
+
+    def _align(self, start: Pose, points: Points, share: float) -> _Alignment:
         mesh = self.mesh
-        found = icp.align(mesh, T_world_obj, points, enough=_EXACT * mesh.radius / 2, share=share)[0]
-        distances = surface_of(mesh).distance(transform(invert(found), points))
-        return float(np.minimum(distances, mesh.radius / 4).mean()), found
+        T_world_obj, _ = icp.align(mesh, start, points, enough=_EXACT * mesh.radius / 2, share=share)
+        distances = surface_of(mesh).distance(transform(invert(T_world_obj), points))
+        return _Alignment(T_world_obj, float(np.minimum(distances, mesh.radius / 4).mean()))
 
-    def _behind(self, T_world_obj: Array, points: Array, reading: Reading) -> Array:
+    def _behind(self, T_world_obj: Pose, points: Points, reading: Reading) -> Pose:
         """The pose, shifted so that the side which it would show lies about the points."""
-        seen = np.median(points, axis=0)
-        T_world_obj, camera = self.centred(T_world_obj, seen), Camera(reading.K, *reading.depth.shape[::-1])
-        drawing = raster.draw(self.mesh, reading.T_cam_world @ T_world_obj, camera)
+        observed = np.median(points, axis=0)
+        T_world_obj = self.centred(T_world_obj, observed)
+        drawing = raster.draw(self.mesh, reading.T_cam_world @ T_world_obj, reading.camera)
         if not drawing.count:
             return T_world_obj
         v, u = np.nonzero(drawing.inverse_depth)
-        shown = back_project(u + drawing.x0, v + drawing.y0, 1 / drawing.inverse_depth[v, u], reading.K)
-        return self.centred(T_world_obj, 2 * seen - np.median(transform(invert(reading.T_cam_world), shown), axis=0))
+        points_cam = reading.camera.back_project(u + drawing.x0, v + drawing.y0, 1 / drawing.inverse_depth[v, u])
+        rendered = np.median(transform(invert(reading.T_cam_world), points_cam), axis=0)
+        return self.centred(T_world_obj, 2 * observed - rendered)

@@ -143,7 +143,7 @@ def _scene(samples: Iterator[Frame], names: list[str], mask: str) -> list[_Trace
             mesh, T_world_obj = instance.model.mesh, invert(T_cam_world) @ instance.T_cam_obj
             shown = colour_mask(sample.rgb, mesh_colour(mesh, instance.name)) if mask == "colour" else None
             reading = Reading(
-                sample.depth, instance.mask_visib if shown is None else shown, believed.K, T_believed, angles
+                sample.depth, instance.mask_visib if shown is None else shown, believed.camera, T_believed, angles
             )
             for name in names:
                 if (key := (name, instance.instance_id)) not in trackers:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from posegen.geometry.arrays import Array
-from posegen.geometry.camera import back_project
+from posegen.geometry.arrays import Array, Depth, Points, Pose
+from posegen.geometry.camera import Camera
 from posegen.geometry.mesh import Mesh
 from posegen.geometry.transforms import invert, transform
 
@@ -14,10 +14,10 @@ from posegen.geometry.transforms import invert, transform
 class Reading:
     """All that a tracker sees of one instant. The calibration is the believed one."""
 
-    depth: Array
+    depth: Depth
     mask: Array  # the object's pixels
-    K: Array
-    T_cam_world: Array
+    camera: Camera
+    T_cam_world: Pose
     joint_angles: Array | None = None  # of the push task's arm
 
     def pixels(self, limit: int | None = None) -> tuple[Array, Array, Array]:
@@ -29,35 +29,38 @@ class Reading:
         v, u = np.divmod(index, self.depth.shape[1])
         return u, v, self.depth[v, u].astype(float)
 
-    def points(self, limit: int | None = None) -> Array:
-        """The same in the world's frame."""
-        return transform(invert(self.T_cam_world), back_project(*self.pixels(limit), self.K))
+    def points(self, limit: int | None = None) -> Points:
+        """The points that `pixels` show, in the world's frame."""
+        return transform(invert(self.T_cam_world), self.camera.back_project(*self.pixels(limit)))
 
 
 class Tracker:
     """Follows one object through one episode. A subclass writes `locate`."""
 
-    def __init__(self, mesh: Mesh, T_world_obj: Array) -> None:
+    def __init__(self, mesh: Mesh, T_world_obj: Pose) -> None:
         """The pose is a rough guess, which stands until the object has been seen."""
-        self.mesh, self.T_world_obj = mesh, T_world_obj
+        self.mesh = mesh
+        self.T_world_obj = T_world_obj
 
     @property
-    def position(self) -> Array:
-        """Of the middle of the model's box."""
+    def position(self) -> Points:
+        """The centre of the model's bounding box, in the world's frame."""
         return transform(self.T_world_obj, self.mesh.centre)
 
     def update(self, reading: Reading) -> bool:
-        """Whether it saw the object. If not, it keeps its estimate."""
-        if (found := self.locate(reading)) is not None:
-            self.T_world_obj = found
-        return found is not None
+        """Take in a reading, and return whether it showed the object. If not, the last estimate stands."""
+        T_world_obj = self.locate(reading)
+        if T_world_obj is None:
+            return False
+        self.T_world_obj = T_world_obj
+        return True
 
-    def locate(self, reading: Reading) -> Array | None:
-        """The new `T_world_obj`."""
+    def locate(self, reading: Reading) -> Pose | None:
+        """Estimate the new `T_world_obj`, or return `None` if the object is not seen."""
         raise NotImplementedError
 
-    def centred(self, T_world_obj: Array, position: Array) -> Array:
-        """The pose, shifted so that the middle of the model lies at `position`."""
+    def centred(self, T_world_obj: Pose, position: Points) -> Pose:
+        """The pose, shifted so that the centre of the model lies at `position`."""
         moved = T_world_obj.copy()
         moved[:3, 3] = position - moved[:3, :3] @ self.mesh.centre
         return moved
