@@ -25,15 +25,25 @@ from posegen.formats.outputs import (
     descriptor_of,
 )
 from posegen.runtime.garbage import collect_rarely
+from posegen.validation.fault_list import FAULTS
 
 _PATH = click.Path(path_type=Path)
+_SECTIONS = {
+    "Make a dataset": ("build", "view", "export", "doctor"),
+    "Check and mend labels": ("verify", "repair", "inject"),
+    "Train and evaluate a pose estimator": ("train", "predict", "score", "axes"),
+    "Evaluate a policy or tracker on the push task": ("push", "track", "record"),
+}
+
 _models = click.option("--models", type=_PATH, metavar="DIR", help="The BOP models folder, if not the dataset's own.")
 _profile = click.option(
     "--profile",
     metavar="NAME|FILE",
-    help="strict, synthetic or sensor.  [default: strict for posegen's data, else synthetic]",
+    help="The tolerances: strict, synthetic or sensor.  [default: strict for posegen's data, else synthetic]",
 )
-_workers = click.option("--workers", type=click.IntRange(1), help="Processes.  [default: all cores, memory permitting]")
+_workers = click.option(
+    "--workers", type=click.IntRange(1), help="The number of worker processes.  [default: all cores, memory permitting]"
+)
 _ray = click.option("--ray", metavar="ADDRESS", help="Work on a Ray cluster: auto, or its head's address.")
 _mask = click.option(
     "--mask",
@@ -42,52 +52,58 @@ _mask = click.option(
     show_default=True,
     help="What a tracker takes the object's pixels from.",
 )
-_device = click.option("--device", metavar="NAME", help="For PyTorch.  [default: cuda if there is one, else cpu]")
+_device = click.option(
+    "--device", metavar="NAME", help="The PyTorch device.  [default: cuda if there is one, else cpu]"
+)
 _visibility = click.option(
     "--min-visibility",
     type=click.FloatRange(0, 1),
     default=0.1,
     show_default=True,
     metavar="SHARE",
-    help="Of the targets that count.",
+    help="Score only the instances of which this share is visible.",
 )
-_SCENE = [
+_json = click.option("--json", "json_file", type=_PATH, metavar="FILE", help="Write the report as JSON.")
+_html = click.option("--html", type=_PATH, metavar="FILE", help="Write the report as a page with plots.")
+_SCENE_OPTIONS = [
     click.option(
         "--objects",
         metavar="LIST",
-        help="Built-ins (puck, block, bracket, nut, cone), mesh files or folders, with commas.",
+        help="The objects to label, with commas: built-ins (puck, block, bracket, nut, cone), mesh files or folders.",
     ),
     click.option(
         "--scene",
         metavar="NAME|FILE",
-        help="tabletop, floating, bin, sequence, push, or a TOML or MJCF file.  [default: tabletop]",
+        help="The kind of scene: tabletop, floating, bin, sequence, push, or a TOML or MJCF file.  [default: tabletop]",
     ),
-    click.option("--copies", metavar="A:B", help="Copies of each object in a scene.  [default: 1]"),
-    click.option("--size", metavar="WxH", help="[default: 640x480]"),
+    click.option("--copies", metavar="A:B", help="The number of copies of each object in a scene.  [default: 1]"),
+    click.option("--size", metavar="WxH", help="The size of the images in pixels.  [default: 640x480]"),
     click.option("--units", metavar="m|cm|mm|in", help="The unit of mesh files that do not state theirs."),
-    click.option("--camera", metavar="FILE", help="An OpenCV or ROS calibration (YAML), or BOP's camera.json."),
-    click.option("--samples", type=int, help="Samples a pixel, for antialiased colour.  [default: 1]"),
-    click.option("--textures", metavar="DIR", help="Photographs for the floor, walls and distractors."),
+    click.option(
+        "--camera", metavar="FILE", help="The intrinsics: an OpenCV or ROS calibration (YAML), or BOP's camera.json."
+    ),
+    click.option("--samples", type=int, help="The samples for each pixel, for antialiased colour.  [default: 1]"),
+    click.option("--textures", metavar="DIR", help="A folder of photographs for the floor, walls and distractors."),
 ]
 
 
 def _selection(split: str, sensor: str) -> Callable[[Any], Any]:
     """The options --split and --sensor, with the words for this command's defaults."""
     split_option = click.option(
-        "--split", metavar="LIST", help=f"Such as train_pbr or test, with commas, or all.  [default: {split}]"
+        "--split",
+        metavar="LIST",
+        help=f"The splits to use, such as train_pbr or test, with commas, or all.  [default: {split}]",
     )
-    sensor_option = click.option("--sensor", metavar="NAME", help=f"Of multi-sensor scenes.  [default: {sensor}]")
+    sensor_option = click.option(
+        "--sensor", metavar="NAME", help=f"The sensor to use in multi-sensor scenes.  [default: {sensor}]"
+    )
     return lambda command: split_option(sensor_option(command))
 
 
 def _scene_options(command: Any) -> Any:
-    for option in reversed(_SCENE):
+    for option in reversed(_SCENE_OPTIONS):
         command = option(command)
     return command
-
-
-_json = click.option("--json", "json_file", type=_PATH, metavar="FILE", help="Write the report as JSON.")
-_html = click.option("--html", type=_PATH, metavar="FILE", help="Write a page with plots.")
 
 
 def _summarise(summary: object, *outputs: Path | None) -> None:
@@ -107,7 +123,28 @@ def _evaluate(run: Callable[[], "posegen.Evaluation"], json_file: Path | None, h
     sys.exit(0 if evaluation.ok else 1)
 
 
+class _InjectCommand(click.Command):
+    """Lists the faults below its options."""
+
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        rows = []
+        for name, fault in FAULTS.items():
+            variants = f" Variants: {', '.join(fault.variants)}." if len(fault.variants) > 1 else ""
+            rows.append((name, fault.meaning + variants))
+        with formatter.section("Faults, each with its default variant first"):
+            formatter.write_dl(rows)
+
+
 class _Commands(click.Group):
+    """Lists the commands by job, and turns errors into messages and exit statuses."""
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.commands))
+        for title, names in _SECTIONS.items():
+            rows = [(name.ljust(width), self.commands[name].get_short_help_str(limit=200)) for name in names]
+            with formatter.section(title):
+                formatter.write_dl(rows)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -142,20 +179,21 @@ def cli() -> None:
 @cli.command()
 @click.argument("recipe", required=False, type=_PATH)
 @_scene_options
-@click.option("--n", type=int, help="Frames.  [default: 1000]")
-@click.option("--out", metavar="DIR", help="[default: datasets/<objects>]")
-@click.option("--seed", type=int, help="[default: 0]")
+@click.option("--n", type=int, help="The number of frames.  [default: 1000]")
+@click.option("--out", metavar="DIR", help="The dataset's folder.  [default: datasets/<objects>]")
+@click.option("--seed", type=int, help="The random seed, which with the recipe fixes every frame.  [default: 0]")
 @click.option("--axis", metavar="NAME=VALUE", help="Change one factor, such as tilt=2, and keep all else the same.")
-@click.option("--shard-size", type=int, help="Frames in a shard.  [default: 250]")
+@click.option("--shard-size", type=int, help="The number of frames in a shard.  [default: 250]")
 @_workers
-@click.option("--devices", metavar="LIST", help="EGL devices to draw on, such as 0,1.  [default: all GPUs]")
+@click.option("--devices", metavar="LIST", help="The EGL devices to draw on, such as 0,1.  [default: all GPUs]")
 @_ray
 @click.option("--part", metavar="I/N", help="Build every Nth shard, as job I of an array. I counts from 0 or from 1.")
 @click.option("--finish", is_flag=True, help="Build nothing: check that all parts are there, and write the manifest.")
 def build(recipe: Path | None, **flags: Any) -> None:
-    """Make a dataset. Flags override the RECIPE, a TOML file.
+    """Render a dataset, and check every label before it is written.
 
-    Run it again to finish an interrupted build, or with a larger --n to extend one.
+    Flags override the RECIPE, a TOML file. Run it again to finish an interrupted build, or with a larger --n to
+    extend one.
     """
     click.echo(posegen.build(recipe, progress=True, **flags))
 
@@ -169,7 +207,10 @@ def build(recipe: Path | None, **flags: Any) -> None:
 @_workers
 @_ray
 def verify(paths: tuple[Path, ...], json_file: Path | None, **options: Any) -> None:
-    """Check every label against its pixels, and name what is wrong."""
+    """Check every label against its pixels, and name what is wrong.
+
+    PATHS are shards, dataset folders, or the root, a split or a scene of a BOP dataset.
+    """
     check_outputs((json_file, VERIFY_JSON), (options["html"], VERIFY_PAGE))
     report = posegen.verify(paths, progress=True, **options)
     _summarise(report, json_file, options["html"])
@@ -178,17 +219,20 @@ def verify(paths: tuple[Path, ...], json_file: Path | None, **options: Any) -> N
     sys.exit(report.exit_status)
 
 
-@cli.command()
+@cli.command(cls=_InjectCommand)
 @click.argument("fault")
 @click.argument("source", metavar="IN", type=_PATH)
 @click.argument("out", type=_PATH)
 @_models
-@click.option("--strength", type=float, default=1.0, show_default=True, help="Scales the faults that have a size.")
+@click.option("--strength", type=float, default=1.0, show_default=True, help="Scale the size of the fault.")
 @click.option("--frames", type=click.IntRange(1), help="Damage only this many frames.  [default: all]")
-@click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
+@click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="The random seed.")
 @_workers
 def inject(fault: str, source: Path, out: Path, **options: Any) -> None:
-    """Write a copy with one known fault. FAULT is an id, such as camera-axes, or id:variant."""
+    """Write a copy of a dataset with one known fault in it.
+
+    FAULT is a name from the list below, such as camera-axes, or NAME:VARIANT.
+    """
     click.echo(f"Wrote {posegen.inject(fault, source, out, progress=True, **options)} with the fault {fault}.")
 
 
@@ -204,21 +248,21 @@ def inject(fault: str, source: Path, out: Path, **options: Any) -> None:
     help="Where two explanations fit, the one to apply, as the refusal names it.",
 )
 @_workers
-def repair(source: Path, out: Path, assume: tuple[str, ...], **options: Any) -> None:
-    """Write a copy with the diagnosed faults undone, if it then verifies."""
-    if assume:
-        options["assume"] = assume
+def repair(source: Path, out: Path, **options: Any) -> None:
+    """Write a copy of a dataset with its faults undone, if it then verifies."""
     click.echo(posegen.repair(source, out, progress=True, **options))
 
 
 @cli.command()
 @click.argument("source", metavar="IN", type=_PATH)
 @click.option(
-    "--out", type=_PATH, metavar="FILE", help="The page; the contact sheet goes beside it.  [default: <IN>-view.html]"
+    "--out", type=_PATH, metavar="FILE", help="The page. The contact sheet goes beside it.  [default: <IN>-view.html]"
 )
 @_selection("all", "all")
 @_models
-@click.option("--frames", type=click.IntRange(1, 200), default=24, show_default=True, help="In the gallery.")
+@click.option(
+    "--frames", type=click.IntRange(1, 200), default=24, show_default=True, help="The number of frames shown."
+)
 def view(source: Path, **options: Any) -> None:
     """Write a page with a gallery and statistics, and a PNG contact sheet."""
     from posegen.pages.sheet import sheet_path
@@ -233,7 +277,7 @@ def view(source: Path, **options: Any) -> None:
 @click.argument("source", metavar="IN", type=_PATH)
 @click.argument("out", type=_PATH)
 @click.option(
-    "--val", type=float, metavar="SHARE", help="Of the scenes, for validation.  [default: 0.1 for YOLO, else 0]"
+    "--val", type=float, metavar="SHARE", help="The share of scenes for validation.  [default: 0.1 for YOLO, else 0]"
 )
 @_selection("all, kept apart", "BOP's, or the first")
 @click.option(
@@ -242,21 +286,25 @@ def view(source: Path, **options: Any) -> None:
     metavar="SHARE",
     help="Leave out instances that show less.  [default: 0.1 for COCO and YOLO, else 0]",
 )
-@click.option("--objects", metavar="LIST", help="Names or ids to keep, with commas.  [default: all]")
-@click.option("--xyz", is_flag=True, help="Add object-coordinate maps (bop).")
+@click.option("--objects", metavar="LIST", help="The names or ids of the objects to keep, with commas.  [default: all]")
+@click.option("--xyz", is_flag=True, help="Add maps of object coordinates to a bop export.")
 @click.option("--depth-noise", is_flag=True, help="Add a real sensor's noise to the exported depth.")
-@click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Of the split and the noise.")
+@click.option(
+    "--seed", type=click.IntRange(0), default=0, show_default=True, help="The random seed of the split and the noise."
+)
 @_profile
 @_models
 @_workers
 def export(format_: str, source: Path, out: Path, **options: Any) -> None:
-    """Verify a dataset and write it for another tool."""
+    """Verify a dataset, and convert it to BOP, COCO, YOLO or another format."""
     click.echo(posegen.export(format_, source, out, progress=True, **options))
 
 
 @cli.command()
 @click.argument("paths", metavar="IN...", nargs=-1, required=True, type=_PATH)
-@click.option("--tracker", multiple=True, metavar="NAME", help="centroid, fit or calibrated.  [default: all]")
+@click.option(
+    "--tracker", multiple=True, metavar="NAME", help="A tracker to run: centroid, fit or calibrated.  [default: all]"
+)
 @_mask
 @_selection("test, else val", "all")
 @_models
@@ -264,30 +312,38 @@ def export(format_: str, source: Path, out: Path, **options: Any) -> None:
 @_html
 @_workers
 def track(paths: tuple[Path, ...], json_file: Path | None, html: Path | None, **options: Any) -> None:
-    """Report the error of trackers on datasets, for each axis that they were built with."""
+    """Report the error of depth trackers on datasets, axis by axis."""
     _evaluate(lambda: posegen.track(paths, progress=True, **options), json_file, html)
 
 
 @cli.command()
-@click.option("--policy", metavar="MODULE:FACTORY", help="Your own.  [default: the scripted policy]")
+@click.option("--policy", metavar="MODULE:FACTORY", help="Your own policy.  [default: the scripted policy]")
 @click.option(
-    "--tracker", multiple=True, metavar="NAME", help="centroid, fit, calibrated or privileged.  [default: centroid]"
+    "--tracker",
+    multiple=True,
+    metavar="NAME",
+    help="What finds the puck: centroid, fit, calibrated or privileged.  [default: centroid]",
 )
 @_mask
 @click.option(
-    "--axis", multiple=True, metavar="NAME[=VALUE,...]", help=f"{', '.join(PUSH_AXES)}, or nominal.  [default: all]"
+    "--axis",
+    multiple=True,
+    metavar="NAME[=VALUE,...]",
+    help=f"A factor to change: {', '.join(PUSH_AXES)}, or nominal.  [default: all]",
 )
-@click.option("--sweep", multiple=True, metavar="AXIS", help="Widen it until success is under half the nominal rate.")
+@click.option(
+    "--sweep", multiple=True, metavar="AXIS", help="Widen this axis until success is under half the nominal rate."
+)
 @click.option("--reference", is_flag=True, help="Run the rows of the published table.")
-@click.option("--episodes", type=int, default=50, show_default=True, help="In each row.")
-@click.option("--seed", type=int, help="Of the first episode; the others count on.  [default: the published seeds]")
+@click.option("--episodes", type=int, default=50, show_default=True, help="The number of episodes in each row.")
+@click.option("--seed", type=int, help="The first episode's seed. The others count on.  [default: the published seeds]")
 @click.option("--check", is_flag=True, help="Only test the inputs for leaks, and the environment.")
 @click.option("--leak", multiple=True, metavar="INPUT", help="Add a deliberate leak to the check, to see it caught.")
 @_json
 @_html
 @_workers
 def push(check: bool, leak: tuple[str, ...], json_file: Path | None, html: Path | None, **options: Any) -> None:
-    """Measure a policy's success at pushing a puck, changing one factor at a time.
+    """Measure a policy's success at pushing a puck, one factor at a time.
 
     --tracker, --axis, --sweep and --leak can be repeated. The exit status is 1 if an input leaks.
     """
@@ -296,15 +352,20 @@ def push(check: bool, leak: tuple[str, ...], json_file: Path | None, html: Path 
     if json_file or html or options["axis"] or options["sweep"] or len(options["tracker"]) > 1:
         raise click.UsageError("--check takes only --policy, one --tracker, --mask and --leak.")
     tracker = next(iter(options["tracker"]), "centroid")
-    click.echo(checks := posegen.check_push(policy=options["policy"], tracker=tracker, mask=options["mask"], leak=leak))
+    checks = posegen.check_push(policy=options["policy"], tracker=tracker, mask=options["mask"], leak=leak)
+    click.echo(checks)
     sys.exit(0 if checks.ok else 1)
 
 
 @cli.command()
 @click.argument("out", type=_PATH)
-@click.option("--episodes", type=click.IntRange(1), default=50, show_default=True)
-@click.option("--seed", type=click.IntRange(0), default=1_000_000, show_default=True, help="Of the first episode.")
-@click.option("--tracker", default="centroid", show_default=True, metavar="NAME")
+@click.option(
+    "--episodes", type=click.IntRange(1), default=50, show_default=True, help="The number of episodes to write."
+)
+@click.option("--seed", type=click.IntRange(0), default=1_000_000, show_default=True, help="The first episode's seed.")
+@click.option(
+    "--tracker", default="centroid", show_default=True, metavar="NAME", help="The tracker that finds the puck."
+)
 def record(out: Path, **options: Any) -> None:
     """Write the scripted policy's successful pushes as a LeRobotDataset."""
     click.echo(f"Wrote {posegen.record(out, progress=True, **options)}.")
@@ -315,16 +376,22 @@ def record(out: Path, **options: Any) -> None:
 @click.option(
     "--out", required=True, type=_PATH, metavar="FILE", help="The checkpoint. If it exists, training goes on."
 )
-@click.option("--minutes", type=float, help="In all, earlier runs included.  [default: 15]")
+@click.option("--minutes", type=float, help="Total training time, earlier runs included.  [default: 15]")
 @click.option("--steps", type=int, help="Total optimiser steps. The first budget to be reached ends the training.")
 @click.option("--depth", is_flag=True, help="Use depth beside colour.")
-@click.option("--backbone", metavar="NAME|FILE|none", default=BACKBONE, show_default=True)
-@click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
+@click.option(
+    "--backbone",
+    metavar="NAME|FILE|none",
+    default=BACKBONE,
+    show_default=True,
+    help="The pretrained ResNet: its name on the Hugging Face hub, or a safetensors file.",
+)
+@click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="The random seed.")
 @_selection("the training splits", "all")
 @_models
 @_device
 def train(paths: tuple[Path, ...], **options: Any) -> None:
-    """Train a pose estimator.
+    """Train a pose estimator on a dataset or on fresh frames.
 
     IN is shards or a BOP dataset, or a recipe (a .toml file) to stream fresh frames from.
     """
@@ -334,21 +401,28 @@ def train(paths: tuple[Path, ...], **options: Any) -> None:
 @cli.command()
 @click.argument("checkpoint", metavar="FILE", type=_PATH)
 @click.argument("paths", metavar="IN...", nargs=-1, required=True, type=_PATH)
-@click.option("--out", required=True, type=_PATH, metavar="CSV", help="BOP's results file.")
-@click.option("--detections", type=_PATH, metavar="FILE", help="BOP's detections.  [default: the true visible boxes]")
+@click.option("--out", required=True, type=_PATH, metavar="CSV", help="The results file to write, in BOP's format.")
+@click.option(
+    "--detections",
+    type=_PATH,
+    metavar="FILE",
+    help="The boxes, as BOP's detections.  [default: the true visible boxes]",
+)
 @_selection("test, else val", "BOP's, or the first")
 @_models
 @_device
 @_workers
 def predict(**options: Any) -> None:
-    """Estimate a pose for each box. It reads no true pose and no mask."""
+    """Estimate a pose for each box, without reading a true pose or a mask."""
     _summarise(posegen.predict(progress=True, **options), options["out"])
 
 
 @cli.command()
 @click.argument("paths", metavar="IN...", nargs=-1, required=True, type=_PATH)
 @click.argument("results", metavar="CSV", type=_PATH)
-@click.option("--targets", type=_PATH, metavar="FILE", help="BOP's targets.  [default: the split's own, or all]")
+@click.option(
+    "--targets", type=_PATH, metavar="FILE", help="BOP's list of targets.  [default: the split's own, or all]"
+)
 @click.option("--excerpt", is_flag=True, help="Score only the targets that the dataset holds, if it lacks some.")
 @_selection("that of the results, else test", "that of the results, else BOP's")
 @_visibility
@@ -357,18 +431,25 @@ def predict(**options: Any) -> None:
 @_html
 @_workers
 def score(json_file: Path | None, html: Path | None, **options: Any) -> None:
-    """Give BOP's errors and recalls of a results file, for each object and axis."""
+    """Compute BOP's errors and recalls of a results file."""
     _evaluate(lambda: posegen.score(progress=True, **options), json_file, html)
 
 
 @cli.command()
 @click.argument("source", metavar="[DATASET|RECIPE]", required=False, type=_PATH)
 @click.option("--checkpoint", type=_PATH, metavar="FILE", help="The estimator to run.")
-@click.option("--results", type=_PATH, metavar="DIR", help="Or your own results files, named like the sets.")
-@click.option("--out", type=_PATH, metavar="DIR", help="Keeps the test sets, and reuses them.")
-@click.option("--axis", multiple=True, metavar="NAME[=VALUE,...]", help=f"{', '.join(ESTIMATOR_AXES)}.")
-@click.option("--n", type=int, default=200, show_default=True, help="Frames in each set.")
-@click.option("--seed", type=int, help="[default: one that the training did not use]")
+@click.option(
+    "--results",
+    type=_PATH,
+    metavar="DIR",
+    help="Your own results files, named like the sets, in place of a checkpoint.",
+)
+@click.option("--out", type=_PATH, metavar="DIR", help="A folder in which to keep and reuse the test sets.")
+@click.option(
+    "--axis", multiple=True, metavar="NAME[=VALUE,...]", help=f"A factor to change: {', '.join(ESTIMATOR_AXES)}."
+)
+@click.option("--n", type=int, default=200, show_default=True, help="The number of frames in each set.")
+@click.option("--seed", type=int, help="The random seed of the sets.  [default: one that the training did not use]")
 @_scene_options
 @_visibility
 @_device
@@ -376,7 +457,7 @@ def score(json_file: Path | None, html: Path | None, **options: Any) -> None:
 @_html
 @_workers
 def axes(json_file: Path | None, html: Path | None, **options: Any) -> None:
-    """Report an estimator's error on test sets that each differ from the training data in one factor."""
+    """Report an estimator's error on test sets that each change one factor."""
     check_outputs((options["out"], FOLDER), (json_file, EVALUATION_JSON), (html, PAGES["evaluation"]))
     _evaluate(lambda: posegen.axes(progress=True, **options), json_file, html)
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from posegen.data.models import Models
 from posegen.errors import InputError
-from posegen.geometry.arrays import MM, Array
+from posegen.geometry.arrays import MM, Array, Points, Pose
 from posegen.geometry.extent import measure
 from posegen.geometry.mesh import Mesh
 from posegen.geometry.symmetries import Symmetries
@@ -27,13 +27,15 @@ _UPRIGHT = np.array([[1.0, 0, 0], [0, 0, -1], [0, 1, 0]])  # The model's z up in
 
 @dataclass(frozen=True, eq=False)
 class ObjectModel:
+    """An object of a dataset: its mesh, size, symmetries and keypoints, in the frame that its poses refer to."""
+
     obj_id: int
     info: dict[str, Any]  # its entry in models_info.json, in millimetres
     _load: Callable[[], Mesh]
 
     @property
     def name(self) -> str:
-        """JSON and file names can hold characters that other formats cannot."""
+        """As models_info.json gives it, without the characters that only JSON and file names can hold."""
         return re.sub("[\0\ud800-\udfff]", "\ufffd", str(self.info.get("name", f"obj_{self.obj_id:06d}")))
 
     @property
@@ -46,27 +48,31 @@ class ObjectModel:
 
     @cached_property
     def diameter(self) -> float:
-        listed = self.info.get("diameter")
-        usable = isinstance(listed, int | float) and 1e-6 < listed < 1e9
-        return float(self.info["diameter"] if usable else measure(self.mesh)["diameter"]) * MM
+        """The largest distance between two of its points, in metres."""
+        diameter_mm = self.info.get("diameter")
+        if not (isinstance(diameter_mm, int | float) and 1e-6 < diameter_mm < 1e9):
+            diameter_mm = measure(self.mesh)["diameter"]
+        return float(diameter_mm) * MM
 
     @cached_property
     def symmetries(self) -> Symmetries:
+        """`discrete` holds 4x4 matrices, and `continuous` pairs of an axis and a point on it."""
         try:
             return Symmetries.from_bop(self.info)
         except (ValueError, TypeError, KeyError):
             raise InputError(f"models_info.json has malformed symmetries for {self.name}. Correct them.") from None
 
     @cached_property
-    def keypoints(self) -> Array:
+    def keypoints(self) -> Points:
         """(9, 3): the corners of the model's box, and its centre."""
         return np.asarray(self.mesh.centre + _SIGNS * np.ptp(self.mesh.bounds, axis=0) / 2)
 
-    def canonical(self, T_cam_obj: Array) -> Array:
+    def canonical(self, T_cam_obj: Pose) -> Pose:
         """Of all the poses that look the same, the one nearest to standing upright in the image."""
         spins = self.symmetries.continuous
         if len(spins) > 1:  # A ball.
-            R, centre = T_cam_obj[:3, :3].T @ _UPRIGHT, spins[0][1]
+            R = T_cam_obj[:3, :3].T @ _UPRIGHT
+            centre = spins[0][1]
             return np.asarray(T_cam_obj @ pose(R, centre - R @ centre))
         poses = [T_cam_obj @ S for S in (np.eye(4), *self.symmetries.discrete)]
         for axis, point in spins:
@@ -75,6 +81,8 @@ class ObjectModel:
 
 
 class Catalogue:
+    """The `ObjectModel` of each id, made when it is first asked for."""
+
     def __init__(self, models: Models) -> None:
         self._models = models
         self._known: dict[int, ObjectModel] = {}

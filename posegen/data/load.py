@@ -37,6 +37,7 @@ def load(
     """Open shards, a dataset folder or any BOP dataset. It does not verify them.
 
     Args:
+        paths: One path or several.
         split: A split's name, several, or "all". It is needed where training and held-out splits lie together.
         sensor: The sensor to take from multi-sensor scenes. By default, all.
         models: The BOP models folder, where the dataset has none.
@@ -50,6 +51,7 @@ def load(
 
 
 def noise_from(depth_noise: "DepthNoise | bool", seed: int = 0) -> "DepthNoise | None":
+    """The noise that an argument stands for. `True` is the default sensor."""
     if depth_noise is True:
         from posegen.data.noise import DepthNoise
 
@@ -62,7 +64,7 @@ class _ReaderCache:
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self.readers = lru_cache(_OPEN_PARTS)(_open)
+        self.reader = lru_cache(_OPEN_PARTS)(_open_whole)
         self.catalogues: dict[Path, Catalogue] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -74,7 +76,7 @@ def _cache_named(name: str) -> _ReaderCache:
     return _ReaderCache(name)
 
 
-def _open(part: Part) -> Reader:
+def _open_whole(part: Part) -> Reader:
     reader = part.open()
     if reader.damage:
         raise CorruptData(f"{reader.path} is damaged: {reader.damage[0]}. {_FIX}")
@@ -82,41 +84,15 @@ def _open(part: Part) -> Reader:
 
 
 class Frames(Sequence[Frame]):
-    """Index it by position, slice or key, or iterate over it."""
+    """The frames of a dataset, as `load` returns them. Index it by position, slice or key, or iterate over it."""
 
-    def __init__(self, dataset: Dataset, noise: "DepthNoise | None" = None, shelf: _ReaderCache | None = None) -> None:
-        self.dataset, self.noise, self._shelf = dataset, noise, shelf or _ReaderCache(uuid.uuid4().hex)
+    def __init__(self, dataset: Dataset, noise: "DepthNoise | None" = None, cache: _ReaderCache | None = None) -> None:
+        self.dataset = dataset
+        self.noise = noise
+        self._cache = cache or _ReaderCache(uuid.uuid4().hex)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Frames, (self.dataset, self.noise, self._shelf)
-
-    def only(self, parts: range) -> "Frames":
-        return Frames(self.dataset.only(parts), self.noise, self._shelf)
-
-    def distinct_keys(self) -> Iterator[tuple[int, list[str]]]:
-        """Each part's number and keys. Files that name images by their ids need no two to be alike."""
-        owners: dict[str, Path] = {}
-        for number, part in enumerate(self.dataset.parts):
-            keys = _open(part).keys
-            if key := next((key for key in keys if key in owners), None):
-                raise InputError(
-                    f"{owners[key]} and {part.path} both hold a frame {key}. Give one dataset, or one --split."
-                )
-            owners |= dict.fromkeys(keys, part.path)
-            yield number, keys
-
-    def models(self) -> list[ObjectModel]:
-        """All objects that have a model, by id."""
-        found: dict[int, ObjectModel] = {}
-        for number in self.dataset.model_sources():
-            for model in self._catalogue(number, self._kept(number)).all():
-                other = found.setdefault(model.obj_id, model)
-                if other is not model and not np.array_equal(other.mesh.bounds, model.mesh.bounds):
-                    raise InputError(
-                        f"object {model.obj_id} has two shapes in these datasets ({other.name} and {model.name}). "
-                        "Build them with the same objects, in the same order."
-                    )
-        return [found[obj_id] for obj_id in sorted(found)]
+        return Frames, (self.dataset, self.noise, self._cache)
 
     def __len__(self) -> int:
         return self.starts[-1]
@@ -131,42 +107,80 @@ class Frames(Sequence[Frame]):
     def __getitem__(self, where: slice) -> list[Frame]: ...
     def __getitem__(self, where: int | str | slice) -> Frame | list[Frame]:
         if isinstance(where, slice):
-            return [self[index] for index in range(len(self))[where]]
+            return [self[position] for position in range(len(self))[where]]
         if isinstance(where, str):
             part = self._parts_by_key[where]
-            if where not in (keys := self._kept(part).keys):
+            keys = self._cached_reader(part).keys
+            if where not in keys:
                 raise CorruptData(f"{self.dataset.parts[part].path} lacks {where}, which its index puts there. {_FIX}")
-            index = keys.index(where)
-        else:
-            position = range(len(self))[where]
-            part = bisect.bisect_right(self.starts, position) - 1
-            index = position - self.starts[part]
-        return self.at(part, index)
+            return self.at(part, keys.index(where))
+        position = range(len(self))[where]
+        part = bisect.bisect_right(self.starts, position) - 1
+        return self.at(part, position - self.starts[part])
+
+    def models(self) -> list[ObjectModel]:
+        """All objects that have a model, by id."""
+        found: dict[int, ObjectModel] = {}
+        for part in self.dataset.model_sources():
+            for model in self._catalogue(part, self._cached_reader(part)).all():
+                other = found.setdefault(model.obj_id, model)
+                if other is not model and not np.array_equal(other.mesh.bounds, model.mesh.bounds):
+                    raise InputError(
+                        f"object {model.obj_id} has two shapes in these datasets ({other.name} and {model.name}). "
+                        "Build them with the same objects, in the same order."
+                    )
+        return [found[obj_id] for obj_id in sorted(found)]
 
     def at(self, part: int, index: int) -> Frame:
-        return self._sample(part, self._kept(part), index)
+        """A frame of one shard or scene folder, whose index stays in memory."""
+        return self._frame(part, self._cached_reader(part), index)
 
     def of_part(self, part: int, indices: Sequence[int] | None = None) -> Iterator[Frame]:
-        """Frames of one shard or scene folder. Nothing is kept afterwards."""
+        """Frames of one shard or scene folder, by default all. Nothing is kept afterwards."""
         reader = self._open(part)
-        return (
-            self._sample(part, reader, index) for index in (range(len(reader.keys)) if indices is None else indices)
-        )
+        if indices is None:
+            indices = range(len(reader.keys))
+        return (self._frame(part, reader, index) for index in indices)
+
+    def only(self, parts: range) -> "Frames":
+        """The frames of some shards or scene folders."""
+        return Frames(self.dataset.only(parts), self.noise, self._cache)
+
+    def distinct_keys(self) -> Iterator[tuple[int, list[str]]]:
+        """Each part's number and keys. Files that name images by their ids need no two to be alike."""
+        owners: dict[str, Path] = {}
+        for number, part in enumerate(self.dataset.parts):
+            keys = _open_whole(part).keys
+            for key in keys:
+                if key in owners:
+                    raise InputError(
+                        f"{owners[key]} and {part.path} both hold a frame {key}. Give one dataset, or one --split."
+                    )
+            owners |= dict.fromkeys(keys, part.path)
+            yield number, keys
 
     @cached_property
     def starts(self) -> list[int]:
         """The position of each part's first frame, and then the total. A manifest saves opening the shards."""
-        parts = self.dataset.parts
-        manifests = {folder: read_manifest(folder) for folder in {part.path.parent for part in parts}}
-        listed = {
-            folder / s.name: s.frames for folder, manifest in manifests.items() if manifest for s in manifest.shards
-        }
-        for path in (path for path in listed if path.parent in self.dataset.paths and not path.exists()):
-            raise CorruptData(
-                f"{path} is missing, though the manifest lists it. Copy it again, or load the others by name."
-            )
-        counts = (listed.get(part.path) or len(self._open(number).keys) for number, part in enumerate(parts))
+        listed = self._listed_counts()
+        counts = [listed.get(part.path) or len(_open_whole(part).keys) for part in self.dataset.parts]
         return [0, *itertools.accumulate(counts)]
+
+    def _listed_counts(self) -> dict[Path, int]:
+        """The number of frames in each shard that a manifest lists."""
+        counts = {}
+        for folder in {part.path.parent for part in self.dataset.parts}:
+            manifest = read_manifest(folder)
+            if manifest is None:
+                continue
+            for shard in manifest.shards:
+                path = folder / shard.name
+                if path.parent in self.dataset.paths and not path.exists():
+                    raise CorruptData(
+                        f"{path} is missing, though the manifest lists it. Copy it again, or load the others by name."
+                    )
+                counts[path] = shard.frames
+        return counts
 
     @cached_property
     def _parts_by_key(self) -> dict[str, int]:
@@ -174,30 +188,30 @@ class Frames(Sequence[Frame]):
         folder = parts[0].path.parent
         numbers = {part.path.name: number for number, part in enumerate(parts) if part.path.parent == folder}
         if len(numbers) == len(parts) and (index := read_key_index(folder)):
-            by_shard = {shard: numbers.get(shard_name(shard)) for shard in set(index.values())}
-            return {key: part for key, shard in index.items() if (part := by_shard[shard]) is not None}
+            part_of = {shard: numbers[name] for shard in set(index.values()) if (name := shard_name(shard)) in numbers}
+            return {key: part_of[shard] for key, shard in index.items() if shard in part_of}
         keys = {key: number for number in range(len(parts)) for key in self._open(number).keys}
         if len(keys) < len(self):
             raise InputError("some keys occur twice. Index by position, or load one dataset, split and sensor.")
         return keys
 
     def _open(self, part: int) -> Reader:
-        return _open(self.dataset.parts[part])
+        return _open_whole(self.dataset.parts[part])
 
-    def _kept(self, part: int) -> Reader:
-        return self._shelf.readers(self.dataset.parts[part])
+    def _cached_reader(self, part: int) -> Reader:
+        return self._cache.reader(self.dataset.parts[part])
 
     def _catalogue(self, part: int, reader: Reader) -> Catalogue:
         """One for all the parts that share a models folder, so that jumping between them reloads no mesh."""
         address = self.dataset.parts[part]
         name = address.models_folder or address.path
-        if name not in self._shelf.catalogues:
-            self._shelf.catalogues[name] = Catalogue(address.models(reader))
-        return self._shelf.catalogues[name]
+        if name not in self._cache.catalogues:
+            self._cache.catalogues[name] = Catalogue(address.models(reader))
+        return self._cache.catalogues[name]
 
-    def _sample(self, part: int, reader: Reader, index: int) -> Frame:
+    def _frame(self, part: int, reader: Reader, index: int) -> Frame:
         if index >= len(reader.keys):
             raise CorruptData(f"{reader.path} has fewer frames than the manifest says. {_FIX}")
-        frame = reader.frame(index)
-        frame.decoder.origin = f"{reader.path}, frame {frame.key}, "
-        return Frame(frame, self._catalogue(part, reader), self.noise)
+        stored = reader.frame(index)
+        stored.decoder.origin = f"{reader.path}, frame {stored.key}, "
+        return Frame(stored, self._catalogue(part, reader), self.noise)

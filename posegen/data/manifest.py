@@ -12,7 +12,8 @@ from posegen.errors import CorruptData
 from posegen.formats.jsonfiles import from_json, to_json
 from posegen.runtime.staging import write_atomically
 
-MANIFEST, KEY_INDEX = "manifest.json", "key_to_shard.json"
+MANIFEST = "manifest.json"
+KEY_INDEX = "key_to_shard.json"
 
 
 class ShardEntry(msgspec.Struct):
@@ -38,6 +39,8 @@ class About(msgspec.Struct):
 
 
 class Manifest(About, kw_only=True):
+    """The content of manifest.json."""
+
     shards: list[ShardEntry]
     complete: bool = True
 
@@ -49,7 +52,7 @@ def write_manifest(folder: Path, about: Mapping[str, Any], shards: Sequence[Shar
 
 
 def write_key_index(folder: Path, keys: Iterable[tuple[str, int]]) -> None:
-    """Streamed, since it has a line for every frame."""
+    """Write each key's shard number. The file is streamed, since it has a line for every frame."""
 
     def chunks() -> Iterable[bytes]:
         yield b"{"
@@ -63,7 +66,8 @@ def write_key_index(folder: Path, keys: Iterable[tuple[str, int]]) -> None:
 def read_manifest(folder: Path) -> Manifest | None:
     """`None` where the folder has no manifest, or another tool's."""
     path = folder / MANIFEST
-    if not path.is_file() or b'"format_version"' not in (data := path.read_bytes()):
+    data = path.read_bytes() if path.is_file() else b""
+    if b'"format_version"' not in data:
         return None
     try:
         return msgspec.convert(from_json(data), Manifest)

@@ -21,7 +21,7 @@ _KEPT = 48  # meshes held in memory by a process
 
 @dataclass
 class Models:
-    """A folder's file wins over a shard's own copy, since it is the one that consumers read."""
+    """The mesh of each object id. A folder's file wins over a shard's own copy, since consumers read the former."""
 
     folder: Path | None = None
     embedded: Mapping[str, bytes] = field(default_factory=dict)
@@ -54,10 +54,13 @@ class Models:
 
     def as_ply(self, obj_id: int) -> dict[str, bytes]:
         """The model's PLY file by name, with its texture if it had to be converted."""
-        name, path = model_name(obj_id), self.file(obj_id)
+        name = model_name(obj_id)
+        path = self.file(obj_id)
         if path is None:
             return {name: self.embedded[name]}
-        return {name: path.read_bytes()} if path.name == name else ply_files(obj_id, read_model(path))
+        if path.name == name:
+            return {name: path.read_bytes()}
+        return ply_files(obj_id, read_model(path))
 
     def __getstate__(self) -> dict[str, Any]:
         """Another process starts with empty caches."""
@@ -80,16 +83,22 @@ class Models:
         return model_files(self.folder) if self.folder else {}
 
     def ids(self) -> list[int]:
-        return sorted({obj_id for name in self.embedded if (obj_id := model_id(name)) is not None} | self._files.keys())
+        return sorted({*self._embedded_ids(), *self._files})
 
     def edited(self) -> list[str]:
         """The shard's models that the folder lacks, or holds another version of."""
-        ids = [obj_id for name in self.embedded if self.folder and (obj_id := model_id(name)) is not None]
+        if self.folder is None:
+            return []
+        ids = self._embedded_ids()
         return [model_name(obj_id) for obj_id in ids if not (self._uses_embedded(obj_id) and self.file(obj_id))]
+
+    def _embedded_ids(self) -> list[int]:
+        return [obj_id for obj_id in map(model_id, self.embedded) if obj_id is not None]
 
     def _uses_embedded(self, obj_id: int) -> bool:
         if obj_id not in self._embedded_is_current:
-            data, path = self.embedded.get(model_name(obj_id)), self.file(obj_id)
+            data = self.embedded.get(model_name(obj_id))
+            path = self.file(obj_id)
             self._embedded_is_current[obj_id] = data is not None and (path is None or path.read_bytes() == data)
         return self._embedded_is_current[obj_id]
 

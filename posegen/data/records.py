@@ -45,31 +45,39 @@ class CameraRecord(Struct):
 
 
 class PoseRecord(Struct):
+    """A label in scene_gt.json."""
+
     obj_id: Annotated[int, Meta(ge=0, le=999_999)]
     cam_R_m2c: Nine
     cam_t_m2c: Three
     instance_id: InstanceId | None = None
 
 
-class _Listed(Struct):
+class _InstanceRecord(Struct):
+    """An entry of the instances in meta.json."""
+
     instance_id: InstanceId
 
 
 class MetaRecord(Struct):
     """The keys of meta.json that posegen reads back."""
 
-    instances: list[_Listed] = []
+    instances: list[_InstanceRecord] = []
     sampled: dict[str, Any] = {}
     believed: CameraRecord | None = None
     joint_angles: list[Annotated[float, Meta(ge=-1e3, le=1e3)]] = []
 
 
 class RleRecord(Struct):
+    """A mask in COCO's run-length code."""
+
     size: tuple[Side, Side]
     counts: list[int] | str
 
 
 class InfoRecord(Struct, omit_defaults=True):
+    """An entry of scene_gt_info.json."""
+
     bbox_obj: Four | None = None
     bbox_visib: Four | None = None
     px_count_all: Pixels | None = None
@@ -93,4 +101,7 @@ class InfoRecord(Struct, omit_defaults=True):
 
 def bop_box(box: Box) -> list[float]:
     """x, y, width, height, where one pixel has the width 0 and no pixel gives -1 throughout."""
-    return [box[0], box[1], box[2] - box[0] - 1, box[3] - box[1] - 1] if box[2] > box[0] else [-1] * 4
+    x0, y0, x1, y1 = box
+    if x1 <= x0:
+        return [-1] * 4
+    return [x0, y0, x1 - x0 - 1, y1 - y0 - 1]
