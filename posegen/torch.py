@@ -1,17 +1,23 @@
 """A PyTorch dataset. It needs the `torch` extra."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 
-from posegen.data.dataset import Paths
+from posegen.data.dataset import PathArg, Paths
 from posegen.data.frame import Frame
 from posegen.data.load import load
 from posegen.data.selection import Default, Split
+from posegen.data.shuffling import shuffled_windows
+
+if TYPE_CHECKING:
+    from posegen.data.noise import DepthNoise
 
 _MIXED_PARTS = 8  # A worker shuffles within this many shards at a time.
+_STACKED = ("rgb", "depth", "K")
 
 
 def to_tensors(frame: Frame) -> dict[str, Any]:
@@ -28,28 +34,38 @@ def to_tensors(frame: Frame) -> dict[str, Any]:
         "bbox_visib": np.array([instance.visible.box for instance in instances], np.int64).reshape(-1, 4),
         "visib_fract": np.array([instance.visib_fract for instance in instances], np.float32),
     }
-    tensors = {
-        name: torch.from_numpy(np.ascontiguousarray(array)) for name, array in arrays.items() if array is not None
-    }
-    return {"key": frame.key, **tensors}
+    item: dict[str, Any] = {"key": frame.key}
+    for name, array in arrays.items():
+        if array is not None:
+            item[name] = torch.from_numpy(np.ascontiguousarray(array))
+    return item
 
 
 def collate(items: list[dict[str, Any]]) -> dict[str, Any]:
-    """Stacks the images and K. What there is one of for each instance stays a list, with an entry a frame."""
-    columns = {name: [item[name] for item in items] for name in items[0]}
-    return {name: torch.stack(values) if name in ("rgb", "depth", "K") else values for name, values in columns.items()}
+    """Make a batch. Images and K are stacked; values that each instance has stay lists, with an entry a frame."""
+    batch = {}
+    for name in items[0]:
+        values = [item[name] for item in items]
+        batch[name] = torch.stack(values) if name in _STACKED else values
+    return batch
 
 
 class FrameDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
     """Yields each frame once an epoch, across all ranks and DataLoader workers, however few shards there are.
 
     Args:
+        paths: Shards, a dataset folder or a BOP dataset, or several.
         transform: Turns a frame into an item.
+        split: A split's name, several, or "all". By default, the training splits.
+        shuffle: Yield the frames in a random order, which `set_epoch` renews.
+        seed: The seed of that order. It must be the same on all ranks.
         even: Give all ranks the same number of frames, by leaving out fewer than one a rank. DDP needs this, or its
             `join` context, where the frames do not divide evenly.
-        rank, world_size: By default, those of `torch.distributed` when the dataset is made.
-        split: As in `posegen.load`, but by default the training splits.
-        options: For `posegen.load`.
+        rank: This process's rank. By default, that of `torch.distributed` when the dataset is made.
+        world_size: The number of ranks, with the same default.
+        sensor: The sensor to take from multi-sensor scenes. By default, all.
+        models: The BOP models folder, where the dataset has none.
+        depth_noise: `True`, or a `DepthNoise`, gives each frame's depth the errors of a real sensor.
     """
 
     def __init__(
@@ -63,21 +79,26 @@ class FrameDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
         even: bool = False,
         rank: int | None = None,
         world_size: int | None = None,
-        **options: Any,
+        sensor: str | None = None,
+        models: PathArg | None = None,
+        depth_noise: "DepthNoise | bool" = False,
     ) -> None:
-        distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
-        self.rank = rank if rank is not None else torch.distributed.get_rank() if distributed else 0
-        self.world_size = world_size or (torch.distributed.get_world_size() if distributed else 1)
-        self.frames = load(paths, split=split or Default.TRAINING, **options)
+        default_rank, default_size = _distributed_rank_and_size()
+        self.rank = default_rank if rank is None else rank
+        self.world_size = world_size or default_size
+        split = split or Default.TRAINING
+        self.frames = load(paths, split=split, sensor=sensor, models=models, depth_noise=depth_noise)
         self.transform = transform
         self.shuffle = shuffle
         self.seed = seed
-        self._starts = np.array(self.frames.starts)
-        self._total = len(self.frames) - (len(self.frames) % self.world_size if even else 0)
+        self._counts = np.diff(self.frames.starts)
+        self._total = len(self.frames)
+        if even:
+            self._total -= self._total % self.world_size
         self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()  # Persistent workers see it change.
 
     def set_epoch(self, epoch: int) -> None:
-        """Call it before each epoch, on every rank, for a new order."""
+        """Choose the order of an epoch. Call it before each epoch, on every rank."""
         self._epoch.fill_(epoch)
 
     def __len__(self) -> int:
@@ -85,25 +106,31 @@ class FrameDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
 
     def __iter__(self) -> Iterator[Any]:
         # Every worker of every rank lays the shards out in the same order, and takes its own stretch.
-        worker, rng = torch.utils.data.get_worker_info(), np.random.default_rng([self.seed, int(self._epoch)])
-        own = _share(range(self._total), self.rank, self.world_size)
-        own = _share(own, worker.id, worker.num_workers) if worker else own
-        counts = np.diff(self._starts)
-        order = rng.permutation(len(counts)) if self.shuffle else np.arange(len(counts))
-        runs = []
-        for part, end in zip(order.tolist(), np.cumsum(counts[order]).tolist(), strict=True):
-            begin = end - counts[part]
-            if begin < own.stop and end > own.start:
-                within = np.random.default_rng([self.seed, int(self._epoch), part]).permutation(counts[part])
-                runs.append(
-                    (part, (within if self.shuffle else np.sort(within))[max(own.start - begin, 0) : own.stop - begin])
-                )
-        for first in range(0, len(runs), _MIXED_PARTS):
-            group = runs[first : first + _MIXED_PARTS]
-            readers = [self.frames.of_part(part, indices.tolist()) for part, indices in group]
-            turns = np.repeat(np.arange(len(group)), [len(indices) for _, indices in group])
-            for turn in rng.permutation(turns) if self.shuffle else turns:
-                yield self.transform(next(readers[turn]))
+        stretch = _share(range(self._total), self.rank, self.world_size)
+        if worker := torch.utils.data.get_worker_info():
+            stretch = _share(stretch, worker.id, worker.num_workers)
+        epoch = int(self._epoch)
+        rng = np.random.default_rng([self.seed, epoch]) if self.shuffle else None
+        for places in shuffled_windows(self._counts, rng, _MIXED_PARTS, stretch):
+            positions = defaultdict(list)
+            for part, position in sorted(places):
+                positions[part].append(position)
+            readers = {part: self._read(part, own, epoch) for part, own in positions.items()}
+            for part, _ in places:
+                yield self.transform(next(readers[part]))
+
+    def _read(self, part: int, positions: list[int], epoch: int) -> Iterator[Frame]:
+        """Positions count in a random order of the shard, so that workers which share it get random frames of it."""
+        if not self.shuffle:
+            return self.frames.of_part(part, positions)
+        order = np.random.default_rng([self.seed, epoch, part]).permutation(self._counts[part])
+        return self.frames.of_part(part, order[positions].tolist())
+
+
+def _distributed_rank_and_size() -> tuple[int, int]:
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        return torch.distributed.get_rank(), torch.distributed.get_world_size()
+    return 0, 1
 
 
 def _share(whole: range, index: int, count: int) -> range:

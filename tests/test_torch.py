@@ -28,6 +28,11 @@ def test_each_frame_once_an_epoch(dataset, ranks, workers):
     assert orders[0] != orders[1] and sum(map(len, parts)) == 20
 
 
+def test_without_shuffling_the_ranks_follow_one_another(dataset):
+    ranks = [FrameDataset(dataset, lambda frame: frame.key, shuffle=False, rank=n, world_size=3) for n in range(3)]
+    assert [key for rank in ranks for key in rank] == [frame.key for frame in posegen.load(dataset)]
+
+
 def test_even_ranks_and_spawned_workers(dataset):
     parts = [FrameDataset(dataset, rank=rank, world_size=3, even=True) for rank in range(3)]
     assert [len(list(part)) for part in parts] == [6, 6, 6]

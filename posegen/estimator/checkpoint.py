@@ -14,13 +14,14 @@ from posegen.data.catalogue import ObjectModel
 from posegen.errors import InputError
 from posegen.estimator.network import Network, Tensor
 from posegen.formats.outputs import CHECKPOINT, write_output
-from posegen.geometry.arrays import MM, Array
+from posegen.geometry.arrays import MM, Array, Points
 from posegen.geometry.mesh import Mesh
 from posegen.geometry.symmetries import Symmetries
 from posegen.geometry.transforms import pose
 
 FORMAT_VERSION = 1
-_KEY = "posegen"
+_METADATA_KEY = "posegen"
+_TensorGroups = dict[str, dict[str, Tensor]]  # The file names each tensor "<group>.<name>".
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,25 +36,25 @@ class TrainedObject:
     def symmetries(self) -> Symmetries:
         return Symmetries.from_bop(self.info)
 
-    def fits(self, model: ObjectModel) -> bool:
-        """Whether that is this object, perhaps resampled. Its listed box saves reading its mesh."""
-        listed = [[model.info.get(f"{kind}_{axis}") for axis in "xyz"] for kind in ("min", "size")]
-        box = np.array(listed, float).cumsum(axis=0) * MM if None not in listed[0] + listed[1] else model.mesh.bounds
-        return bool(np.abs(box - self.mesh.bounds).max() < 0.05 * self.mesh.radius)
+    def is_same_shape(self, model: ObjectModel) -> bool:
+        """Whether a dataset's model is this object, perhaps resampled, as far as their bounding boxes tell."""
+        return bool(np.abs(_bounds(model) - self.mesh.bounds).max() < 0.05 * self.mesh.radius)
 
     @cached_property
-    def hull(self) -> Array:
+    def hull(self) -> Points:
         """The outermost vertices in many directions."""
-        vertices, directions = self.mesh.vertices, np.random.default_rng(0).normal(size=(400, 3))
-        return np.asarray(vertices[np.unique([(vertices @ direction).argmax() for direction in directions])])
+        vertices = self.mesh.vertices
+        directions = np.random.default_rng(0).normal(size=(400, 3))
+        outermost = [(vertices @ direction).argmax() for direction in directions]
+        return np.asarray(vertices[np.unique(outermost)])
 
     @property
     def to_metres(self) -> Array:
-        """From the network's points, which count radii from the centre."""
+        """The 4x4 similarity to the model's frame from the network's points, which count radii from the centre."""
         return pose(np.eye(3) * self.mesh.radius, self.mesh.centre)
 
 
-class State(msgspec.Struct):
+class TrainingState(msgspec.Struct):
     """The file's metadata."""
 
     objects: dict[int, dict[str, Any]]
@@ -70,24 +71,26 @@ class State(msgspec.Struct):
 
 @dataclass
 class Checkpoint:
-    state: State
+    """All that is needed to predict, or to resume a training."""
+
+    state: TrainingState
     objects: list[TrainedObject]
     network: Network
     moments: dict[str, Tensor] = field(default_factory=dict)  # the optimiser's, while the training is unfinished
 
+    @property
+    def slots(self) -> dict[int, int]:
+        """The number of each object's output in the network, by its id."""
+        return {obj.obj_id: slot for slot, obj in enumerate(self.objects)}
+
     @classmethod
     def read(cls, path: Path) -> Self:
+        """Read a checkpoint, or raise an `InputError` that says why the file is none."""
         if not path.is_file():
             raise InputError(f"{path} is not a file. Give a checkpoint that `posegen train` wrote.")
         try:
-            with safetensors.safe_open(path, "pt") as file:
-                about, groups = (file.metadata() or {})[_KEY], dict[str, dict[str, Tensor]]()
-                if (version := msgspec.json.decode(about, type=dict)["format_version"]) != FORMAT_VERSION:
-                    raise InputError(f"{path} has the checkpoint format {version}. Upgrade posegen to read it.")
-                for name in file.keys():  # noqa: SIM118 (it is no mapping)
-                    group, _, rest = name.partition(".")
-                    groups.setdefault(group, {})[rest] = file.get_tensor(name)
-            state = msgspec.json.decode(about, type=State)
+            metadata, groups = _read_tensors(path)
+            state = msgspec.json.decode(metadata, type=TrainingState)
             objects = [TrainedObject(obj_id, info, _mesh(groups, obj_id)) for obj_id, info in state.objects.items()]
             network = Network(len(objects), state.blocks, state.depth)
             network.load_state_dict(groups["network"])
@@ -102,19 +105,44 @@ class Checkpoint:
         groups = {
             "network": self.network.state_dict(),
             "moments": self.moments,
-            "vertices": {known.obj_id: torch.from_numpy(known.mesh.vertices.copy()) for known in self.objects},
-            "faces": {known.obj_id: torch.from_numpy(known.mesh.faces.copy()) for known in self.objects},
+            "vertices": {obj.obj_id: torch.from_numpy(obj.mesh.vertices.copy()) for obj in self.objects},
+            "faces": {obj.obj_id: torch.from_numpy(obj.mesh.faces.copy()) for obj in self.objects},
         }
-        tensors = {
-            f"{group}.{k}": v.cpu().contiguous() for group, members in groups.items() for k, v in members.items()
-        }
-        write_output(
-            path, CHECKPOINT, safetensors.torch.save(tensors, {_KEY: msgspec.json.encode(self.state).decode()})
-        )
+        tensors = {}
+        for group, members in groups.items():
+            for name, tensor in members.items():
+                tensors[f"{group}.{name}"] = tensor.cpu().contiguous()
+        metadata = {_METADATA_KEY: msgspec.json.encode(self.state).decode()}
+        write_output(path, CHECKPOINT, safetensors.torch.save(tensors, metadata))
 
 
-def _mesh(groups: dict[str, dict[str, Tensor]], obj_id: int) -> Mesh:
-    mesh = Mesh(*(groups[kind][str(obj_id)].numpy().reshape(-1, 3) for kind in ("vertices", "faces")))
+def _bounds(model: ObjectModel) -> Array:
+    """The model's bounding box. Where its info lists one, that saves reading the mesh."""
+    corner = [model.info.get(f"min_{axis}") for axis in "xyz"]
+    size = [model.info.get(f"size_{axis}") for axis in "xyz"]
+    if None in corner + size:
+        return model.mesh.bounds
+    return np.asarray(np.array([corner, size], float).cumsum(axis=0) * MM)
+
+
+def _read_tensors(path: Path) -> tuple[str, _TensorGroups]:
+    """The metadata as JSON, and the tensors."""
+    groups: _TensorGroups = {}
+    with safetensors.safe_open(path, "pt") as file:
+        metadata = (file.metadata() or {})[_METADATA_KEY]
+        version = msgspec.json.decode(metadata, type=dict)["format_version"]
+        if version != FORMAT_VERSION:
+            raise InputError(f"{path} has the checkpoint format {version}. Upgrade posegen to read it.")
+        for key in file.keys():  # noqa: SIM118 (it is no mapping)
+            group, _, name = key.partition(".")
+            groups.setdefault(group, {})[name] = file.get_tensor(key)
+    return metadata, groups
+
+
+def _mesh(groups: _TensorGroups, obj_id: int) -> Mesh:
+    vertices = groups["vertices"][str(obj_id)].numpy().reshape(-1, 3)
+    faces = groups["faces"][str(obj_id)].numpy().reshape(-1, 3)
+    mesh = Mesh(vertices, faces)
     if not (mesh.faces.min() >= 0 and mesh.faces.max() < len(mesh.vertices) and 0 < mesh.radius < np.inf):
         raise ValueError(f"the mesh of object {obj_id} is damaged")
     return mesh

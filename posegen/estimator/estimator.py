@@ -1,4 +1,4 @@
-"""A trained estimator. It sees images, K and boxes, and nothing else."""
+"""A trained estimator. It sees images, intrinsics and boxes, and nothing else."""
 
 import math
 from collections.abc import Sequence
@@ -12,138 +12,175 @@ from posegen.data.dataset import PathArg
 from posegen.errors import InputError
 from posegen.estimator import crops
 from posegen.estimator.runtime import start_torch
-from posegen.estimator.solve import Edges, Matches, refine, solve, with_depth
-from posegen.geometry.arrays import Array
-from posegen.geometry.camera import project
+from posegen.estimator.solve import BoxEdges, Correspondences, refine, refine_with_depth, solve_pnp
+from posegen.geometry.arrays import Array, Depth, Image, Pixels, Pose
+from posegen.geometry.camera import Camera
 from posegen.geometry.transforms import transform
 
 if TYPE_CHECKING:
     from posegen.estimator.checkpoint import TrainedObject
 
 _BATCH = 32
-_EXACT_EDGE, _DETECTED_EDGE = 0.04, 0.1  # the error of a box's edge, in radii
-_LOOKS = ((1.0, 0.0), (1.06, -15.0), (0.94, 15.0))  # the zoom and the turn, in degrees, of each crop of the second pass
+# The expected error of a box's edge, in radii.
+_EXACT_EDGE = 0.04
+_DETECTED_EDGE = 0.1
+# The zoom and the turn, in degrees, of each crop of the second pass.
+_TEST_TIME_AUGMENTATIONS = ((1.0, 0.0), (1.06, -15.0), (0.94, 15.0))
 
-
-Pose = tuple[Array, float]  # T_cam_obj, and a confidence
+ScoredPose = tuple[Pose, float]  # T_cam_obj, and a confidence
 
 
 @dataclass(frozen=True)
 class Query:
     """One box of one image."""
 
-    rgb: Array
-    depth: Array | None
-    K: Array
-    known: "TrainedObject"
+    rgb: Image
+    depth: Depth | None
+    camera: Camera
+    obj: "TrainedObject"
     box: Sequence[float]
 
     @property
-    def corners(self) -> Array:
-        return np.asarray(np.array(self.box, float).reshape(2, 2) - [[0], [1]])
+    def corners(self) -> Pixels:
+        """The box's first pixel and its last."""
+        x0, y0, x1, y1 = np.array(self.box, float).ravel()
+        return np.array([[x0, y0], [x1 - 1, y1 - 1]])
+
+    @property
+    def outline(self) -> Pixels:
+        """The ellipse within the box, which spans a turned crop much as an object would."""
+        corners = self.corners
+        angles = np.arange(16) * math.pi / 8
+        circle = np.column_stack([np.cos(angles), np.sin(angles)])
+        return np.asarray(corners.mean(axis=0) + circle * np.ptp(corners, axis=0) / 2)
 
 
 class Estimator:
-    """A loaded checkpoint. PyTorch is imported only when one is made, so that the name can be imported without it."""
+    """A checkpoint that `train` wrote, loaded. Call it with an image and boxes to get poses.
+
+    Args:
+        checkpoint: The file.
+        device: A PyTorch device. By default "cuda" if there is one, else "cpu".
+
+    Attributes:
+        needs_depth: Whether it was trained with depth.
+        objects: The objects that it was trained on, by id.
+    """
 
     def __init__(self, checkpoint: PathArg, device: str | None = None) -> None:
+        # PyTorch is imported only here, so that the class can be imported without it.
         self._device = start_torch(device)
         import torch
 
         from posegen.estimator.checkpoint import Checkpoint
 
-        read = Checkpoint.read(Path(checkpoint))
-        self.needs_depth = read.state.depth
-        self.objects = {known.obj_id: known for known in read.objects if known.obj_id in read.state.examples}
-        self._slots = {known.obj_id: slot for slot, known in enumerate(read.objects)}
-        self._network = read.network.to(self._device, memory_format=torch.channels_last).eval()
+        loaded = Checkpoint.read(Path(checkpoint))
+        self.needs_depth = loaded.state.depth
+        self.objects = {obj.obj_id: obj for obj in loaded.objects if obj.obj_id in loaded.state.examples}
+        self._slots = loaded.slots
+        self._network = loaded.network.to(self._device, memory_format=torch.channels_last).eval()
 
     def __call__(
         self,
-        rgb: Array,
+        rgb: Image,
         K: Array,
         obj_ids: Sequence[int],
         boxes: Sequence[Sequence[float]],
-        depth: Array | None = None,
+        depth: Depth | None = None,
         exact_boxes: bool = False,
-    ) -> list[Pose | None]:
-        """For each box, `T_cam_obj` and a confidence from 0 to 1, or `None` if no pose fits.
+    ) -> list[ScoredPose | None]:
+        """Estimate the pose of the object in each box of one image.
 
-        A box is (x0, y0, x1, y1) about the visible part, with the ends excluded. Depth is in metres. Exact boxes
-        are trusted more than a detector's.
+        Args:
+            rgb: (H, W, 3) uint8.
+            K: The 3x3 matrix of the intrinsics.
+            obj_ids: The object in each box.
+            boxes: (x0, y0, x1, y1) about the visible part of each object, with the ends excluded.
+            depth: (H, W) in metres, with 0 for none. It is needed if the estimator was trained with depth.
+            exact_boxes: Trust the boxes' edges more than a detector's.
+
+        Returns:
+            For each box, `T_cam_obj` and a confidence from 0 to 1, or `None` if no pose fits.
         """
-        return self.answer(self.queries(rgb, K, obj_ids, boxes, depth), exact_boxes)
+        height, width = rgb.shape[:2]
+        return self.estimate(self.queries(rgb, Camera(K, width, height), obj_ids, boxes, depth), exact_boxes)
 
     def queries(
-        self, rgb: Array, K: Array, obj_ids: Sequence[int], boxes: Sequence[Sequence[float]], depth: Array | None
+        self, rgb: Image, camera: Camera, obj_ids: Sequence[int], boxes: Sequence[Sequence[float]], depth: Depth | None
     ) -> list[Query]:
-        if self.needs_depth and depth is None:
+        """Check one image's boxes, and prepare them for `estimate`."""
+        if not self.needs_depth:
+            depth = None
+        elif depth is None:
             raise InputError(
                 "this estimator was trained with depth, and the image has none. Train one without --depth."
             )
         if unknown := set(obj_ids) - self.objects.keys():
             raise InputError(f"this estimator was not trained on object {min(unknown)}. It knows {list(self.objects)}.")
-        depth = depth if self.needs_depth else None
-        return [Query(rgb, depth, K, self.objects[obj_id], box) for obj_id, box in zip(obj_ids, boxes, strict=True)]
+        pairs = zip(obj_ids, boxes, strict=True)
+        return [Query(rgb, depth, camera, self.objects[obj_id], box) for obj_id, box in pairs]
 
-    def answer(self, queries: list[Query], exact_boxes: bool) -> list[Pose | None]:
-        """They may be of several images, which fills the network's batches."""
+    def estimate(self, queries: list[Query], exact_boxes: bool) -> list[ScoredPose | None]:
+        """Estimate a pose for each query. They may be of several images, which fills the network's batches."""
         # The first pass finds how far each object reaches beyond what shows of it, and the second frames all of it.
-        first = self._look([(query, crops.window(query.corners.ravel())) for query in queries])
-        outlines = [(query, _reach(solve(found, query.K), query)) for query, found in zip(queries, first, strict=True)]
-        turns = [(zoom, crops.turned(math.radians(degrees))) for zoom, degrees in _LOOKS]
-        second = self._look([(q, crops.window(crops.bounds(o, R), zoom) @ R) for q, o in outlines for zoom, R in turns])
-        share, count = _EXACT_EDGE if exact_boxes else _DETECTED_EDGE, len(turns)
-        return [_agreed(second[i * count : (i + 1) * count], query, share) for i, query in enumerate(queries)]
+        first_pass = self._correspondences([(query, crops.window(query.corners.ravel())) for query in queries])
+        windows = []
+        for query, correspondences in zip(queries, first_pass, strict=True):
+            outline = _amodal_outline(solve_pnp(correspondences, query.camera), query)
+            for zoom, degrees in _TEST_TIME_AUGMENTATIONS:
+                windows.append((query, crops.rotated_window(outline, math.radians(degrees), zoom)))
+        second_pass = self._correspondences(windows)
+        edge_error = _EXACT_EDGE if exact_boxes else _DETECTED_EDGE
+        count = len(_TEST_TIME_AUGMENTATIONS)
+        return [_fuse(second_pass[i * count : (i + 1) * count], query, edge_error) for i, query in enumerate(queries)]
 
-    def _look(self, windows: list[tuple[Query, Array]]) -> list[Matches]:
-        cut = [crops.cut(query.rgb, query.depth, query.K, A, _outline(query.corners)) for query, A in windows]
-        outputs = self._run(cut, [query.known for query, _ in windows])
-        return [Matches.read(output, A, query.known) for output, (query, A) in zip(outputs, windows, strict=True)]
+    def _correspondences(self, windows: list[tuple[Query, Array]]) -> list[Correspondences]:
+        """Run the network on each query's crop."""
+        inputs = [crops.cut(query.rgb, query.depth, query.camera, A, query.outline) for query, A in windows]
+        outputs = self._run(inputs, [self._slots[query.obj.obj_id] for query, _ in windows])
+        pairs = zip(outputs, windows, strict=True)
+        return [Correspondences.from_output(output, A, query.obj) for output, (query, A) in pairs]
 
-    def _run(self, cut: list[crops.NetworkInput], objects: list["TrainedObject"]) -> list[Array]:
+    def _run(self, inputs: list[crops.NetworkInput], slots: list[int]) -> list[Array]:
         import torch
 
         from posegen.estimator.network import decode, stack
 
         outputs: list[Array] = []
         with torch.inference_mode():
-            for start in range(0, len(cut), _BATCH):
-                slots = torch.tensor([self._slots[known.obj_id] for known in objects[start : start + _BATCH]])
-                batch = stack(cut[start : start + _BATCH], self._device)
-                outputs.extend(decode(self._network(*batch, slots.to(self._device))).cpu().numpy())
+            for start in range(0, len(inputs), _BATCH):
+                batch = slice(start, start + _BATCH)
+                logits = self._network(*stack(inputs[batch], self._device), torch.tensor(slots[batch]).to(self._device))
+                outputs.extend(decode(logits).cpu().numpy())
         return outputs
 
 
-def _outline(corners: Array) -> Array:
-    """The ellipse within a box, which spans a turned crop much as an object would."""
-    angles = np.arange(16) * math.pi / 8
-    return np.asarray(
-        corners.mean(axis=0) + np.column_stack([np.cos(angles), np.sin(angles)]) * np.ptp(corners, axis=0) / 2
-    )
+def _amodal_outline(T_cam_obj: Pose | None, query: Query) -> Pixels:
+    """Pixels that span the whole object, or only its box where the pose is missing or too near to be trusted."""
+    if T_cam_obj is not None:
+        hull = transform(T_cam_obj, query.obj.hull)
+        if hull[:, 2].min() > query.obj.mesh.radius / 4:
+            return np.vstack([query.outline, query.camera.project(hull)])
+    return query.outline
 
 
-def _reach(T_cam_obj: Array | None, query: Query) -> Array:
-    """Pixels that span the whole object."""
-    visible, known, K = _outline(query.corners), query.known, query.K
-    if T_cam_obj is None:
-        return visible
-    moved = transform(T_cam_obj, known.hull)
-    return np.vstack([visible, project(moved, K)]) if moved[:, 2].min() > known.mesh.radius / 4 else visible
-
-
-def _agreed(looks: list[Matches], query: Query, edge_error: float) -> Pose | None:
-    """The surest look gives a pose, and those that agree with it refine it. A symmetric object's may not agree."""
-    known, K, depth = query.known, query.K, query.depth
-    edges = Edges(np.subtract(query.box, 0.5), np.full(4, edge_error * known.mesh.radius), known.hull)
-    looks = sorted(looks, key=lambda look: float(np.median(look.errors)))
-    for index, matches in enumerate(looks):
-        if (T_cam_obj := solve(matches, K)) is None:
+def _fuse(candidates: list[Correspondences], query: Query, edge_error: float) -> ScoredPose | None:
+    """The surest crop gives a pose, and those that agree with it refine it. A symmetric object's may not agree."""
+    camera = query.camera
+    radius = query.obj.mesh.radius
+    edges = BoxEdges(np.subtract(query.box, 0.5), np.full(4, edge_error * radius), query.obj.hull)
+    candidates = sorted(candidates, key=lambda candidate: candidate.median_error)
+    for index, correspondences in enumerate(candidates):
+        start = solve_pnp(correspondences, camera)
+        if start is None:
             continue
-        for other in looks[index + 1 :]:
-            if np.median(np.linalg.norm(other.misses(T_cam_obj, K), axis=1)) < 0.2 * known.mesh.radius:
-                matches = matches.joined(other)
-        if (refined := refine(T_cam_obj, matches, K, edges)) is not None:
-            T_cam_obj = refined if depth is None else with_depth(refined, matches, depth, K, known)
-            return T_cam_obj, math.exp(-2 * float(np.median(matches.errors)) / known.mesh.radius)
+        for other in candidates[index + 1 :]:
+            if np.median(other.ray_distances(start, camera)) < 0.2 * radius:
+                correspondences = correspondences.joined(other)
+        T_cam_obj = refine(start, correspondences, camera, edges)
+        if T_cam_obj is None:
+            continue
+        if query.depth is not None:
+            T_cam_obj = refine_with_depth(T_cam_obj, correspondences, query.depth, camera, query.obj.mesh)
+        return T_cam_obj, math.exp(-2 * correspondences.median_error / radius)
     return None

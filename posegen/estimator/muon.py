@@ -1,4 +1,4 @@
-"""AdamW, with the convolutions' updates orthogonalised as in Muon. Short trainings get much further with it."""
+"""The optimiser."""
 
 from typing import Any
 
@@ -9,17 +9,20 @@ from posegen.estimator.network import Tensor, has_bfloat16
 _QUINTIC = (3.4445, -4.775, 2.0315)  # Iterated, it takes any singular value from 0 to 1 to near 1.
 _ITERATIONS = 4
 _MOMENTUM = 0.9
-_DECAY = 0.05
+_WEIGHT_DECAY = 0.05
 _GAIN = 0.2
 
 
 class Optimiser:
+    """AdamW, with the convolutions' updates orthogonalised as in Muon. Short trainings get much further with it."""
+
     def __init__(self, network: Any, moments: dict[str, Tensor]) -> None:
         """`moments` are those of an earlier run, if any."""
         self._weights = {name: weight for name, weight in network.named_parameters() if weight.requires_grad}
-        self._kernels = [w for w in self._weights.values() if w.ndim == 4 and w.shape[1] >= 64]
-        others = [w for w in self._weights.values() if not any(w is kernel for kernel in self._kernels)]
-        self._adam = torch.optim.AdamW(others, betas=(0.9, 0.98), weight_decay=_DECAY, fused=others[0].is_cpu or None)
+        self._kernels = [weight for weight in self._weights.values() if _is_wide_kernel(weight)]
+        others = [weight for weight in self._weights.values() if not _is_wide_kernel(weight)]
+        fused = others[0].is_cpu or None
+        self._adam = torch.optim.AdamW(others, betas=(0.9, 0.98), weight_decay=_WEIGHT_DECAY, fused=fused)
         self._state = self._adam.state
         for key, value in moments.items():
             name, _, kind = key.rpartition(".")
@@ -29,7 +32,12 @@ class Optimiser:
 
     @property
     def moments(self) -> dict[str, Tensor]:
-        return {f"{name}.{k}": v for name, weight in self._weights.items() for k, v in self._state[weight].items()}
+        """The state to save for a later run."""
+        moments = {}
+        for name, weight in self._weights.items():
+            for kind, value in self._state[weight].items():
+                moments[f"{name}.{kind}"] = value
+        return moments
 
     def step(self, rate: float) -> None:
         """Apply the gradients, and clear them."""
@@ -37,21 +45,33 @@ class Optimiser:
         self._adam.step()
         with torch.no_grad():
             for kernel in self._kernels:
-                if not (state := self._state[kernel]):
-                    state["momentum"] = torch.zeros_like(kernel)
-                ahead = kernel.grad.lerp_(state["momentum"].lerp_(kernel.grad, 1 - _MOMENTUM), _MOMENTUM)
-                rows = ahead.permute(0, 2, 3, 1).flatten(1)  # as it lies in memory
-                update = _orthogonal(rows).unflatten(1, (*kernel.shape[2:], -1)).permute(0, 3, 1, 2)
-                kernel.mul_(1 - rate * _DECAY).add_(update, alpha=-rate * _GAIN * max(rows.shape) ** 0.5)
+                self._muon_step(kernel, rate)
         for weight in self._weights.values():
             weight.grad = None
 
+    def _muon_step(self, kernel: Tensor, rate: float) -> None:
+        state = self._state[kernel]
+        if not state:
+            state["momentum"] = torch.zeros_like(kernel)
+        momentum = state["momentum"].lerp_(kernel.grad, 1 - _MOMENTUM)
+        nesterov = kernel.grad.lerp_(momentum, _MOMENTUM)
+        rows = nesterov.permute(0, 2, 3, 1).flatten(1)  # as it lies in memory
+        update = _orthogonalised(rows).unflatten(1, (*kernel.shape[2:], -1)).permute(0, 3, 1, 2)
+        kernel.mul_(1 - rate * _WEIGHT_DECAY).add_(update, alpha=-rate * _GAIN * max(rows.shape) ** 0.5)
 
-def _orthogonal(matrix: Tensor) -> Tensor:
+
+def _is_wide_kernel(weight: Tensor) -> bool:
+    return bool(weight.ndim == 4 and weight.shape[1] >= 64)
+
+
+def _orthogonalised(matrix: Tensor) -> Tensor:
+    """Approach the nearest orthogonal matrix by Newton-Schulz iteration."""
     if len(matrix) > matrix.shape[1]:
-        return _orthogonal(matrix.T).T
-    x = (matrix / (matrix.norm() + 1e-12)).to(torch.bfloat16 if has_bfloat16(matrix.device) else torch.float32)
+        return _orthogonalised(matrix.T).T
+    dtype = torch.bfloat16 if has_bfloat16(matrix.device) else torch.float32
+    x = (matrix / (matrix.norm() + 1e-12)).to(dtype)
+    a, b, c = _QUINTIC
     for _ in range(_ITERATIONS):
         gram = x @ x.T
-        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=_QUINTIC[1], alpha=_QUINTIC[2]), x, beta=_QUINTIC[0])
+        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
     return x

@@ -1,4 +1,4 @@
-"""A ResNet with a light decoder. For each cell it gives a mask, and the odds of each place in the model."""
+"""A ResNet with a light decoder. For each cell it gives a mask, and a distribution over the model's coordinates."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -12,7 +12,8 @@ from torch.nn import functional
 from posegen.estimator.crops import SIDE, NetworkInput
 
 Tensor = Any
-_MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # of ImageNet
+_IMAGENET_MEAN = (0.485, 0.456, 0.406)
+_IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
 WIDTHS = (64, 128, 256)  # A fourth stage would see three cells of a crop, and nearly halve the speed.
 _DECODER = (64, 128, 192)
 BINS = 20  # along each axis of the model, which span its radius each way
@@ -20,66 +21,80 @@ _MODE = 0.35  # radii over which bins count as one peak
 _OUTPUTS = 3 * BINS + 1
 
 
-class _Block(nn.Module):
-    """With the names of timm's and torchvision's weights."""
+class _BasicBlock(nn.Module):
+    """ResNet's residual block, with the names of timm's and torchvision's weights."""
 
-    def __init__(self, given: int, width: int) -> None:
+    def __init__(self, in_channels: int, channels: int) -> None:
         super().__init__()
-        stride = 1 if given == width else 2
-        self.conv1, self.bn1 = nn.Conv2d(given, width, 3, stride, 1, bias=False), nn.BatchNorm2d(width)
-        self.conv2, self.bn2 = nn.Conv2d(width, width, 3, 1, 1, bias=False), nn.BatchNorm2d(width)
-        shortcut = (nn.Conv2d(given, width, 1, 2, bias=False), nn.BatchNorm2d(width)) if stride == 2 else ()
-        self.downsample = nn.Sequential(*shortcut)
+        stride = 1 if in_channels == channels else 2
+        self.conv1 = nn.Conv2d(in_channels, channels, 3, stride, 1, bias=False)
+        self.bn1 = nn.BatchNorm2d(channels)
+        self.conv2 = nn.Conv2d(channels, channels, 3, 1, 1, bias=False)
+        self.bn2 = nn.BatchNorm2d(channels)
+        self.downsample = nn.Sequential()
+        if stride == 2:
+            self.downsample.extend([nn.Conv2d(in_channels, channels, 1, 2, bias=False), nn.BatchNorm2d(channels)])
 
     def forward(self, x: Tensor) -> Tensor:
-        return (self.bn2(self.conv2(self.bn1(self.conv1(x)).relu_())) + self.downsample(x)).relu_()
+        hidden = self.bn1(self.conv1(x)).relu_()
+        return (self.bn2(self.conv2(hidden)) + self.downsample(x)).relu_()
 
 
 class Backbone(nn.Module):
+    """The stem and the first three stages of a ResNet, with so many `blocks` in each."""
+
     def __init__(self, blocks: Sequence[int]) -> None:
         super().__init__()
-        self.conv1, self.bn1 = nn.Conv2d(3, 64, 7, 2, 3, bias=False), nn.BatchNorm2d(64)
+        channels = WIDTHS[0]
+        self.conv1 = nn.Conv2d(3, channels, 7, 2, 3, bias=False)
+        self.bn1 = nn.BatchNorm2d(channels)
         self.stages = []
-        for number, (count, width) in enumerate(zip(blocks, WIDTHS, strict=True)):
-            given = WIDTHS[max(number - 1, 0)]
-            self.stages.append(nn.Sequential(*(_Block(width if i else given, width) for i in range(count))))
-            self.add_module(f"layer{number + 1}", self.stages[-1])
+        for number, (count, width) in enumerate(zip(blocks, WIDTHS, strict=True), 1):
+            stage = nn.Sequential()
+            for _ in range(count):
+                stage.append(_BasicBlock(channels, width))
+                channels = width
+            self.stages.append(stage)
+            self.add_module(f"layer{number}", stage)
 
     @property
     def early(self) -> list[Any]:
-        """What `start` runs."""
+        """The modules that `early_features` runs."""
         return [self.conv1, self.bn1, self.stages[0]]
 
-    def start(self, image: Tensor) -> Tensor:
-        return self.stages[0](functional.max_pool2d(self.bn1(self.conv1(image)).relu_(), 3, 2, 1))
+    def early_features(self, image: Tensor) -> Tensor:
+        stem = self.bn1(self.conv1(image)).relu_()
+        return self.stages[0](functional.max_pool2d(stem, 3, 2, 1))
 
 
-def _layer(given: int, width: int) -> Any:
-    return nn.Sequential(nn.Conv2d(given, width, 3, 1, 1, bias=False), nn.BatchNorm2d(width), nn.ReLU(True))
+def _conv_bn_relu(channels: int) -> Any:
+    return nn.Sequential(nn.Conv2d(channels, channels, 3, 1, 1, bias=False), nn.BatchNorm2d(channels), nn.ReLU(True))
 
 
 class Network(nn.Module):
+    """A backbone and a feature pyramid that all objects share, with an embedding and a linear head for each."""
+
     def __init__(self, objects: int, blocks: Sequence[int], depth: bool) -> None:
         super().__init__()
-        self.backbone, self.depth = Backbone(blocks), depth
+        self.backbone = Backbone(blocks)
         self.hints = nn.Conv2d(5 if depth else 1, 64, 4, 2, 1)
         self.identity = nn.Embedding(objects, 64 + _DECODER[-1])
         self.lateral = nn.ModuleList(nn.Conv2d(given, width, 1) for given, width in zip(WIDTHS, _DECODER, strict=True))
         self.narrow = nn.ModuleList(nn.Conv2d(coarse, fine, 1, bias=False) for fine, coarse in pairwise(_DECODER))
-        self.mix = nn.ModuleList(_layer(width, width) for width in _DECODER)
+        self.mix = nn.ModuleList(_conv_bn_relu(width) for width in _DECODER)
         self.heads = nn.Embedding(objects, (_DECODER[0] + 1) * _OUTPUTS)
         nn.init.normal_(self.identity.weight, std=0.2)
         nn.init.normal_(self.heads.weight, std=0.01)
-        self.register_buffer("mean", torch.tensor(_MEAN).view(3, 1, 1), persistent=False)
-        self.register_buffer("deviation", torch.tensor(_DEVIATION).view(3, 1, 1), persistent=False)
+        self.register_buffer("mean", torch.tensor(_IMAGENET_MEAN).view(3, 1, 1), persistent=False)
+        self.register_buffer("deviation", torch.tensor(_IMAGENET_DEVIATION).view(3, 1, 1), persistent=False)
 
     def forward(self, rgb: Tensor, box: Tensor, depth: Tensor | None, slots: Tensor) -> Tensor:
         """(N, 1 + 3 BINS, cells): the logits of the mask, and of the bins of x, y and z. `slots` choose the objects."""
         hints = _hints(box, depth).contiguous(memory_format=torch.channels_last)
         with torch.autocast(rgb.device.type, torch.bfloat16, enabled=has_bfloat16(rgb.device)):
-            start = self.backbone.start((rgb - self.mean) / self.deviation)
-            identity = self.identity(slots)[..., None, None].to(start.dtype)
-            features = [start + self.hints(hints) + identity[:, :64]]
+            early = self.backbone.early_features((rgb - self.mean) / self.deviation)
+            identity = self.identity(slots)[..., None, None].to(early.dtype)
+            features = [early + self.hints(hints) + identity[:, :64]]
             for stage in self.backbone.stages[1:]:
                 features.append(stage(features[-1]))
             x = self.mix[-1](self.lateral[-1](features[-1]) + identity[:, 64:])
@@ -90,24 +105,25 @@ class Network(nn.Module):
         return torch.baddbmm(heads[:, -1:].mT, heads[:, :-1].mT, x.flatten(2).float())
 
 
-def centres(like: Tensor) -> Tensor:
-    """(BINS, 1)."""
-    return torch.linspace(-1.1, 1.1, BINS, device=like.device)[:, None]
+def bin_centres(device: Any) -> Tensor:
+    """(BINS, 1): the coordinate that each bin stands for, in radii."""
+    return torch.linspace(-1.1, 1.1, BINS, device=device)[:, None]
 
 
 def decode(output: Tensor) -> Tensor:
     """(N, cells, 5): the point, in radii from the model's centre; the mask's logit; the expected error's logarithm."""
-    chances, places = output[:, 1:].unflatten(1, (3, BINS)).softmax(2), centres(output)
-    point = places[chances.max(2).indices, 0]
-    for _ in range(2):  # The mean about the likeliest bin, since that of two modes lies at neither.
-        near = chances * (((places - point[:, :, None]) / _MODE).square() / -2).exp()
-        point = (near * places).sum(2) / near.sum(2)
-    error = (chances * (places - point[:, :, None]).square()).sum((1, 2)).log() / 2
-    return torch.cat([point, output[:, :1], error[:, None]], 1).mT
+    probabilities = output[:, 1:].unflatten(1, (3, BINS)).softmax(2)
+    centres = bin_centres(output.device)
+    point = centres[probabilities.max(2).indices, 0]
+    for _ in range(2):  # Mean shift from the likeliest bin, since the mean of two modes lies at neither.
+        near = probabilities * (((centres - point[:, :, None]) / _MODE).square() / -2).exp()
+        point = (near * centres).sum(2) / near.sum(2)
+    log_error = (probabilities * (centres - point[:, :, None]).square()).sum((1, 2)).log() / 2
+    return torch.cat([point, output[:, :1], log_error[:, None]], 1).mT
 
 
 def has_bfloat16(device: Any) -> bool:
-    """In hardware. Emulated, it is far slower than float32."""
+    """Whether the hardware computes in bfloat16. Emulated, it is far slower than float32."""
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return bool(device.type == "cpu" and torch.cpu._is_avx512_bf16_supported())
@@ -126,8 +142,9 @@ def _hints(box: Tensor, depth: Tensor | None) -> Tensor:
 
 
 def stack(crops: Sequence[NetworkInput], device: Any) -> tuple[Tensor, Tensor, Tensor | None]:
-    """The network's first three arguments."""
+    """Batch crops as the network's first three arguments."""
     rgb = torch.from_numpy(np.stack([crop.rgb for crop in crops])).to(device).permute(0, 3, 1, 2) / 255
     box = torch.tensor(np.stack([crop.box for crop in crops]), dtype=torch.float32, device=device)
     depths = [crop.depth for crop in crops if crop.depth is not None]
-    return rgb, box, torch.from_numpy(np.stack(depths)).to(device) if depths else None
+    depth = torch.from_numpy(np.stack(depths)).to(device) if depths else None
+    return rgb, box, depth

@@ -10,7 +10,7 @@ from posegen.data.load import Frames, load
 from posegen.data.selection import Default, Split, one_sensor, sensors_of, splits
 from posegen.data.stored import image_of
 from posegen.errors import InputError
-from posegen.estimator.tasks import BoxSource, PredictionTask, run_task, warm_up
+from posegen.estimator.tasks import EstimatorSource, PredictionTask, run_task, warm_up
 from posegen.formats.results import Detection, Image, check_results_path, read_detections, write_results
 from posegen.generation.rendering.devices import NVIDIA
 from posegen.runtime.progress import bar
@@ -22,7 +22,9 @@ _TORCH_BYTES = 200e6
 
 
 @dataclass(frozen=True)
-class Predicted:
+class PredictionSummary:
+    """What `predict` wrote."""
+
     path: Path
     frames: int
     boxes: int
@@ -46,12 +48,20 @@ def predict(
     device: str | None = None,
     workers: int | None = None,
     progress: bool = False,
-) -> Predicted:
-    """Estimate a pose for every box. It reads no true pose and no mask.
+) -> PredictionSummary:
+    """Estimate a pose for every box, and write BOP's results file. It reads no true pose and no mask.
 
     Args:
+        checkpoint: A file that `train` wrote.
+        paths: Shards, a dataset folder or a BOP dataset, or several.
+        out: The CSV file to write.
         detections: BOP's detections file. By default the dataset's own visible boxes are used.
-        split, sensor: As in `load`, but by default the test split, or else the validation split, and one sensor.
+        split: A split's name, several, or "all". By default the test split, or else the validation split.
+        sensor: The sensor to take from multi-sensor scenes. By default the one that BOP scores on, or else the first.
+        models: The BOP models folder, where the dataset has none.
+        device: A PyTorch device. By default "cuda" if there is one, else "cpu".
+        workers: The number of processes. By default one for each core, memory permitting, or one for a GPU.
+        progress: Show a bar on standard error.
     """
     check_results_path(Path(out))
     dataset = load(paths, split=split or Default.TESTING, sensor=sensor, models=models).dataset
@@ -66,40 +76,56 @@ class Predictor(Workers):
 
     def __init__(self, checkpoint: PathArg, device: str | None, workers: int | None, frames: int) -> None:
         on_cpu = device == "cpu" if device else not NVIDIA.exists()
-        super().__init__(workers or default_count(frames / _FRAMES_PER_WORKER if on_cpu else 1, _TORCH_BYTES))
-        self._model = BoxSource(Path(checkpoint), device)
+        useful = frames / _FRAMES_PER_WORKER if on_cpu else 1
+        super().__init__(workers or default_count(useful, _TORCH_BYTES))
+        self._source = EstimatorSource(Path(checkpoint), device)
 
     def load(self) -> None:
-        """Refuses a bad file, before other work is done."""
-        list(self.map(warm_up, [self._model] * self.count))
+        """Load the checkpoint now, so that a bad file is refused before other work is done."""
+        list(self.map(warm_up, [self._source] * self.count))
 
-    def run(self, frames: Frames, out: Path, detections: Path | None = None, progress: bool = False) -> Predicted:
+    def run(
+        self, frames: Frames, out: Path, detections: Path | None = None, progress: bool = False
+    ) -> PredictionSummary:
+        """Estimate the poses in all frames, and write them."""
         frames.models()  # It refuses datasets that disagree about an object.
-        given, outcomes = read_detections(detections) if detections else None, []
+        by_image = read_detections(detections) if detections else None
+        outcomes = []
         with bar(None, "predicting", len(frames), "frame", progress) as meter:
-            for outcome in self.map(run_task, self._tasks(frames, given)):
+            for outcome in self.map(run_task, self._tasks(frames, by_image)):
                 outcomes.append(outcome)
                 meter.update(outcome.frames)
-        if not (boxes := sum(outcome.boxes for outcome in outcomes)):
+        boxes = sum(outcome.boxes for outcome in outcomes)
+        if not boxes:
+            trained_ids = outcomes[0].trained_ids if outcomes else ""
             raise InputError(
-                f"{detections or frames.dataset.paths[0]} has no box of the objects "
-                f"{outcomes[0].known if outcomes else ''} in these images. Check the ids of scenes, images and objects."
+                f"{detections or frames.dataset.paths[0]} has no box of the objects {trained_ids} in these images. "
+                "Check the ids of scenes, images and objects."
             )
-        if unknown := sorted(set[int]().union(*(outcome.unknown for outcome in outcomes))):
-            logging.getLogger("posegen").warning(f"{self._model.path} was not trained on the objects {unknown}.")
+        untrained_ids = sorted({obj_id for outcome in outcomes for obj_id in outcome.untrained_ids})
+        if untrained_ids:
+            logging.getLogger("posegen").warning(f"{self._source.path} was not trained on the objects {untrained_ids}.")
         results = [result for outcome in outcomes for result in outcome.results]
+        true_boxes = by_image is None
         about = {
-            "true_boxes": given is None,
-            "depth": outcomes[0].depth,
+            "true_boxes": true_boxes,
+            "depth": outcomes[0].used_depth,
             "splits": splits(frames.dataset),
             "sensors": sensors_of(frames.dataset),
         }
         write_results(out, results, about)
-        return Predicted(out, len(frames), boxes, len(results), given is None)
+        return PredictionSummary(out, len(frames), boxes, len(results), true_boxes)
 
-    def _tasks(self, frames: Frames, given: dict[Image, list[Detection]] | None) -> Iterator[PredictionTask]:
-        for part, keys in frames.distinct_keys():
+    def _tasks(self, frames: Frames, by_image: dict[Image, list[Detection]] | None) -> Iterator[PredictionTask]:
+        checked: set[Path] = set()
+        for number, keys in frames.distinct_keys():
+            part = frames.dataset.parts[number]
+            models_path = part.models_folder or part.path
+            own_frames = frames.only(range(number, number + 1))
             for start in range(0, len(keys), _FRAMES_PER_TASK):
-                own = enumerate(keys[start : start + _FRAMES_PER_TASK], start)
-                boxes = {index: None if given is None else given.get(image_of(key), []) for index, key in own}
-                yield PredictionTask(self._model, frames.only(range(part, part + 1)), boxes)
+                indices = range(start, min(start + _FRAMES_PER_TASK, len(keys)))
+                detections = None
+                if by_image is not None:
+                    detections = {index: by_image.get(image_of(keys[index]), []) for index in indices}
+                yield PredictionTask(self._source, own_frames, indices, detections, models_path not in checked)
+                checked.add(models_path)

@@ -1,7 +1,6 @@
 """Finds a backbone's weights, by name on the Hugging Face hub or in a file."""
 
 import re
-from collections import Counter
 from pathlib import Path
 
 import safetensors.torch
@@ -9,23 +8,32 @@ import safetensors.torch
 from posegen.errors import InputError
 from posegen.estimator.network import WIDTHS, Backbone, Tensor
 
-NONE = "none"
-_ADVICE = f"Give a ResNet-18 or ResNet-34 by its name on the hub or as a safetensors file, or --backbone {NONE}."
+NO_BACKBONE = "none"
+_ADVICE = "Give a ResNet-18 or ResNet-34 by its name on the hub or as a safetensors file, or --backbone none."
 
 
 def backbone_weights(name: str) -> tuple[list[int], dict[str, Tensor] | None]:
     """The number of blocks in each stage, and their weights."""
-    if name == NONE:
+    if name == NO_BACKBONE:
         return [2] * len(WIDTHS), None
     path = Path(name) if Path(name).is_file() else _download(name)
     try:
         weights = safetensors.torch.load_file(path)
-        stages = Counter(match[1] for key in weights if (match := re.fullmatch(r"layer(\d)\.\d+\.conv1\.weight", key)))
-        backbone = Backbone(blocks := [max(stages[str(number + 1)], 1) for number in range(len(WIDTHS))])
+        blocks = _count_blocks(weights)
+        backbone = Backbone(blocks)
         backbone.load_state_dict({key: weights[key] for key in backbone.state_dict() if key in weights})
     except (safetensors.SafetensorError, RuntimeError):
         raise InputError(f"{name} is not a backbone that fits. {_ADVICE}") from None
     return blocks, backbone.state_dict()
+
+
+def _count_blocks(weights: dict[str, Tensor]) -> list[int]:
+    """The number of blocks in each stage. A missing stage counts one, so that loading it fails."""
+    blocks = []
+    for stage in range(1, len(WIDTHS) + 1):
+        first_convolutions = [key for key in weights if re.fullmatch(rf"layer{stage}\.\d+\.conv1\.weight", key)]
+        blocks.append(max(len(first_convolutions), 1))
+    return blocks
 
 
 def _download(name: str) -> Path:

@@ -1,15 +1,16 @@
-"""From the network's points to a pose."""
+"""From the network's 2D-3D correspondences to a pose."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import cv2
 import numpy as np
 
 from posegen.estimator import crops
 from posegen.geometry import icp
-from posegen.geometry.arrays import Array
-from posegen.geometry.camera import back_project, project, ray
+from posegen.geometry.arrays import Array, Depth, Pixels, Points, Pose
+from posegen.geometry.camera import Camera
+from posegen.geometry.mesh import Mesh
 from posegen.geometry.transforms import nearest_rotation, pose, transform
 from posegen.runtime.jit import kernel
 
@@ -21,125 +22,179 @@ _EDGE_WEIGHT = 0.05  # of one edge, beside all the points together, whose errors
 
 
 @dataclass(frozen=True)
-class Matches:
+class Correspondences:
     """Pixels of the image, and the points of the model that lie at them."""
 
-    pixels: Array
-    points: Array
+    pixels: Pixels
+    points: Points
     errors: Array  # that each point is expected to have, in metres
-    chances: Array  # that the pixel is on the object
+    probabilities: Array  # that the pixel is on the object
 
     @classmethod
-    def read(cls, output: Array, A: Array, known: "TrainedObject") -> "Matches":
-        chances = 1 / (1 + np.exp(-np.clip(output[:, 3].astype(float), -30, 30)))
-        kept = np.flatnonzero(chances >= min(0.5, np.sort(chances)[-_MIN_CELLS]))
-        back = np.linalg.inv(crops.to_pixels(A, crops.CELLS))
-        errors = np.exp(np.clip(output[kept, 4].astype(float), -6, 2)) * known.mesh.radius
-        points = transform(known.to_metres, output[kept, :3])
-        return cls(crops.CELL_CENTRES[kept] @ back[:2].T, points, errors, chances[kept])
+    def from_output(cls, output: Array, A: Array, obj: "TrainedObject") -> Self:
+        """Take the cells that are probably on the object, from the network's decoded output for the crop `A`."""
+        probabilities = 1 / (1 + np.exp(-np.clip(output[:, 3].astype(float), -30, 30)))
+        threshold = min(0.5, np.sort(probabilities)[-_MIN_CELLS])
+        kept = np.flatnonzero(probabilities >= threshold)
+        errors = np.exp(np.clip(output[kept, 4].astype(float), -6, 2)) * obj.mesh.radius
+        points = transform(obj.to_metres, output[kept, :3])
+        return cls(crops.cell_pixels(A)[kept], points, errors, probabilities[kept])
 
-    def joined(self, other: "Matches") -> "Matches":
-        return Matches(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
+    @property
+    def median_error(self) -> float:
+        return float(np.median(self.errors))
 
-    def misses(self, T_cam_obj: Array, K: Array) -> Array:
-        """(N, 2): how far each point lies from its pixel's ray, in metres."""
-        moved = transform(T_cam_obj, self.points)
-        return np.asarray(moved[:, :2] - back_project(self.pixels[:, 0], self.pixels[:, 1], moved[:, 2], K)[:, :2])
+    def joined(self, other: "Correspondences") -> "Correspondences":
+        return Correspondences(
+            np.concatenate([self.pixels, other.pixels]),
+            np.concatenate([self.points, other.points]),
+            np.concatenate([self.errors, other.errors]),
+            np.concatenate([self.probabilities, other.probabilities]),
+        )
+
+    def ray_distances(self, T_cam_obj: Pose, camera: Camera) -> Array:
+        """How far each point lies from its pixel's ray, in metres at its own depth."""
+        points_cam = transform(T_cam_obj, self.points)
+        on_rays = camera.back_project(self.pixels[:, 0], self.pixels[:, 1], points_cam[:, 2])
+        return np.asarray(np.linalg.norm(points_cam[:, :2] - on_rays[:, :2], axis=1))
 
 
 @dataclass(frozen=True)
-class Edges:
-    """Those of the box about an object's visible part."""
+class BoxEdges:
+    """The edges of the box about an object's visible part."""
 
-    places: Array  # left, top, right and bottom, in pixels
+    positions: Array  # left, top, right and bottom, in pixels
     errors: Array  # expected of each, in metres at the object
-    hull: Array  # the model's outermost points
+    hull: Points  # the model's outermost points
 
 
-def solve(matches: Matches, K: Array) -> Array | None:
-    """PnP-RANSAC, and then a robust fit that trusts each point as far as the network does."""
-    tolerance = np.median(matches.errors) / np.ptp(matches.points, axis=0).max() * np.ptp(matches.pixels, axis=0).max()
+def solve_pnp(correspondences: Correspondences, camera: Camera) -> Pose | None:
+    """Run PnP-RANSAC, and then a robust fit that trusts each point as far as the network does."""
+    extent_m = np.ptp(correspondences.points, axis=0).max()
+    extent_px = np.ptp(correspondences.pixels, axis=0).max()
+    error_px = np.median(correspondences.errors) / extent_m * extent_px
     try:
-        found, turn, shift, _ = cv2.solvePnPRansac(
-            matches.points,
-            matches.pixels,
-            K,
+        found, rotation_vector, translation, _ = cv2.solvePnPRansac(
+            correspondences.points,
+            correspondences.pixels,
+            camera.K,
             None,
             iterationsCount=40,
-            reprojectionError=max(1.5 * tolerance, 1.0),
+            reprojectionError=max(1.5 * error_px, 1.0),
             flags=cv2.SOLVEPNP_SQPNP,
         )
     except cv2.error:
         return None
-    if not found or not np.isfinite(shift).all():
+    if not found or not np.isfinite(translation).all():
         return None
-    return refine(pose(cv2.Rodrigues(turn)[0], shift.ravel()), matches, K)
+    return refine(pose(cv2.Rodrigues(rotation_vector)[0], translation.ravel()), correspondences, camera)
 
 
-def refine(T_cam_obj: Array, matches: Matches, K: Array, box: Edges | None = None) -> Array | None:
-    """Robust Gauss-Newton. The box's edges fix the scale far better than the points do, where nothing hides them."""
-    points, middle = matches.points, matches.points.mean(axis=0)
-    rays = np.column_stack(ray(matches.pixels[:, 0], matches.pixels[:, 1], K))
+def refine(
+    T_cam_obj: Pose, correspondences: Correspondences, camera: Camera, edges: BoxEdges | None = None
+) -> Pose | None:
+    """Minimise the reprojection error by robust Gauss-Newton. There is no pose if it ends behind the camera.
+
+    The box's edges fix the scale far better than the points do, where nothing hides them.
+    """
+    points = correspondences.points
+    centroid = points.mean(axis=0)
+    rays = np.column_stack(camera.rays(correspondences.pixels[:, 0], correspondences.pixels[:, 1]))
     for _ in range(8):
-        centre = transform(T_cam_obj, middle)
-        miss, jacobian = _linearised(transform(T_cam_obj, points), rays, centre, matches.errors)
-        weight = np.sqrt(matches.chances / len(miss) / (1 + (miss * miss).sum(axis=1)))[:, None]
-        miss, jacobian = (miss * weight).ravel(), (jacobian * weight[..., None]).reshape(-1, 6)
-        if box is not None:
-            hull = transform(T_cam_obj, box.hull)
-            flat, edges = project(hull, K), np.column_stack(ray(box.places[::2], box.places[1::2], K)).repeat(2, axis=0)
-            ends = hull[[*flat.argmin(axis=0), *flat.argmax(axis=0)]]
-            gap, slope = (part[range(4), [0, 1, 0, 1]] for part in _linearised(ends, edges, centre, box.errors))
-            # An object may reach beyond its box, behind something else, but it cannot fall short of it.
-            beyond = gap * [-1, -1, 1, 1] > 0
-            trust = np.sqrt(_EDGE_WEIGHT / np.where(beyond, (1 + gap * gap / 4) ** 2, np.hypot(1, gap)))
-            miss, jacobian = np.append(miss, gap * trust), np.vstack([jacobian, slope * trust[:, None]])
+        centre = transform(T_cam_obj, centroid)
+        residuals, jacobian = _linearised(transform(T_cam_obj, points), rays, centre, correspondences.errors)
+        squares = (residuals * residuals).sum(axis=1)
+        weights = np.sqrt(correspondences.probabilities / len(points) / (1 + squares))
+        residuals = (residuals * weights[:, None]).ravel()
+        jacobian = (jacobian * weights[:, None, None]).reshape(-1, 6)
+        if edges is not None:
+            edge_residuals, edge_jacobian = _edge_terms(T_cam_obj, edges, camera, centre)
+            residuals = np.append(residuals, edge_residuals)
+            jacobian = np.vstack([jacobian, edge_jacobian])
         if not (centre[2] > 0 and np.isfinite(jacobian).all()):
             return None
-        step = np.linalg.lstsq(jacobian.T @ jacobian, -jacobian.T @ miss)[0]
+        step = np.linalg.lstsq(jacobian.T @ jacobian, -jacobian.T @ residuals)[0]
         T_cam_obj = icp.motion(step, centre, 1.0) @ T_cam_obj
         if np.abs(step).max() < 1e-3 * centre[2]:
             break
-    return T_cam_obj if transform(T_cam_obj, points)[:, 2].min() > 0 else None
+    in_front = transform(T_cam_obj, points)[:, 2].min() > 0
+    return T_cam_obj if in_front else None
+
+
+def _edge_terms(T_cam_obj: Pose, edges: BoxEdges, camera: Camera, centre: Points) -> tuple[Array, Array]:
+    """The weighted residuals and Jacobian of the model's four extreme points against the box's edges."""
+    hull = transform(T_cam_obj, edges.hull)
+    pixels = camera.project(hull)
+    extremes = hull[[*pixels.argmin(axis=0), *pixels.argmax(axis=0)]]
+    corner_rays = np.column_stack(camera.rays(edges.positions[::2], edges.positions[1::2]))
+    residuals, jacobian = _linearised(extremes, corner_rays.repeat(2, axis=0), centre, edges.errors)
+    across_edges = ([0, 1, 2, 3], [0, 1, 0, 1])
+    gaps = residuals[across_edges]
+    # An object may reach beyond its box, behind something else, but it cannot fall short of it.
+    beyond = gaps * [-1, -1, 1, 1] > 0
+    weights = np.sqrt(_EDGE_WEIGHT / np.where(beyond, (1 + gaps * gaps / 4) ** 2, np.hypot(1, gaps)))
+    return gaps * weights, jacobian[across_edges] * weights[:, None]
 
 
 @kernel
-def _linearised(points: Array, rays: Array, centre: Array, errors: Array) -> tuple[Array, Array]:
-    """How far points project from their rays, in expected errors, and its slope with a motion about `centre`."""
-    miss, jacobian = np.empty((len(points), 2)), np.zeros((len(points), 2, 6))
+def _linearised(points: Points, rays: Array, centre: Points, errors: Array) -> tuple[Array, Array]:
+    """How far points project from their rays, in expected errors, and the Jacobian for a motion about `centre`."""
+    residuals = np.empty((len(points), 2))
+    jacobian = np.zeros((len(points), 2, 6))
     for i in range(len(points)):
-        scale, z = centre[2] / errors[i], points[i, 2]
+        scale = centre[2] / errors[i]
+        z = points[i, 2]
         for axis in range(2):
-            miss[i, axis], row = (points[i, axis] / z - rays[i, axis]) * scale, jacobian[i, axis]
-            row[axis], row[2] = scale / z, -points[i, axis] * scale / (z * z)
+            residuals[i, axis] = (points[i, axis] / z - rays[i, axis]) * scale
+            row = jacobian[i, axis]
+            row[axis] = scale / z
+            row[2] = -points[i, axis] * scale / (z * z)
             for a, b, c in ((0, 1, 2), (1, 2, 0), (2, 0, 1)):
                 row[3 + a] = (points[i, b] - centre[b]) * row[c] - (points[i, c] - centre[c]) * row[b]
-    return miss, jacobian
+    return residuals, jacobian
 
 
-def with_depth(T_cam_obj: Array, matches: Matches, depth: Array, K: Array, known: "TrainedObject") -> Array:
-    """Aligns the points to where the depth puts their pixels, and then fits the model's surface to that depth."""
-    u, v = matches.pixels.round().astype(int).T
+def refine_with_depth(
+    T_cam_obj: Pose, correspondences: Correspondences, depth: Depth, camera: Camera, mesh: Mesh
+) -> Pose:
+    """Align the model's points to where the depth puts their pixels, and then its surface to that depth by ICP."""
+    u, v = correspondences.pixels.round().astype(int).T
     inside = (u >= 0) & (v >= 0) & (u < depth.shape[1]) & (v < len(depth))
-    z = np.where(inside, depth[v * inside, u * inside], 0)
-    if (valid := z > 0).sum() < _MIN_CELLS:
+    valid = inside.copy()
+    valid[inside] = depth[v[inside], u[inside]] > 0
+    if valid.sum() < _MIN_CELLS:
         return T_cam_obj
-    seen, points, errors = back_project(u[valid], v[valid], z[valid], K), matches.points[valid], matches.errors[valid]
-    radius, trust = known.mesh.radius, matches.chances[valid] / errors
-    # The object's own pixels agree on one shift of the colour's pose. Those of occluders and the floor do not.
-    shifts = seen - transform(T_cam_obj, points)
-    tried = shifts[:: 1 + len(shifts) // 64]
-    support = (np.linalg.norm(shifts - tried[:, None], axis=2) < 0.25 * radius) @ trust
-    T_cam_obj = pose(t=tried[support.argmax()]) @ T_cam_obj
+    measured = camera.back_project(u[valid], v[valid], depth[v[valid], u[valid]])
+    points = correspondences.points[valid]
+    errors = correspondences.errors[valid]
+    confidences = correspondences.probabilities[valid] / errors
+    radius = mesh.radius
+
+    shift = _consensus_shift(measured - transform(T_cam_obj, points), confidences, 0.25 * radius)
+    T_cam_obj = pose(t=shift) @ T_cam_obj
     for _ in range(5):
-        miss = np.linalg.norm(seen - transform(T_cam_obj, points), axis=1)
-        weight = trust * (miss < 0.5 * radius) / (1 + (miss / errors) ** 2) + 1e-12
-        a, b = np.average(points, 0, weight), np.average(seen, 0, weight)
-        R = nearest_rotation(((seen - b) * weight[:, None]).T @ (points - a))
-        T_cam_obj = pose(R, b - R @ a)
-    own = miss < np.minimum(3 * errors + 0.05 * radius, 0.4 * radius)
-    if own.sum() < 3 * _MIN_CELLS:
+        distances = np.linalg.norm(measured - transform(T_cam_obj, points), axis=1)
+        weights = confidences * (distances < 0.5 * radius) / (1 + (distances / errors) ** 2) + 1e-12
+        T_cam_obj = _kabsch(points, measured, weights)
+
+    inliers = measured[distances < np.minimum(3 * errors + 0.05 * radius, 0.4 * radius)]
+    if len(inliers) < 3 * _MIN_CELLS:
         return T_cam_obj
-    thinned = seen[own][:: 1 + own.sum() // 300]
-    aligned, numbers = icp.align(known.mesh, T_cam_obj, thinned, rounds=8, enough=radius / 500, share=0.9)
-    return aligned if np.abs(numbers).max() < radius / 2 else T_cam_obj
+    thinned = inliers[:: 1 + len(inliers) // 300]
+    aligned, motion = icp.align(mesh, T_cam_obj, thinned, rounds=8, enough=radius / 500, share=0.9)
+    return aligned if np.abs(motion).max() < radius / 2 else T_cam_obj
+
+
+def _consensus_shift(shifts: Points, weights: Array, tolerance: float) -> Points:
+    """The shift that most points agree on. The object's own pixels do; those of occluders and the floor do not."""
+    candidates = shifts[:: 1 + len(shifts) // 64]
+    support = (np.linalg.norm(shifts - candidates[:, None], axis=2) < tolerance) @ weights
+    return np.asarray(candidates[support.argmax()])
+
+
+def _kabsch(points: Points, targets: Points, weights: Array) -> Pose:
+    """The rigid transform that takes points to their targets, by weighted least squares."""
+    centroid = np.average(points, 0, weights)
+    target_centroid = np.average(targets, 0, weights)
+    R = nearest_rotation(((targets - target_centroid) * weights[:, None]).T @ (points - centroid))
+    return pose(R, target_centroid - R @ centroid)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 from uuid import UUID, uuid4
 
 import numpy as np
@@ -15,21 +15,17 @@ from posegen.data.frame import Frame
 from posegen.data.load import Frames
 from posegen.data.stored import StoredFrame, image_of
 from posegen.errors import InputError
-from posegen.estimator.runtime import start_torch
+from posegen.estimator.estimator import Estimator
 from posegen.formats.results import Detection, Result
-from posegen.geometry.arrays import Array
+from posegen.geometry.arrays import Pose
 from posegen.geometry.transforms import invert
 from posegen.runtime.grouping import grouped
 
-if TYPE_CHECKING:
-    from posegen.estimator.estimator import Estimator
-
 _MAX_DETECTIONS = 100  # in an image, as in BOP
-_Shot = tuple[Frame, list[Detection]]
 
 
 @dataclass(frozen=True)
-class BoxSource:
+class EstimatorSource:
     """A checkpoint on its way to the workers. Each reads it once."""
 
     path: Path
@@ -39,89 +35,115 @@ class BoxSource:
 
 @dataclass(frozen=True)
 class PredictionTask:
-    model: BoxSource
-    frames: Frames  # of one part
-    boxes: dict[int, list[Detection] | None]  # by index; None for the true ones
+    """A few frames of one part."""
+
+    source: EstimatorSource
+    frames: Frames
+    indices: range
+    detections: dict[int, list[Detection]] | None  # by index. Without them, the true boxes are used.
+    check_models: bool  # whether it is the first task with these models
 
 
 @dataclass
 class TaskResult:
-    known: list[int]
-    depth: bool
+    """The poses of one task, and what the parent, which loads no checkpoint, must know of the estimator."""
+
+    trained_ids: list[int]
+    used_depth: bool
     frames: int
     boxes: int = 0
     results: list[Result] = field(default_factory=list)
-    unknown: set[int] = field(default_factory=set)
+    untrained_ids: set[int] = field(default_factory=set)  # of objects that had boxes
+
+
+class _DetectedFrame(NamedTuple):
+    """A frame, and the boxes to estimate poses for."""
+
+    frame: Frame
+    detections: list[Detection]
 
 
 @lru_cache(1)
-def _estimator(model: BoxSource) -> "Estimator":
-    start_torch(model.device)  # It gives a message in place of an import error.
-    from posegen.estimator.estimator import Estimator
-
-    return Estimator(model.path, model.device)
+def _load(source: EstimatorSource) -> Estimator:
+    return Estimator(source.path, source.device)
 
 
-def warm_up(model: BoxSource) -> None:
-    _estimator(model)
+def warm_up(source: EstimatorSource) -> None:
+    """Load the checkpoint in this worker."""
+    _load(source)
 
 
 def run_task(task: PredictionTask) -> TaskResult:
-    estimator = _estimator(task.model)
-    for model in task.frames.models():
-        if (known := estimator.objects.get(model.obj_id)) and not known.fits(model):
-            raise InputError(
-                f"object {model.obj_id} is {known.info['name']} in {task.model.path}, and another shape ({model.name}) "
-                f"in {task.frames.dataset.parts[0].path}. Build both datasets with the same objects, in the same order."
-            )
-    outcome = TaskResult(list(estimator.objects), estimator.needs_depth, len(task.boxes))
+    """Estimate the poses of a task's boxes."""
+    estimator = _load(task.source)
+    if task.check_models:
+        _check_models(estimator, task)
+    outcome = TaskResult(list(estimator.objects), estimator.needs_depth, len(task.indices))
 
-    def shots() -> Iterator[_Shot]:
-        for index, given in task.boxes.items():
-            sample = task.frames.at(0, index)
-            found = list(_true_boxes(sample.stored)) if given is None else given
-            outcome.unknown |= {each.category_id for each in found} - estimator.objects.keys()
-            found = [each for each in found if each.category_id in estimator.objects and min(each.bbox[2:]) > 0]
-            found = found if given is None else sorted(found, key=lambda each: -each.score)[:_MAX_DETECTIONS]
-            outcome.boxes += len(found)
-            if found:
-                yield sample, found
+    def detected_frames() -> Iterator[_DetectedFrame]:
+        for index in task.indices:
+            frame = task.frames.at(0, index)
+            given = _true_boxes(frame.stored) if task.detections is None else task.detections[index]
+            outcome.untrained_ids |= {box.category_id for box in given} - estimator.objects.keys()
+            usable = [box for box in given if box.category_id in estimator.objects and min(box.bbox[2:]) > 0]
+            if task.detections is not None:
+                usable = sorted(usable, key=lambda box: -box.score)[:_MAX_DETECTIONS]
+            outcome.boxes += len(usable)
+            if usable:
+                yield _DetectedFrame(frame, usable)
 
-    for group in grouped(shots(), lambda shot: (math.prod(shot[0].stored.shape), 0)):
-        outcome.results += _estimate(estimator, group, exact=None in task.boxes.values())
+    for group in grouped(detected_frames(), lambda detected: (math.prod(detected.frame.stored.shape), 0)):
+        outcome.results += _estimate(estimator, group, exact_boxes=task.detections is None)
     return outcome
 
 
-def _true_boxes(frame: StoredFrame) -> Iterator[Detection]:
-    if not frame.info or any(record.bbox_visib is None for record in frame.info):
-        if "gt.json" in frame.members and not frame.obj_ids:
-            return
-        raise InputError(f"frame {frame.key} has no visible boxes in its gt_info. Give a file with --detections.")
-    for obj_id, record in zip(frame.obj_ids, frame.info, strict=True):
+def _check_models(estimator: Estimator, task: PredictionTask) -> None:
+    for model in task.frames.models():
+        obj = estimator.objects.get(model.obj_id)
+        if obj is not None and not obj.is_same_shape(model):
+            raise InputError(
+                f"object {model.obj_id} is {obj.info['name']} in {task.source.path}, and another shape ({model.name}) "
+                f"in {task.frames.dataset.parts[0].path}. Build both datasets with the same objects, in the same order."
+            )
+
+
+def _true_boxes(stored: StoredFrame) -> list[Detection]:
+    if not stored.info or any(record.bbox_visib is None for record in stored.info):
+        if "gt.json" in stored.members and not stored.obj_ids:
+            return []
+        raise InputError(f"frame {stored.key} has no visible boxes in its gt_info. Give a file with --detections.")
+    boxes = []
+    for obj_id, record in zip(stored.obj_ids, stored.info, strict=True):
         x, y, width, height = record.bbox_visib or []
-        yield Detection(*image_of(frame.key), obj_id, [x, y, width + 1, height + 1])
+        boxes.append(Detection(*image_of(stored.key), obj_id, [x, y, width + 1, height + 1]))
+    return boxes
 
 
-def _estimate(estimator: "Estimator", shots: list[_Shot], exact: bool) -> Iterator[Result]:
-    """An image's time is its boxes' share of the whole."""
+def _estimate(estimator: Estimator, group: list[_DetectedFrame], exact_boxes: bool) -> Iterator[Result]:
+    """Estimate the poses of several frames together. An image's time is its boxes' share of the whole."""
     queries = []
-    for sample, found in shots:
-        boxes = [[x, y, x + width, y + height] for x, y, width, height in (each.bbox for each in found)]
-        ids, depth = [each.category_id for each in found], sample.depth if estimator.needs_depth else None
-        queries += estimator.queries(sample.rgb, sample.stored.believed.K, ids, boxes, depth)
+    for frame, detections in group:
+        boxes = [[x, y, x + width, y + height] for x, y, width, height in (box.bbox for box in detections)]
+        obj_ids = [box.category_id for box in detections]
+        depth = frame.depth if estimator.needs_depth else None
+        queries += estimator.queries(frame.rgb, frame.stored.believed.camera, obj_ids, boxes, depth)
     start = time.perf_counter()
-    poses = iter(estimator.answer(queries, exact))
-    seconds_each = (time.perf_counter() - start) / len(queries)
-    for sample, found in shots:
-        to_true, seconds = _to_true(sample.stored), seconds_each * len(found) + max(found[0].time, 0)
-        for each, pose in zip(found, poses, strict=False):
-            if pose is not None:
-                yield Result(image_of(sample.key), each.category_id, each.score * pose[1], to_true @ pose[0], seconds)
+    estimates = iter(estimator.estimate(queries, exact_boxes))
+    seconds_per_box = (time.perf_counter() - start) / len(queries)
+    for frame, detections in group:
+        T_true_believed = _calibration_error(frame.stored)
+        seconds = seconds_per_box * len(detections) + max(detections[0].time, 0)
+        for box in detections:
+            estimate = next(estimates)
+            if estimate is not None:
+                T_believed_obj, confidence = estimate
+                T_cam_obj = T_true_believed @ T_believed_obj
+                yield Result(image_of(frame.key), box.category_id, box.score * confidence, T_cam_obj, seconds)
 
 
-def _to_true(frame: StoredFrame) -> Array:
-    """A calibration error shows as a robot would suffer it: the pose goes to the world by the believed camera."""
-    believed = frame.believed
-    if believed is frame or frame.T_cam_world is None or believed.T_cam_world is None:
+def _calibration_error(stored: StoredFrame) -> Pose:
+    """From the believed camera to the true one, as a robot suffers it: its poses go to the world by the first."""
+    believed = stored.believed
+    if believed is stored or stored.T_cam_world is None or believed.T_cam_world is None:
         return np.eye(4)
-    return np.asarray(frame.T_cam_world @ invert(believed.T_cam_world))
+    return np.asarray(stored.T_cam_world @ invert(believed.T_cam_world))

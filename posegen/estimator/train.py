@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from posegen.data.catalogue import ObjectModel
 from posegen.data.dataset import PathArg, Paths
@@ -19,13 +20,18 @@ from posegen.formats.outputs import CHECKPOINT, check_outputs
 from posegen.generation.building.stream import stream
 from posegen.recipe.schema import Recipe
 
-_MINUTES = 15.0
-_AHEAD = 1000  # frames
+if TYPE_CHECKING:
+    from posegen.estimator.checkpoint import Checkpoint
+
+_DEFAULT_MINUTES = 15.0
+_READ_AHEAD = 1000  # frames
 Source = Paths | Frames | Recipe | Iterator[Frame]
 
 
 @dataclass(frozen=True)
-class Trained:
+class TrainingSummary:
+    """What `train` wrote."""
+
     path: Path
     steps: int
     minutes: float
@@ -58,53 +64,79 @@ def train(
     models: PathArg | None = None,
     device: str | None = None,
     progress: bool = False,
-) -> Trained:
+) -> TrainingSummary:
     """Train an estimator for all objects of the data. If `out` holds an earlier training, it goes on from there.
 
     Args:
         source: Shards, a BOP dataset, a `posegen.stream`, or a recipe to stream from.
-        minutes, steps: The whole budget, earlier runs included; whichever ends first. By default, 15 minutes.
+        out: The checkpoint to write.
+        minutes: Total training time, earlier runs included. With neither this nor `steps`, it is 15.
+        steps: Total optimiser steps. The first of the two budgets to be reached ends the training.
         depth: Use depth beside colour. Predicting then needs it too.
         backbone: A name on the Hugging Face hub, a safetensors file, or "none" to start from random weights.
-        split, sensor: As in `load`, but by default the training splits.
+        seed: The seed of the first weights, the order of the data and the augmentation.
+        split: A split's name, several, or "all". By default, the training splits.
+        sensor: The sensor to take from multi-sensor scenes. By default, all.
+        models: The BOP models folder, where the dataset has none.
+        device: A PyTorch device. By default "cuda" if there is one, else "cpu".
+        progress: Show a bar on standard error.
     """
     check_outputs((out, CHECKPOINT))
     out = Path(out)
-    chosen = start_torch(device)
+    torch_device = start_torch(device)
     from posegen.estimator.checkpoint import Checkpoint, TrainedObject
-    from posegen.estimator.fitting import Budget, begin, fit
+    from posegen.estimator.fitting import Budget, fit, initial_checkpoint
 
     if any(limit is not None and not 0 < limit < math.inf for limit in (minutes, steps)) or seed < 0:
         raise InputError("minutes and steps must be positive, and the seed not negative.")
-    budget = Budget(steps or math.inf, 60 * (minutes or (math.inf if steps else _MINUTES)))
-    earlier = Checkpoint.read(out) if out.exists() and out.stat().st_size else None
-    # A resumed stream starts beyond every frame that the earlier runs can have taken.
-    start = sum(earlier.state.examples.values()) + _AHEAD if earlier else 0
-    frames, found = _opened(source, split, sensor, models, start)
-    objects = [TrainedObject(model.obj_id, model.info | {"name": model.name}, model.mesh) for model in found]
-    checkpoint = earlier or begin(objects, depth, backbone, seed)
-    state, first = checkpoint.state, checkpoint.state.steps
+    if minutes is None and steps is None:
+        minutes = _DEFAULT_MINUTES
+    budget = Budget(steps or math.inf, 60 * (minutes or math.inf))
+
+    checkpoint = None
+    first_frame = 0
+    if out.exists() and out.stat().st_size:
+        checkpoint = Checkpoint.read(out)
+        # A resumed stream starts beyond every frame that the earlier runs can have taken.
+        first_frame = sum(checkpoint.state.examples.values()) + _READ_AHEAD
+    frames, object_models = _open_source(source, split, sensor, models, first_frame)
+    if checkpoint is None:
+        objects = [TrainedObject(m.obj_id, m.info | {"name": m.name}, m.mesh) for m in object_models]
+        checkpoint = initial_checkpoint(objects, depth, backbone, seed)
+    if differences := _differences(checkpoint, object_models, depth, backbone, seed):
+        raise InputError(f"{out} was trained with other {' and '.join(differences)}. Match it, or give another --out.")
+
+    state = checkpoint.state
+    resumed_at = state.steps
+    fit(checkpoint, frames, budget, out, torch_device, progress)
+    examples = {state.objects[obj_id]["name"]: count for obj_id, count in sorted(state.examples.items())}
+    return TrainingSummary(out, state.steps, state.seconds / 60, resumed_at, examples, state.error / 2)
+
+
+def _differences(
+    checkpoint: "Checkpoint", models: list[ObjectModel], depth: bool, backbone: str, seed: int
+) -> list[str]:
+    """The names of the settings that differ from the checkpoint's."""
+    state = checkpoint.state
+    same_ids = [model.obj_id for model in models] == list(state.objects)
+    pairs = zip(checkpoint.objects, models, strict=True)
     same = {
-        "objects": [known.obj_id for known in objects] == list(state.objects)
-        and all(map(TrainedObject.fits, checkpoint.objects, found)),
+        "objects": same_ids and all(obj.is_same_shape(model) for obj, model in pairs),
         "--depth": depth == state.depth,
         "--backbone": backbone == state.backbone,
         "--seed": seed == state.seed,
     }
-    if differences := [name for name, equal in same.items() if not equal]:
-        raise InputError(f"{out} was trained with other {' and '.join(differences)}. Match it, or give another --out.")
-    fit(checkpoint, frames, budget, out, chosen, progress)
-    examples = {state.objects[obj_id]["name"]: count for obj_id, count in sorted(state.examples.items())}
-    return Trained(out, state.steps, state.seconds / 60, first, examples, state.error / 2)
+    return [name for name, equal in same.items() if not equal]
 
 
-def _opened(
-    source: Source, split: Split, sensor: str | None, models: PathArg | None, start: int
+def _open_source(
+    source: Source, split: Split, sensor: str | None, models: PathArg | None, first_frame: int
 ) -> tuple[Iterable[Frame], list[ObjectModel]]:
-    only = source[0] if isinstance(source, list | tuple) and len(source) == 1 else source
-    if isinstance(only, Recipe) or (isinstance(only, str | os.PathLike) and Path(only).suffix.lower() == ".toml"):
-        source = stream(only, start=start)
-    if isinstance(source, Iterator):
+    """The frames to train on, and the models of their objects."""
+    recipe = _as_recipe(source)
+    if recipe is not None:
+        source = stream(recipe, start=first_frame)
+    if isinstance(source, Iterator):  # It yields frames or, as a glob does, paths.
         first = list(itertools.islice(source, 1))
         source = itertools.chain(first, source)
         if first and isinstance(first[0], Frame):
@@ -117,6 +149,18 @@ def _opened(
         frames = load(source, split=split or Default.TRAINING, sensor=sensor, models=models)  # type: ignore[arg-type]
         if not split:
             warn_of_training_on_tests(frames.dataset)
-    if not (found := frames.models()):
+    object_models = frames.models()
+    if not object_models:
         raise InputError(f"{frames.dataset.paths[0]} has no models. Give their folder with --models DIR.")
-    return frames, found
+    return frames, object_models
+
+
+def _as_recipe(source: Source) -> Recipe | PathArg | None:
+    """The source, if it is a recipe or the path of one. The command line gives a path in a tuple."""
+    if isinstance(source, list | tuple) and len(source) == 1:
+        source = source[0]
+    if isinstance(source, Recipe):
+        return source
+    if isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == ".toml":
+        return source
+    return None

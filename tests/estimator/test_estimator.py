@@ -9,7 +9,6 @@ import posegen
 from posegen.data.stored import image_of
 from posegen.evaluation.scoring.distances import Distances
 from posegen.formats.results import read_results
-from posegen.geometry.camera import project
 from posegen.geometry.surface import surface_of
 from posegen.geometry.transforms import transform
 
@@ -18,8 +17,8 @@ torch = pytest.importorskip("torch")
 from posegen.estimator import crops, fitting, solve  # noqa: E402
 from posegen.estimator.checkpoint import Checkpoint, TrainedObject  # noqa: E402
 from posegen.estimator.loss import Loss  # noqa: E402
-from posegen.estimator.network import BINS, centres, decode  # noqa: E402
-from posegen.estimator.patches import patches  # noqa: E402
+from posegen.estimator.network import BINS, bin_centres, decode  # noqa: E402
+from posegen.estimator.patches import cut_patches  # noqa: E402
 
 QUICK = {"backbone": "none", "device": "cpu"}
 
@@ -36,6 +35,17 @@ def test_it_learns(dataset, trained, tmp_path):
     assert "true visible boxes" in run("predict", trained, dataset, "--out", tmp_path / "r.csv").stdout
     report = posegen.score(dataset, tmp_path / "r.csv", min_visibility=0.5)
     assert report.rows[0].data["ar_mssd"] > 0.5 and "given the true boxes" in str(report)
+
+
+def test_the_documented_call_gives_the_poses_of_predict(dataset, trained, tmp_path):
+    frame = posegen.load(dataset)[0]
+    written = read_results(posegen.predict(trained, dataset, tmp_path / "r.csv", workers=1).path)[image_of(frame.key)]
+    obj_ids = [instance.obj_id for instance in frame.instances]
+    boxes = [instance.visible.box for instance in frame.instances]
+    estimates = posegen.Estimator(trained, "cpu")(frame.rgb, frame.K, obj_ids, boxes, frame.depth, exact_boxes=True)
+    for (T_cam_obj, confidence), result in zip(estimates, written, strict=True):
+        assert np.allclose(T_cam_obj[:3, 3], result.T_cam_obj[:3, 3], atol=0.005)
+        assert confidence == pytest.approx(result.score, abs=0.02)
 
 
 def test_predicting_reads_no_pose_or_mask(dataset, trained, tmp_path):
@@ -83,34 +93,29 @@ def test_axes_runs_a_checkpoint_and_calibration_errors_reach_it(dataset, trained
 @pytest.mark.parametrize("size", ["320x240", "1280x960"])
 def test_the_targets_lie_at_their_cells(size):
     """At the larger size, patches are shrunk."""
-    frame, rng = (
-        next(posegen.stream(objects="bracket", size=size, n=1, workers=1, placement={"distractors": 0})),
-        np.random.default_rng(0),
-    )
-    (patch,), mesh = patches(frame, True), frame.instances[0].model.mesh
-    known, windows, cut = TrainedObject(1, {}, mesh), [], crops.cut
-    with pytest.MonkeyPatch.context() as patched:
-        patched.setattr(crops, "cut", lambda *given: windows.append(given[3]) or cut(*given))
-        example = patch.draw(rng)
-    output = np.column_stack([example.points, 20 * np.abs(example.state) - 10, np.full(len(example.state), -4)])
-    matches = solve.Matches.read(output, windows[0], known)
-    truth = frame.instances[0].T_cam_obj
-    assert np.abs(project(transform(truth, matches.points), patch.K) - matches.pixels).max() < 1e-3
-    assert Distances(frame.instances[0].model).mssd(solve.solve(matches, patch.K), truth) < 1e-5
-    assert np.median(surface_of(mesh).distance(matches.points)) < 3e-4
+    frame = next(posegen.stream(objects="bracket", size=size, n=1, workers=1, placement={"distractors": 0}))
+    (patch,) = cut_patches(frame, True)
+    (instance,) = frame.instances
+    A = crops.rotated_window(patch.amodal_outline, angle=0.3, zoom=1.1, shift=0.02)
+    example = patch.example(A)
+    mask_logits = 20 * np.abs(example.visibility) - 10
+    output = np.column_stack([example.points, mask_logits, np.full(len(mask_logits), -4)])
+    found = solve.Correspondences.from_output(output, A, TrainedObject(1, {}, instance.model.mesh))
+    assert np.abs(patch.camera.project(transform(instance.T_cam_obj, found.points)) - found.pixels).max() < 1e-3
+    assert Distances(instance.model).mssd(solve.solve_pnp(found, patch.camera), instance.T_cam_obj) < 1e-5
+    assert np.median(surface_of(instance.model.mesh).distance(found.points)) < 3e-4
 
 
 def test_the_loss_accepts_any_symmetric_pose(dataset):
-    for patch, instance in zip(patches(frame := posegen.load(dataset)[0], False), frame.instances, strict=True):
-        known, example = (
-            TrainedObject(instance.obj_id, instance.model.info, instance.model.mesh),
-            patch.draw(np.random.default_rng(0)),
-        )
+    frame = posegen.load(dataset)[0]
+    for patch, instance in zip(cut_patches(frame, False), frame.instances, strict=True):
+        obj = TrainedObject(instance.obj_id, instance.model.info, instance.model.mesh)
+        example = patch.draw(np.random.default_rng(0))
         flipped = torch.tensor(example.points * [1, -1, -1], dtype=torch.float32).T[:, None]
-        logits = -(((centres(flipped) - flipped) / 0.08) ** 2) / 2
-        output = torch.cat([torch.zeros(1, len(example.state)), logits.reshape(3 * BINS, -1)])[None]
+        logits = -(((bin_centres("cpu") - flipped) / 0.08) ** 2) / 2
+        output = torch.cat([torch.zeros(1, len(example.visibility)), logits.reshape(3 * BINS, -1)])[None]
         assert np.allclose(decode(output)[0, :, :3], flipped[:, 0].T, atol=0.02)
-        assert (Loss([known])(output, [example])[1] < 0.02) == (instance.name != "bracket")
+        assert (Loss([obj])(output, [example])[1] < 0.02) == (instance.name != "bracket")
 
 
 def test_an_interrupted_training_goes_on(dataset, tmp_path, monkeypatch):
