@@ -9,8 +9,8 @@ _BISECTIONS = 3
 
 
 @dataclass(frozen=True)
-class Limit:
-    """One direction of a sweep."""
+class SweepResult:
+    """The values between which a score breaks, in one direction of an axis."""
 
     axis: str
     holds: float
@@ -23,29 +23,47 @@ class Limit:
         return f"{holds} and breaks at {Condition(self.axis, self.breaks).label}"
 
 
-def sweep(name: str, holds: Callable[[Condition], bool]) -> Iterator[Limit]:
-    """In each direction, the step doubles until the score breaks, and the last gap is then halved a few times."""
+def sweep(name: str, holds: Callable[[Condition], bool]) -> Iterator[SweepResult]:
+    """In each direction, grow the step until the score breaks, and then bisect the last gap a few times."""
     axis = AXES[name]
     nominal = float(axis.nominal)
-    for end in (end for end in axis.limits if end != nominal):
-        good, bad = nominal, None
-        for value in _ladder(nominal, end, min(abs(float(row)) for row in axis.rows)):
+    first_step = min(abs(float(row)) for row in axis.rows)
+    for end in axis.limits:
+        if end == nominal:
+            continue
+        good = nominal
+        for value in _geometric_steps(nominal, end, first_step):
             if not holds(Condition(name, value)):
-                bad = value
+                yield _bisect(name, holds, good, value)
                 break
             good = value
-        for _ in range(_BISECTIONS):
-            if bad is not None:
-                middle = float(f"{(good + bad) / 2:.3g}")
-                good, bad = (middle, bad) if holds(Condition(name, middle)) else (good, middle)
-        yield Limit(name, good, bad)
+        else:
+            yield SweepResult(name, good, None)
 
 
-def _ladder(nominal: float, end: float, first: float) -> Iterator[float]:
-    """An amount is multiplied or divided, and an offset from zero doubles."""
-    factor = 2 if not nominal else 3 if end > nominal else 1 / 3
-    value = nominal * factor if nominal else first if end > 0 else -first
+def _bisect(name: str, holds: Callable[[Condition], bool], good: float, bad: float) -> SweepResult:
+    for _ in range(_BISECTIONS):
+        middle = _rounded((good + bad) / 2)
+        if holds(Condition(name, middle)):
+            good = middle
+        else:
+            bad = middle
+    return SweepResult(name, good, bad)
+
+
+def _geometric_steps(nominal: float, end: float, first_step: float) -> Iterator[float]:
+    """An amount is multiplied or divided by three, and an offset from zero doubles."""
+    if nominal:
+        factor = 3 if end > nominal else 1 / 3
+        value = nominal * factor
+    else:
+        factor = 2
+        value = first_step if end > 0 else -first_step
     while abs(value - nominal) < abs(end - nominal):
-        yield float(f"{value:.3g}")
+        yield _rounded(value)
         value *= factor
     yield float(end)
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.3g}")

@@ -9,17 +9,19 @@ from typing import Any
 
 from posegen import pages
 from posegen.conditions import NOMINAL, Condition
-from posegen.evaluation.intervals import Estimate
+from posegen.evaluation.intervals import ConfidenceInterval
 from posegen.evaluation.plots import plots
 from posegen.formats.outputs import EVALUATION_JSON, write_output
-from posegen.geometry.arrays import Array
+from posegen.geometry.arrays import Image
 
 
 @dataclass(frozen=True)
 class Row:
+    """The score of one subject under one condition."""
+
     subject: str  # what is judged: a tracker, or an object
     condition: Condition
-    score: Estimate | None  # None where the axis does not apply
+    score: ConfidenceInterval | None  # None where the axis does not apply
     cells: dict[str, str]  # further columns, by heading
     data: dict[str, Any]  # the same as numbers
     note: str = ""
@@ -31,14 +33,27 @@ class Exhibit:
 
     title: str
     text: str
-    pictures: dict[str, Array]
+    pictures: dict[str, Image]
 
 
 @dataclass(frozen=True)
 class Evaluation:
+    """What `score`, `axes`, `track` and `push` return. Print it for a table.
+
+    Attributes:
+        title: The table's heading.
+        subject: The heading of the rows' subjects, such as "object" or "tracker", and their key in JSON.
+        measure: The heading of their scores.
+        rows: One for each subject and condition. A row's `data` holds its numbers by name.
+        notes: What a reader must know to interpret the scores.
+        data: Further results, which JSON holds beside the rows.
+        exhibit: Pictures for the end of the HTML page.
+        ok: False if a policy's input leaks the simulator's state.
+    """
+
     title: str
-    subject: str  # the heading of the rows' subjects, and their key in JSON
-    measure: str  # the heading of their scores
+    subject: str
+    measure: str
     rows: list[Row]
     notes: list[str]
     data: dict[str, Any] = field(default_factory=dict)
@@ -46,8 +61,9 @@ class Evaluation:
     ok: bool = True
 
     def __post_init__(self) -> None:
-        """Orders the rows by subject and axis as first met, with the nominal one first, and then by size."""
-        subjects, axes = [row.subject for row in self.rows], [NOMINAL, *(row.condition.axis for row in self.rows)]
+        """Order the rows by subject and axis as first met, with the nominal one first, and then by size."""
+        subjects = [row.subject for row in self.rows]
+        axes = [NOMINAL, *(row.condition.axis for row in self.rows)]
 
         def place(row: Row) -> tuple[int, int, float]:
             size = row.condition.value if isinstance(row.condition.value, float) else 0
@@ -56,17 +72,26 @@ class Evaluation:
         self.rows.sort(key=place)
 
     def as_dict(self) -> dict[str, Any]:
+        """The content of the JSON report."""
         rows = [
-            {self.subject: row.subject, "axis": row.condition.axis, "value": row.condition.value}
-            | {"family": row.condition.family or None, **row.data, "note": row.note}
+            {
+                self.subject: row.subject,
+                "axis": row.condition.axis,
+                "value": row.condition.value,
+                "family": row.condition.family or None,
+                **row.data,
+                "note": row.note,
+            }
             for row in self.rows
         ]
         return {**self.data, "notes": self.notes, "rows": rows}
 
     def write_json(self, path: str | os.PathLike[str]) -> None:
+        """Write the report as JSON."""
         write_output(path, EVALUATION_JSON, json.dumps(self.as_dict(), indent=1).encode() + b"\n")
 
     def write_html(self, path: str | os.PathLike[str]) -> None:
+        """Write a self-contained page with the table and a plot for each axis."""
         pictures = self.exhibit.pictures if self.exhibit else {}
         pages.write(
             "evaluation",
@@ -92,5 +117,6 @@ class Evaluation:
 
 
 def aligned(table: list[list[str]]) -> list[str]:
+    """The table's lines, with each column padded to one width."""
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     return ["  ".join(map(str.ljust, cells, widths)).rstrip() for cells in table]

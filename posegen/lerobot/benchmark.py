@@ -11,6 +11,8 @@ from posegen.lerobot import FOLDER
 @EnvConfig.register_subclass("posegen")
 @dataclass
 class PosegenEnv(EnvConfig):
+    """The push task's settings on LeRobot's command line."""
+
     fps: int = 20
     axis: str = ""  # as for `posegen push`, with spaces between; by default nominal and all axes
     tracker: str = "centroid"
@@ -18,7 +20,8 @@ class PosegenEnv(EnvConfig):
 
     def sim_settings(self) -> dict[str, Any]:
         options = {"axis": self.axis, "tracker": self.tracker, "mask": self.mask}
-        if self.server is not None and options != {name: getattr(PosegenEnv, name) for name in options}:
+        defaults = {name: getattr(PosegenEnv, name) for name in options}
+        if self.server is not None and options != defaults:
             raise ValueError("a server chooses its own axis, tracker and mask. Give them to lerobot-env-server.")
         kwargs = {"hub_path": str(FOLDER), "trust_remote_code": True, "make_env_kwargs": options}
         return {"type": "envhub", "task": self.task or "", "kwargs": kwargs}

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 from lerobot.configs.policies import PreTrainedConfig
 from lerobot.configs.types import FeatureType, NormalizationMode, PolicyFeature
 
-from posegen.pushing.suites import ENVIRONMENT_NAMES, STATE_NAMES
-
-STATE, ENVIRONMENT = "observation.state", "observation.environment_state"
+from posegen.pushing.suites import ENVIRONMENT, ENVIRONMENT_NAMES, STATE, STATE_NAMES
 
 
 @PreTrainedConfig.register_subclass("posegen_scripted")
 @dataclass
 class PosegenScriptedConfig(PreTrainedConfig):
+    """The scripted policy's features. It has no settings, and nothing is normalised."""
+
     input_features: dict[str, PolicyFeature] = field(
         default_factory=lambda: {
             STATE: PolicyFeature(FeatureType.STATE, (len(STATE_NAMES),)),
@@ -32,4 +32,4 @@ class PosegenScriptedConfig(PreTrainedConfig):
     get_scheduler_preset = get_optimizer_preset
 
     def validate_features(self) -> None:
-        """They are fixed."""
+        """The features are fixed, so there is nothing to check."""

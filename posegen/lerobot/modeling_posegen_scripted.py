@@ -6,13 +6,16 @@ import numpy as np
 import torch
 from lerobot.policies.pretrained import PreTrainedPolicy
 
-from posegen.lerobot.configuration_posegen_scripted import ENVIRONMENT, STATE, PosegenScriptedConfig
-from posegen.pushing.suites import by_name
+from posegen.lerobot.configuration_posegen_scripted import PosegenScriptedConfig
+from posegen.pushing.suites import ENVIRONMENT, STATE, by_name
 from posegen.pushing.task.scripted import ScriptedPolicy
 
 
 class PosegenScriptedPolicy(PreTrainedPolicy):
-    config_class, name = PosegenScriptedConfig, "posegen_scripted"
+    """The scripted policy behind LeRobot's interface. It cannot be trained."""
+
+    config_class = PosegenScriptedConfig
+    name = "posegen_scripted"
 
     def select_action(self, batch: dict[str, Any], **options: Any) -> Any:
         vectors = zip(batch[STATE].cpu().numpy(), batch[ENVIRONMENT].cpu().numpy(), strict=True)
@@ -22,7 +25,7 @@ class PosegenScriptedPolicy(PreTrainedPolicy):
         return self.select_action(batch)[:, None]
 
     def reset(self) -> None:
-        """It has no memory."""
+        """The policy has no memory to clear."""
 
     def forward(self, *arguments: Any) -> None:
         self.config.get_optimizer_preset()

@@ -1,12 +1,12 @@
 """The unit of work of an evaluation: a few episodes under one condition."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from posegen.conditions import Condition
 from posegen.geometry.arrays import Array
-from posegen.pushing.env import PushEnv
+from posegen.pushing.env import Observation, PushEnv
 from posegen.pushing.policies import PolicySource
 
 
@@ -28,6 +28,8 @@ class Trial:
 
 @dataclass(frozen=True)
 class Episode:
+    """The outcome of one episode."""
+
     seed: int
     success: bool
     metrics: dict[str, float]
@@ -36,18 +38,34 @@ class Episode:
 
 
 def play(task: tuple[Trial, range]) -> list[Episode]:
+    """Play some of a trial's episodes. Only the first failure keeps its states, which is enough for the report."""
     trial, numbers = task
-    env, policy = trial.make_env(), trial.source.policy
-    episodes: list[Episode] = []
+    env = trial.make_env()
+    episodes = []
+    has_failed = False
     for number in numbers:
-        options = None if trial.goals is None else {"goal": trial.goals[number]}
-        (observation, info), ended, states = env.reset(seed=trial.seeds[number], options=options), False, []
-        policy.reset()
-        while True:
-            states.append(np.append(env.simulation.data.qpos, observation.get("puck_position", [np.nan] * 2)))
-            if ended:
-                break
-            observation, _, _, ended, info = env.step(policy(observation))
-        kept = None if info["is_success"] or not all(episode.success for episode in episodes) else np.array(states)
-        episodes.append(Episode(trial.seeds[number], info["is_success"], info["metrics"], env.simulation.goal, kept))
+        episode = _play_one(trial, env, number)
+        if episode.success or has_failed:
+            episode = replace(episode, states=None)
+        else:
+            has_failed = True
+        episodes.append(episode)
     return episodes
+
+
+def _play_one(trial: Trial, env: PushEnv, number: int) -> Episode:
+    policy = trial.source.policy
+    seed = trial.seeds[number]
+    options = None if trial.goals is None else {"goal": trial.goals[number]}
+    observation, info = env.reset(seed=seed, options=options)
+    policy.reset()
+    states = [_state(env, observation)]
+    truncated = False
+    while not truncated:
+        observation, _, _, truncated, info = env.step(policy(observation))
+        states.append(_state(env, observation))
+    return Episode(seed, info["is_success"], info["metrics"], env.simulation.goal, np.array(states))
+
+
+def _state(env: PushEnv, observation: Observation) -> Array:
+    return np.append(env.simulation.data.qpos, observation.get("puck_position", [np.nan, np.nan]))

@@ -30,22 +30,35 @@ REAL_SOURCES = (
 
 @dataclass(frozen=True)
 class Input:
+    """One entry of a policy's observation.
+
+    Args:
+        name: Its key in the observation.
+        source: Where a robot would get it, such as "joint encoders" or "camera". `check_push` tests that claim.
+        read: Takes the value from the environment.
+        shape: The shape of the value, which is given as float32.
+    """
+
     name: str
     source: str
     read: Callable[["PushEnv"], Any]
-    shape: tuple[int, ...] = ()  # of float32 values; an image's is added in front
+    shape: tuple[int, ...] = ()
 
     def space(self, image_shape: tuple[int, int]) -> spaces.Space[Any]:
+        """Its Gymnasium space, where the camera's images have this height and width."""
         if self.name == "instruction":
             return spaces.Text(200, charset=string.printable)
         if self.name == "image":
             return spaces.Box(0, 255, (*image_shape, 3), np.uint8)
         largest = float(np.finfo(np.float32).max)
-        return spaces.Box(-largest, largest, image_shape if self.name == "depth" else self.shape, np.float32)
+        shape = image_shape if self.name == "depth" else self.shape
+        return spaces.Box(-largest, largest, shape, np.float32)
 
 
 def _contact_force(env: "PushEnv") -> list[float]:
-    simulation, wrench, total = env.simulation, np.zeros(6), 0.0
+    simulation = env.simulation
+    wrench = np.zeros(6)
+    total = 0.0
     simulation.refresh()
     for contact in np.flatnonzero((simulation.data.contact.geom == simulation.puck_geom).any(axis=1)):
         mujoco.mj_contactForce(simulation.model, simulation.data, contact, wrench)
@@ -86,9 +99,10 @@ Inputs = str | Iterable[str | Input]
 
 
 def resolve(inputs: Inputs) -> list[Input]:
-    """From a preset's name, or from names and `Input`s."""
-    listed = PRESETS[choose("observation", inputs, PRESETS)] if isinstance(inputs, str) else inputs
-    found = [entry if isinstance(entry, Input) else INPUTS[choose("input", entry, INPUTS)] for entry in listed]
-    if not found or len({entry.name for entry in found}) < len(found):
+    """Look up inputs: a preset's name, or names and `Input`s."""
+    if isinstance(inputs, str):
+        inputs = PRESETS[choose("observation", inputs, PRESETS)]
+    resolved = [entry if isinstance(entry, Input) else INPUTS[choose("input", entry, INPUTS)] for entry in inputs]
+    if not resolved or len({entry.name for entry in resolved}) < len(resolved):
         raise InputError("a policy's inputs must name at least one, and each only once.")
-    return found
+    return resolved

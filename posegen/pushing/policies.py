@@ -27,21 +27,22 @@ class PolicySource:
 
     @property
     def policy(self) -> "Policy":
-        return _made(self)
+        return _make_once(self)
 
 
 @lru_cache(1)
-def _made(source: PolicySource) -> "Policy":
+def _make_once(source: PolicySource) -> "Policy":
     return Policy(source.factory)
 
 
 class Policy:
-    """The factory returns a callable from an observation to an action, which may have `inputs` and `reset`."""
+    """Wraps what a factory returns: a callable from an observation to an action, perhaps with `inputs` and `reset`."""
 
     def __init__(self, factory: Factory) -> None:
         self.name = factory if isinstance(factory, str) else getattr(factory, "__name__", repr(factory))
         with self._guarded():
-            self._act = (_imported(factory) if isinstance(factory, str) else factory)()
+            make = _import_factory(factory) if isinstance(factory, str) else factory
+            self._act = make()
         if not callable(self._act):
             raise InputError(f"{self.name} must return a policy: something to call with each observation.")
         self.inputs: list[Input] = resolve(getattr(self._act, "inputs", "state"))
@@ -62,22 +63,28 @@ class Policy:
         except PosegenError:
             raise
         except Exception as error:
-            frames = traceback.extract_tb(error.__traceback__)
-            own = [f for f in frames if f.filename != __file__ and not f.filename.startswith(_INSTALLED)]
-            place = f" at {own[-1].filename}:{own[-1].lineno}" if own else ""
-            hint = f" It is given {', '.join(given)}; set its `inputs` for others." if given else ""
-            raise InputError(
-                f"the policy {self.name} raised {type(error).__name__}{place}: {error}."
-                + hint * isinstance(error, KeyError)
-            ) from error
+            message = f"the policy {self.name} raised {type(error).__name__}{_location(error)}: {error}."
+            if given and isinstance(error, KeyError):
+                message += f" It is given {', '.join(given)}; set its `inputs` for others."
+            raise InputError(message) from error
 
 
-def _imported(name: str) -> Any:
+def _location(error: Exception) -> str:
+    """The innermost line of the user's own code that the error passed through, as words for a message."""
+    for entry in reversed(traceback.extract_tb(error.__traceback__)):
+        if entry.filename != __file__ and not entry.filename.startswith(_INSTALLED):
+            return f" at {entry.filename}:{entry.lineno}"
+    return ""
+
+
+def _import_factory(name: str) -> Any:
     module, _, attribute = name.rpartition(":")
     if not module:
         raise InputError(f'--policy "{name}" names no factory. Write it as MODULE:FACTORY, such as {name}:make.')
-    folder = Path(module).parent if module.endswith(".py") else Path()
-    module = Path(module).stem if module.endswith(".py") else module
+    folder = Path()
+    if module.endswith(".py"):
+        folder = Path(module).parent
+        module = Path(module).stem
     if str(folder.resolve()) not in sys.path:
         sys.path.insert(0, str(folder.resolve()))
     try:

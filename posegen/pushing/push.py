@@ -1,5 +1,6 @@
 """`posegen.push`: a policy's success in paired episodes, one axis at a time."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from functools import partial
@@ -15,7 +16,8 @@ from posegen.pushing.episodes import Trial
 from posegen.pushing.inputs import PRESETS, TRACKED, Input
 from posegen.pushing.policies import Factory, Policy, PolicySource
 from posegen.pushing.runner import Runner
-from posegen.pushing.tracking.senses import MASKS, TRACKERS
+from posegen.pushing.tracking import TRACKERS
+from posegen.pushing.tracking.senses import MASKS
 from posegen.runtime.progress import bar
 from posegen.runtime.workers import Workers, default_count
 
@@ -24,7 +26,8 @@ _MAX_EPISODES = 1_000_000
 # The published table: its seeds, its rows, and its goals, which are both further and wider and so are no axis.
 _REFERENCE_SEED = 1717
 _REFERENCE_AXES = ("tilt=1,2", "mass=0.8", "force=20")
-_REFERENCE_GOALS = 5, (0.68, -0.2), (0.74, 0.2)
+_REFERENCE_GOAL_SEED = 5
+_REFERENCE_GOAL_CORNERS = (0.68, -0.2), (0.74, 0.2)
 
 
 def push(
@@ -44,57 +47,73 @@ def push(
 
     Args:
         policy: "MODULE:FACTORY", or the factory itself; by default the scripted policy.
-        tracker: One name or several; by default "centroid".
+        tracker: "centroid", "fit", "calibrated" or "privileged", or several. By default "centroid".
         mask: Where a tracker's mask comes from: "segmentation" or "colour".
         axis: Each is `NAME=VALUE`, `NAME=A,B`, or a name alone for its usual values. By default, all axes.
         sweep: Axes to widen until the success rate is under half the nominal one.
         reference: Run the rows of the published table.
+        episodes: The number of episodes in each row.
         seed: The episodes get this and the next seeds, as in LeRobot. By default they get the published ones.
+        workers: The number of processes. By default all cores, memory permitting.
+        progress: Show a bar on standard error.
     """
-    axes, swept, policy = listed(axis) + list(_REFERENCE_AXES * reference), listed(sweep), policy or SCRIPTED
+    axes = listed(axis)
+    if reference:
+        axes += _REFERENCE_AXES
+    swept = listed(sweep)
     conditions = expand(axes, PUSH_AXES) if axes or not swept else []
-    for name in (name for name in swept if isinstance(find_axis(name, PUSH_AXES).nominal, str)):
-        raise InputError(f"{name} has no size to sweep. Use --axis {name} for all its values.")
-    names = [choose("tracker", name, [*TRACKERS, PRIVILEGED]) for name in listed(tracker)] or ["centroid"]
-    source = PolicySource(policy)
+    for name in swept:
+        if isinstance(find_axis(name, PUSH_AXES).nominal, str):
+            raise InputError(f"{name} has no size to sweep. Use --axis {name} for all its values.")
+    trackers = [choose("tracker", name, [*TRACKERS, PRIVILEGED]) for name in listed(tracker)] or ["centroid"]
+    only_privileged = set(trackers) == {PRIVILEGED}
+    source = PolicySource(policy or SCRIPTED)
     inputs = source.policy.inputs
     tracked = any(entry.source == TRACKED for entry in inputs)
-    base = Trial(source, names[0], choose("mask", mask, MASKS), Condition(), _seeds(episodes, seed))
-    nominal = [replace(base, tracker=name) for name in dict.fromkeys(names if tracked else names[:1])]
-    trials = [replace(base, tracker=PRIVILEGED)] if tracked and PRIVILEGED not in names else []
+    if not tracked:
+        trackers = trackers[:1]
+
+    base = Trial(source, trackers[0], choose("mask", mask, MASKS), Condition(), _seeds(episodes, seed))
+    nominal = [replace(base, tracker=name) for name in dict.fromkeys(trackers)]
+    trials = []
+    if tracked and PRIVILEGED not in trackers:
+        trials.append(replace(base, tracker=PRIVILEGED))
     for trial in nominal:
-        trials += [trial, *(replace(trial, condition=condition) for condition in conditions)]
+        trials.append(trial)
+        trials += [replace(trial, condition=condition) for condition in conditions]
         if reference:
-            goals = np.random.default_rng(_REFERENCE_GOALS[0]).uniform(*_REFERENCE_GOALS[1:], (episodes, 2))
-            trials.append(replace(trial, condition=Condition("published-goals"), goals=goals))
+            trials.append(_with_reference_goals(trial))
 
     count = workers or default_count(episodes * (len(trials) + 8 * len(swept)) / 20)
     with Workers(count, patient=True) as pool, bar(None, "pushing", 0, "episode", progress) as meter:
         runner = Runner(pool, meter, inputs, tracked)
-        checks = [*pool.map(_check, [trial for trial in nominal if trial.tracker != PRIVILEGED] or [trials[0]])]
+        checked = [trial for trial in nominal if trial.tracker != PRIVILEGED] or trials[:1]
+        checks = list(pool.map(_check, checked))
         runner.run(trials)
-        limits = [(trial, limit) for trial in nominal for name in swept for limit in runner.sweep(trial, name)]
+        sweeps = []
+        for trial, name in itertools.product(nominal, swept):
+            sweeps += [(runner.subject(trial), result) for result in runner.sweep(trial, name)]
 
-    sources, leaked = checks[0].sources, {name: found for each in checks for name, found in each.leaks.items() if found}
-    if set(names) == {PRIVILEGED}:
+    sources = checks[0].sources
+    leaked = {name: causes for check in checks for name, causes in check.leaks.items() if causes}
+    if only_privileged:
         leaked.pop("puck_position", None)  # Every row says so.
-    notes = [
-        f"Inputs: {'; '.join(f'{name} from {origin}' for name, origin in sources.items())}.",
-        *(f"LEAK in {name}: {'; '.join(found)}. These rates say nothing of a robot." for name, found in leaked.items()),
-        *(["No other leak was found." if set(names) == {PRIVILEGED} else "No leak was found."] * (not leaked)),
-        *([f"The trackers' mask came from {MASKS[mask]}."] * (tracked and set(names) != {PRIVILEGED})),
-        *(f"Sweep with {runner.subject(trial)}: {limit}." for trial, limit in limits),
-    ]
+    notes = _input_notes(sources, leaked, only_privileged)
+    if tracked and not only_privileged:
+        notes.append(f"The trackers' mask came from {MASKS[mask]}.")
+    notes += [f"Sweep with {subject}: {result}." for subject, result in sweeps]
     data = {
         "policy": source.policy.name,
         "mask": mask if tracked else None,
         "inputs": [{"name": name, "source": origin, "leaks": leaked.get(name, [])} for name, origin in sources.items()],
         "seeds": base.seeds,
-        "sweeps": [{"tracker": runner.subject(trial), **asdict(limit)} for trial, limit in limits],
+        "sweeps": [{"tracker": subject, **asdict(result)} for subject, result in sweeps],
     }
-    title = f"Pushing with {'the scripted policy' if policy == SCRIPTED else data['policy']}, {episodes} episodes a row"
-    exhibit = replay.exhibit(*runner.failure[1:]) if runner.failure else None
-    return Evaluation(title, "tracker", "success", runner.rows, notes, data, exhibit, not leaked)
+    policy_name = "the scripted policy" if source.factory == SCRIPTED else source.policy.name
+    title = f"Pushing with {policy_name}, {episodes} episodes a row"
+    failure = runner.worst_failure
+    exhibit = replay.exhibit(failure.trial, failure.episode) if failure else None
+    return Evaluation(title, "tracker", "success", runner.rows, notes, data, exhibit, ok=not leaked)
 
 
 def check_push(
@@ -104,9 +123,31 @@ def check_push(
     mask: str = "segmentation",
     leak: Sequence[str | Input] = (),
 ) -> leaks.Checks:
-    """Test each of the policy's inputs for leaks, and the environment. `leak` adds further inputs to them."""
-    inputs = [*Policy(policy).inputs, *leak] if policy else [*PRESETS["state"], *leak]
-    return leaks.check(partial(PushEnv, inputs, tracker, mask))
+    """Test each of a policy's inputs for leaks of the simulator's state, and test the environment.
+
+    Args:
+        policy: "MODULE:FACTORY", or the factory itself. By default the inputs of the "state" observation are tested.
+        tracker: What `puck_position` comes from: "centroid", "fit", "calibrated" or "privileged".
+        mask: Where the tracker's mask comes from: "segmentation" or "colour".
+        leak: Further inputs to test, such as a deliberate leak, to see it caught.
+    """
+    inputs = Policy(policy).inputs if policy else PRESETS["state"]
+    return leaks.check(partial(PushEnv, [*inputs, *leak], tracker, mask))
+
+
+def _with_reference_goals(trial: Trial) -> Trial:
+    goals = np.random.default_rng(_REFERENCE_GOAL_SEED).uniform(*_REFERENCE_GOAL_CORNERS, (len(trial.seeds), 2))
+    return replace(trial, condition=Condition("published-goals"), goals=goals)
+
+
+def _input_notes(sources: dict[str, str], leaked: dict[str, list[str]], only_privileged: bool) -> list[str]:
+    origins = "; ".join(f"{name} from {origin}" for name, origin in sources.items())
+    notes = [f"Inputs: {origins}."]
+    for name, causes in leaked.items():
+        notes.append(f"LEAK in {name}: {'; '.join(causes)}. These rates say nothing of a robot.")
+    if not leaked:
+        notes.append("No other leak was found." if only_privileged else "No leak was found.")
+    return notes
 
 
 def _check(trial: Trial) -> leaks.Checks:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import gymnasium
 import numpy as np
@@ -14,6 +14,8 @@ from posegen.pushing.env import Observation, PushEnv
 from posegen.pushing.task.simulation import STEPS
 
 CAMERA = "overview"
+STATE = "observation.state"
+ENVIRONMENT = "observation.environment_state"
 # LeRobot's vectors, and the inputs that they join.
 VECTORS = {
     "agent_pos": ("joint_angles", "joint_velocities", "tool_position"),
@@ -23,22 +25,33 @@ STATE_NAMES = [f"joint{n}.{kind}" for kind in ("pos", "vel") for n in range(1, 8
 ENVIRONMENT_NAMES = ["puck.x", "puck.y", "goal.x", "goal.y"]
 
 
-class CanonicalEnv(gymnasium.ObservationWrapper[Observation, Array, Observation]):
+class EnvOptions(TypedDict, total=False):
+    """The arguments of `PushEnv` that all suites share."""
+
+    tracker: str
+    mask: str
+    size: tuple[int, int] | None
+
+
+class LeRobotPushEnv(gymnasium.ObservationWrapper[Observation, Array, Observation]):
+    """`PushEnv` with the observation keys and the attributes that LeRobot expects."""
+
     _max_episode_steps = STEPS
 
-    def __init__(self, axis: str | None = None, **options: Any) -> None:
-        self._task = PushEnv(["image", *sum(VECTORS.values(), ())], axis=axis, render_mode="rgb_array", **options)
-        super().__init__(self._task)
-        own: Any = self._task.observation_space
+    def __init__(self, axis: str | None = None, **options: Unpack[EnvOptions]) -> None:
+        inputs = ["image", *(name for names in VECTORS.values() for name in names)]
+        self._push = PushEnv(inputs, axis=axis, render_mode="rgb_array", **options)
+        super().__init__(self._push)
+        native: Any = self._push.observation_space
         joined = {
-            key: spaces.flatten_space(spaces.Tuple(own[name] for name in names)) for key, names in VECTORS.items()
+            key: spaces.flatten_space(spaces.Tuple(native[name] for name in names)) for key, names in VECTORS.items()
         }
-        self.observation_space = spaces.Dict({"pixels": spaces.Dict({CAMERA: own["image"]}), **joined})
-        self.task = str(self._task.condition)
+        self.observation_space = spaces.Dict({"pixels": spaces.Dict({CAMERA: native["image"]}), **joined})
+        self.task = str(self._push.condition)
 
     @property
     def task_description(self) -> str:
-        return self._task.task_description
+        return self._push.task_description
 
     def observation(self, observation: Observation) -> Observation:
         vectors = {key: np.concatenate([observation[name] for name in names]) for key, names in VECTORS.items()}
@@ -51,18 +64,23 @@ def by_name(agent_pos: Array, environment_state: Array) -> Observation:
 
 
 def make_env(
-    n_envs: int = 1, use_async_envs: bool = False, axis: str | Sequence[str] = (), **options: Any
+    n_envs: int = 1, use_async_envs: bool = False, axis: str | Sequence[str] = (), **options: Unpack[EnvOptions]
 ) -> dict[str, dict[int, gymnasium.vector.SyncVectorEnv]]:
     """EnvHub's entry point. A suite's task ids count its values, in the order given. LeRobot adds the workers."""
     texts = axis.split() if isinstance(axis, str) else axis
+    conditions = expand(texts, PUSH_AXES)
+    if not texts or NOMINAL in texts:
+        conditions = [Condition(), *conditions]
     suites: dict[str, dict[int, gymnasium.vector.SyncVectorEnv]] = {}
-    for condition in [Condition()] * (not texts or NOMINAL in texts) + expand(texts, PUSH_AXES):
+    for condition in conditions:
+        make = partial(LeRobotPushEnv, str(condition), **options)
         tasks = suites.setdefault(condition.axis, {})
-        tasks[len(tasks)] = gymnasium.vector.SyncVectorEnv([partial(CanonicalEnv, str(condition), **options)] * n_envs)
+        tasks[len(tasks)] = gymnasium.vector.SyncVectorEnv([make] * n_envs)
     return suites
 
 
 def sim_settings(task: str = "", **options: Any) -> dict[str, Any]:
+    """The conventions that EnvHub asks for. They are the same for every task and option."""
     return {
         "fps": PushEnv.metadata["render_fps"],
         "control_mode": "delta",

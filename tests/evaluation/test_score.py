@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 import pytest
-from scipy.spatial import cKDTree
+from scipy.spatial.distance import cdist
 from support import run
 
 import posegen
@@ -10,10 +10,9 @@ from posegen.data.catalogue import ObjectModel
 from posegen.data.stored import image_of
 from posegen.evaluation.intervals import scene_change, scene_rate
 from posegen.evaluation.scoring.distances import Distances
-from posegen.evaluation.scoring.vsd import Seen, vsd
+from posegen.evaluation.scoring.vsd import DistanceMap, vsd
 from posegen.formats.results import Result, read_results, write_results
 from posegen.geometry import raster
-from posegen.geometry.camera import back_project, project
 from posegen.geometry.mesh import Mesh
 from posegen.geometry.transforms import pose, rotation, transform
 
@@ -39,10 +38,10 @@ def test_the_distances_agree_with_their_definitions(dataset, size):
         E = disturbed(G @ measure.symmetries[-1], rng, size).round(5)
         mine, theirs = transform(E, x), np.array([transform(G @ S, x) for S in measure.symmetries])
         assert measure.mssd(E, G) == pytest.approx(np.linalg.norm(mine - theirs, axis=2).max(1).min())
-        pixels = np.linalg.norm(project(mine, frame.K) - project(theirs, frame.K), axis=2)
-        assert measure.mspd(E, G, frame.K) == pytest.approx(pixels.max(1).min())
+        pixels = np.linalg.norm(frame.camera.project(mine) - frame.camera.project(theirs), axis=2)
+        assert measure.mspd(E, G, frame.camera) == pytest.approx(pixels.max(1).min())
         assert measure.add(E, G) == pytest.approx(np.linalg.norm(mine - theirs[0], axis=1).mean())
-        assert measure.adds(E, G) == pytest.approx(cKDTree(mine).query(theirs[0])[0].mean(), abs=1e-9)
+        assert measure.adds(E, G) == pytest.approx(cdist(theirs[0], mine).min(axis=1).mean(), abs=1e-9)
     assert len(measure.symmetries) == 315
 
 
@@ -50,7 +49,7 @@ def test_vsd_agrees_with_its_definition(dataset):
     rng, tolerances = np.random.default_rng(0), np.array([0.002, 0.01, 0.04])
     for instance in (instance for frame in posegen.load(dataset)[::4] for instance in frame.instances):
         frame, mesh, camera = instance.frame, instance.model.mesh, instance.frame.stored.camera
-        rays = np.linalg.norm(back_project(np.arange(320), np.arange(240)[:, None], 1.0, frame.K), axis=2)
+        rays = np.linalg.norm(camera.back_project(np.arange(320), np.arange(240)[:, None], 1.0), axis=2)
         poses, lengths = (disturbed(instance.T_cam_obj, rng, 0.2), instance.T_cam_obj), []
         for T in poses:
             canvas, drawn = np.zeros((720, 960)), raster.draw(mesh, T, camera)
@@ -61,7 +60,7 @@ def test_vsd_agrees_with_its_definition(dataset):
         own, true = ((d > 0) & ((d - frame.depth * rays <= 0.015) | (frame.depth == 0)) for d in lengths)
         own |= true & (lengths[0] > 0)
         near = [(np.abs(lengths[0] - lengths[1])[own & true] < tau).sum() for tau in tolerances]
-        seen = [Seen.at(mesh, T, camera, frame.depth) for T in poses]
+        seen = [DistanceMap.render(mesh, T, camera, frame.depth) for T in poses]
         assert vsd(*seen, tolerances) == pytest.approx(1 - np.array(near) / max((own | true).sum(), 1))
 
 

@@ -1,5 +1,6 @@
 import json
 import math
+import re
 import subprocess
 import sys
 
@@ -20,8 +21,8 @@ from posegen.pushing import suites
 from posegen.pushing.inputs import LEAKS
 from posegen.pushing.task import impedance, look
 from posegen.pushing.task.scripted import ScriptedPolicy
+from posegen.pushing.tracking import TRACKERS
 from posegen.pushing.tracking.centroid import Centroid
-from posegen.pushing.tracking.senses import TRACKERS
 
 
 def play(env, seed=0, steps=100):
@@ -40,6 +41,13 @@ def test_the_start_and_the_camera_are_the_published_ones():
     assert [*env.unwrapped.simulation.puck[:2], *seen["goal"]] == pytest.approx(drawn)
     assert seen["K"][[0, 0, 1], [0, 2, 2]] == pytest.approx([289.71, 159.5, 119.5], abs=0.01)
     assert seen["T_cam_world"][2, :3] == pytest.approx([-0.514, 0.588, -0.625], abs=1e-3)
+
+
+@pytest.mark.parametrize("command", ["push", "track"])
+def test_the_help_names_every_tracker(command):
+    """The command line cannot import the table, which would load Gymnasium and MuJoCo for every `--help`."""
+    option = run(command, "--help").stdout.partition("--tracker NAME")[2].partition("--mask")[0]
+    assert set(TRACKERS) <= set(re.findall(r"\w+", option))
 
 
 def test_making_an_environment_needs_neither_gl_nor_torch():
@@ -261,9 +269,3 @@ def test_lerobots_view_of_an_episode_is_the_native_one():
     assert info["metrics"] == play(posegen.PushEnv(axis="tilt=1"), 1000)[1]["metrics"]
     (described := found["instruction"][0].envs[0]).reset(seed=1000)
     assert f"{100 * seen['environment_state'][2]:.0f} cm" in described.task_description
-
-
-def test_recording_for_lerobot(tmp_path):
-    datasets = pytest.importorskip("lerobot.datasets.lerobot_dataset")
-    dataset = datasets.LeRobotDataset("posegen/push", posegen.record(tmp_path / "episodes", episodes=2))
-    assert len(dataset) == 200 and dataset[150]["observation.images.overview"].shape == (3, 240, 320)

@@ -7,6 +7,7 @@ import numpy as np
 
 from posegen.data.catalogue import ObjectModel
 from posegen.geometry.arrays import Array
+from posegen.geometry.camera import Camera
 from posegen.geometry.mesh import morton_order
 from posegen.runtime.jit import kernel
 
@@ -26,7 +27,8 @@ class Distances:
     def mssd(self, estimate: Array, truth: Array) -> float:
         return _least_greatest(self._vertices, estimate[:3].copy(), truth[:3] @ self.symmetries, False)
 
-    def mspd(self, estimate: Array, truth: Array, K: Array) -> float:
+    def mspd(self, estimate: Array, truth: Array, camera: Camera) -> float:
+        K = camera.K
         return _least_greatest(self._vertices, K @ estimate[:3], K @ truth[:3] @ self.symmetries, True)
 
     def add(self, estimate: Array, truth: Array) -> float:

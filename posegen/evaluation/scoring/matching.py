@@ -6,22 +6,25 @@ from functools import lru_cache
 
 import numpy as np
 
+from posegen.data.catalogue import ObjectModel
+from posegen.data.frame import Frame
 from posegen.data.instance import Instance
 from posegen.evaluation.scoring.distances import Distances
-from posegen.evaluation.scoring.vsd import Seen, vsd
+from posegen.evaluation.scoring.vsd import DistanceMap, vsd
 from posegen.formats.results import Result
-from posegen.geometry.arrays import MM, Array
+from posegen.geometry.arrays import MM, Array, Pose
 from posegen.runtime.jit import kernel
 
 _STEPS = np.arange(1, 11)
 _SHARES = 0.05 * _STEPS  # of the diameter, and VSD's thresholds
 _PIXELS = 5.0 * _STEPS  # in an image 640 wide
 _TENTH = np.array([0.1])
+_distances_of = lru_cache(64)(Distances)
 
 
 @dataclass(frozen=True, slots=True)
 class TargetResult:
-    """Of one target."""
+    """The recalls and errors of one target."""
 
     key: str
     index: int  # its place in the frame's labels
@@ -31,42 +34,49 @@ class TargetResult:
     errors: dict[str, float]  # of the estimate nearest to it; empty if there was none left
 
 
-def judge(targets: list[Instance], results: list[Result]) -> list[TargetResult]:
-    """Only as many estimates count as there are targets, the best scored first."""
-    sample, model = targets[0].frame, targets[0].model
-    measure, camera = _distances(model), sample.stored.camera
-    estimates = [result.T_cam_obj for result in sorted(results, key=lambda result: -result.score)[: len(targets)]]
-    truths, shape = [target.T_cam_obj for target in targets], (len(estimates), len(targets))
-    apart = np.array([math.dist(E[:3, 3], G[:3, 3]) for E in estimates for G in truths]).reshape(shape)
-    nearest, far = _match(apart, np.array([np.inf]))[0], apart >= measure.diameter
+def match_targets(targets: list[Instance], results: list[Result]) -> list[TargetResult]:
+    """Score the targets of one object in one image. Only as many estimates count as there are targets, best first."""
+    frame = targets[0].frame
+    model = targets[0].model
+    camera = frame.camera
+    distances = _distances_of(model)
+    ranked = sorted(results, key=lambda result: -result.score)
+    estimates = [result.T_cam_obj for result in ranked[: len(targets)]]
+    truths = [target.T_cam_obj for target in targets]
 
+    # Each error is a matrix, with a row for each estimate and a column for each target.
+    shape = len(estimates), len(truths)
+    offsets = np.array([math.dist(E[:3, 3], G[:3, 3]) for E in estimates for G in truths]).reshape(shape)
+    nearest = _match(offsets, np.array([np.inf]))[0]
+    far = offsets >= model.diameter
     mssd, mspd, add, adds = np.full((4, *shape), np.inf)
     for i, j in np.ndindex(shape):
-        mspd[i, j] = measure.mspd(estimates[i], truths[j], camera.K)
+        mspd[i, j] = distances.mspd(estimates[i], truths[j], camera)
         if not far[i, j] or nearest[j] == i:
-            pair = estimates[i], truths[j]
-            mssd[i, j], add[i, j], adds[i, j] = measure.mssd(*pair), measure.add(*pair), measure.adds(*pair)
+            mssd[i, j] = distances.mssd(estimates[i], truths[j])
+            add[i, j] = distances.add(estimates[i], truths[j])
+            adds[i, j] = distances.adds(estimates[i], truths[j])
     errors = {"mssd_mm": mssd / MM, "mspd_px": mspd, "add_mm": add / MM, "adds_mm": adds / MM}
 
-    def found(errors: Array, thresholds: Array) -> Array:
-        return np.asarray((_match(errors, thresholds) >= 0).mean(axis=0))
+    def in_diameters(error: Array) -> Array:
+        return np.where(far, np.inf, error / model.diameter)
 
-    mssd, add, adds = (np.where(far, np.inf, error / measure.diameter) for error in (mssd, add, adds))
-    recalls = {"ar_mssd": found(mssd, _SHARES), "ar_mspd": found(mspd * 640 / camera.width, _PIXELS)}
-    if sample.stored.depth_member:
-        discrepancies = np.ones((len(_SHARES), *shape))
-        if estimates and (depth := sample.exact_depth) is not None:
-            seen = [Seen.at(model.mesh, T, camera, depth) for T in (*estimates, *truths)]
-            for i, j in np.ndindex(shape):
-                discrepancies[:, i, j] = vsd(seen[i], seen[len(estimates) + j], _SHARES * measure.diameter)
-        recalls["ar_vsd"] = np.mean([found(error, _SHARES) for error in discrepancies], axis=0)
+    recalls = {
+        "ar_mssd": _recall(in_diameters(mssd), _SHARES),
+        "ar_mspd": _recall(mspd * 640 / camera.width, _PIXELS),
+    }
+    if frame.stored.depth_member:
+        discrepancies = _vsd_errors(frame, model, estimates, truths)
+        recalls["ar_vsd"] = np.mean([_recall(error, _SHARES) for error in discrepancies], axis=0)
         errors["vsd"] = discrepancies.mean(axis=0)
     recalls["ar"] = np.mean(list(recalls.values()), axis=0)
-    recalls |= {"mssd": found(mssd, _TENTH), "add": found(add, _TENTH), "adds": found(adds, _TENTH)}
-    recalls["ad"] = recalls["adds" if len(measure.symmetries) > 1 else "add"]
+    for name, error in {"mssd": mssd, "add": add, "adds": adds}.items():
+        recalls[name] = _recall(in_diameters(error), _TENTH)
+    is_symmetric = len(distances.symmetries) > 1
+    recalls["ad"] = recalls["adds" if is_symmetric else "add"]
     return [
         TargetResult(
-            sample.key,
+            frame.key,
             target.index,
             target.obj_id,
             target.visib_fract,
@@ -77,7 +87,22 @@ def judge(targets: list[Instance], results: list[Result]) -> list[TargetResult]:
     ]
 
 
-_distances = lru_cache(64)(Distances)
+def _vsd_errors(frame: Frame, model: ObjectModel, estimates: list[Pose], truths: list[Pose]) -> Array:
+    """VSD for each tolerance, estimate and target."""
+    errors = np.ones((len(_SHARES), len(estimates), len(truths)))
+    if not estimates or frame.exact_depth is None:
+        return errors
+    true_maps = [DistanceMap.render(model.mesh, truth, frame.camera, frame.exact_depth) for truth in truths]
+    for i, estimate in enumerate(estimates):
+        estimated_map = DistanceMap.render(model.mesh, estimate, frame.camera, frame.exact_depth)
+        for j, true_map in enumerate(true_maps):
+            errors[:, i, j] = vsd(estimated_map, true_map, _SHARES * model.diameter)
+    return errors
+
+
+def _recall(errors: Array, thresholds: Array) -> Array:
+    """For each target, the share of the thresholds at which it is matched."""
+    return np.asarray((_match(errors, thresholds) >= 0).mean(axis=0))
 
 
 @kernel
@@ -86,10 +111,12 @@ def _match(errors: Array, thresholds: Array) -> Array:
     taken = np.full((len(thresholds), errors.shape[1]), -1)
     for level in range(len(thresholds)):
         for estimate in range(len(errors)):
-            best, least = -1, thresholds[level]
+            best = -1
+            least = thresholds[level]
             for target in range(errors.shape[1]):
                 if taken[level, target] < 0 and errors[estimate, target] < least:
-                    best, least = target, errors[estimate, target]
+                    best = target
+                    least = errors[estimate, target]
             if best >= 0:
                 taken[level, best] = estimate
     return taken

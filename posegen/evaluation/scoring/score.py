@@ -18,7 +18,7 @@ from posegen.data.roles import role_of
 from posegen.data.selection import ALL, Default, Split, one_sensor, select, sensors_of, splits
 from posegen.data.stored import image_of
 from posegen.errors import DataRejected, InputError
-from posegen.evaluation.scoring.matching import TargetResult, judge
+from posegen.evaluation.scoring.matching import TargetResult, match_targets
 from posegen.evaluation.scoring.summary import Scores, summarise
 from posegen.evaluation.scoring.targets import Shortfall, own_targets, targets_files
 from posegen.evaluation.table import Evaluation
@@ -33,7 +33,7 @@ _checked_models = WeakSet[ObjectModel]()
 
 
 @dataclass(frozen=True)
-class _Image:
+class _TestImage:
     """One image to score, with its estimates."""
 
     index: int  # in its part
@@ -41,8 +41,17 @@ class _Image:
     counts: dict[int, int] = field(default_factory=dict)  # of each object's targets, if a file gives them
 
 
+@dataclass(frozen=True)
+class _ScoringTask:
+    """A few images of one part."""
+
+    frames: Frames
+    images: list[_TestImage]
+    min_visibility: float  # of the instances that are targets, where no file lists them
+
+
 @dataclass
-class _Batch:
+class _ScoredImages:
     """What a worker found in a few images."""
 
     images: int
@@ -67,13 +76,19 @@ def score(
     """Score a BOP results file against a dataset's labels.
 
     Args:
-        split, sensor: As in `load`. By default those that the results say they are of; or else the test split, and
-            the sensor that BOP scores on.
-        models: By default the dataset's `models_eval`, or else its `models`.
+        paths: Shards, a dataset folder or a BOP dataset, or several.
+        results: The CSV file of estimates.
+        split: A split's name, several, or "all". By default the one that the results say they are of, or else the
+            test split.
+        sensor: The sensor to take from multi-sensor scenes. By default the one that the results say they are of, or
+            else the one that BOP scores on.
+        models: The BOP models folder. By default the dataset's `models_eval`, or else its `models`.
         targets: BOP's list of the instances that count. By default the dataset's own for the split, or else all
             that are at least 10% visible.
         excerpt: Score only the targets that the dataset holds. Otherwise a dataset that lacks some is refused.
         min_visibility: Leave out targets that show less. They are still matched, so their estimates do no harm.
+        workers: The number of processes. By default all cores, memory permitting.
+        progress: Show a bar on standard error.
     """
     dataset = _scored_parts(load(paths, split=ALL, models=models).dataset, Path(results), split, sensor)
     if models is None:
@@ -92,18 +107,18 @@ def measure(
     excerpt: bool = False,
     progress: bool = False,
 ) -> Scores:
-    """The outcome of each target, by condition."""
+    """Find the outcome of each target, by condition."""
     frames = Frames(dataset)
     estimates = read_results(results)
     total = sum(map(len, estimates.values()))
-    listed = own_targets(dataset) if targets is None else Path(targets)
-    wanted = read_targets(listed) if listed else None
+    targets_file = own_targets(dataset) if targets is None else Path(targets)
+    wanted = read_targets(targets_file) if targets_file else None
     keys = list(frames.distinct_keys())
     shortfall = Shortfall()
     if wanted:
         shortfall.images += wanted.keys() - {image_of(key) for _, names in keys for key in names}
-    if listed and not excerpt:
-        shortfall.refuse(listed, dataset)
+    if targets_file and not excerpt:
+        shortfall.refuse(targets_file, dataset)
 
     scores = Scores()
     tasks = _tasks(frames, keys, estimates, wanted, min(min_visibility, _BOP_VISIBILITY))
@@ -116,30 +131,36 @@ def measure(
             for condition, outcome in batch.outcomes:
                 if outcome.visib_fract >= min_visibility or min_visibility <= _BOP_VISIBILITY:
                     scores.outcomes.setdefault(condition, []).append(outcome)
-    if listed and not excerpt:
-        shortfall.refuse(listed, dataset)
+    if targets_file and not excerpt:
+        shortfall.refuse(targets_file, dataset)
     if not scores.outcomes:
         raise InputError(f"{dataset.paths[0]} has no target to score. Check --split, --min-visibility and --targets.")
-    if (unused := sum(map(len, estimates.values()))) == total > 0:
+    unused = sum(map(len, estimates.values()))
+    if total and unused == total:
         raise InputError(f"no line of {results} is of an image in {dataset.paths[0]}. Check its ids.")
 
     if unused:
         scores.notes.append(f"{unused:,} estimates of {results.name} are of other images, and were ignored.")
+    scores.notes += _scope_notes(dataset, targets_file, shortfall)
+    scores.true_boxes = read_about(results).get("true_boxes")
+    return scores
+
+
+def _scope_notes(dataset: Dataset, targets_file: Path | None, shortfall: Shortfall) -> Iterator[str]:
+    """Say which split, sensor and targets were scored."""
     if any(map(role_of, splits(dataset))):
-        scores.notes.append(f"The split is {', '.join(splits(dataset))}.")
+        yield f"The split is {', '.join(splits(dataset))}."
     if sensors := sensors_of(dataset):
-        scores.notes.append(f"The sensor is {', '.join(sensors)}.")
-    if listed:
-        scores.notes.append(f"The targets are those of {listed.name}.")
+        yield f"The sensor is {', '.join(sensors)}."
+    if targets_file:
+        yield f"The targets are those of {targets_file.name}."
     elif others := targets_files(dataset):
-        scores.notes.append(
+        yield (
             f"Not applied to this split: {', '.join(others)}. The targets are the instances that are there, so "
             "missing images go unnoticed. --targets applies a file."
         )
     if shortfall.images or shortfall.labels:
-        scores.notes.append(f"This is an excerpt, and no score of the whole: the dataset lacks {shortfall}.")
-    scores.true_boxes = read_about(results).get("true_boxes")
-    return scores
+        yield f"This is an excerpt, and no score of the whole: the dataset lacks {shortfall}."
 
 
 def _scored_parts(dataset: Dataset, results: Path, split: Split, sensor: str | None) -> Dataset:
@@ -168,12 +189,13 @@ def _split_in_name(results: Path) -> list[str]:
 def _with_evaluation_models(dataset: Dataset) -> Dataset:
     """BOP measures errors on the resampled meshes of `models_eval`."""
     folders = {part.models_folder for part in dataset.parts}
-    if len(folders) == 1 and (own := folders.pop()) and holds_models(resampled := own.with_name("models_eval")):
-        return dataset.with_parts(replace(part, models_folder=resampled) for part in dataset.parts)
-    return dataset
-
-
-_Task = tuple[Frames, list[_Image], float]
+    folder = folders.pop()
+    if folders or folder is None:
+        return dataset
+    resampled = folder.with_name("models_eval")
+    if not holds_models(resampled):
+        return dataset
+    return dataset.with_parts(replace(part, models_folder=resampled) for part in dataset.parts)
 
 
 def _tasks(
@@ -181,17 +203,19 @@ def _tasks(
     keys: list[tuple[int, list[str]]],
     estimates: dict[Image, list[Result]],
     targets: dict[Image, dict[int, int]] | None,
-    least: float,
-) -> Iterator[_Task]:
-    """Takes each image's estimates out of `estimates`."""
+    min_visibility: float,
+) -> Iterator[_ScoringTask]:
+    """Divide the images into tasks, and take their estimates out of `estimates`."""
     for part, names in keys:
-        images = [
-            _Image(index, estimates.pop(image, []), targets[image] if targets else {})
-            for index, image in enumerate(map(image_of, names))
-            if targets is None or image in targets
-        ]
+        images = []
+        for index, image in enumerate(map(image_of, names)):
+            if targets is None or image in targets:
+                counts = targets[image] if targets else {}
+                images.append(_TestImage(index, estimates.pop(image, []), counts))
         for start in range(0, len(images), _FRAMES_PER_TASK):
-            yield frames.only(range(part, part + 1)), images[start : start + _FRAMES_PER_TASK], least
+            yield _ScoringTask(
+                frames.only(range(part, part + 1)), images[start : start + _FRAMES_PER_TASK], min_visibility
+            )
 
 
 def _check_model(model: ObjectModel, part: Part) -> None:
@@ -206,24 +230,28 @@ def _check_model(model: ObjectModel, part: Part) -> None:
     _checked_models.add(model)
 
 
-def _run(task: _Task) -> _Batch:
-    frames, images, least = task
-    batch = _Batch(len(images))
-    for image in images:
-        sample = frames.at(0, image.index)
+def _run(task: _ScoringTask) -> _ScoredImages:
+    batch = _ScoredImages(len(task.images))
+    for image in task.images:
+        frame = task.frames.at(0, image.index)
         by_object = defaultdict(list)
-        for instance in sample.instances:
+        for instance in frame.instances:
             by_object[instance.obj_id].append(instance)
         for obj_id, instances in by_object.items():
             instances.sort(key=lambda instance: -instance.visib_fract)
-            count = image.counts.get(obj_id, 0) if image.counts else sum(i.visib_fract >= least for i in instances)
-            if count:
-                _check_model(instances[0].model, frames.dataset.parts[0])
-                batch.names[obj_id] = instances[0].name
-                condition = Condition.from_meta(sample.meta)
-                results = [result for result in image.results if result.obj_id == obj_id]
-                batch.outcomes += [(condition, outcome) for outcome in judge(instances[:count], results)]
+            if image.counts:
+                targets = instances[: image.counts.get(obj_id, 0)]
+            else:
+                targets = [instance for instance in instances if instance.visib_fract >= task.min_visibility]
+            if not targets:
+                continue
+            _check_model(targets[0].model, task.frames.dataset.parts[0])
+            batch.names[obj_id] = targets[0].name
+            condition = Condition.from_meta(frame.meta)
+            results = [result for result in image.results if result.obj_id == obj_id]
+            batch.outcomes += [(condition, outcome) for outcome in match_targets(targets, results)]
         for obj_id, count in image.counts.items():
-            if count > len(by_object[obj_id]):
-                batch.unlabelled[image_of(sample.key), obj_id] = count - len(by_object[obj_id])
+            missing = count - len(by_object[obj_id])
+            if missing > 0:
+                batch.unlabelled[image_of(frame.key), obj_id] = missing
     return batch

@@ -31,7 +31,7 @@ _BOXES = {
 
 @dataclass
 class Scores:
-    """Of one results file."""
+    """The outcomes of one results file."""
 
     outcomes: dict[Condition, list[TargetResult]] = field(default_factory=dict)
     names: dict[int, str] = field(default_factory=dict)
@@ -39,48 +39,81 @@ class Scores:
     true_boxes: bool | None = None
 
 
-def summarise(title: str, parts: list[Scores], min_visibility: float) -> Evaluation:
-    groups = {condition: found for part in parts for condition, found in part.outcomes.items()}
-    names = {obj_id: name for part in parts for obj_id, name in part.names.items()}
-    rows = []
-    for obj_id, name in [(None, "all"), *(sorted(names.items()) if len(names) > 1 else [])]:
-        own = {condition: [o for o in found if obj_id in (None, o.obj_id)] for condition, found in groups.items()}
-        for condition, outcomes in own.items():
-            if outcomes:
-                nominal = own.get(Condition()) if condition != Condition() else None
-                rows.append(_row(name, obj_id, condition, outcomes, nominal))
-    with_depth = all("ar_vsd" in row.data for row in rows)
+def summarise(title: str, files: list[Scores], min_visibility: float) -> Evaluation:
+    """Make a row for each condition, for all objects together and then for each."""
+    by_condition: dict[Condition, list[TargetResult]] = {}
+    names: dict[int, str] = {}
+    for scores in files:
+        by_condition |= scores.outcomes
+        names |= scores.names
+    rows = _rows("all", None, by_condition)
+    if len(names) > 1:
+        for obj_id, name in sorted(names.items()):
+            rows += _rows(name, obj_id, by_condition)
+
+    caveat = "" if all("ar_vsd" in row.data for row in rows) else ", which needs depth"
     notes = [
-        f"AR is the mean of the average recalls of MSSD, MSPD and VSD{'' if with_depth else ', which needs depth'}. "
-        "The later columns are recalls at 0.1 of the diameter. Intervals treat a scene as the unit.",
-        *([f"Only targets that are at least {min_visibility:.0%} visible count."] if min_visibility != 0.1 else []),
-        *dict.fromkeys(note for part in parts for note in (_BOXES.get(part.true_boxes, _BOXES[None]), *part.notes)),
+        f"AR is the mean of the average recalls of MSSD, MSPD and VSD{caveat}. "
+        "The later columns are recalls at 0.1 of the diameter. Intervals treat a scene as the unit."
     ]
-    targets = [
-        {"key": o.key, "index": o.index, "obj_id": o.obj_id, "axis": str(condition)}
-        | {name: error if math.isfinite(error) else None for name, error in o.errors.items()}
-        for condition, outcomes in groups.items()
-        for o in outcomes
-    ]
-    return Evaluation(title, "object", "AR", rows, notes, {"true_boxes": parts[0].true_boxes, "targets": targets})
+    if min_visibility != 0.1:
+        notes.append(f"Only targets that are at least {min_visibility:.0%} visible count.")
+    for scores in files:
+        notes += [_BOXES.get(scores.true_boxes, _BOXES[None]), *scores.notes]
+
+    targets = [_record(outcome, condition) for condition, outcomes in by_condition.items() for outcome in outcomes]
+    data = {"true_boxes": files[0].true_boxes, "targets": targets}
+    return Evaluation(title, "object", "AR", rows, list(dict.fromkeys(notes)), data)
+
+
+def _record(outcome: TargetResult, condition: Condition) -> dict[str, Any]:
+    """One target's entry in the JSON report."""
+    errors = {name: _finite_or_none(error) for name, error in outcome.errors.items()}
+    return {"key": outcome.key, "index": outcome.index, "obj_id": outcome.obj_id, "axis": str(condition), **errors}
+
+
+def _rows(name: str, obj_id: int | None, by_condition: dict[Condition, list[TargetResult]]) -> list[Row]:
+    """The rows of one object, or with no id those of all together."""
+    if obj_id is not None:
+        by_condition = {
+            condition: [outcome for outcome in outcomes if outcome.obj_id == obj_id]
+            for condition, outcomes in by_condition.items()
+        }
+    nominal = by_condition.get(Condition(), [])
+    return [_row(name, obj_id, condition, own, nominal) for condition, own in by_condition.items() if own]
 
 
 def _row(
-    name: str, obj_id: int | None, condition: Condition, found: list[TargetResult], nominal: list[TargetResult] | None
+    name: str, obj_id: int | None, condition: Condition, outcomes: list[TargetResult], nominal: list[TargetResult]
 ) -> Row:
-    scenes = _by_scene(found)
-    estimate = scene_rate(list(scenes.values()))
-    kinds = [kind for kind in ("ar", *_HEADINGS) if all(kind in outcome.recalls for outcome in found)]
-    recalls = {kind: sum(outcome.recalls[kind] for outcome in found) / len(found) for kind in kinds}
-    median = float(np.median([outcome.errors.get("mssd_mm", math.inf) for outcome in found]))
-    change = nominal and scene_change(scenes, _by_scene(nominal))
-    cells = {"change [95%]": change.signed() if change else ""}
-    cells |= {heading: f"{recalls[kind]:.3f}" for kind, heading in _HEADINGS.items() if kind in recalls}
-    cells |= {"median MSSD, mm": f"{median:.1f}", "targets": str(len(found))}
-    data: dict[str, Any] = {"obj_id": obj_id, "n_targets": len(found), "n_scenes": len(scenes), **recalls}
-    data |= {"ci95": estimate.bounds, "median_mssd_mm": median if math.isfinite(median) else None}
-    data |= {"change": change.value, "change_ci95": change.bounds} if change else {}
-    return Row(name, condition, estimate, cells, data)
+    scenes = _by_scene(outcomes)
+    score = scene_rate(list(scenes.values()))
+    kinds = [kind for kind in ("ar", *_HEADINGS) if all(kind in outcome.recalls for outcome in outcomes)]
+    recalls = {kind: sum(outcome.recalls[kind] for outcome in outcomes) / len(outcomes) for kind in kinds}
+    median = float(np.median([outcome.errors.get("mssd_mm", math.inf) for outcome in outcomes]))
+    cells = {
+        "change [95%]": "",
+        **{heading: f"{recalls[kind]:.3f}" for kind, heading in _HEADINGS.items() if kind in recalls},
+        "median MSSD, mm": f"{median:.1f}",
+        "targets": str(len(outcomes)),
+    }
+    data: dict[str, Any] = {
+        "obj_id": obj_id,
+        "n_targets": len(outcomes),
+        "n_scenes": len(scenes),
+        **recalls,
+        "ci95": score.bounds,
+        "median_mssd_mm": _finite_or_none(median),
+    }
+    if nominal and condition != Condition():
+        change = scene_change(scenes, _by_scene(nominal))
+        cells["change [95%]"] = change.signed()
+        data |= {"change": change.value, "change_ci95": change.bounds}
+    return Row(name, condition, score, cells, data)
+
+
+def _finite_or_none(value: float) -> float | None:
+    return value if math.isfinite(value) else None
 
 
 def _by_scene(outcomes: list[TargetResult]) -> dict[str, Array]:

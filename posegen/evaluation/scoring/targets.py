@@ -25,6 +25,7 @@ class Shortfall:
     labels: Counter[tuple[Image, int]] = field(default_factory=Counter)  # by image and object
 
     def refuse(self, listed: Path, dataset: Dataset) -> None:
+        """Raise an `InputError` if anything is lacking."""
         if self.images or self.labels:
             raise InputError(
                 f"{dataset.paths[0]} lacks {self} that {listed} lists. Give the whole split and its own targets, "
@@ -59,9 +60,10 @@ def own_targets(dataset: Dataset) -> Path | None:
     """The targets file in the dataset's root that describes all of the chosen splits."""
     for root, chosen in _roots(dataset):
         present = {path.name for path in root.glob("*/") if not path.name.startswith(("models", "."))} | chosen
-        for path in (path for pattern in _TARGETS_FILES for path in sorted(root.glob(pattern))):
-            if chosen <= _splits_named(path.name.partition("_targets")[0], present):
-                return path
+        for pattern in _TARGETS_FILES:
+            for path in sorted(root.glob(pattern)):
+                if chosen <= _splits_named(path.name.partition("_targets")[0], present):
+                    return path
         # An export gives its targets this name, which bop_toolkit expects, even when it has no test split. In other
         # datasets they are those of a test split that was not downloaded.
         path = root / "test_targets_bop19.json"
@@ -86,14 +88,16 @@ def _split_folders(dataset: Dataset) -> list[set[Path]]:
 def _roots(dataset: Dataset) -> Iterator[tuple[Path, set[str]]]:
     """The folder that holds all of the chosen splits, and their names."""
     for folders in _split_folders(dataset):
-        if len(roots := {folder.parent for folder in folders}) == 1:
+        roots = {folder.parent for folder in folders}
+        if len(roots) == 1:
             yield roots.pop(), {folder.name for folder in folders}
 
 
 def _splits_named(word: str, names: set[str]) -> set[str]:
     """The splits whose names start with the word or, if there are none, those of its role."""
     found = {name for name in names if name.lower().startswith(word.lower())}
-    if not found and (role := role_of(word)):
+    role = role_of(word)
+    if not found and role:
         return {name for name in names if role_of(name) == role}
     return found
 

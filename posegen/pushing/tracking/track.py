@@ -15,20 +15,22 @@ from posegen.data.frame import Frame
 from posegen.data.instance import Instance
 from posegen.data.load import Frames, load
 from posegen.data.selection import Default, Split
+from posegen.data.shuffling import Place
 from posegen.errors import InputError, choose
 from posegen.evaluation.intervals import scene_mean
 from posegen.evaluation.table import Evaluation, Row
-from posegen.geometry.arrays import MM, Array
+from posegen.geometry.arrays import MM, Array, Pose
 from posegen.geometry.transforms import invert, pose, rotation, transform, unit
 from posegen.pushing.task.simulation import start_guess
-from posegen.pushing.tracking.senses import MASKS, TRACKERS, colour_mask, mesh_colour
+from posegen.pushing.tracking import TRACKERS
+from posegen.pushing.tracking.senses import MASKS, colour_mask, mesh_colour
 from posegen.pushing.tracking.tracker import Reading, Tracker
 from posegen.runtime.progress import bar
 from posegen.runtime.workers import Workers, default_count
 
-_START_SHIFT, _START_TURN = 0.2, math.radians(10)  # of the model's radius
+_START_SHIFT = 0.2  # of the model's radius
+_START_TURN = math.radians(10)
 _FRAMES_PER_TASK = 100
-Shots = list[tuple[int, int]]  # the part and index of each frame
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,15 @@ class _Trace:
     condition: Condition
     errors: Array  # (N, 3), in the world's frame
     misses: int
-    guided: bool  # whether it started from a label
+    started_from_label: bool
+
+
+@dataclass(frozen=True)
+class _TrackingTask:
+    """A few whole scenes, which may cross shards."""
+
+    frames: Frames
+    scenes: list[list[Place]]
 
 
 def track(
@@ -56,31 +66,37 @@ def track(
     """Run trackers over every scene, and report their error for each axis that the datasets were built with.
 
     Args:
-        tracker: One name or several; by default, all.
+        paths: Shards, a dataset folder or a BOP dataset, or several.
+        tracker: "centroid", "fit" or "calibrated", or several. By default, all.
         mask: Where an object's pixels come from: "segmentation" or "colour".
-        split, sensor: As in `load`, but by default the test split, or else the validation split.
+        split: A split's name, several, or "all". By default the test split, or else the validation split.
+        sensor: The sensor to take from multi-sensor scenes. By default, all.
+        models: The BOP models folder, where the dataset has none.
+        workers: The number of processes. By default all cores, memory permitting.
+        progress: Show a bar on standard error.
     """
-    names = [choose("tracker", name, TRACKERS) for name in listed(tracker)]
+    names = [choose("tracker", name, TRACKERS) for name in listed(tracker)] or list(TRACKERS)
     frames = load(paths, split=split or Default.TESTING, sensor=sensor, models=models)
     traces = defaultdict(list)
-    run = partial(_run, names or list(TRACKERS), choose("mask", mask, MASKS))
+    run = partial(_run, names, choose("mask", mask, MASKS))
     count = workers or default_count(len(frames) / _FRAMES_PER_TASK)
     with Workers(count) as pool, bar(None, "tracking", len(frames), "frame", progress) as meter:
-        for done, found in pool.map(run, _tasks(frames)):
-            meter.update(done)
-            for trace in found:
+        for frame_count, task_traces in pool.map(run, _tasks(frames)):
+            meter.update(frame_count)
+            for trace in task_traces:
                 traces[trace.tracker, trace.condition].append(trace)
     if not traces:
         raise InputError(f"{frames.dataset.paths[0]} has no labelled object to track.")
     notes = [f"The mask came from {MASKS[mask]}.", "Errors are of the middle of the model's box, in the world's frame."]
-    if any(trace.guided for group in traces.values() for trace in group):
+    if any(trace.started_from_label for group in traces.values() for trace in group):
         notes.append("Outside push scenes, a tracker starts from its first label, moved by 20% of its radius and 10°.")
     rows = [_row(name, condition, group) for (name, condition), group in traces.items()]
     return Evaluation("Tracker error", "tracker", "mean horizontal error, mm", rows, notes, {"mask": mask})
 
 
 def _row(name: str, condition: Condition, traces: list[_Trace]) -> Row:
-    errors, misses = np.concatenate([trace.errors for trace in traces]) / MM, sum(trace.misses for trace in traces)
+    errors = np.concatenate([trace.errors for trace in traces]) / MM
+    misses = sum(trace.misses for trace in traces)
     mean = scene_mean([np.hypot(*trace.errors[:, :2].T) / MM for trace in traces])
     data = {
         "n_scenes": len(traces),
@@ -101,64 +117,85 @@ def _row(name: str, condition: Condition, traces: list[_Trace]) -> Row:
     return Row(name, condition, mean, cells, data)
 
 
-def _tasks(frames: Frames) -> Iterator[tuple[Frames, list[Shots]]]:
-    """Runs of whole scenes, which may cross shards."""
-
-    def located() -> Iterator[tuple[object, int, int]]:
-        for number, part in enumerate(frames.dataset.parts):
-            for index, key in enumerate(part.open().keys):
-                yield (part.path.parent, part.sensor, key.partition("_")[0]), number, index
-
-    def sent(task: list[Shots]) -> tuple[Frames, list[Shots]]:
-        first, last = task[0][0][0], task[-1][-1][0]
-        return frames.only(range(first, last + 1)), [[(part - first, i) for part, i in shots] for shots in task]
-
-    task: list[Shots] = []
-    for _, shots in itertools.groupby(located(), key=lambda shot: shot[0]):
-        task.append([shot[1:] for shot in shots])
-        if sum(map(len, task)) >= _FRAMES_PER_TASK:
-            yield sent(task)
-            task = []
-    if task:
-        yield sent(task)
+def _tasks(frames: Frames) -> Iterator[_TrackingTask]:
+    scenes = []
+    for _, keyed_places in itertools.groupby(_places_by_scene(frames), key=lambda keyed: keyed[0]):
+        scenes.append([place for _, place in keyed_places])
+        if sum(map(len, scenes)) >= _FRAMES_PER_TASK:
+            yield _task(frames, scenes)
+            scenes = []
+    if scenes:
+        yield _task(frames, scenes)
 
 
-def _run(names: list[str], mask: str, task: tuple[Frames, list[Shots]]) -> tuple[int, list[_Trace]]:
-    frames, scenes = task
-    traces = [trace for shots in scenes for trace in _scene((frames.at(*shot) for shot in shots), names, mask)]
-    return sum(map(len, scenes)), traces
+def _places_by_scene(frames: Frames) -> Iterator[tuple[object, Place]]:
+    """Each frame's place, after a key that only frames of one scene share."""
+    for number, part in enumerate(frames.dataset.parts):
+        for index, key in enumerate(part.open().keys):
+            scene = part.path.parent, part.sensor, key.partition("_")[0]
+            yield scene, (number, index)
 
 
-def _scene(samples: Iterator[Frame], names: list[str], mask: str) -> list[_Trace]:
-    trackers: dict[tuple[str, int], Tracker] = {}
-    errors, misses = defaultdict(list), dict.fromkeys(names, 0)
-    for sample in samples:
-        if sample.depth is None:
-            raise InputError(f"frame {sample.key} has no depth, which the trackers need. Give a dataset with depth.")
-        condition, believed, angles = Condition.from_meta(sample.meta), sample.stored.believed, _angles(sample)
-        T_cam_world, T_believed = (np.eye(4) if T is None else T for T in (sample.T_cam_world, believed.T_cam_world))
-        if sample.T_cam_world is None or not sample.meta:  # Nothing joins its instances to those of the last frame.
+def _task(frames: Frames, scenes: list[list[Place]]) -> _TrackingTask:
+    """Narrow the dataset to the parts that hold these scenes, which is cheaper to send."""
+    first_part, _ = scenes[0][0]
+    last_part, _ = scenes[-1][-1]
+    renumbered = [[(part - first_part, index) for part, index in scene] for scene in scenes]
+    return _TrackingTask(frames.only(range(first_part, last_part + 1)), renumbered)
+
+
+def _run(names: list[str], mask: str, task: _TrackingTask) -> tuple[int, list[_Trace]]:
+    traces = []
+    for scene in task.scenes:
+        traces += _track_scene((task.frames.at(*place) for place in scene), names, mask)
+    return sum(map(len, task.scenes)), traces
+
+
+def _track_scene(frames: Iterator[Frame], names: list[str], mask: str) -> list[_Trace]:
+    trackers: dict[tuple[str, int], Tracker] = {}  # by name and instance
+    errors = defaultdict(list)
+    misses = dict.fromkeys(names, 0)
+    for frame in frames:
+        depth = frame.depth
+        if depth is None:
+            raise InputError(f"frame {frame.key} has no depth, which the trackers need. Give a dataset with depth.")
+        condition = Condition.from_meta(frame.meta)
+        is_push = "joint_angles" in frame.meta
+        joint_angles = np.array(frame.meta["joint_angles"]) if is_push else None
+        believed = frame.stored.believed
+        T_world_cam = invert(_or_identity(frame.T_cam_world))
+        if frame.T_cam_world is None or not frame.meta:  # Nothing joins its instances to those of the last frame.
             trackers.clear()
-        for instance in sample.instances:
-            mesh, T_world_obj = instance.model.mesh, invert(T_cam_world) @ instance.T_cam_obj
-            shown = colour_mask(sample.rgb, mesh_colour(mesh, instance.name)) if mask == "colour" else None
-            reading = Reading(
-                sample.depth, instance.mask_visib if shown is None else shown, believed.camera, T_believed, angles
-            )
+        for instance in frame.instances:
+            mesh = instance.model.mesh
+            T_world_obj = T_world_cam @ instance.T_cam_obj
+            pixels = _object_mask(instance, mask)
+            reading = Reading(depth, pixels, believed.camera, _or_identity(believed.T_cam_world), joint_angles)
             for name in names:
-                if (key := (name, instance.instance_id)) not in trackers:
-                    start = _displaced(instance, T_world_obj) if angles is None else start_guess(mesh)
+                key = name, instance.instance_id
+                if key not in trackers:
+                    start = start_guess(mesh) if is_push else _perturbed(instance, T_world_obj)
                     trackers[key] = TRACKERS[name](mesh, start)
-                misses[name] += not trackers[key].update(reading)
+                if not trackers[key].update(reading):
+                    misses[name] += 1
                 errors[name].append(trackers[key].position - transform(T_world_obj, mesh.centre))
-    return [_Trace(name, condition, np.array(errors[name]), misses[name], angles is None) for name in errors]
+    return [_Trace(name, condition, np.array(errors[name]), misses[name], not is_push) for name in errors]
 
 
-def _angles(sample: Frame) -> Array | None:
-    return np.array(sample.meta["joint_angles"]) if "joint_angles" in sample.meta else None
+def _or_identity(T_cam_world: Pose | None) -> Pose:
+    return np.eye(4) if T_cam_world is None else T_cam_world
 
 
-def _displaced(instance: Instance, T_world_obj: Array) -> Array:
-    rng, mesh = np.random.default_rng([instance.instance_id, *instance.frame.key.encode()]), instance.model.mesh
-    R, shift = rotation(rng.normal(size=3), _START_TURN), unit(rng.normal(size=3)) * _START_SHIFT * mesh.radius
+def _object_mask(instance: Instance, source: str) -> Array:
+    if source == "colour":
+        return colour_mask(instance.frame.rgb, mesh_colour(instance.model.mesh, instance.name))
+    return instance.mask_visib
+
+
+def _perturbed(instance: Instance, T_world_obj: Pose) -> Pose:
+    """The pose, turned and shifted by fixed amounts in random directions."""
+    rng = np.random.default_rng([instance.instance_id, *instance.frame.key.encode()])
+    mesh = instance.model.mesh
+    R = rotation(rng.normal(size=3), _START_TURN)
+    shift = unit(rng.normal(size=3)) * _START_SHIFT * mesh.radius
     return np.asarray(T_world_obj @ pose(R, mesh.centre + shift - R @ mesh.centre))
