@@ -5,6 +5,7 @@ import json
 import shutil
 from collections import Counter
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -13,84 +14,125 @@ import numpy as np
 from posegen.data.annotations import MIN_TARGET_VISIBILITY, coco_annotation, encode_xyz
 from posegen.data.members import mask_file
 from posegen.data.scenes import SceneWriter
-from posegen.exports.common import ExportFrame, Format, Plan, link, put, write_json_list, write_models
+from posegen.exports.common import (
+    ExportEntry,
+    Format,
+    Plan,
+    link,
+    pinhole_parameters,
+    put,
+    write_json_list,
+    write_models,
+)
 from posegen.formats.images import encode_mask, encode_png
 from posegen.formats.jsonfiles import to_json
 
+Table = dict[str, Any]
 
-def write(plan: Plan, items: Iterator[ExportFrame]) -> tuple[dict[str, Any], list[bytes]]:
-    """Returns the nominal camera, and the targets of the last split."""
+
+def write(plan: Plan, entries: Iterator[ExportEntry]) -> tuple[Table, list[bytes]]:
+    """Write scene folders. Return the nominal camera, and the targets of the last split."""
     targets = []
-    for (split, scene), group in itertools.groupby(items, lambda item: (item.split, item.ids[0])):
-        # The toolkit looks for JPEG files in splits of the type "pbr" only.
-        first = next(group)
-        folder = plan.out / f"{split}{'_pbr' * (first.colour_file[0] == '.jpg')}" / f"{scene:06d}"
-        writer, pictures, annotations = SceneWriter(folder), [], []
-        for item in itertools.chain([first], group):
-            image, (height, width) = item.ids[1], item.frame.stored.shape
-            writer.add(image, _members(item))
-            size = {"width": width, "height": height}
-            unknown = {"date_captured": "", "license": 1, "coco_url": "", "flickr_url": ""}
-            pictures.append({"id": image, "file_name": f"rgb/{image:06d}{item.colour_file[0]}", **size, **unknown})
-            for instance in item.seen:
-                ignore = instance.visib_fract < MIN_TARGET_VISIBILITY
-                row = coco_annotation(instance.obj_id, instance.instance_id, image, instance.visible, instance.amodal)
-                annotations.append(row | size | {"ignore": ignore})
-            for index, instance in enumerate(item.instances) if plan.xyz else ():
-                xyz = encode_xyz(*instance.surface_points(False), instance.model.mesh.bounds, (height, width))
-                put(folder / "xyz" / f"{image:06d}_{index:06d}.png", xyz)
-            counts = Counter(i.obj_id for i in item.instances if i.visib_fract >= MIN_TARGET_VISIBILITY)
-            rows = (
-                {"scene_id": scene, "im_id": image, "obj_id": i, "inst_count": n} for i, n in sorted(counts.items())
-            )
-            targets += [to_json(row) for row in rows if split == plan.splits[-1]]
+    for (split, scene_id), scene in itertools.groupby(entries, lambda entry: (entry.split, entry.scene_id)):
+        first = next(scene)
+        folder = plan.out / _split_folder(first) / f"{scene_id:06d}"
+        writer = SceneWriter(folder)
+        images = []
+        annotations = []
+        for entry in itertools.chain([first], scene):
+            writer.add(entry.image_id, _members(entry))
+            images.append(_coco_image(entry))
+            annotations += _coco_annotations(entry)
+            if plan.xyz:
+                _write_xyz(entry, folder)
+            if split == plan.splits[-1]:
+                targets += _targets(entry)
         writer.close()
-        coco = {
-            "info": {
-                "description": f"posegen_{split}",
-                "url": "",
-                "version": "1",
-                "year": 0,
-                "contributor": "",
-                "date_created": "",
-            },
-            "licenses": [],
-            "categories": [{"id": i, "name": str(i), "supercategory": "posegen"} for i in plan.names],
-            "images": pictures,
-            "annotations": [{"id": number, **row} for number, row in enumerate(annotations, start=1)],
-        }
-        put(folder / "scene_gt_coco.json", to_json(coco))
-    (fx, _, cx), (_, fy, cy), _ = item.frame.K.tolist()
-    scale = {"depth_scale": item.frame.stored.depth_scale} if item.frame.stored.depth_member else {}
-    return {"fx": fx, "fy": fy, "cx": cx, "cy": cy, **size, **scale}, targets
+        put(folder / "scene_gt_coco.json", to_json(_coco_file(plan, split, images, annotations)))
+    return _nominal_camera(entry), targets
 
 
-def finish(plan: Plan, results: Iterator[tuple[dict[str, Any], list[bytes]]]) -> None:
-    camera, targets = next(results)
+def finish(plan: Plan, results: Iterator[tuple[Table, list[bytes]]]) -> None:
+    """Write the camera, the targets and the models."""
+    camera, first_targets = next(results)
     put(plan.out / "camera.json", to_json(camera, 1))
+    other_targets = (target for _, targets in results for target in targets)
     with (plan.out / "test_targets_bop19.json").open("wb") as out:
-        write_json_list(out, itertools.chain(targets, (row for _, rows in results for row in rows)))
+        write_json_list(out, itertools.chain(first_targets, other_targets))
     write_models(plan, plan.out / "models")
     shutil.copytree(plan.out / "models", plan.out / "models_eval", copy_function=link)
 
 
-def _members(item: ExportFrame) -> dict[str, bytes]:
-    frame, (suffix, colour) = item.frame.stored, item.colour_file
-    gt, info = json.loads(frame.members["gt.json"]), [msgspec.to_builtins(instance.info) for instance in item.instances]
-    members = {f"rgb{suffix}": colour, "camera.json": frame.members["camera.json"]}
-    if item.frame.noise is None and "depth.png" in frame.members:
-        members["depth.png"] = frame.members["depth.png"]
-    elif frame.depth_member:
-        if frame.depth_scale != frame.stated_depth_scale:  # The original held floating-point numbers.
-            members["camera.json"] = to_json(json.loads(members["camera.json"]) | {"depth_scale": frame.depth_scale})
-        members["depth.png"] = encode_png(depth := item.depth_in(frame.depth_scale))
-        for record, instance in zip(info, item.instances, strict=True):
+def _split_folder(entry: ExportEntry) -> str:
+    """The toolkit looks for JPEG files in splits of the type "pbr" only."""
+    suffix, _ = entry.colour_file
+    return f"{entry.split}_pbr" if suffix == ".jpg" else entry.split
+
+
+def _members(entry: ExportEntry) -> dict[str, bytes]:
+    stored = entry.frame.stored
+    suffix, colour = entry.colour_file
+    gt = json.loads(stored.members["gt.json"])
+    info = [msgspec.to_builtins(instance.info) for instance in entry.instances]
+    members = {f"rgb{suffix}": colour, "camera.json": stored.members["camera.json"]}
+    if entry.frame.noise is None and "depth.png" in stored.members:
+        members["depth.png"] = stored.members["depth.png"]
+    elif stored.depth_member:
+        if stored.depth_scale != stored.stated_depth_scale:  # The original held floating-point numbers.
+            members["camera.json"] = to_json(json.loads(members["camera.json"]) | {"depth_scale": stored.depth_scale})
+        depth = entry.depth_in(stored.depth_scale)
+        members["depth.png"] = encode_png(depth)
+        for record, instance in zip(info, entry.instances, strict=True):
             record["px_count_valid"] = int(np.count_nonzero(depth[instance.amodal.slices][instance.amodal.crop]))
-    for index, instance in enumerate(item.instances):
-        for kind, mask in (("mask", instance.mask), ("mask_visib", instance.mask_visib)):
-            members[mask_file(kind, index)] = encode_mask(mask)
-    members["gt.json"] = to_json([gt[i.index] | {"instance_id": i.instance_id} for i in item.instances])
-    return members | {"gt_info.json": to_json(info)}
+    labels = []
+    for index, instance in enumerate(entry.instances):
+        members[mask_file("mask", index)] = encode_mask(instance.mask)
+        members[mask_file("mask_visib", index)] = encode_mask(instance.mask_visib)
+        labels.append(gt[instance.index] | {"instance_id": instance.instance_id})
+    return members | {"gt.json": to_json(labels), "gt_info.json": to_json(info)}
+
+
+def _write_xyz(entry: ExportEntry, folder: Path) -> None:
+    for index, instance in enumerate(entry.instances):
+        pixels, points = instance.surface_points(visible_only=False)
+        xyz = encode_xyz(pixels, points, instance.model.mesh.bounds, entry.frame.stored.shape)
+        put(folder / "xyz" / f"{entry.image_id:06d}_{index:06d}.png", xyz)
+
+
+def _targets(entry: ExportEntry) -> list[bytes]:
+    counts = Counter(instance.obj_id for instance in entry.instances if instance.visib_fract >= MIN_TARGET_VISIBILITY)
+    image = {"scene_id": entry.scene_id, "im_id": entry.image_id}
+    return [to_json(image | {"obj_id": obj_id, "inst_count": count}) for obj_id, count in sorted(counts.items())]
+
+
+def _nominal_camera(entry: ExportEntry) -> Table:
+    camera = pinhole_parameters(entry.frame.camera) | entry.size
+    if entry.frame.stored.depth_member:
+        camera["depth_scale"] = entry.frame.stored.depth_scale
+    return camera
+
+
+def _coco_image(entry: ExportEntry) -> Table:
+    suffix, _ = entry.colour_file
+    unknown = {"date_captured": "", "license": 1, "coco_url": "", "flickr_url": ""}
+    return {"id": entry.image_id, "file_name": f"rgb/{entry.image_id:06d}{suffix}", **entry.size, **unknown}
+
+
+def _coco_annotations(entry: ExportEntry) -> Iterator[Table]:
+    for instance in entry.seen:
+        row = coco_annotation(instance.obj_id, instance.instance_id, entry.image_id, instance.visible, instance.amodal)
+        yield row | entry.size | {"ignore": instance.visib_fract < MIN_TARGET_VISIBILITY}
+
+
+def _coco_file(plan: Plan, split: str, images: list[Table], annotations: list[Table]) -> Table:
+    unknown = {"url": "", "version": "1", "year": 0, "contributor": "", "date_created": ""}
+    return {
+        "info": {"description": f"posegen_{split}", **unknown},
+        "licenses": [],
+        "categories": [{"id": obj_id, "name": str(obj_id), "supercategory": "posegen"} for obj_id in plan.names],
+        "images": images,
+        "annotations": [{"id": number, **row} for number, row in enumerate(annotations, start=1)],
+    }
 
 
 FORMAT = Format(write, finish)

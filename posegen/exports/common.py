@@ -16,6 +16,7 @@ from posegen.errors import InputError
 from posegen.formats import images
 from posegen.formats.jsonfiles import to_json
 from posegen.geometry.arrays import MM, Array
+from posegen.geometry.camera import Camera
 from posegen.geometry.extent import measure
 
 
@@ -32,14 +33,15 @@ class Plan:
     xyz: bool
 
     def keeps(self, instance: Instance) -> bool:
+        """Whether the instance is of a chosen object, and shows enough to be exported."""
         if instance.obj_id not in self.names or instance.visib_fract < self.min_visibility:
             return False
         return not self.min_pixels or instance.visible.count >= self.min_pixels
 
 
 @dataclass(frozen=True)
-class ExportFrame:
-    """A frame to export, with its chosen instances."""
+class ExportEntry:
+    """A frame's entry in an export: the frame, its chosen instances, and where it goes."""
 
     frame: Frame
     instances: list[Instance]
@@ -47,31 +49,42 @@ class ExportFrame:
     number: int  # its place in the dataset
 
     @property
-    def ids(self) -> tuple[int, int]:
-        """Its scene and image."""
-        return image_of(self.frame.key)
+    def scene_id(self) -> int:
+        return image_of(self.frame.key)[0]
+
+    @property
+    def image_id(self) -> int:
+        return image_of(self.frame.key)[1]
+
+    @property
+    def size(self) -> dict[str, int]:
+        """The image's width and height, by name."""
+        height, width = self.frame.stored.shape
+        return {"width": width, "height": height}
 
     @property
     def seen(self) -> list[Instance]:
+        """The chosen instances that show at least one pixel."""
         return [instance for instance in self.instances if instance.visible.count]
 
     @cached_property
     def colour_file(self) -> tuple[str, bytes]:
-        """The suffix and bytes, with no second compression."""
+        """The colour image's suffix and bytes, with no second lossy compression."""
         name = self.frame.stored.colour_member or ""
         if name.startswith("rgb."):
             return name[3:].replace("jpeg", "jpg"), self.frame.stored.members[name]
         return ".png", self.colour_png()
 
     def colour_png(self) -> bytes:
+        """The colour image as a PNG file."""
         members = self.frame.stored.members
         return members["rgb.png"] if "rgb.png" in members else images.encode_png(self.frame.rgb)
 
     def depth_in(self, step_mm: float) -> Array:
-        """uint16 in steps of this size, with 0 for what does not fit."""
-        frame = self.frame.stored
-        if frame.stored_depth is not None and self.frame.noise is None and step_mm == frame.depth_scale:
-            return frame.stored_depth
+        """The depth as uint16 in steps of this size, with 0 for what does not fit."""
+        stored = self.frame.stored
+        if stored.stored_depth is not None and self.frame.noise is None and step_mm == stored.depth_scale:
+            return stored.stored_depth
         if self.frame.depth is None:
             raise InputError(f"this format needs depth, which frame {self.frame.key} lacks. Choose another.")
         from posegen.formats.depth import quantise  # It brings numba, which the parent does without.
@@ -83,27 +96,29 @@ class ExportFrame:
 class Format:
     """Workers `write` runs of whole scenes. `finish` takes what they return, in order and as it comes."""
 
-    write: Callable[[Plan, Iterator[ExportFrame]], Any]
+    write: Callable[[Plan, Iterator[ExportEntry]], Any]
     finish: Callable[[Plan, Iterator[Any]], None]
     default_val: float = 0.0
     default_visibility: float = 0.0
     default_pixels: int = 0
+    check_installed: Callable[[], None] | None = None  # refuses if a library that the format needs is missing
 
 
 def detection_format(
-    write: Callable[[Plan, Iterator[ExportFrame]], Any], finish: Callable[[Plan, Iterator[Any]], None], val: float = 0.0
+    write: Callable[[Plan, Iterator[ExportEntry]], Any], finish: Callable[[Plan, Iterator[Any]], None], val: float = 0.0
 ) -> Format:
     """A format for detectors, which should not be taught what nobody could see. BOP's targets show 10% too."""
     return Format(write, finish, val, default_visibility=0.1, default_pixels=10)
 
 
 def put(path: Path, data: bytes) -> None:
+    """Write a file, and make its folder if need be."""
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(data)
 
 
 def link(source: str | Path, target: str | Path) -> None:
-    """A second name for a file, or a copy where the file system has no hard links or no more of them."""
+    """Make a hard link, or a copy where the file system has no hard links or no more of them."""
     Path(target).parent.mkdir(parents=True, exist_ok=True)
     try:
         Path(target).hardlink_to(source)
@@ -112,29 +127,46 @@ def link(source: str | Path, target: str | Path) -> None:
 
 
 def write_json_list(out: BinaryIO, rows: Iterable[bytes]) -> None:
-    """A list of encoded values, never all in memory."""
+    """Write encoded values as a JSON list, without holding them all in memory."""
     out.write(b"[")
     for index, row in enumerate(rows):
-        out.writelines((b",\n" if index else b"", row))
+        if index:
+            out.write(b",\n")
+        out.write(row)
     out.write(b"]")
 
 
+def pinhole_parameters(camera: Camera) -> dict[str, float]:
+    """The focal lengths and the principal point, by name."""
+    (fx, _, cx), (_, fy, cy), _ = camera.K.tolist()
+    return {"fx": fx, "fy": fy, "cx": cx, "cy": cy}
+
+
 def write_models(plan: Plan, folder: Path) -> None:
-    """The chosen objects as a BOP models folder."""
+    """Write the chosen objects as a BOP models folder."""
     folder.mkdir(parents=True)
     info: dict[int, dict[str, Any]] = {}
     for part in range(len(plan.dataset.parts)):
         if len(info) == len(plan.names):
             break
         models = plan.dataset.models(part)
-        for obj_id in (obj_id for obj_id in plan.names if obj_id not in info and obj_id in models):
+        for obj_id in plan.names:
+            if obj_id in info or obj_id not in models:
+                continue
             for name, data in models.as_ply(obj_id).items():
                 put(folder / name, data)
             known = models.info.get(obj_id, {})
             info[obj_id] = known if "diameter" in known else measure(models[obj_id]) | known
-    # Textures may have any name.
-    for source in {part.models_folder for part in plan.dataset.parts if part.models_folder}:
-        for file in (file for file in source.iterdir() if file.suffix.lower() in (".png", ".jpg", ".jpeg")):
-            if model_id(f"{file.stem}.ply") in (None, *plan.names) and not (folder / file.name).exists():
-                shutil.copyfile(file, folder / file.name)
+    _copy_textures(plan, folder)
     put(folder / MODELS_INFO, to_json(dict(sorted(info.items())), 1))
+
+
+def _copy_textures(plan: Plan, folder: Path) -> None:
+    """Textures may have any name, so every image is copied but those named after an object that is left out."""
+    for source in {part.models_folder for part in plan.dataset.parts if part.models_folder}:
+        for file in source.iterdir():
+            if file.suffix.lower() not in (".png", ".jpg", ".jpeg") or (folder / file.name).exists():
+                continue
+            owner = model_id(f"{file.stem}.ply")
+            if owner is None or owner in plan.names:
+                shutil.copyfile(file, folder / file.name)

@@ -1,33 +1,31 @@
 """DOPE's PNG and JSON pairs, in metres and OpenCV's camera frame."""
 
-from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from posegen.data.instance import Instance
-from posegen.exports.common import ExportFrame, Format, Plan, put, write_models
+from posegen.exports.common import ExportEntry, Format, Plan, pinhole_parameters, put, write_models
 from posegen.formats.jsonfiles import to_json
 from posegen.geometry.transforms import quaternion_xyzw, transform
 
 _OFF_IMAGE = -10_000.0  # for a corner behind the camera
 
 
-def write(plan: Plan, items: Iterator[ExportFrame]) -> None:
-    for item in items:
-        (fx, _, cx), (_, fy, cy), _ = item.frame.K.tolist()
-        height, width = item.frame.stored.shape
-        camera = {"width": width, "height": height, "intrinsics": {"fx": fx, "fy": fy, "cx": cx, "cy": cy}}
-        stem = plan.out / item.split / item.frame.key
-        put(stem.with_suffix(".png"), item.colour_png())
-        put(
-            stem.with_suffix(".json"), to_json({"camera_data": camera, "objects": [_object(i) for i in item.instances]})
-        )
+def write(plan: Plan, entries: Iterator[ExportEntry]) -> None:
+    """Write each frame's image and labels."""
+    for entry in entries:
+        camera = {**entry.size, "intrinsics": pinhole_parameters(entry.frame.camera)}
+        objects = [_object(instance) for instance in entry.instances]
+        stem = plan.out / entry.split / entry.frame.key
+        put(stem.with_suffix(".png"), entry.colour_png())
+        put(stem.with_suffix(".json"), to_json({"camera_data": camera, "objects": objects}))
 
 
 def finish(plan: Plan, results: Iterator[None]) -> None:
-    deque(results, 0)
+    """Wait for the workers, and write the models."""
+    list(results)
     write_models(plan, plan.out / "models")
 
 

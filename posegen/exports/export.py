@@ -2,6 +2,7 @@
 
 import importlib
 import itertools
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -23,10 +24,10 @@ from posegen.data.selection import (
     warn_of_training_on_tests,
     without_unknown_roles,
 )
-from posegen.data.stored import image_of
+from posegen.data.stored import frame_key, image_of
 from posegen.errors import DataRejected, InputError, choose
 from posegen.exports import FORMATS
-from posegen.exports.common import ExportFrame, Format, Plan
+from posegen.exports.common import ExportEntry, Format, Plan
 from posegen.exports.sides import validation_scenes
 from posegen.runtime.progress import bar
 from posegen.runtime.staging import staged
@@ -49,7 +50,8 @@ class Export:
     frames: dict[str, int]  # by split
 
     def __str__(self) -> str:
-        return f"Wrote {self.path}: {', '.join(f'{count:,} {split}' for split, count in self.frames.items())} frames."
+        counts = ", ".join(f"{count:,} {split}" for split, count in self.frames.items())
+        return f"Wrote {self.path}: {counts} frames."
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,9 @@ def export(
     """Write a dataset for another tool. `out` gets its name only when it is complete.
 
     Args:
-        format: One of `FORMATS`.
+        format: bop, hdf5, coco, yolo-detect, yolo-segment, yolo-pose, dope, megapose or foundationpose.
+        source: The dataset: a folder or a shard, or several of them.
+        out: A new or empty folder.
         val: The share of the training scenes to set aside for validation. By default it is 0, but 0.1 for YOLO where
             the input has no validation split of its own.
         split: The splits to export, as in `load`. By default all, with training, validation and test frames apart.
@@ -104,12 +108,23 @@ def export(
             leave out those that show under 10% or under 10 pixels, and the other formats none.
         objects: The names or ids of the objects to keep.
         xyz: Add object-coordinate maps to a `bop` export.
-        seed: Of the split, and of the depth noise.
+        depth_noise: Add a real sensor's noise to the exported depth: `True` for the default, or a `DepthNoise`.
+        seed: The seed of the validation split and of the depth noise.
+        profile: The profile that the input must pass, as in `verify`.
+        models: A folder of BOP models, to use in place of the dataset's own.
+        workers: The number of processes. By default, as many as are useful and fit on this machine.
+        progress: Show progress bars.
+
+    Returns:
+        The folder, and the number of frames in each split.
 
     Raises:
         DataRejected: The input does not verify.
+        InputError: An argument is wrong, or the format needs a library that is not installed.
     """
     writer = _format(choose("format", format, FORMATS))
+    if writer.check_installed:
+        writer.check_installed()
     whole = Dataset(source, models)
     if not split:
         whole = without_unknown_roles(whole)
@@ -135,18 +150,15 @@ def export(
         if not report.ok:
             error = DataRejected if report.verdict == "rejected" else InputError
             raise error(f"{dataset.paths[0]} does not verify, so nothing was exported.\n{report}")
-        runs = _runs(dataset, roles, pool)
-        aside = validation_scenes({run.scene for run in runs if run.split == "train"}, val, seed)
-        runs = [replace(run, split="val") if run.split == "train" and run.scene in aside else run for run in runs]
-        counts = Counter[str]()
-        for run in runs:
-            counts[run.split] += len(run.indices)
-        frames = {name: counts[name] for name in _SPLITS if counts[name]}
-        plan = Plan(dataset, draft, names, list(frames), min_visibility, min_pixels, xyz)
-        groups = list(_grouped(runs, min(_TASK_FRAMES, -(-report.frames // (2 * pool.count)))))
-        tasks = (_task(format, plan, noise_from(depth_noise, seed), group) for group in groups)
-        writer.finish(plan, iter(bar(pool.map(_write, tasks), "exporting", len(groups), "part", progress)))
-    return Export(Path(out), frames)
+        runs = _with_validation_split(_runs(dataset, roles, pool), val, seed)
+        counts = _frame_counts(runs)
+        plan = Plan(dataset, draft, names, list(counts), min_visibility, min_pixels, xyz)
+        frames_per_task = min(_TASK_FRAMES, math.ceil(report.frames / (2 * pool.count)))
+        groups = list(_whole_scenes(runs, frames_per_task))
+        noise = noise_from(depth_noise, seed)
+        results = pool.map(_write, (_task(format, plan, noise, group) for group in groups))
+        writer.finish(plan, iter(bar(results, "exporting", len(groups), "part", progress)))
+    return Export(Path(out), counts)
 
 
 def _validation_share(val: float | None, writer: Format, roles: list[str]) -> float:
@@ -172,6 +184,7 @@ def _format(name: str) -> Format:
 
 
 def _chosen_objects(dataset: Dataset, objects: str | Iterable[str | int] | None) -> dict[int, str]:
+    """The name of each object to export, in the order of their ids."""
     names: dict[int, str] = {}
     for part in dataset.model_sources():
         if not dataset.reader(part).damage:  # Verifying reports that.
@@ -179,9 +192,11 @@ def _chosen_objects(dataset: Dataset, objects: str | Iterable[str | int] | None)
     if objects is None:
         return dict(sorted(names.items()))
     words = {str(obj_id): obj_id for obj_id in names} | {name: obj_id for obj_id, name in names.items()}
-    wanted = [objects] if objects in list(words) else objects.split(",") if isinstance(objects, str) else objects
-    chosen = [str(word).strip() for word in wanted]
-    if unknown := [word for word in chosen if word not in words]:
+    if isinstance(objects, str):
+        objects = [objects] if objects in words else objects.split(",")  # A name may hold a comma.
+    chosen = [str(word).strip() for word in objects]
+    unknown = [word for word in chosen if word not in words]
+    if unknown:
         valid = ", ".join(f"{name} ({obj_id})" for obj_id, name in itertools.islice(sorted(names.items()), 30))
         raise InputError(f'the dataset has no object "{unknown[0]}". It has: {valid}.')
     return {obj_id: names[obj_id] for obj_id in sorted(words[word] for word in chosen)}
@@ -192,7 +207,7 @@ def _keys(part: Part) -> list[str]:
 
 
 def _runs(dataset: Dataset, roles: list[str], pool: Workers) -> list[_Run]:
-    """Sorted by split and scene, so that a scene's frames reach one worker even from shuffled shards."""
+    """All frames, sorted by split and scene, so that a scene reaches one worker even from shuffled shards."""
     runs = []
     number = 0
     for part, keys in enumerate(pool.map(_keys, dataset.parts)):
@@ -205,42 +220,62 @@ def _runs(dataset: Dataset, roles: list[str], pool: Workers) -> list[_Run]:
             runs.append(_Run(roles[part], scene, offset + first, part, indices, number + first))
         number += len(ids)
     runs.sort(key=lambda run: (run.split, run.scene, run.image))
-    for a, b in itertools.pairwise(runs):
-        if (a.split, a.scene) == (b.split, b.scene) and a.image + len(a.indices) > b.image:
-            raise InputError(
-                f"frame {b.scene:06d}_{b.image:06d} occurs twice, in {dataset.parts[a.part].path} and in "
-                f"{dataset.parts[b.part].path}. Export one dataset, or one --split, at a time."
-            )
+    _refuse_repeated_frames(dataset, runs)
     return runs
 
 
-def _grouped(runs: list[_Run], size: int) -> Iterator[list[_Run]]:
+def _refuse_repeated_frames(dataset: Dataset, runs: list[_Run]) -> None:
+    for a, b in itertools.pairwise(runs):
+        if (a.split, a.scene) == (b.split, b.scene) and a.image + len(a.indices) > b.image:
+            raise InputError(
+                f"frame {frame_key(b.scene, b.image)} occurs twice, in {dataset.parts[a.part].path} and in "
+                f"{dataset.parts[b.part].path}. Export one dataset, or one --split, at a time."
+            )
+
+
+def _with_validation_split(runs: list[_Run], val: float, seed: int) -> list[_Run]:
+    """The runs, with a share of the training scenes moved to validation."""
+    aside = validation_scenes({run.scene for run in runs if run.split == "train"}, val, seed)
+    return [replace(run, split="val") if run.split == "train" and run.scene in aside else run for run in runs]
+
+
+def _frame_counts(runs: list[_Run]) -> dict[str, int]:
+    counts = Counter[str]()
+    for run in runs:
+        counts[run.split] += len(run.indices)
+    return {split: counts[split] for split in _SPLITS if counts[split]}
+
+
+def _whole_scenes(runs: list[_Run], size: int) -> Iterator[list[_Run]]:
+    """Group the runs into whole scenes of at least `size` frames together."""
     group: list[_Run] = []
     frames = 0
     for run in runs:
         if frames >= size and run.scene != group[-1].scene:
             yield group
-            group, frames = [], 0
+            group = []
+            frames = 0
         group.append(run)
         frames += len(run.indices)
     yield group
 
 
 def _task(name: str, plan: Plan, noise: "DepthNoise | None", runs: list[_Run]) -> _ExportTask:
-    """It carries only the parts that it reads."""
+    """A task that carries only the parts that it reads."""
     places = {part: place for place, part in enumerate(dict.fromkeys(run.part for run in runs))}
     own = [replace(run, part=places[run.part]) for run in runs]
     return _ExportTask(name, replace(plan, dataset=plan.dataset.only(places)), noise, own)
 
 
 def _write(task: _ExportTask) -> Any:
-    plan, frames = task.plan, Frames(task.plan.dataset, task.noise)
+    plan = task.plan
+    frames = Frames(plan.dataset, task.noise)
 
-    def items() -> Iterator[ExportFrame]:
+    def entries() -> Iterator[ExportEntry]:
         for run in task.runs:
             for offset, index in enumerate(run.indices):
-                sample = frames.at(run.part, index)
-                chosen = [instance for instance in sample.instances if plan.keeps(instance)]
-                yield ExportFrame(sample, chosen, run.split, run.number + offset)
+                frame = frames.at(run.part, index)
+                chosen = [instance for instance in frame.instances if plan.keeps(instance)]
+                yield ExportEntry(frame, chosen, run.split, run.number + offset)
 
-    return _format(task.name).write(plan, items())
+    return _format(task.name).write(plan, entries())

@@ -1,7 +1,9 @@
 """One HDF5 file for each split, with a chunk for each image. Workers compress; the parent only copies chunks."""
 
+import itertools
 from collections.abc import Iterator
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +12,7 @@ import numpy as np
 from isal import isal_zlib
 
 from posegen.errors import InputError
-from posegen.exports.common import ExportFrame, Format, Plan, write_models
+from posegen.exports.common import ExportEntry, Format, Plan, write_models
 from posegen.geometry.arrays import MM, Array
 
 # The type and shape of a row of each column. They are stated, since a split may have no instance to tell them by.
@@ -30,19 +32,22 @@ _COLUMNS: dict[str, tuple[Any, tuple[int, ...]]] = {
 }
 
 
-def write(plan: Plan, items: Iterator[ExportFrame]) -> list[tuple[str, Path]]:
-    paths, files, rows = {}, {}, dict[str, dict[str, list[Any]]]()
+def write(plan: Plan, entries: Iterator[ExportEntry]) -> list[tuple[str, Path]]:
+    """Write a temporary file for each split. Return each split with its file."""
+    paths = {}
+    files = {}
+    rows: dict[str, dict[str, list[Any]]] = {}  # by split and column
     with ExitStack() as stack:
-        for item in items:
-            if item.split not in files:
-                paths[item.split] = plan.out / f".{item.number}.h5"
-                files[item.split] = stack.enter_context(h5py.File(paths[item.split], "w"))
-            for name, image in _images(item).items():
+        for entry in entries:
+            if entry.split not in files:
+                paths[entry.split] = plan.out / f".{entry.number}.h5"
+                files[entry.split] = stack.enter_context(h5py.File(paths[entry.split], "w"))
+            for name, image in _images(entry).items():
                 # HDF5's shuffle filter, which groups the bytes by significance, and then its deflate filter.
                 shuffled = np.ascontiguousarray(image.reshape(-1, 1).view(np.uint8).T)
-                _append_chunk(files[item.split], name, image.shape, image.dtype, isal_zlib.compress(shuffled, 1))
-            for name, values in _columns(item).items():
-                rows.setdefault(item.split, {}).setdefault(name, []).extend(values)
+                _append_chunk(files[entry.split], name, image.shape, image.dtype, isal_zlib.compress(shuffled, 1))
+            for name, values in _columns(entry).items():
+                rows.setdefault(entry.split, {}).setdefault(name, []).extend(values)
         for split, columns in rows.items():
             for name, values in columns.items():
                 _append_rows(files[split], name, values)
@@ -50,32 +55,37 @@ def write(plan: Plan, items: Iterator[ExportFrame]) -> list[tuple[str, Path]]:
 
 
 def finish(plan: Plan, results: Iterator[list[tuple[str, Path]]]) -> None:
+    """Join the workers' files into one for each split, and write the models."""
     with ExitStack() as stack:
         files = {split: stack.enter_context(h5py.File(plan.out / f"{split}.h5", "w")) for split in plan.splits}
-        for split, path in (piece for pieces in results for piece in pieces):
+        for split, path in itertools.chain.from_iterable(results):
             with h5py.File(path) as piece:
-                piece.visititems(lambda name, data, out=files[split]: _copy(name, data, out))
+                piece.visititems(partial(_copy, files[split]))
             path.unlink()
         for file in files.values():
             file["instance_start"] = np.concatenate([[0], np.cumsum(file["instance_count"])])
             del file["instance_count"]
-            file["objects/obj_id"], file["objects/name"] = list(plan.names), list(plan.names.values())
+            file["objects/obj_id"] = list(plan.names)
+            file["objects/name"] = list(plan.names.values())
     write_models(plan, plan.out / "models")
 
 
-def _images(item: ExportFrame) -> dict[str, Array]:
-    frame = item.frame.stored
-    depth = {"depth": item.depth_in(frame.depth_scale)} if frame.depth_member else {}
-    return {"rgb": item.frame.rgb, "instance_map": item.frame.instance_map(item.instances), **depth}
+def _images(entry: ExportEntry) -> dict[str, Array]:
+    frame = entry.frame
+    images = {"rgb": frame.rgb, "instance_map": frame.instance_map(entry.instances)}
+    if frame.stored.depth_member:
+        images["depth"] = entry.depth_in(frame.stored.depth_scale)
+    return images
 
 
-def _columns(item: ExportFrame) -> dict[str, list[Any]]:
-    sample, instances = item.frame, item.instances
+def _columns(entry: ExportEntry) -> dict[str, list[Any]]:
+    frame = entry.frame
+    instances = entry.instances
     return {
-        "key": [sample.key],
-        "K": [sample.K],
-        "T_cam_world": [np.full((4, 4), np.nan) if sample.T_cam_world is None else sample.T_cam_world],
-        "depth_scale": [sample.stored.depth_scale * MM if sample.stored.depth_member else np.nan],
+        "key": [frame.key],
+        "K": [frame.K],
+        "T_cam_world": [np.full((4, 4), np.nan) if frame.T_cam_world is None else frame.T_cam_world],
+        "depth_scale": [frame.stored.depth_scale * MM if frame.stored.depth_member else np.nan],
         "instance_count": [len(instances)],
         "instances/obj_id": [instance.obj_id for instance in instances],
         "instances/instance_id": [instance.instance_id for instance in instances],
@@ -87,13 +97,19 @@ def _columns(item: ExportFrame) -> dict[str, list[Any]]:
     }
 
 
-def _copy(name: str, data: Any, out: Any) -> None:
-    if isinstance(data, h5py.Dataset) and data.compression:
-        for index in range(len(data)):
-            chunk = data.id.read_direct_chunk((index, *[0] * (data.ndim - 1)))[1]
-            _append_chunk(out, name, data.shape[1:], data.dtype, chunk)
-    elif isinstance(data, h5py.Dataset):
+def _copy(out: Any, name: str, data: Any) -> None:
+    if not isinstance(data, h5py.Dataset):
+        return
+    if not data.compression:
         _append_rows(out, name, list(data[:]))
+        return
+    for index in range(len(data)):
+        _, chunk = data.id.read_direct_chunk(_chunk_offset(data, index))
+        _append_chunk(out, name, data.shape[1:], data.dtype, chunk)
+
+
+def _chunk_offset(data: Any, index: int) -> tuple[int, ...]:
+    return (index, *[0] * (data.ndim - 1))
 
 
 def _append_chunk(file: Any, name: str, shape: tuple[int, ...], dtype: Any, chunk: bytes) -> None:
@@ -105,7 +121,7 @@ def _append_chunk(file: Any, name: str, shape: tuple[int, ...], dtype: Any, chun
     if data.shape[1:] != shape:
         raise InputError("HDF5 needs images of one size, and this dataset has several. Export one camera at a time.")
     data.resize(len(data) + 1, 0)
-    data.id.write_direct_chunk((len(data) - 1, *[0] * len(shape)), chunk)
+    data.id.write_direct_chunk(_chunk_offset(data, len(data) - 1), chunk)
 
 
 def _append_rows(file: Any, name: str, rows: list[Any]) -> None:

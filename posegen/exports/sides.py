@@ -41,7 +41,8 @@ def validation_scenes(scenes: Collection[int], val: float, seed: int) -> set[int
         if 0 < len(chosen(other)) < len(scenes):
             fix = f"Give --seed {other}, or a --val nearer to 0.5"
             break
+    side = "val" if found else "train"
     raise InputError(
-        f"with --val {val:g} and --seed {seed}, all {len(scenes):,} scenes fall in {'val' if found else 'train'}, "
+        f"with --val {val:g} and --seed {seed}, all {len(scenes):,} scenes fall in {side}, "
         f"since each scene's side depends on its id and the seed alone. {fix}."
     )

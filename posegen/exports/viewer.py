@@ -19,7 +19,7 @@ from posegen.data.load import Frames, load
 from posegen.data.selection import ALL, Split, sensors_of, split_of, splits
 from posegen.errors import InputError
 from posegen.formats.outputs import PAGES, check_outputs
-from posegen.geometry.arrays import Array
+from posegen.geometry.arrays import Array, Image
 from posegen.geometry.transforms import transform
 from posegen.pages.sheet import sheet_kind, sheet_path, write_sheet
 from posegen.runtime.grouping import spread
@@ -30,6 +30,8 @@ _STATISTICS_FRAMES = 250  # of each
 _OBJECTS = 24  # with a map of viewpoints
 _SIDE = 400  # of a picture, in pixels
 _AXES = ((255, 40, 40), (40, 220, 40), (60, 110, 255))
+_SUBPIXEL_BITS = 4
+_HISTOGRAMS = ("Distance (m)", "Visible share", "Longer side of the visible box (pixels)")
 
 
 def view(
@@ -42,18 +44,31 @@ def view(
     frames: int = 24,
     progress: bool = False,
 ) -> Path:
-    """Write one self-contained HTML page, and a PNG of the same name. Their size does not grow with the dataset's."""
+    """Write one self-contained HTML page, and a PNG of the same name. Their size does not grow with the dataset's.
+
+    Args:
+        paths: The dataset: a folder or a shard, or several of them.
+        out: The page. By default it is <dataset>-view.html in the working folder.
+        split: The splits to show, as in `load`. By default all.
+        sensor: The sensor to take from multi-sensor scenes. By default all.
+        models: A folder of BOP models, to use in place of the dataset's own.
+        frames: How many frames the gallery shows, evenly spaced over the dataset.
+        progress: Show a progress bar.
+
+    Returns:
+        The page's path.
+    """
     data = load(paths, split=split or ALL, sensor=sensor, models=models)
     name = data.dataset.paths[0].resolve().name.removesuffix(".tar")
     page = Path(out or f"{name}-view.html")
     check_outputs((page, PAGES["view"]), (sheet_path(page), sheet_kind(page)))
     if not len(data):
         raise InputError(f"{data.dataset.paths[0]} holds no labelled frames.")
-    gallery, sheet = [], []
+    gallery = []
+    sheet = []
     positions = spread(range(len(data)), frames)
     for position, caption in zip(positions, _captions(data, positions), strict=True):
-        sample = data[position]
-        pictures = {kind: pages.fitted(image, _SIDE) for kind, image in _pictures(sample)}
+        pictures = {kind: pages.fitted(image, _SIDE) for kind, image in _pictures(data[position])}
         gallery.append({"key": caption, "pictures": {kind: pages.data_uri(image) for kind, image in pictures.items()}})
         sheet.append(pictures["Poses"])
     statistics = _statistics(data, progress)
@@ -76,15 +91,19 @@ def _captions(data: Frames, positions: Sequence[int]) -> Iterator[str]:
         yield caption
 
 
-def _pictures(sample: Frame) -> Iterator[tuple[str, Array]]:
-    rgb = sample.stored.rgb if sample.stored.rgb is not None else np.zeros((*sample.stored.shape, 3), np.uint8)
+def _pictures(frame: Frame) -> Iterator[tuple[str, Image]]:
+    rgb = frame.stored.rgb
+    if rgb is None:
+        rgb = np.zeros((*frame.stored.shape, 3), np.uint8)
     yield "Colour", rgb
-    if (depth := sample.depth) is not None and depth.any():
+    depth = frame.depth
+    if depth is not None and depth.any():
         near, far = np.quantile(depth[depth > 0], [0.002, 0.95])
-        shades = cv2.convertScaleAbs(np.clip((far - depth) / (far - near + 1e-9), 0, 1), alpha=255)
-        yield "Depth", cv2.applyColorMap(shades, cv2.COLORMAP_VIRIDIS)[..., ::-1] * (depth > 0)[..., None]
-    masks, poses = rgb // 3, rgb.copy()
-    for instance in sample.instances:
+        nearness = np.clip((far - depth) / (far - near + 1e-9), 0, 1)
+        yield "Depth", _viridis(nearness) * (depth > 0)[..., None]
+    masks = rgb // 3
+    poses = rgb.copy()
+    for instance in frame.instances:
         colour = _colour(instance.instance_id)
         masks[instance.visible.slices][instance.visible.crop] = colour
         pages.outline(masks, instance.amodal, colour)
@@ -99,35 +118,56 @@ def _colour(number: int) -> tuple[int, int, int]:
     return red, green, blue
 
 
-def _draw_pose(image: Array, instance: Instance, colour: tuple[int, int, int]) -> None:
-    corners = instance.model.keypoints
-    tips = np.eye(4, 3, -1) * np.linalg.norm(corners[0] - corners[8]) * 0.8
-    pixels = instance.keypoints(np.concatenate([corners, tips]), canonical=False)
-    lines = [(a, b, colour, 1) for a, b in BOX_EDGES] + [(9, 10 + axis, _AXES[axis], 2) for axis in range(3)]
+def _viridis(values: Array) -> Image:
+    """The colours of values from 0 to 1."""
+    shades = cv2.convertScaleAbs(values, alpha=255)
+    return np.asarray(cv2.applyColorMap(shades, cv2.COLORMAP_VIRIDIS)[..., ::-1])
+
+
+def _draw_pose(image: Image, instance: Instance, colour: tuple[int, int, int]) -> None:
+    """Draw the model's box and axes."""
+    keypoints = instance.model.keypoints  # the box's 8 corners and its centre
+    origin_and_tips = np.eye(4, 3, -1) * np.linalg.norm(keypoints[0] - keypoints[8]) * 0.8
+    pixels = instance.keypoints(np.concatenate([keypoints, origin_and_tips]), canonical=False)
+    origin = len(keypoints)
+    lines = [(a, b, colour, 1) for a, b in BOX_EDGES]
+    lines += [(origin, origin + 1 + axis, _AXES[axis], 2) for axis in range(3)]
+    scale = 1 + max(image.shape) // 700
     for a, b, shade, width in lines:
         if (np.abs(pixels[[a, b]]) < 1e5).all():
-            start, end = np.round(pixels[[a, b]] * 16).astype(int).tolist()
-            cv2.line(image, start, end, shade, width * (1 + max(image.shape) // 700), cv2.LINE_AA, 4)
+            start, end = np.round(pixels[[a, b]] * 2**_SUBPIXEL_BITS).astype(int).tolist()
+            cv2.line(image, start, end, shade, width * scale, cv2.LINE_AA, _SUBPIXEL_BITS)
+
+
+def _spread_frames(data: Frames, progress: bool) -> Iterator[Frame]:
+    """The frames that the statistics are taken from. Where the parts are small, more of them are read."""
+    total = len(data.dataset.parts)
+    count = max(_STATISTICS_PARTS, _STATISTICS_PARTS * _STATISTICS_FRAMES * total // len(data))
+    parts = spread(range(total), count)
+    for part in bar(parts, "reading", len(parts), "part", progress):
+        indices = range(data.starts[part + 1] - data.starts[part])
+        yield from data.of_part(part, spread(indices, _STATISTICS_FRAMES))
+
+
+def _measurements(instance: Instance) -> list[float]:
+    """Its distance, visibility and size in pixels, and the azimuth and z of the camera's direction from it."""
+    centre = transform(instance.T_cam_obj, instance.model.keypoints[8])
+    distance = float(np.linalg.norm(centre))
+    x, y, z = -centre @ instance.T_cam_obj[:3, :3] / distance
+    _, _, width, height = instance.info.bbox_visib or [0] * 4
+    return [distance, instance.visib_fract, max(width, height) + 1, np.arctan2(y, x), z]
 
 
 def _statistics(data: Frames, progress: bool) -> dict[str, Any]:
     rows: dict[int, list[list[float]]] = defaultdict(list)
-    names, read = {}, 0
-    parts = spread(
-        range(len(data.dataset.parts)),
-        max(_STATISTICS_PARTS, _STATISTICS_PARTS * _STATISTICS_FRAMES * len(data.dataset.parts) // len(data)),
-    )
-    for part in bar(parts, "reading", len(parts), "part", progress):
-        for sample in data.of_part(part, spread(range(data.starts[part + 1] - data.starts[part]), _STATISTICS_FRAMES)):
-            read += 1
-            for instance in sample.instances:
-                names[instance.obj_id] = instance.name
-                centre = transform(instance.T_cam_obj, instance.model.keypoints[8])
-                x, y, z = -centre @ instance.T_cam_obj[:3, :3] / (distance := float(np.linalg.norm(centre)))
-                size = max((instance.info.bbox_visib or [0] * 4)[2:]) + 1
-                rows[instance.obj_id].append([distance, instance.visib_fract, size, np.arctan2(y, x), z])
+    names = {}
+    read = 0
+    for frame in _spread_frames(data, progress):
+        read += 1
+        for instance in frame.instances:
+            names[instance.obj_id] = instance.name
+            rows[instance.obj_id].append(_measurements(instance))
     tables = {obj_id: np.array(values) for obj_id, values in sorted(rows.items())}
-    everything = np.concatenate([np.zeros((0, 5)), *tables.values()])
     objects = [
         {
             "id": obj_id,
@@ -138,8 +178,10 @@ def _statistics(data: Frames, progress: bool) -> dict[str, Any]:
         }
         for obj_id, table in list(tables.items())[:_OBJECTS]
     ]
-    titles = ("Distance (m)", "Visible share", "Longer side of the visible box (pixels)")
-    histograms = [_histogram(title, everything[:, column]) for column, title in enumerate(titles) if len(everything)]
+    histograms = []
+    if tables:
+        everything = np.concatenate(list(tables.values()))
+        histograms = [_histogram(title, everything[:, column]) for column, title in enumerate(_HISTOGRAMS)]
     return {"read": read, "objects": objects, "kinds": len(tables), "histograms": histograms}
 
 
@@ -152,7 +194,5 @@ def _histogram(title: str, values: Array) -> dict[str, Any]:
 def _viewpoints(table: Array) -> str:
     """The camera's direction from the model, in cells of equal area."""
     counts = np.histogram2d(-table[:, 4], table[:, 3], (12, 24), [(-1, 1), (-np.pi, np.pi)])[0]
-    shades = (
-        cv2.convertScaleAbs(np.sqrt(counts / max(counts.max(), 1)), alpha=255).repeat(12, axis=0).repeat(12, axis=1)
-    )
-    return pages.data_uri(cv2.applyColorMap(shades, cv2.COLORMAP_VIRIDIS)[..., ::-1])
+    cells = _viridis(np.sqrt(counts / max(counts.max(), 1)))
+    return pages.data_uri(cells.repeat(12, axis=0).repeat(12, axis=1))

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import sys
+import tarfile
 
 import cv2
 import h5py
@@ -21,7 +23,7 @@ import posegen
 from posegen.data.encoding import encode_frame
 from posegen.data.shards import Sums, assemble, write_frame, write_header
 from posegen.exports import FORMATS, yolo
-from posegen.geometry.camera import back_project
+from posegen.geometry.camera import Camera
 from posegen.geometry.transforms import pose, transform
 
 NAME = 'a<b> & "c"'
@@ -109,7 +111,9 @@ def test_bop(exported, truth):
             )
             xyz = image(scene / "xyz" / name)[..., ::-1]
             v, u = (xyz.any(axis=2) & instance.mask_visib).nonzero()
-            errors = transform(T, low + (xyz[v, u] - 1) / 65534 * size) - back_project(u, v, frame.depth[v, u], frame.K)
+            errors = transform(T, low + (xyz[v, u] - 1) / 65534 * size) - frame.camera.back_project(
+                u, v, frame.depth[v, u]
+            )
             assert xyz.any() and (np.abs(errors) > 1e-4).sum() <= 3
         assert [a["instance_id"] for a in COCO(scene / "scene_gt_coco.json").imgToAnns[number]] == [1, 3]
     assert [target["inst_count"] for target in json.loads((out / "test_targets_bop19.json").read_text())] == [2] * 4
@@ -246,7 +250,7 @@ def test_foundationpose(exported, truth):
         ):
             instance = truth[f"{folder.name[:6]}_{colour.stem}"].instances[int(folder.name[7:]) - 1]
             v, u = image(folder / "masks" / colour.name).nonzero()
-            points = back_project(u, v, image(folder / "depth" / colour.name)[v, u] / 1000, K)
+            points = Camera(K, 320, 240).back_project(u, v, image(folder / "depth" / colour.name)[v, u] / 1000)
             on_model = transform(np.linalg.inv(np.loadtxt(label)), points[::10])
             assert (
                 len(v) == instance.visible.count
@@ -278,17 +282,58 @@ def test_options(dataset, tmp_path):
     assert len(frames) == 20 and posegen.verify(tmp_path / "a", profile="sensor").ok
 
 
+def hdf5_columns(path):
+    """Each column's decoded rows."""
+    with h5py.File(path) as file:
+        names = []
+        file.visit(names.append)
+        columns = [name for name in names if isinstance(file[name], h5py.Dataset)]
+        return {name: [np.asarray(row).tobytes() for row in file[name]] for name in columns}
+
+
+def megapose_frames(index):
+    """The index's rows in order, each with the files that the shard it names holds of that frame."""
+    rows = feather.read_table(index).to_pylist()
+    members = 0
+    for path in index.parent.glob("*.tar"):
+        with tarfile.open(path) as shard:
+            members += len(shard.getnames())
+    for row in rows:
+        with tarfile.open(index.parent / row.pop("shard_fname")) as shard:
+            names = [name for name in shard.getnames() if name.startswith(row["key"])]
+            row["files"] = {name: shard.extractfile(name).read() for name in names}
+    assert members == 6 * len(rows) == sum(len(row["files"]) for row in rows)
+    return rows
+
+
+def contents(out):
+    """Every file's bytes, or its frames where the layout depends on how the work was divided."""
+    readers = {".h5": hdf5_columns, ".feather": megapose_frames}
+    found = {}
+    for path in out.rglob("*"):
+        if path.suffix in readers:
+            found[path.relative_to(out)] = readers[path.suffix](path)
+        elif path.is_file() and path.suffix != ".tar":
+            found[path.relative_to(out)] = path.read_bytes()
+    return found
+
+
 @pytest.mark.parametrize("name", FORMATS)
 def test_workers_write_the_same_frames(dataset, tmp_path, name):
-    def listing(workers):
-        out = posegen.export(name, dataset, tmp_path / str(workers), workers=workers, val=0.3).path
-        return {
-            str(p.relative_to(out)): p.stat().st_size
-            for p in out.rglob("*.*")
-            if p.suffix not in (".tar", ".h5", ".feather")
-        }
+    one, two = (
+        contents(posegen.export(name, dataset, tmp_path / str(workers), workers=workers, val=0.3).path)
+        for workers in (1, 2)
+    )
+    assert one and one.keys() == two.keys()
+    assert [path for path in one if one[path] != two[path]] == []
 
-    assert listing(1) == listing(2)
+
+def test_megapose_without_its_extra_is_refused_before_the_input_is_read(source, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    result = run("export", "megapose", tmp_path / "no-such-input", tmp_path / "a")
+    assert result.exit_code == 2 and "pip install '.[megapose]'" in result.stderr
+    assert not list(tmp_path.iterdir())
+    assert run("export", "dope", source, tmp_path / "b").exit_code == 0
 
 
 def test_wrong_data_and_wrong_calls_leave_nothing(dataset, tmp_path):

@@ -31,8 +31,9 @@ def test_a_lost_worker_is_replaced_and_only_its_task_is_repeated(tmp_path, monke
     monkeypatch.setattr(pool, "_TICK_SECONDS", 0.1)
     with Workers(2) as workers:
         list(workers.map(faulty, [(tmp_path / "warm", fault, 0)] * 2))
-        for name in ("_BUSY_TICKS", "_TIMES_SLOWEST") * (fault == "spin"):
-            monkeypatch.setattr(pool, name, 20 if name == "_BUSY_TICKS" else 2)
+        if fault == "spin":
+            monkeypatch.setattr(pool, "_BUSY_TICKS", 20)
+            monkeypatch.setattr(pool, "_TIMES_SLOWEST", 2)
         tasks = [(tmp_path / name, fault, int(name == "c")) for name in "abcdefghijkl"]
         assert "".join(workers.map(faulty, tasks)) == "abcdefghijkl"
     assert [len(path.read_text()) for path, *_ in tasks] == [1, 1, 2, *[1] * 9]
@@ -59,6 +60,33 @@ def test_the_default_count_fits_the_memory_limit(tmp_path, monkeypatch, line, fi
     (tmp_path / file).parent.mkdir()
     (tmp_path / file).write_text("2000000000\n")
     assert (default_count(), default_count(extra_bytes=500e6), default_count(extra_bytes=9e9)) == (4, 2, 1)
+
+
+V1_PERIOD = {"cpu/job/cpu.cfs_period_us": "100000"}
+
+
+@pytest.mark.parametrize(
+    ("line", "files", "cores"),
+    [
+        ("0::/", {"cpu.max": "250000 100000"}, 3),
+        ("0::/", {"cpu.max": "10000 100000"}, 1),
+        ("0::/", {"cpu.max": "max 100000"}, 8),
+        ("0::/", {"cpu.max": "1600000 100000"}, 8),
+        ("0::/job/step", {"job/cpu.max": "200000 100000", "job/step/cpu.max": "400000 100000"}, 2),
+        ("0::/job", {"other/cpu.max": "100000 100000"}, 8),
+        ("3:cpu,cpuacct:/job", {"cpu/job/cpu.cfs_quota_us": "150000", **V1_PERIOD}, 2),
+        ("3:cpu,cpuacct:/job", {"cpu/job/cpu.cfs_quota_us": "-1", **V1_PERIOD}, 8),
+        ("3:cpuset:/job", {"cpu/job/cpu.cfs_quota_us": "150000", **V1_PERIOD}, 8),
+    ],
+)
+def test_the_core_count_fits_the_cpu_quota(tmp_path, monkeypatch, line, files, cores):
+    for name, text in {"membership": line, **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    monkeypatch.setattr(capacity, "_MEMBERSHIP", tmp_path / "membership")
+    monkeypatch.setattr(capacity, "_CGROUPS", tmp_path)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(range(8)))
+    assert capacity.core_count() == cores
 
 
 def test_the_default_count_follows_the_affinity():

@@ -10,7 +10,7 @@ import numpy as np
 from posegen.errors import InputError
 from posegen.formats.meshes import READERS
 from posegen.formats.meshes.atlas import merge_parts
-from posegen.formats.meshes.reading import BYTE_ORDER_MARK, Refused, Sidecars, require_few_faces
+from posegen.formats.meshes.reading import BYTE_ORDER_MARK, NoTriangles, Refused, Sidecars, require_few_faces
 from posegen.geometry.mesh import Mesh
 
 _MAX_COORDINATE = 1e15
@@ -28,14 +28,25 @@ class MeshFile:
 
 
 def read_mesh(path: Path, confined: bool = False) -> MeshFile:
-    """With `confined`, as for a dataset's models, nothing outside the mesh's folder is read."""
+    """Read a mesh file. With `confined`, as for a dataset's models, nothing outside the mesh's folder is read.
+
+    Raises:
+        NoTriangles: The file is a point cloud, or is empty.
+        InputError: It cannot be read for any other reason.
+    """
     if path.suffix.lower() not in READERS:
         raise InputError(f"{path} is not a mesh. Use {', '.join(READERS)} files.")
     reader = importlib.import_module(f"posegen.formats.meshes.{READERS[path.suffix.lower()]}")
     sidecars = Sidecars(path, confined)
     try:
         with np.errstate(all="ignore"):
-            mesh = _merged(reader.read(path.read_bytes().removeprefix(BYTE_ORDER_MARK), sidecars))
+            data = path.read_bytes().removeprefix(BYTE_ORDER_MARK)
+            parts = [part for part in reader.read(data, sidecars) if len(part.faces)]
+            if not parts:
+                raise NoTriangles(f"cannot read {path} as a mesh: it holds no triangles. Export or copy it again.")
+            mesh = _merged(parts)
+    except NoTriangles:
+        raise
     except Refused as error:
         raise InputError(f"{path} {error}") from None
     except OSError as error:
@@ -49,9 +60,6 @@ def read_mesh(path: Path, confined: bool = False) -> MeshFile:
 
 def _merged(parts: list[Mesh]) -> Mesh:
     """The parts as one mesh, without the vertices that no face uses."""
-    parts = [part for part in parts if len(part.faces)]
-    if not parts:
-        raise ValueError("it holds no triangles")
     require_few_faces(sum(len(part.faces) for part in parts))
     if any(part.faces.min() < 0 or part.faces.max() >= len(part.vertices) for part in parts):
         raise ValueError("a face names a vertex that is missing")

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote
 
+from posegen.errors import InputError
 from posegen.formats.meshes.textures import decode_texture
 from posegen.geometry.arrays import Array
 from posegen.runtime.limits import MAX_FACES
@@ -13,6 +14,10 @@ BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 class Refused(Exception):
     """The file is sound, but uses a feature that is not read or passes a limit. The message follows its path."""
+
+
+class NoTriangles(InputError):
+    """The file has no surface, as a point cloud has none."""
 
 
 def unsupported(feature: str, fix: str = "Export it again without that") -> Refused:
