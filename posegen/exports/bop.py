@@ -38,7 +38,7 @@ def write(plan: Plan, entries: Iterator[ExportEntry]) -> tuple[Table, list[bytes
         folder = plan.out / _split_folder(first) / f"{scene_id:06d}"
         writer = SceneWriter(folder)
         images = []
-        annotations = []
+        annotations: list[Table] = []
         for entry in itertools.chain([first], scene):
             writer.add(entry.image_id, _members(entry))
             images.append(_coco_image(entry))

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,7 @@ class _Loader(yaml.BaseLoader):  # type: ignore[misc]
 
 
 def read_calibration(path: Path, size: tuple[int, int] | None) -> dict[str, float]:
-    """The fields of a recipe's `camera` table: those of the undistorted image. `size` serves if the file has none."""
+    """Read the undistorted image's intrinsics as a recipe's `camera` table. `size` serves if the file has none."""
     text = ""
     try:
         if path.stat().st_size > _MAX_BYTES:
@@ -53,46 +54,65 @@ def read_calibration(path: Path, size: tuple[int, int] | None) -> dict[str, floa
 
 def _intrinsics(table: dict[str, Any]) -> dict[str, float]:
     if "fx" in table:
-        return {name: _number(table, name) for name in _FIELDS}
+        return {name: _field(table, name) for name in _FIELDS}
     # ROS's camera_matrix describes the raw image, and its projection_matrix the rectified one.
-    name, columns = ("projection_matrix", 4) if "projection_matrix" in table else ("camera_matrix", 3)
-    if name not in table:
-        raise ValueError("it has no camera_matrix, projection_matrix or fx")
-    data = table[name].get("data") if isinstance(table[name], dict) else table[name]
-    values = (
-        [value for row in data for value in (row if isinstance(row, list) else [row])] if isinstance(data, list) else []
-    )
+    if "projection_matrix" in table:
+        return _from_matrix(table, "projection_matrix", columns=4)
+    if "camera_matrix" in table:
+        return _from_matrix(table, "camera_matrix", columns=3)
+    raise ValueError("it has no camera_matrix, projection_matrix or fx")
+
+
+def _from_matrix(table: dict[str, Any], name: str, columns: int) -> dict[str, float]:
+    values = _matrix_values(table[name])
     if len(values) != 3 * columns:
         raise ValueError(
             f"{name} holds {len(values)} numbers, not {3 * columns} (is a comma used as the decimal point?)"
         )
-    numbers = [_number({name: value}, name) for value in values]
+    numbers = [_number(name, value) for value in values]
     (fx, skew, cx), (zero, fy, cy), last = (numbers[row * columns :][:3] for row in range(3))
     if [zero, *last] != [0, 0, 0, 1] or min(fx, fy) <= 0:
         raise ValueError(f"{name} is not of the form [fx, 0, cx, 0, fy, cy, 0, 0, 1], row by row")
     return {"fx": fx, "fy": fy, "cx": cx, "cy": cy, "skew": skew}
 
 
+def _matrix_values(matrix: Any) -> list[Any]:
+    """The values of a flat list, of a list of rows, or of a table that has either as its `data`."""
+    if isinstance(matrix, dict):
+        matrix = matrix.get("data")
+    if not isinstance(matrix, list):
+        return []
+    values = []
+    for row in matrix:
+        values += row if isinstance(row, list) else [row]
+    return values
+
+
 def _size(table: dict[str, Any], size: tuple[int, int] | None) -> dict[str, float]:
-    found = {}
+    found: dict[str, float] = {}
     for index, name in enumerate(("width", "height")):
-        key = next((key for key in (f"image_{name}", name) if key in table), None)
-        if key is None and size is None:
+        key = f"image_{name}" if f"image_{name}" in table else name
+        if key in table:
+            pixels = _number(key, table[key])
+            if pixels % 1:
+                raise ValueError(f"{key} is not a whole number")
+            found[name] = int(pixels)
+        elif size:
+            found[name] = int(size[index])
+        else:
             raise ValueError(f"it has no image_{name}; add that, or give the calibrated size with --size")
-        found[name] = size[index] if key is None and size else _number(table, key or name)
-        if found[name] % 1:
-            raise ValueError(f"{key} is not a whole number")
-    return {name: int(value) for name, value in found.items()}
+    return found
 
 
-def _number(table: dict[str, Any], key: str) -> float:
+def _field(table: dict[str, Any], key: str) -> float:
     if key not in table:
         raise ValueError(f"it has no {key}")
-    try:
-        value = float(table[key])
-    except (ValueError, TypeError, OverflowError):
-        value = math.nan
-    if not math.isfinite(value):
-        shown = "" if isinstance(table[key], list | dict) else f" ({str(table[key])[:40]})"
-        raise ValueError(f"a value of {key} is not a number{shown}")
-    return value
+    return _number(key, table[key])
+
+
+def _number(key: str, value: Any) -> float:
+    with suppress(ValueError, TypeError, OverflowError):
+        if math.isfinite(float(value)):
+            return float(value)
+    shown = "" if isinstance(value, list | dict) else f" ({str(value)[:40]})"
+    raise ValueError(f"a value of {key} is not a number{shown}")

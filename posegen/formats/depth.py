@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from posegen.geometry.arrays import Array
+from posegen.geometry.arrays import Array, Depth
 from posegen.runtime.jit import kernel
 
 
 @kernel
-def quantise(depth: Array, units_per_metre: float) -> Array:
-    """Rounded to 16 bits. What does not fit becomes 0."""
+def quantise(depth: Depth, units_per_metre: float) -> Array:
+    """Round the depth to 16 bits. What does not fit becomes 0."""
     out = np.empty(depth.shape, np.uint16)
     for y in range(depth.shape[0]):
         for x in range(depth.shape[1]):

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from posegen.geometry.arrays import MM
+from posegen.geometry.arrays import MM, Array
 from posegen.geometry.mesh import Mesh
 from posegen.runtime.limits import MAX_FACES
 
@@ -20,16 +20,15 @@ _FLOAT_RANGE = 32_768
 
 
 def model_name(obj_id: int, suffix: str = ".ply") -> str:
+    """The name of a model's file in BOP's layout."""
     return f"obj_{obj_id:06d}{suffix}"
 
 
 def write_ply(mesh: Mesh, texture_file: str) -> bytes:
-    """A textured mesh names `texture_file`, and gets vertex colours too, for readers that ignore textures."""
+    """Encode a mesh. A textured one names `texture_file`, and gets vertex colours for readers that ignore that."""
     vertices_mm = mesh.vertices / MM
-    columns = [
-        ("x y z", "float" if np.abs(vertices_mm).max() < _FLOAT_RANGE else "double", vertices_mm),
-        ("nx ny nz", "float", mesh.vertex_normals()),
-    ]
+    precision = "float" if np.abs(vertices_mm).max() < _FLOAT_RANGE else "double"
+    columns = [("x y z", precision, vertices_mm), ("nx ny nz", "float", mesh.vertex_normals())]
     header = ["ply", "format binary_little_endian 1.0"]
     if mesh.texture is not None and mesh.uv is not None:
         header.append(f"comment TextureFile {texture_file}")
@@ -39,27 +38,35 @@ def write_ply(mesh: Mesh, texture_file: str) -> bytes:
     fields = [(name, kind, values[:, i]) for names, kind, values in columns for i, name in enumerate(names.split())]
     table = np.rec.fromarrays([values for *_, values in fields], [(name, _TYPES[kind]) for name, kind, _ in fields])
     faces = np.empty(len(mesh.faces), _FACE)
-    faces["corners"], faces["index"] = 3, mesh.faces
+    faces["corners"] = 3
+    faces["index"] = mesh.faces
     header += [f"element vertex {len(table)}", *(f"property {kind} {name}" for name, kind, _ in fields)]
     header += [f"element face {len(faces)}", "property list uchar int vertex_indices", "end_header\n"]
     return "\n".join(header).encode() + table.tobytes() + faces.tobytes()
 
 
 def read_ply(data: bytes) -> Mesh:
-    """The inverse of `write_ply`, less the texture image. Other PLY files go through `meshfiles.read_mesh`."""
-    if not (header := _HEADER.match(data)):
+    """Decode what `write_ply` wrote, less the texture image. Other PLY files go through `meshes.files.read_mesh`."""
+    header = _HEADER.match(data)
+    if not header:
         raise ValueError("it is not a PLY file that posegen wrote")
-    if int(header[3]) > MAX_FACES:
+    vertex_count, properties, face_count = header.groups()
+    if int(face_count) > MAX_FACES:
         raise ValueError(f"it has more than {MAX_FACES:,} faces, the limit")
-    layout = np.dtype([(name, _TYPES[kind]) for _, kind, name in map(str.split, header[2].decode().splitlines())])
-    table = np.frombuffer(data, layout, int(header[1]), header.end())
-    faces = np.frombuffer(data, _FACE, int(header[3]), header.end() + table.nbytes)["index"]
-    vertices_mm, colours, uv = (
-        np.stack([table[name] for name in names], axis=1) if set(names) <= set(layout.names or ()) else None
-        for names in (("x", "y", "z"), ("red", "green", "blue"), ("texture_u", "texture_v"))
-    )
+    layout = np.dtype([(name, _TYPES[kind]) for _, kind, name in map(str.split, properties.decode().splitlines())])
+    table = np.frombuffer(data, layout, int(vertex_count), header.end())
+    faces = np.frombuffer(data, _FACE, int(face_count), header.end() + table.nbytes)["index"]
+    vertices_mm = _columns(table, "x", "y", "z")
     if vertices_mm is None or not np.isfinite(vertices_mm).all():
         raise ValueError("its vertices are missing or not finite")
     if not len(faces) or faces.min() < 0 or faces.max() >= len(table):
         raise ValueError("its faces are missing or name vertices that it lacks")
+    colours = _columns(table, "red", "green", "blue")
+    uv = _columns(table, "texture_u", "texture_v")
     return Mesh(vertices_mm.astype(np.float64) * MM, faces, colours, uv)
+
+
+def _columns(table: Array, *names: str) -> Array | None:
+    if not set(names) <= set(table.dtype.names or ()):
+        return None
+    return np.stack([table[name] for name in names], axis=1)

@@ -39,6 +39,7 @@ class Kind:
 
 
 def head_of(path: Path) -> bytes:
+    """The file's first bytes, which are enough to tell its kind."""
     with path.open("rb") as file:
         return file.read(_HEAD_BYTES)
 

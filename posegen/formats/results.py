@@ -16,10 +16,11 @@ from charset_normalizer import from_bytes
 
 from posegen.errors import InputError
 from posegen.formats.outputs import Kind, check_outputs, is_stream, own_json, write_output
-from posegen.geometry.arrays import MM, Array
+from posegen.geometry.arrays import MM, Pose
 from posegen.geometry.transforms import pose
 from posegen.runtime.limits import MAX_MEMBER_BYTES
 from posegen.runtime.staging import write_atomically
+from posegen.runtime.text import count_of
 
 T = TypeVar("T")
 Image = tuple[int, int]  # a scene's id and an image's
@@ -33,14 +34,18 @@ _SIDECAR = Kind("a note that `posegen predict` wrote", lambda path: own_json(pat
 
 @dataclass(frozen=True, slots=True)
 class Result:
+    """One estimated pose: a line of a results file."""
+
     image: Image
     obj_id: int
     score: float
-    T_cam_obj: Array
+    T_cam_obj: Pose
     seconds: float = -1  # for the whole image
 
 
 class Detection(msgspec.Struct):
+    """A detector's box for one object in one image, as x, y, width and height."""
+
     scene_id: int
     image_id: int
     category_id: int
@@ -50,6 +55,8 @@ class Detection(msgspec.Struct):
 
 
 class _Target(msgspec.Struct):
+    """An entry of a targets file: an image, and perhaps an object that counts in it."""
+
     scene_id: int
     im_id: int
     obj_id: int | None = None
@@ -65,13 +72,8 @@ def check_results_path(path: Path) -> None:
 
 
 def write_results(path: Path, results: Iterable[Result], about: dict[str, Any]) -> None:
-    """The format has no room for `about`, which goes into a file beside it."""
-    lines = [",".join(HEADER)]
-    for result in results:
-        R, t = (" ".join(f"{x:.9g}" for x in v.flat) for v in (result.T_cam_obj[:3, :3], result.T_cam_obj[:3, 3] / MM))
-        lines.append(
-            f"{result.image[0]},{result.image[1]},{result.obj_id},{result.score:.6g},{R},{t},{result.seconds:.4f}"
-        )
+    """Write a results file. The format has no room for `about`, which goes into a file beside it."""
+    lines = [",".join(HEADER), *map(_line, results)]
     data = "\n".join(lines).encode() + b"\n"
     check_results_path(path)
     write_output(path, _RESULTS, data)
@@ -90,19 +92,24 @@ def read_about(path: Path) -> dict[str, Any]:
 
 
 def read_results(path: Path) -> dict[Image, list[Result]]:
-    """A header, if there is one, may name the columns in any order, and others beside them."""
-    if not (text := _text(path)).strip():
+    """Read a results file, by image. A header may name the columns in any order, and others beside them."""
+    text = _text(path)
+    if not text.strip():
         raise InputError(f"{path} is empty. Write the results again.")
-    results, names, first = defaultdict(list), HEADER, text.lstrip()[:1000].splitlines()[0]
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=max(",;\t", key=first.count), skipinitialspace=True)
+    first_line = text.lstrip()[:1000].splitlines()[0]
+    delimiter = max(",;\t", key=first_line.count)
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    results = defaultdict(list)
+    names = HEADER
     try:
-        for cells in ([cell.strip() for cell in row] for row in reader):
+        for row in reader:
+            cells = [cell.strip() for cell in row]
             spelt = [_SPELLINGS.get(cell.lower().replace(" ", "_"), cell) for cell in cells]
             if set(HEADER) <= set(spelt):
                 names = spelt
             elif any(cells):
                 if len(cells) < len(names) or any(cells[len(names) :]):
-                    raise ValueError(f"it has {len(cells)} field{'s' * (len(cells) > 1)}, not {len(names)}")
+                    raise ValueError(f"it has {count_of(len(cells), 'field')}, not {len(names)}")
                 result = _result([cells[names.index(name)] for name in HEADER])
                 results[result.image].append(result)
     except (ValueError, OverflowError, csv.Error) as error:
@@ -114,6 +121,7 @@ def read_results(path: Path) -> dict[Image, list[Result]]:
 
 
 def read_detections(path: Path) -> dict[Image, list[Detection]]:
+    """Read a detector's boxes in BOP's JSON format, by image."""
     found = defaultdict(list)
     for detection in _records(path, list[Detection], "scene_id, image_id, category_id, bbox and score"):
         if not np.isfinite([detection.score, detection.time]).all():
@@ -126,13 +134,26 @@ def read_targets(path: Path) -> dict[Image, dict[int, int]]:
     """For each image, how many instances of each object count. It is empty where the file lists only images."""
     found: dict[Image, dict[int, int]] = defaultdict(dict)
     for target in _records(path, list[_Target], "scene_id, im_id, obj_id and inst_count"):
-        found[target.scene_id, target.im_id] |= {} if target.obj_id is None else {target.obj_id: target.inst_count}
+        counts = found[target.scene_id, target.im_id]
+        if target.obj_id is not None:
+            counts[target.obj_id] = target.inst_count
     return dict(found)
 
 
+def _line(result: Result) -> str:
+    scene_id, image_id = result.image
+    R = " ".join(f"{value:.9g}" for value in result.T_cam_obj[:3, :3].flat)
+    t_mm = " ".join(f"{value:.9g}" for value in result.T_cam_obj[:3, 3] / MM)
+    return f"{scene_id},{image_id},{result.obj_id},{result.score:.6g},{R},{t_mm},{result.seconds:.4f}"
+
+
 def _result(cells: list[str]) -> Result:
-    ids, R, t = np.array(cells[:3], float), np.array(cells[4].split(), float), np.array(cells[5].split(), float)
-    score, seconds = float(cells[3]), float(cells[6])
+    """Parse a line's cells, which come in the order of `HEADER`."""
+    ids = np.array(cells[:3], float)
+    R = np.array(cells[4].split(), float)
+    t = np.array(cells[5].split(), float)
+    score = float(cells[3])
+    seconds = float(cells[6])
     if (R.size, t.size) != (9, 3):
         raise ValueError(f"R has {R.size} numbers and t {t.size}, not 9 and 3")
     if not np.all(np.abs([*ids, *R, *t]) < 1e15) or not np.isfinite(score) or (ids % 1).any():
@@ -140,7 +161,8 @@ def _result(cells: list[str]) -> Result:
     R = R.reshape(3, 3)
     if np.abs(R @ R.T - np.eye(3)).max() > _ROTATION_TOLERANCE or np.linalg.det(R) < 0:
         raise ValueError("R is not a rotation")
-    return Result((int(ids[0]), int(ids[1])), int(ids[2]), score, pose(R, t * MM), seconds)
+    scene_id, image_id, obj_id = map(int, ids)
+    return Result((scene_id, image_id), obj_id, score, pose(R, t * MM), seconds)
 
 
 def _records(path: Path, kind: type[T], keys: str) -> T:
@@ -153,7 +175,8 @@ def _records(path: Path, kind: type[T], keys: str) -> T:
 def _text(path: Path) -> str:
     if not path.is_file() or path.stat().st_size > MAX_MEMBER_BYTES:
         raise InputError(f"{path} is not a file of at most {MAX_MEMBER_BYTES:,} bytes. Check the path, or split it.")
-    if (text := from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"]).best()) is None:
+    text = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    if text is None:
         raise InputError(f"{path} is not text. Save it with the encoding UTF-8.")
     return str(text)
 

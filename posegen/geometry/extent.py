@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from posegen.geometry.arrays import MM, Array
+from posegen.geometry.arrays import MM, Array, Points
 from posegen.geometry.mesh import Mesh
 
 _FEW = 5000  # points, for which any centre will do
@@ -13,11 +13,13 @@ def measure(mesh: Mesh) -> dict[str, float]:
     """The diameter and box of models_info.json."""
     low = mesh.bounds[0] / MM
     size = np.ptp(mesh.bounds, axis=0) / MM
-    box = {f"{kind}_{axis}": float(v[i]) for kind, v in (("min", low), ("size", size)) for i, axis in enumerate("xyz")}
-    return {"diameter": _diameter(mesh.vertices, mesh.centre) / MM, **box}
+    info = {"diameter": _diameter(mesh.vertices, mesh.centre) / MM}
+    for kind, values in (("min", low), ("size", size)):
+        info |= {f"{kind}_{axis}": float(value) for axis, value in zip("xyz", values, strict=True)}
+    return info
 
 
-def _diameter(points: Array, centre: Array) -> float:
+def _diameter(points: Points, centre: Array) -> float:
     """The largest distance between two points, exactly, by a search for nearest neighbours.
 
     About any centre, |a - b|² = 2|a|² + 2|b|² - |a + b|². Give each b a fourth coordinate of sqrt(2R² - 2|b|²), where R
@@ -48,7 +50,8 @@ def _diameter(points: Array, centre: Array) -> float:
     tie = _TIE * best
     farthest = np.zeros(len(points))
     for batch in np.array_split(np.argsort(-squares), len(points) // 1024 + 1):
-        if (room := bounds[batch[0]] - best + 2 * tie) > 0:
+        room = bounds[batch[0]] - best + 2 * tie
+        if room > 0:
             farthest[batch] = bounds[batch] - tree.query(opposites[batch], distance_upper_bound=room**0.5)[0] ** 2
             best = max(best, farthest[batch].max())
 
@@ -58,14 +61,14 @@ def _diameter(points: Array, centre: Array) -> float:
     return float(np.linalg.norm(spans, axis=1).max())
 
 
-def _outer(points: Array, centre: Array, at_least: float) -> Array:
+def _outer(points: Points, centre: Array, at_least: float) -> Array:
     """The points that are far enough from the centre to end a diameter of that length."""
     radii = np.linalg.norm(points - centre, axis=1)
     return np.asarray(points[radii + radii.max() >= at_least * (1 - _TIE)])
 
 
-def _enclosing_centre(points: Array) -> Array:
-    """Nearly that of the smallest ball around the points. Only the speed of the search depends on it."""
+def _enclosing_centre(points: Points) -> Array:
+    """Nearly the centre of the smallest ball around the points. Only the speed of the search depends on it."""
     from scipy.optimize import minimize
 
     squares = (points**2).sum(axis=1)

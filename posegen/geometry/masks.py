@@ -11,7 +11,7 @@ from posegen.geometry.arrays import Array, Box
 
 @dataclass(frozen=True, eq=False)
 class Mask:
-    """`crop` is tight around the set pixels and starts at (x0, y0) of an image of `shape` (height, width)."""
+    """A set of pixels. `crop` is tight around them, and starts at (x0, y0) of an image of `shape` (height, width)."""
 
     shape: tuple[int, int]
     x0: int
@@ -47,6 +47,7 @@ class Mask:
         return cls.from_array(columns.T, x0, 0, shape)
 
     def as_rle(self) -> dict[str, Any]:
+        """COCO's uncompressed run-length code."""
         height, width = self.shape
         rows, columns = self.crop.shape
         padded = np.zeros((columns, rows + 2), bool)
@@ -57,12 +58,16 @@ class Mask:
             edges, times = np.unique(edges, return_counts=True)
             edges = edges[times == 1]
         counts = np.diff(np.concatenate(([0], edges, [height * width]))).tolist()
-        return {"size": [height, width], "counts": counts if counts[-1] else counts[:-1]}
+        if not counts[-1]:
+            counts.pop()
+        return {"size": [height, width], "counts": counts}
 
     def as_array(self) -> Array:
+        """The whole image, as booleans."""
         return self.window((0, 0, self.shape[1], self.shape[0]))
 
     def window(self, box: Box) -> Array:
+        """A copy of a box of the image, as booleans."""
         return window(self.crop, self.x0, self.y0, box)
 
     @property
@@ -83,22 +88,24 @@ def window(crop: Array, x0: int, y0: int, box: Box) -> Array:
     out = np.zeros((box[3] - box[1], box[2] - box[0]), crop.dtype)
     left, top, right, bottom = intersection((x0, y0, x0 + crop.shape[1], y0 + crop.shape[0]), box)
     if right > left:
-        out[top - box[1] : bottom - box[1], left - box[0] : right - box[0]] = crop[
-            top - y0 : bottom - y0, left - x0 : right - x0
-        ]
+        shared = crop[top - y0 : bottom - y0, left - x0 : right - x0]
+        out[top - box[1] : bottom - box[1], left - box[0] : right - box[0]] = shared
     return out
 
 
 def box_slices(box: Box) -> tuple[slice, slice]:
+    """The rows and columns of a box, for indexing an image."""
     return slice(box[1], box[3]), slice(box[0], box[2])
 
 
 def intersection(a: Box, b: Box) -> Box:
+    """The box that two boxes share, or all zeros."""
     box = max(a[0], b[0]), max(a[1], b[1]), min(a[2], b[2]), min(a[3], b[3])
     return box if box[2] > box[0] and box[3] > box[1] else (0, 0, 0, 0)
 
 
 def union(*boxes: Box) -> Box:
+    """The smallest box around those that are not empty, or all zeros."""
     filled = [box for box in boxes if box[2] > box[0]]
     if not filled:
         return 0, 0, 0, 0
@@ -111,15 +118,19 @@ def _unpack(text: str) -> list[int]:
     counts: list[int] = []
     value = shift = 0
     for character in text:
-        if not 0 <= (code := ord(character) - 48) < 64:
+        code = ord(character) - 48
+        if not 0 <= code < 64:
             raise ValueError(f"{character!a} is not a character of COCO's run-length code")
         value |= (code & 31) << shift
         shift += 5
         if shift > 40:
             raise ValueError("a run is longer than any image")
         if not code & 32:
-            value -= (1 << shift) if code & 16 else 0
-            counts.append(value + counts[-2] if len(counts) > 2 else value)
+            if code & 16:
+                value -= 1 << shift
+            if len(counts) > 2:
+                value += counts[-2]
+            counts.append(value)
             value = shift = 0
     if shift:
         raise ValueError("its last run is cut short")

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from posegen.geometry.arrays import Array
+from posegen.geometry.arrays import Array, Image, Points
 from posegen.geometry.transforms import transform, unit
 
 
@@ -14,11 +14,11 @@ from posegen.geometry.transforms import transform, unit
 class Mesh:
     """Triangles with vertex colours, a texture or neither."""
 
-    vertices: Array  # (V, 3) float64, metres
+    vertices: Points  # (V, 3) float64, metres
     faces: Array  # (F, 3) int32
     colours: Array | None = None  # (V, 3) uint8, sRGB
     uv: Array | None = None  # (V, 2); v = 0 is the texture's bottom row
-    texture: Array | None = None  # (H, W, 3) uint8, sRGB; drawn in place of `colours`
+    texture: Image | None = None  # (H, W, 3) uint8, sRGB; drawn in place of `colours`
 
     def __post_init__(self) -> None:
         # One memory layout, so that each kernel is compiled once.
@@ -32,11 +32,12 @@ class Mesh:
 
     @cached_property
     def centre(self) -> Array:
+        """The centre of the axis-aligned box."""
         return np.asarray(self.bounds.mean(axis=0))
 
     @cached_property
     def radius(self) -> float:
-        """Of the bounding sphere about `centre`."""
+        """The radius of the bounding sphere about `centre`."""
         return float(np.linalg.norm(self.vertices - self.centre, axis=1).max())
 
     def area_vectors(self) -> Array:
@@ -45,6 +46,7 @@ class Mesh:
         return np.cross(b - a, c - a) / 2
 
     def vertex_normals(self) -> Array:
+        """Per vertex, the unit mean of its faces' normals, weighted by area."""
         normals = np.zeros_like(self.vertices)
         np.add.at(normals, self.faces, self.area_vectors()[:, None])
         normals[~normals.any(axis=1), 2] = 1
@@ -57,22 +59,23 @@ class Mesh:
         return np.asarray(first[same][self.faces], np.int32)
 
     def transformed(self, T: Array) -> "Mesh":
-        """Under any affine map. Mirroring rewinds the faces, so that they still point outwards."""
+        """The mesh under any affine map. Mirroring rewinds the faces, so that they still point outwards."""
         faces = self.faces[:, ::-1] if np.linalg.det(T[:3, :3]) < 0 else self.faces
         return replace(self, vertices=transform(T, self.vertices), faces=faces)
 
     def painted(self, rgb: Sequence[float] | Array) -> "Mesh":
-        """In one colour, given as sRGB from 0 to 1."""
+        """The mesh in one colour, given as sRGB from 0 to 1."""
         colour = np.round(np.clip(rgb, 0, 1) * 255).astype(np.uint8)
         return Mesh(self.vertices, self.faces, np.tile(colour, (len(self.vertices), 1)))
 
     def select(self, index: Array, faces: Array) -> "Mesh":
         """The mesh of the vertices at `index`, joined by new faces."""
-        colours, uv = (None if values is None else values[index] for values in (self.colours, self.uv))
+        colours = None if self.colours is None else self.colours[index]
+        uv = None if self.uv is None else self.uv[index]
         return Mesh(self.vertices[index], faces, colours, uv, self.texture)
 
     def unshared(self) -> "Mesh":
-        """With three vertices of its own for each face."""
+        """The mesh with three vertices of its own for each face."""
         return self.select(self.faces.ravel(), np.arange(self.faces.size).reshape(-1, 3))
 
     def texels(self, uv: Array) -> Array:
@@ -80,7 +83,9 @@ class Mesh:
         assert self.texture is not None
         height, width = self.texture.shape[:2]
         u, v = np.where((uv >= 0) & (uv <= 1), np.minimum(uv, 1 - 1e-6), uv % 1).T
-        return np.asarray(self.texture[height - 1 - (v * height).astype(int) % height, (u * width).astype(int) % width])
+        rows = height - 1 - (v * height).astype(int) % height
+        columns = (u * width).astype(int) % width
+        return np.asarray(self.texture[rows, columns])
 
 
 def join(parts: Sequence[Mesh]) -> Mesh:
@@ -99,10 +104,11 @@ def join(parts: Sequence[Mesh]) -> Mesh:
     )
 
 
-def morton_order(points: Array) -> Array:
+def morton_order(points: Points) -> Array:
     """An order of the points in which neighbours in the list are neighbours in space."""
     low = points.min(axis=0)
-    cells = ((points - low) / max(float(np.ptp(points, axis=0).max()), 1e-300) * 1023).astype(np.int64)
+    extent = max(float(np.ptp(points, axis=0).max()), 1e-300)
+    cells = ((points - low) / extent * 1023).astype(np.int64)
     for shift, mask in ((16, 0x030000FF), (8, 0x0300F00F), (4, 0x030C30C3), (2, 0x09249249)):
         cells = (cells | cells << shift) & mask
     return np.argsort(cells[:, 0] | cells[:, 1] << 1 | cells[:, 2] << 2, kind="stable")

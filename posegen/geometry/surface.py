@@ -1,10 +1,11 @@
 """Exact nearest points on a mesh, through a tree of boxes over its faces."""
 
+import math
 from functools import lru_cache
 
 import numpy as np
 
-from posegen.geometry.arrays import Array
+from posegen.geometry.arrays import Array, Points
 from posegen.geometry.mesh import Mesh, morton_order
 from posegen.geometry.transforms import unit
 from posegen.runtime.jit import kernel
@@ -13,13 +14,15 @@ _LEAF = 4  # faces
 
 
 class Surface:
+    """A mesh, indexed for finding its nearest points."""
+
     def __init__(self, mesh: Mesh) -> None:
         self.mesh = mesh
         self.normals = unit(mesh.area_vectors())
         triangles = mesh.vertices[mesh.faces]
         order = morton_order(triangles.mean(axis=1))
         # A complete binary tree in heap order. The last face is repeated to fill the leaves in use.
-        used = -(-len(order) // _LEAF)
+        used = math.ceil(len(order) / _LEAF)
         self._order = np.pad(order, (0, used * _LEAF - len(order)), "edge")
         self._triangles = triangles[self._order]
         leaves = 1 << (used - 1).bit_length()
@@ -33,12 +36,13 @@ class Surface:
             self._boxes[leaves // 2 : leaves, 1] = children[:, :, 1].max(axis=1)
             leaves //= 2
 
-    def nearest(self, points: Array, enough: float = 0.0) -> tuple[Array, Array]:
+    def nearest(self, points: Points, enough: float = 0.0) -> tuple[Array, Array]:
         """For each point, the nearest point of the mesh and the face that it lies on, or any nearer than `enough`."""
         found, slots = _nearest(np.array(points, np.float64, order="C"), self._triangles, self._boxes, enough**2)
         return found, self._order[slots]
 
-    def distance(self, points: Array) -> Array:
+    def distance(self, points: Points) -> Array:
+        """Each point's distance from the mesh."""
         return np.asarray(np.linalg.norm(self.nearest(points)[0] - points, axis=1))
 
 
@@ -51,7 +55,7 @@ def sample_surface(mesh: Mesh, count: int) -> tuple[Array, Array, Array]:
     return np.einsum("sc,sci->si", weights, mesh.vertices[mesh.faces[faces]]), faces, weights
 
 
-def corner_weights(mesh: Mesh, faces: Array, points: Array) -> Array:
+def corner_weights(mesh: Mesh, faces: Array, points: Points) -> Array:
     """The barycentric coordinates of points on these faces."""
     a, b, c = mesh.vertices[mesh.faces[faces]].transpose(1, 0, 2) - points
     areas = np.linalg.norm([np.cross(b, c), np.cross(c, a), np.cross(a, b)], axis=2).T + 1e-300
@@ -63,7 +67,9 @@ def colours_at(mesh: Mesh, faces: Array, weights: Array) -> Array | None:
     corners = mesh.faces[faces]
     if mesh.texture is not None and mesh.uv is not None:
         return mesh.texels(np.einsum("sc,sci->si", weights, mesh.uv[corners])).astype(float)
-    return None if mesh.colours is None else np.einsum("sc,sci->si", weights, mesh.colours[corners])
+    if mesh.colours is None:
+        return None
+    return np.asarray(np.einsum("sc,sci->si", weights, mesh.colours[corners]))
 
 
 surface_of = lru_cache(32)(Surface)
@@ -71,16 +77,21 @@ Point = tuple[float, float, float]
 
 
 @kernel
-def _nearest(points: Array, triangles: Array, boxes: Array, enough: float) -> tuple[Array, Array]:
+def _nearest(points: Points, triangles: Array, boxes: Array, enough: float) -> tuple[Array, Array]:
     """A point is likely to lie near the last one, whose face is tried first if a fit may be `enough` (squared)."""
-    found, slots = np.zeros(points.shape), np.zeros(len(points), np.int64)
-    stack, leaves = np.empty(64, np.int64), len(boxes) // 2
+    found = np.zeros(points.shape)
+    slots = np.zeros(len(points), np.int64)
+    stack = np.empty(64, np.int64)
+    leaves = len(boxes) // 2
     for i in range(len(points)):
-        point, best = (points[i, 0], points[i, 1], points[i, 2]), np.inf
-        stack[0], size = 1, 1
+        point = (points[i, 0], points[i, 1], points[i, 2])
+        best = np.inf
+        stack[0] = 1
+        size = 1
         if enough > 0 and i > 0:
             offset = _to_triangle(triangles, slots[i - 1], point)
-            best, slots[i] = _dot(offset, offset), slots[i - 1]
+            best = _dot(offset, offset)
+            slots[i] = slots[i - 1]
             found[i, 0], found[i, 1], found[i, 2] = _step(point, offset, 1.0)
         while size and best >= enough:
             size -= 1
@@ -89,20 +100,22 @@ def _nearest(points: Array, triangles: Array, boxes: Array, enough: float) -> tu
                 continue
             if node < leaves:
                 nearer = _box_distance(boxes, 2 * node + 1, point) < _box_distance(boxes, 2 * node, point)
-                stack[size], stack[size + 1] = 2 * node + 1 - nearer, 2 * node + nearer
+                stack[size] = 2 * node + 1 - nearer
+                stack[size + 1] = 2 * node + nearer
                 size += 2
                 continue
             for slot in range((node - leaves) * _LEAF, (node - leaves + 1) * _LEAF):
                 offset = _to_triangle(triangles, slot, point)
                 if _dot(offset, offset) < best:
-                    best, slots[i] = _dot(offset, offset), slot
+                    best = _dot(offset, offset)
+                    slots[i] = slot
                     found[i, 0], found[i, 1], found[i, 2] = _step(point, offset, 1.0)
     return found, slots
 
 
 @kernel
 def _box_distance(boxes: Array, node: int, point: Point) -> float:
-    """Squared."""
+    """The squared distance from the point to a node's box."""
     total = 0.0
     for axis in range(3):
         total += max(boxes[node, 0, axis] - point[axis], point[axis] - boxes[node, 1, axis], 0.0) ** 2
@@ -118,12 +131,14 @@ def _to_triangle(triangles: Array, slot: int, point: Point) -> Point:
     ab, ac = _step(b, a, -1.0), _step(c, a, -1.0)
     bb, bc, cc = _dot(ab, ab), _dot(ab, ac), _dot(ac, ac)
     determinant = bb * cc - bc * bc
-    u, v = (bc * _dot(a, ac) - cc * _dot(a, ab)) / determinant, (bc * _dot(a, ab) - bb * _dot(a, ac)) / determinant
+    u = (bc * _dot(a, ac) - cc * _dot(a, ab)) / determinant
+    v = (bc * _dot(a, ab) - bb * _dot(a, ac)) / determinant
     if u >= 0 and v >= 0 and u + v <= 1:
         return _step(_step(a, ab, u), ac, v)
     best = a
     for start, edge in ((a, ab), (a, ac), (b, _step(c, b, -1.0))):
-        offset = _step(start, edge, min(max(-_dot(start, edge) / (_dot(edge, edge) + 1e-300), 0.0), 1.0))
+        along = -_dot(start, edge) / (_dot(edge, edge) + 1e-300)
+        offset = _step(start, edge, min(max(along, 0.0), 1.0))
         best = offset if _dot(offset, offset) < _dot(best, best) else best
     return best
 

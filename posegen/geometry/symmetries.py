@@ -7,35 +7,35 @@ from typing import Any, Self
 
 import numpy as np
 
-from posegen.geometry.arrays import MM, Array
+from posegen.geometry.arrays import MM, Array, Pose
 from posegen.geometry.transforms import pose, rotation, transform, unit
 from posegen.runtime.limits import MAX_SYMMETRIES
 
 
 @dataclass(frozen=True)
 class Symmetries:
-    discrete: list[Array] = field(default_factory=list)  # 4x4, without the identity
+    """The rigid transforms that map a model onto itself."""
+
+    discrete: list[Pose] = field(default_factory=list)  # without the identity
     continuous: list[tuple[Array, Array]] = field(default_factory=list)  # an axis and a point on it
 
     @classmethod
     def from_bop(cls, info: Mapping[str, Any]) -> Self:
-        """Raises `ValueError`, `TypeError` or `KeyError` if they are malformed."""
-        if sum(len(info.get(f"symmetries_{kind}", [])) for kind in ("discrete", "continuous")) > MAX_SYMMETRIES:
+        """Read them from a model's entry. Raises `ValueError`, `TypeError` or `KeyError` if they are malformed."""
+        discrete = info.get("symmetries_discrete", [])
+        continuous = info.get("symmetries_continuous", [])
+        if len(discrete) + len(continuous) > MAX_SYMMETRIES:
             raise ValueError(f"there are more than {MAX_SYMMETRIES:,}, the limit")
-        matrices = [np.array(values, float).reshape(4, 4) for values in info.get("symmetries_discrete", [])]
-        found = cls(
-            [pose(T[:3, :3], T[:3, 3] * MM) for T in matrices],
-            [
-                (np.array(entry["axis"], float).reshape(3), np.array(entry["offset"], float).reshape(3) * MM)
-                for entry in info.get("symmetries_continuous", [])
-            ],
-        )
-        bounded = all((np.abs(values) < 1e9).all() for values in (*matrices, *map(np.array, found.continuous)))
-        if not (bounded and all(np.linalg.norm(axis) > 1e-9 for axis, _ in found.continuous)):
+        matrices_mm = [np.array(values, float).reshape(4, 4) for values in discrete]
+        axes = [(_vector(entry["axis"]), _vector(entry["offset"]) * MM) for entry in continuous]
+        bounded = all((np.abs(values) < 1e9).all() for values in (*matrices_mm, *map(np.array, axes)))
+        if not (bounded and all(np.linalg.norm(axis) > 1e-9 for axis, _ in axes)):
             raise ValueError("a number is not finite, or an axis has no length")
-        return found
+        return cls([pose(T[:3, :3], T[:3, 3] * MM) for T in matrices_mm], axes)
 
     def as_bop(self) -> dict[str, Any]:
+        """Their keys in a model's entry, in millimetres."""
+
         def numbers(values: Array) -> list[float]:
             return list((values.round(10) + 0.0).ravel().tolist())
 
@@ -47,13 +47,21 @@ class Symmetries:
 
     def sampled(self, spins: int) -> Array:
         """(N, 4, 4): BOP's set, with the identity, and with so many steps about each continuous axis."""
-        turns = [(rotation(a, math.tau * step / spins), p) for a, p in self.continuous for step in range(spins)]
-        spun = np.array([pose(R, point - R @ point) for R, point in turns] or [np.eye(4)])
+        turns = []
+        for axis, point in self.continuous:
+            for step in range(spins):
+                R = rotation(axis, math.tau * step / spins)
+                turns.append(pose(R, point - R @ point))
+        spun = np.array(turns or [np.eye(4)])
         return np.concatenate([spun @ S for S in (np.eye(4), *self.discrete)])
 
     def transformed(self, T: Array) -> "Symmetries":
-        """Those of the mesh after the similarity `T`."""
+        """The symmetries of the mesh after the similarity `T`."""
         return Symmetries(
             [T @ S @ np.linalg.inv(T) for S in self.discrete],
             [(unit(T[:3, :3] @ axis), transform(T, point)) for axis, point in self.continuous],
         )
+
+
+def _vector(values: Any) -> Array:
+    return np.array(values, float).reshape(3)

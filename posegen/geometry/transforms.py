@@ -6,12 +6,13 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from posegen.geometry.arrays import Array
+from posegen.geometry.arrays import Array, Points, Pose
 
 _IDENTITY = np.eye(4)
 
 
-def pose(R: ArrayLike | None = None, t: ArrayLike = 0.0) -> Array:
+def pose(R: ArrayLike | None = None, t: ArrayLike = 0.0) -> Pose:
+    """The 4x4 transform of a rotation and a translation."""
     T = _IDENTITY.copy()
     if R is not None:
         T[:3, :3] = R
@@ -19,13 +20,14 @@ def pose(R: ArrayLike | None = None, t: ArrayLike = 0.0) -> Array:
     return T
 
 
-def invert(T: Array) -> Array:
+def invert(T: Pose) -> Pose:
     """The inverse of a rigid transform."""
     R = T[:3, :3].T
     return pose(R, -(R @ T[:3, 3]))
 
 
-def transform(T: Array, points: Array) -> Array:
+def transform(T: Pose, points: Points) -> Points:
+    """Apply a transform to points."""
     return np.asarray(points @ T[:3, :3].T + T[:3, 3])
 
 
@@ -42,6 +44,7 @@ def _unit_numbers(vector: ArrayLike) -> list[float]:
 
 
 def rotation_from_quaternion(wxyz: ArrayLike) -> Array:
+    """The rotation of a quaternion with the scalar first, of any length."""
     w, x, y, z = _unit_numbers(wxyz)
     return np.array(
         [
@@ -53,7 +56,7 @@ def rotation_from_quaternion(wxyz: ArrayLike) -> Array:
 
 
 def quaternion_xyzw(R: Array) -> Array:
-    """With the scalar last and not negative. It is the main eigenvector of this matrix, for any turn."""
+    """The quaternion with the scalar last and not negative: for any turn, the main eigenvector of this matrix."""
     skew = np.array([R[2, 1] - R[1, 2], R[0, 2] - R[2, 0], R[1, 0] - R[0, 1]])
     matrix = np.block([[R + R.T - np.trace(R) * np.eye(3), skew[:, None]], [skew, np.trace(R)]])
     quaternion = np.linalg.eigh(matrix)[1][:, -1]
@@ -62,15 +65,19 @@ def quaternion_xyzw(R: Array) -> Array:
 
 def rotation(axis: ArrayLike, angle: float) -> Array:
     """The right-handed turn about an axis, in radians."""
-    (x, y, z), sine = _unit_numbers(axis), math.sin(angle / 2)
+    x, y, z = _unit_numbers(axis)
+    sine = math.sin(angle / 2)
     return rotation_from_quaternion([math.cos(angle / 2), sine * x, sine * y, sine * z])
 
 
 def rotation_between(start: Array, end: Array) -> Array:
     """The shortest turn from one unit vector to another."""
     axis = np.cross(start, end)
-    angle = math.atan2(sine := math.hypot(*axis), float(start @ end))
-    return rotation(axis if sine > 1e-9 else np.cross(start, np.eye(3)[np.abs(start).argmin()]), angle)
+    sine = math.hypot(*axis)
+    angle = math.atan2(sine, float(start @ end))
+    if not sine > 1e-9:  # They are parallel or opposite, so any axis across them will do.
+        axis = np.cross(start, np.eye(3)[np.abs(start).argmin()])
+    return rotation(axis, angle)
 
 
 def cube_rotations() -> list[Array]:
@@ -90,5 +97,6 @@ def rotation_angle(R: Array) -> float:
 
 
 def nearest_rotation(matrix: Array) -> Array:
+    """The rotation that is closest to a 3x3 matrix."""
     u, _, vt = np.linalg.svd(np.where(np.isinf(matrix), np.nan, matrix))  # LAPACK refuses NaN, but hangs on inf.
     return np.asarray(u @ np.diag([1.0, 1.0, np.linalg.det(u @ vt)]) @ vt)

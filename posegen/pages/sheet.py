@@ -1,6 +1,7 @@
 """The contact sheet that goes beside the page of `view`."""
 
 import io
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -47,8 +48,10 @@ def write_sheet(page: Path, images: Sequence[Array]) -> None:
 def _tiled(images: Sequence[Array]) -> Array:
     height, width = np.max([image.shape[:2] for image in images], axis=0)
     columns = min(len(images), _COLUMNS)
-    sheet = np.zeros((-(-len(images) // columns) * height, columns * width, 3), np.uint8)
+    rows = math.ceil(len(images) / columns)
+    sheet = np.zeros((rows * height, columns * width, 3), np.uint8)
     for index, image in enumerate(images):
         row, column = divmod(index, columns)
-        sheet[row * height :, column * width :][: len(image), : image.shape[1]] = image
+        cell = sheet[row * height :, column * width :]
+        cell[: image.shape[0], : image.shape[1]] = image
     return sheet

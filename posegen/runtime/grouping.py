@@ -10,7 +10,7 @@ _GROUP_FRAMES = 25
 
 
 def grouped(frames: Iterable[T], size: Callable[[T], tuple[int, int]]) -> Iterator[list[T]]:
-    """Groups to take through each step together: images flush the CPU's caches, so a lone frame's steps start cold.
+    """Group frames to take each step together: images flush the CPU's caches, so a lone frame's steps start cold.
 
     `size` gives a frame's pixels and instances, by which a group's memory is bounded.
     """
@@ -22,12 +22,13 @@ def grouped(frames: Iterable[T], size: Callable[[T], tuple[int, int]]) -> Iterat
         held += pixels * (1 + instances / 16)
         if held >= _GROUP_PIXELS or len(group) == _GROUP_FRAMES:
             yield group
-            group, held = [], 0
+            group = []
+            held = 0
     if group:
         yield group
 
 
 def spread(items: Sequence[T], count: int) -> list[T]:
-    """At most `count`, evenly spaced from the first on."""
+    """Pick at most `count` items, evenly spaced from the first on."""
     count = min(count, len(items))
     return [items[len(items) * step // count] for step in range(count)]

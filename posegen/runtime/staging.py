@@ -1,4 +1,4 @@
-"""Writes a file or folder whole or not at all. `outputs` holds the rule for which files may be replaced."""
+"""Writes files and folders atomically. `formats.outputs` holds the rule for which files may be replaced."""
 
 import fcntl
 import glob
@@ -28,6 +28,7 @@ def check_folder(out: Path) -> None:
 
 
 def write_atomically(path: Path, chunks: Iterable[bytes]) -> None:
+    """Write a draft beside the file, and rename it once it is on the disk."""
     draft = path.with_name(f".{path.name}.draft")
     try:
         with draft.open("wb") as out:
@@ -43,7 +44,7 @@ def write_atomically(path: Path, chunks: Iterable[bytes]) -> None:
 
 @contextmanager
 def staged(out: Path, *inputs: Path) -> Iterator[Path]:
-    """An empty folder that takes the name `out` only if the block succeeds. Its parent is scratch space."""
+    """Yield an empty folder that takes the name `out` only if the block succeeds. Its parent is scratch space."""
     check_folder(out)
     target = out.resolve()
     if target.exists() and any(target.iterdir()):

@@ -9,7 +9,6 @@ import pytest
 from support import run_process
 
 import posegen
-from posegen.geometry.camera import back_project
 from posegen.geometry.transforms import transform
 
 
@@ -51,7 +50,7 @@ def test_keypoints_behind_an_occluder_are_hidden(occluded):
             points, instance.keypoints().round().astype(int), instance.keypoints_visible(), strict=True
         ):
             if 0 <= u < 320 and 0 <= v < 240:
-                seen = back_project(u, v, instance.frame.depth[v, u], instance.frame.K)
+                seen = instance.frame.camera.back_project(u, v, instance.frame.depth[v, u])
                 gap = np.linalg.norm(point) - np.linalg.norm(seen)
                 assert not (visible and gap > 0.02) and (visible or gap > 0)
                 hidden += gap > 0.08

@@ -1,10 +1,13 @@
-"""Seeded properties of the codecs and the rasteriser."""
+"""Seeded properties of the codecs."""
 
 import io
+import struct
+import zlib
 
 import cv2
 import numpy as np
 import pytest
+from PIL import Image
 
 from posegen.formats import images
 
@@ -20,15 +23,20 @@ def test_png_agrees_with_opencv_both_ways(shape):
 
 @pytest.mark.parametrize("seed", range(20))
 def test_mask_files_of_any_writer(seed):
-    from PIL import Image
-
-    from posegen.data.stored import StoredFrame
-
-    rng, pixels = np.random.default_rng(seed), np.zeros((30, 20), np.uint8)
-    top, bottom, left, right = *np.sort(rng.choice([0, 4, 11, 29, 30], 2)), *np.sort(rng.integers(0, 21, 2))
+    rng = np.random.default_rng(seed)
+    top, bottom = np.sort(rng.choice([0, 4, 11, 29, 30], 2))
+    left, right = np.sort(rng.integers(0, 21, 2))
+    pixels = np.zeros((30, 20), np.uint8)
     pixels[top:bottom, left:right] = 255
-    Image.fromarray(pixels).save(buffer := io.BytesIO(), "png")
+    buffer = io.BytesIO()
+    Image.fromarray(pixels).save(buffer, "png")
     for data in (buffer.getvalue(), cv2.imencode(".png", pixels)[1].tobytes(), images.encode_png(pixels)):
-        assert (
-            StoredFrame.from_members("k", {"mask/000000.png": data}).amodal_masks[0].as_array() == (pixels > 0)
-        ).all()
+        assert np.array_equal(images.decode_mask(data).as_array(), pixels > 0)
+
+
+def test_a_mask_with_fewer_rows_than_it_claims_is_refused_quietly(capfd):
+    data = images.encode_mask(np.ones((20, 30), bool))
+    header = b"IHDR" + struct.pack(">II", 30, 40) + data[24:29]
+    with pytest.raises(ValueError):
+        images.decode_mask(data[:12] + header + struct.pack(">I", zlib.crc32(header)) + data[33:])
+    assert not capfd.readouterr().err

@@ -1,14 +1,16 @@
-"""Seeded properties of the codecs and the rasteriser."""
+"""Seeded properties of masks, the rasteriser, nearest points and the diameter."""
 
 import numpy as np
 import pytest
 import trimesh
+from scipy.spatial.distance import pdist
 from scipy.spatial.transform import Rotation
 from support import decode_rle
 
 from posegen.geometry import raster
-from posegen.geometry.camera import Camera, back_project
-from posegen.geometry.masks import Mask
+from posegen.geometry.camera import Camera
+from posegen.geometry.extent import measure
+from posegen.geometry.masks import Mask, window
 from posegen.geometry.mesh import Mesh
 from posegen.geometry.surface import Surface
 from posegen.geometry.transforms import pose, transform
@@ -37,14 +39,12 @@ def test_the_rasteriser_agrees_with_ray_casting_even_across_the_camera_plane(see
     rng = np.random.default_rng(seed)
     mesh, camera = Mesh(rng.normal(size=(24, 3)), np.arange(24).reshape(8, 3)), Camera.from_fov(70, 40, 30)
     T = pose(Rotation.random(random_state=seed).as_matrix(), (0, 0, 1 + seed))
-    rays = back_project(np.arange(40), np.arange(30)[:, None], 1.0, camera.K)
+    rays = camera.back_project(np.arange(40), np.arange(30)[:, None], 1.0)
     expected = np.zeros((30, 40))
     for triangle in transform(T, mesh.vertices)[mesh.faces]:
         weights = rays @ np.linalg.inv(triangle)
         expected = np.maximum(expected, weights.sum(axis=-1) * (weights > 0).all(axis=-1))
     drawing = raster.draw(mesh, T, camera)
-    from posegen.geometry.masks import window
-
     assert expected.any()
     assert window(drawing.inverse_depth, drawing.x0, drawing.y0, (0, 0, 40, 30)) == pytest.approx(expected, rel=1e-5)
 
@@ -57,10 +57,6 @@ def test_nearest_points_agree_with_trimesh():
 
 @pytest.mark.parametrize("count", [3, 50, 3000])
 def test_the_diameter_is_the_largest_distance(count):
-    from scipy.spatial.distance import pdist
-
-    from posegen.geometry.extent import measure
-
     points = np.random.default_rng(count).normal(size=(count, 3))
     points /= np.linalg.norm(points, axis=1, keepdims=True)
     assert measure(Mesh(points, [[0, 1, 2]]))["diameter"] == pytest.approx(pdist(points).max() * 1000, rel=1e-12)

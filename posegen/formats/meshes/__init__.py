@@ -1,4 +1,4 @@
-"""One reader for each mesh format, and what they share. `meshfiles.read_mesh` is the way in.
+"""One reader for each mesh format, and what they share. `files.read_mesh` is the way in.
 
 A dataset records the digest of each shipped model, so the order of parts, vertices and faces must never change.
 """

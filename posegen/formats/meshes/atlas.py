@@ -7,7 +7,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from posegen.geometry.arrays import Array
+from posegen.geometry.arrays import Image
 from posegen.geometry.mesh import Mesh, join
 
 _MAX_SIDE = 4096
@@ -17,18 +17,14 @@ _NEUTRAL = (0.7, 0.7, 0.7)
 
 
 def merge_parts(parts: Sequence[Mesh]) -> Mesh:
+    """Join the parts. If any has a texture, all their colours go into one."""
     if all(part.colours is None and part.texture is None for part in parts):
         return join(parts)
     plain = [part if part.colours is not None else part.painted(_NEUTRAL) for part in parts if part.texture is None]
-    textures = {id(part.texture): part.texture for part in parts if part.texture is not None}
-    contents = {key: (texture.shape, texture.tobytes()) for key, texture in textures.items()}
-    groups: dict[object, list[Mesh]] = {}
-    for part in parts:
-        if part.texture is not None:
-            groups.setdefault(contents[id(part.texture)], []).append(part)
+    groups = _by_texture(parts)
     if not groups:
         return join(plain)
-    tiles = [replace(join(group), texture=group[0].texture) for group in groups.values()]
+    tiles = [replace(join(group), texture=group[0].texture) for group in groups]
     if plain:
         tiles.append(_as_swatches(join(plain)))
     if len(tiles) == 1:
@@ -37,7 +33,18 @@ def merge_parts(parts: Sequence[Mesh]) -> Mesh:
     return _packed(tiles)
 
 
-def _shrunk(image: Array, side: int) -> Array:
+def _by_texture(parts: Sequence[Mesh]) -> list[list[Mesh]]:
+    """The textured parts, grouped by their textures' pixels. Many parts may share one array, which is copied once."""
+    textures = {id(part.texture): part.texture for part in parts if part.texture is not None}
+    contents = {key: (texture.shape, texture.tobytes()) for key, texture in textures.items()}
+    groups: dict[object, list[Mesh]] = {}
+    for part in parts:
+        if part.texture is not None:
+            groups.setdefault(contents[id(part.texture)], []).append(part)
+    return list(groups.values())
+
+
+def _shrunk(image: Image, side: int) -> Image:
     size = min(image.shape[1], side), min(image.shape[0], side)
     return np.asarray(cv2.resize(image, size, interpolation=cv2.INTER_AREA))
 
@@ -51,7 +58,8 @@ def _as_swatches(mesh: Mesh) -> Mesh:
     palette, which = np.unique(colours, axis=0, return_inverse=True)
     side = math.ceil(math.sqrt(len(palette)))
     texture = np.resize(palette, (side, side, 3))[::-1].repeat(_SWATCH, axis=0).repeat(_SWATCH, axis=1)
-    uv = (np.stack(np.divmod(which.ravel(), side)[::-1], axis=1) + 0.5) / side
+    rows, columns = np.divmod(which.ravel(), side)
+    uv = (np.stack([columns, rows], axis=1) + 0.5) / side
     return replace(mesh.unshared(), colours=None, uv=uv.repeat(3, axis=0), texture=texture)
 
 
@@ -70,9 +78,11 @@ def _packed(tiles: Sequence[Mesh]) -> Mesh:
         source = _shrunk(tile.texture, max(int(inner / span.max()), 1))
         steps = (np.arange(cell) - _MARGIN + 0.5) / inner
         uv = np.stack(np.meshgrid(steps, steps[::-1]), axis=-1).reshape(-1, 2) * span
+        if not span.max() > 1:  # The margins of a texture that does not repeat continue its edges.
+            uv = np.clip(uv, 0, 1)
         row, column = divmod(index, columns)
         bottom = len(atlas) - row * cell
-        texels = replace(tile, texture=source).texels(uv if span.max() > 1 else np.clip(uv, 0, 1))
+        texels = replace(tile, texture=source).texels(uv)
         atlas[bottom - cell : bottom, column * cell : (column + 1) * cell] = texels.reshape(cell, cell, 3)
         corner = np.array([column, row]) * cell + _MARGIN
         placed.append(replace(tile, uv=(corner + (tile.uv - low) / span * inner) / atlas.shape[1::-1]))

@@ -13,8 +13,9 @@ _BATCH = 1 << 18  # texels computed at once
 
 
 def bake(mesh: Mesh, corners: Array, colours: Callable[[Array], Array], detail: Array, texels: int) -> Mesh:
-    """`corners` (F, 3, N) are interpolated over each face, and `colours` turns rows of them into sRGB of 0 to 255.
+    """Give the mesh a new texture with a patch for each face.
 
+    `corners` (F, 3, N) are interpolated over each face, and `colours` turns rows of them into sRGB of 0 to 255.
     Each face would like `detail` texels along its sides, and all together get about `texels`.
     """
     soup = mesh.unshared()
@@ -38,10 +39,14 @@ def bake(mesh: Mesh, corners: Array, colours: Callable[[Array], Array], detail: 
     for side in np.unique(sides):
         faces = np.flatnonzero(sides == side)
         x, y = np.indices((side, side)).reshape(2, -1)
-        weights = _barycentric((np.column_stack([x, y]) + 0.5 - margins[faces[0]]) / (side - 2 * margins[faces[0]]))
-        for batch in np.array_split(faces, min(len(faces) * side**2 // _BATCH + 1, len(faces))):
+        margin = margins[faces[0]]
+        weights = _barycentric((np.column_stack([x, y]) + 0.5 - margin) / (side - 2 * margin))
+        batches = min(len(faces) * side**2 // _BATCH + 1, len(faces))
+        for batch in np.array_split(faces, batches):
             values = (weights @ corners[batch]).reshape(-1, corners.shape[2])
-            texture[(origins[batch, 1:] + y).ravel(), (origins[batch, :1] + x).ravel()] = np.round(colours(values))
+            rows = (origins[batch, 1:] + y).ravel()
+            columns = (origins[batch, :1] + x).ravel()
+            texture[rows, columns] = np.round(colours(values))
     legs = (sides - 2 * margins)[:, None, None] * np.array([(0, 0), (1, 0), (0, 1)])
     uv = ((origins + margins[:, None])[:, None] + legs) / size
     return Mesh(soup.vertices, soup.faces, None, uv.reshape(-1, 2), texture[::-1])

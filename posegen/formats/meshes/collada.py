@@ -37,6 +37,7 @@ _WRAPS: dict[str, Wrap] = {"CLAMP": "clamp", "MIRROR": "mirror", "BORDER": "clam
 
 
 def read(data: bytes, sidecars: Sidecars) -> list[Mesh]:
+    """Read a part for each primitive that the scene shows."""
     root = ElementTree.fromstring(data)
     _refuse_placed_textures(root)
     _prune(root)
@@ -59,7 +60,8 @@ def read(data: bytes, sidecars: Sidecars) -> list[Mesh]:
     for node, T in _placed_geometries(getattr(scene, "nodes", [])):
         bindings = {binding.symbol: binding for binding in node.materials}
         for primitive in node.geometry.primitives:
-            if (mesh := _part(primitive, bindings.get(primitive.material), sidecars)) is not None:
+            mesh = _part(primitive, bindings.get(primitive.material), sidecars)
+            if mesh is not None:
                 faces += len(mesh.faces)
                 require_few_faces(faces)
                 parts.append(mesh.transformed(T))
@@ -88,7 +90,8 @@ def _refuse_unsupported(root: ElementTree.Element) -> None:
     if found := sorted({_name(element) for element in root.iter()} & _UNSUPPORTED.keys()):
         raise unsupported(_UNSUPPORTED[found[0]], "Export it again as glTF")
     for element in root.iter():
-        if _name(element).startswith("instance_") and (url := element.get("url", "")).partition("#")[0]:
+        url = element.get("url", "")
+        if _name(element).startswith("instance_") and url.partition("#")[0]:
             raise unsupported(f'a COLLADA reference to another file ("{url}")', "Export it again as one file")
     for effect in root.iterfind(".//{*}effect"):
         profiles = [_name(child) for child in effect if _name(child).startswith("profile_")]
@@ -146,7 +149,11 @@ def _part(primitive: Any, binding: Any, sidecars: Sidecars) -> Mesh | None:
     distinct, which = np.unique(corners[:, [entry[0] for entry in inputs.values()]], axis=0, return_inverse=True)
     values = {name: entry[4].data[rows] for (name, entry), rows in zip(inputs.items(), distinct.T, strict=True)}
     mesh = Mesh(values["VERTEX"], which.ravel()[triangles])
+    return _coloured(mesh, values, diffuse, sidecars)
 
+
+def _coloured(mesh: Mesh, values: dict[str, Array], diffuse: Any, sidecars: Sidecars) -> Mesh:
+    """The mesh with its texture, or else its vertex colours, or else its material's colour."""
     if isinstance(diffuse, collada.material.Map):
         texture = sidecars.texture(diffuse.sampler.surface.image.path or "")
         if texture is not None and "TEXCOORD" in values:

@@ -14,13 +14,14 @@ _AXES: dict[str, Axis] = {"X_UP": "x", "Y_UP": "y", "Z_UP": "z"}
 
 @dataclass(frozen=True)
 class Asset:
-    """The defaults are the format's own."""
+    """A file's unit and up axis. The defaults are the format's own."""
 
     metres: float = 1.0  # in one unit of length
     up: Axis = "y"
 
 
 def read_asset(path: Path) -> Asset:
+    """Read the file's first <asset> element."""
     try:
         with path.open("rb") as file:
             for _, element in ElementTree.iterparse(file):
@@ -34,8 +35,10 @@ def read_asset(path: Path) -> Asset:
 
 
 def parse_asset(asset: ElementTree.Element) -> Asset:
+    """The unit and up axis in an <asset> element."""
     metres = 1.0
-    if (unit := asset.find("{*}unit")) is not None:
+    unit = asset.find("{*}unit")
+    if unit is not None:
         metres = float(unit.get("meter", 1))
     if not 0 < metres < math.inf:
         raise ValueError(f"its unit is {metres} m")

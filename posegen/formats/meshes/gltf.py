@@ -1,7 +1,8 @@
 """Reads a glTF or GLB file's default scene as it stands before any animation."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from trimesh import transformations
@@ -68,30 +69,11 @@ class _Scene:
 
 
 def read(data: bytes, sidecars: Sidecars) -> list[Mesh]:
+    """Read a part for each instance of each primitive that the scene shows."""
     document = Document(data, sidecars)
     scene = _Scene(document)
-    material = cache(lambda index: GltfMaterial(document, index))
-
-    @cache
-    def load(mesh_index: int, primitive_index: int, weights: tuple[float, ...]) -> tuple[Mesh, dict[str, Array]] | None:
-        primitive = document.entry("meshes", mesh_index)["primitives"][primitive_index]
-        if primitive.get("mode", _TRIANGLES) < _TRIANGLES or "POSITION" not in primitive["attributes"]:
-            return None  # Points and lines have no surface.
-        attributes, indices = document.geometry(primitive)
-        for weight, target in zip(weights, primitive.get("targets", []), strict=False):
-            for name in target.keys() & attributes.keys() if weight else ():
-                attributes[name] = attributes[name] + weight * document.accessor(target[name]).astype(float)
-        if len(indices) < 3:
-            return None
-        return Mesh(attributes["POSITION"], _faces(primitive, indices)), attributes
-
-    def with_colours(mesh: Mesh, primitive: Table, attributes: dict[str, Array]) -> Mesh:
-        if "material" in primitive:
-            return material(primitive["material"]).apply(mesh, attributes)
-        if (colours := vertex_colours(attributes)) is not None:
-            return replace(mesh, colours=to_srgb(to_bytes(colours) / 255))
-        return mesh
-
+    material = cache(partial(GltfMaterial, document))
+    load = cache(partial(_load_primitive, document))
     coloured: dict[Mesh, Mesh] = {}  # Many nodes may show one primitive.
     parts = []
     faces = 0
@@ -109,9 +91,38 @@ def read(data: bytes, sidecars: Sidecars) -> list[Mesh]:
         faces += len(copies) * len(mesh.faces)
         require_few_faces(faces)
         if mesh not in coloured:
-            coloured[mesh] = with_colours(mesh, entry["primitives"][primitive_index], attributes)
+            coloured[mesh] = _with_colours(mesh, entry["primitives"][primitive_index], attributes, material)
         parts += [coloured[mesh].transformed(copy) for copy in copies]
     return parts
+
+
+def _load_primitive(
+    document: Document, mesh_index: int, primitive_index: int, weights: tuple[float, ...]
+) -> tuple[Mesh, dict[str, Array]] | None:
+    """The primitive's mesh and attributes, with its morph targets applied. Points and lines give `None`."""
+    primitive = document.entry("meshes", mesh_index)["primitives"][primitive_index]
+    if primitive.get("mode", _TRIANGLES) < _TRIANGLES or "POSITION" not in primitive["attributes"]:
+        return None
+    attributes, indices = document.geometry(primitive)
+    for weight, target in zip(weights, primitive.get("targets", []), strict=False):
+        if not weight:
+            continue
+        for name in target.keys() & attributes.keys():
+            attributes[name] = attributes[name] + weight * document.accessor(target[name]).astype(float)
+    if len(indices) < 3:
+        return None
+    return Mesh(attributes["POSITION"], _faces(primitive, indices)), attributes
+
+
+def _with_colours(
+    mesh: Mesh, primitive: Table, attributes: dict[str, Array], material: Callable[[int], GltfMaterial]
+) -> Mesh:
+    if "material" in primitive:
+        return material(primitive["material"]).apply(mesh, attributes)
+    colours = vertex_colours(attributes)
+    if colours is None:
+        return mesh
+    return replace(mesh, colours=to_srgb(to_bytes(colours) / 255))
 
 
 def _faces(primitive: Table, indices: Array) -> Array:

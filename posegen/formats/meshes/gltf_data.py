@@ -39,7 +39,7 @@ def extension(table: Table, name: str) -> Table:
 
 
 class Document:
-    """Buffers and images are read when they are first needed."""
+    """A parsed glTF file. Buffers and images are read when they are first needed."""
 
     def __init__(self, data: bytes, sidecars: Sidecars) -> None:
         self.sidecars = sidecars
@@ -56,6 +56,7 @@ class Document:
         self._images: dict[int, Array | None] = {}
 
     def entry(self, kind: str, index: int) -> Table:
+        """One entry of a top-level list, such as "nodes"."""
         entries = self.tree.get(kind, [])
         if not 0 <= index < len(entries):
             raise ValueError(f"it refers to {kind}[{index}], which it lacks")
@@ -100,6 +101,7 @@ class Document:
         return attributes, indices.astype(np.int64)
 
     def image(self, index: int) -> Array | None:
+        """An image as RGB, or `None`, with a warning, if it cannot be read."""
         if index not in self._images:
             self._images[index] = self._decode_image(index)
         return self._images[index]
@@ -136,7 +138,8 @@ class Document:
             return self._binary_chunk
         if uri.startswith("data:"):
             return memoryview(_embedded(uri))
-        if (path := self.sidecars.find(uri)) is None:
+        path = self.sidecars.find(uri)
+        if path is None:
             raise ValueError(f'its buffer "{uri}" is missing')
         return memoryview(path.read_bytes())
 

@@ -37,6 +37,7 @@ class GltfMaterial:
             self._texture = (self._texture * (to_srgb(self._factor) / 255)).astype(np.uint8)
 
     def apply(self, mesh: Mesh, attributes: dict[str, Array]) -> Mesh:
+        """The mesh in this material's colours."""
         colours = vertex_colours(attributes)
         if self._reference is not None and self._texture is not None:
             uv = _texture_coordinates(self._reference, attributes)
@@ -71,12 +72,13 @@ class GltfMaterial:
         return _WRAPS.get(sampler.get("wrapS", 0), "repeat"), _WRAPS.get(sampler.get("wrapT", 0), "repeat")
 
     def _convert_glossy(self, settings: Table) -> list[float] | None:
-        """Takes the texture from a specular-glossiness material, and returns its factor if it has no texture."""
+        """Take the texture from a specular-glossiness material, and return its factor if it has no texture."""
         from trimesh.visual.gloss import specular_to_pbr
 
         references = {name: settings.pop(name, None) for name in ("specularGlossinessTexture", "diffuseTexture")}
         for name, reference in references.items():
-            if (image := self._image(reference)) is not None:
+            image = self._image(reference)
+            if image is not None:
                 settings[name] = Image.fromarray(image)
                 self._reference = reference
         converted = specular_to_pbr(**settings)
@@ -93,7 +95,7 @@ def _may_be_metal(glossy: Table) -> bool:
 
 
 def vertex_colours(attributes: dict[str, Array]) -> Array | None:
-    """Linear, from 0 to 1. Exporters do not always mark integer colours as normalised."""
+    """A primitive's linear colours, from 0 to 1. Exporters do not always mark integer ones as normalised."""
     if "COLOR_0" not in attributes:
         return None
     colours = attributes["COLOR_0"][:, :3]

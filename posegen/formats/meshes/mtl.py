@@ -26,6 +26,7 @@ class MtlMaterial:
 
     @property
     def colour(self) -> Array | None:
+        """The diffuse colour Kd, if it is given as numbers."""
         words = self.statements.get("kd", "").partition("#")[0].split()
         if words[:1] in (["spectral"], ["xyz"]):
             raise unsupported(f'"Kd {words[0]}" in {self.file.name}', "Give the colour as red, green and blue")
@@ -35,13 +36,13 @@ class MtlMaterial:
 
     @property
     def colour_map(self) -> str | None:
-        """Some scanners write the picture as the ambient map, and give no diffuse colour of any kind."""
+        """The texture's statement. Some scanners write it as the ambient map, and give no diffuse colour at all."""
         if "map_kd" not in self.statements and (self.colour is None or self.colour.min() >= 1):
             return self.statements.get("map_ka")
         return self.statements.get("map_kd")
 
     def apply(self, mesh: Mesh, uv: Array | None, sidecars: Sidecars) -> Mesh:
-        """A texture replaces Kd, which exporters leave at any value. So do vertex colours, unless they are white."""
+        """Colour the mesh. Exporters leave Kd at any value, so a texture wins, as do vertex colours but for white."""
         if self.colour_map is not None:
             options, name = self._parse_map(self.colour_map)
             texture = sidecars.texture(name, beside=self.file)
@@ -69,6 +70,7 @@ class MtlMaterial:
 
 
 def read_materials(file: Path) -> dict[str, MtlMaterial]:
+    """Read the materials of an MTL file, by name."""
     materials: dict[str, MtlMaterial] = {}
     statements: dict[str, str] = {}
     for line in decode_text(file.read_bytes().removeprefix(BYTE_ORDER_MARK)).splitlines():

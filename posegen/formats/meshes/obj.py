@@ -31,6 +31,7 @@ class _MaterialNames:
 
 
 def read(data: bytes, sidecars: Sidecars) -> list[Mesh]:
+    """Read a part for each material."""
     require_few_faces(data.count(b"\nf "))
     text = _plain_lines(decode_text(data))
     if re.search(r"\nsurf ", text):
@@ -49,7 +50,8 @@ def read(data: bytes, sidecars: Sidecars) -> list[Mesh]:
     groups = load_obj(io.StringIO("mtllib names" + text), names).get("geometry", {})
     parts = [_part(groups[name], materials, sidecars) for name in sorted(groups)]
     if parts and not re.search(r"\n[lp] ", text):
-        _refuse_truncated(join(parts), len(set(positions)), 0.001 if last_line else 0.02, sidecars)
+        tolerated = 0.001 if last_line else 0.02  # A file that ends without a line feed is likelier to be cut.
+        _refuse_truncated(join(parts), len(set(positions)), tolerated, sidecars)
     return parts
 
 
@@ -75,7 +77,8 @@ def _materials(text: str, sidecars: Sidecars) -> dict[str, MtlMaterial]:
 def _with_default_material(text: str, materials: dict[str, MtlMaterial], sidecars: Sidecars) -> str:
     """A file that chooses no material means its only one, if that has a texture."""
     used = set(re.findall(r"\nusemtl (.+)", text))
-    if materials and (undefined := sorted(used - materials.keys())):
+    undefined = sorted(used - materials.keys())
+    if materials and undefined:
         sidecars.warn(f'it uses the material "{undefined[0]}", which its MTL file lacks. Add it there')
     if used or not any(material.colour_map for material in materials.values()):
         return text
@@ -144,7 +147,10 @@ def _with_unmapped_faces_apart(text: str, materials: dict[str, MtlMaterial]) -> 
     pieces = re.split(r"(\nusemtl .*)", text)
     for index in range(1, len(pieces), 2):
         name = pieces[index].removeprefix("\nusemtl ")
-        if name in materials and materials[name].colour_map and (faces := unmapped.findall(pieces[index + 1])):
+        if name not in materials or not materials[name].colour_map:
+            continue
+        faces = unmapped.findall(pieces[index + 1])
+        if faces:
             materials[name + _UNMAPPED] = materials[name]
             mapped = unmapped.sub("", pieces[index + 1])
             pieces[index + 1] = f"{mapped}\nusemtl {name}{_UNMAPPED}{''.join(faces)}"

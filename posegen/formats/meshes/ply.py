@@ -14,6 +14,7 @@ _UV = ("texture_u texture_v", "u v", "s t")
 
 
 def read(data: bytes, sidecars: Sidecars) -> list[Mesh]:
+    """Read a part for each texture, or one for the whole mesh."""
     elements, comments = read_tables(data)
     if elements.get("tristrips", Element(0)).rows:
         raise unsupported("PLY triangle strips (tristrips)", "Export it again with faces")
@@ -22,7 +23,7 @@ def read(data: bytes, sidecars: Sidecars) -> list[Mesh]:
     points = vertex.columns("x y z")
     if points is None or not face.lengths:
         return []
-    name = next((name for name in face.lengths if name in ("vertex_indices", "vertex_index")), next(iter(face.lengths)))
+    name = _corner_list(face)
     corners = face.values[name].astype(np.int64)
     counts = face.lengths[name]
     triangles = triangulate(points, corners, counts)
@@ -58,6 +59,12 @@ def read(data: bytes, sidecars: Sidecars) -> list[Mesh]:
         soup = mesh.unshared()
         return [Mesh(soup.vertices, soup.faces, face_colours[polygons].repeat(3, axis=0))]
     return [mesh]
+
+
+def _corner_list(face: Element) -> str:
+    """The name of the list that holds the faces' vertices: one of the usual ones, or else the first."""
+    usual = [name for name in face.lengths if name in ("vertex_indices", "vertex_index")]
+    return (usual or list(face.lengths))[0]
 
 
 def _colours(element: Element) -> Array | None:

@@ -125,7 +125,7 @@ def read_tables(data: bytes) -> tuple[dict[str, Element], list[str]]:
     require_few_faces(elements.get("face", Element(0)).rows)
     encoding = " ".join(line for line in header if line.startswith("format")).lower()
     rest = data[end.end() :]
-    body = _TextBody(rest) if "ascii" in encoding else _BinaryBody(rest, "big" in encoding)
+    body = _TextBody(rest) if "ascii" in encoding else _BinaryBody(rest, big_endian="big" in encoding)
     for element in elements.values():
         if element.rows and element.properties:
             _fill(element, body)
@@ -171,7 +171,6 @@ def _fill(element: Element, body: _TextBody | _BinaryBody) -> None:
         positions = starts + lengths * width
         if (positions > edges[1:]).any() or (lengths < 0).any():
             raise ValueError(_TRUNCATED)
-        element.values[column.name] = body.take(
-            np.repeat(starts, lengths) + positions_in_runs(lengths) * width, column.type
-        )
+        value_positions = np.repeat(starts, lengths) + positions_in_runs(lengths) * width
+        element.values[column.name] = body.take(value_positions, column.type)
         element.lengths[column.name] = lengths

@@ -14,7 +14,7 @@ _ROUNDING = 1e-4  # of an area: how much may be covered twice or not at all
 
 
 def triangulate(vertices: Array, corners: Array, counts: Array) -> Array:
-    """First the triangles, then the quads' first halves, their second halves, and the larger polygons."""
+    """The triangles in this order: the file's own, the quads' first halves, their second halves, and the rest."""
     triangles, owners = split(vertices, corners, counts)
     sizes = counts[owners]
     second_half = (sizes == 4) & (np.diff(owners, prepend=-1) == 0)
@@ -59,7 +59,7 @@ def split(vertices: Array, corners: Array, counts: Array) -> tuple[Array, Array]
 
 
 def positions_in_runs(lengths: Array) -> Array:
-    """For runs of 2 and 3: 0, 1, 0, 1, 2."""
+    """Each item's place in its run. For runs of 2 and 3, that is 0, 1, 0, 1, 2."""
     return np.asarray(np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths))
 
 
@@ -67,10 +67,11 @@ def _clip_ears(outline: Array, area: Array) -> Array | None:
     """Triangles wound as the outline is, seen along its area vector. `None` if they cannot cover it."""
     import mapbox_earcut
 
-    flat = np.delete(outline - outline[0], np.abs(area).argmax(), axis=1)
+    axis = np.abs(area).argmax()
+    flat = np.delete(outline - outline[0], axis, axis=1)
     ears = mapbox_earcut.triangulate_float64(np.ascontiguousarray(flat), np.array([len(flat)], np.uint32))
     ears = ears.reshape(-1, 3).astype(np.int64)
-    facing = _area_vectors(outline[ears])[:, np.abs(area).argmax()] / area[np.abs(area).argmax()]
+    facing = _area_vectors(outline[ears])[:, axis] / area[axis]
     if not abs(np.abs(facing).sum() - 1) < 10 * _ROUNDING:
         return None
     return np.asarray(ears[:, :: int(np.sign(facing.sum()))])

@@ -21,10 +21,12 @@ class NoTriangles(InputError):
 
 
 def unsupported(feature: str, fix: str = "Export it again without that") -> Refused:
+    """The refusal of a feature that posegen does not read."""
     return Refused(f"uses {feature}, which posegen does not read. {fix}.")
 
 
 def require_few_faces(faces: int) -> None:
+    """Refuse a count of faces that is over the limit."""
     if faces > MAX_FACES:
         raise Refused(f"has more than {MAX_FACES:,} faces, the limit. Decimate it.")
 
@@ -57,6 +59,7 @@ class Sidecars:
         return None
 
     def texture(self, name: str, beside: Path | None = None) -> Array | None:
+        """Find and decode a texture. One that is missing or damaged gives `None` and a warning."""
         path = self.find(name, beside)
         if path is None:
             return None
@@ -65,6 +68,7 @@ class Sidecars:
         return self._textures[path]
 
     def decode(self, data: bytes, name: str) -> Array | None:
+        """Decode a texture. One that is damaged gives `None` and a warning."""
         try:
             return decode_texture(data)
         except ValueError as error:
@@ -78,4 +82,5 @@ class Sidecars:
             self.warnings.append(warning)
 
     def warn_of_missing_uv(self) -> None:
+        """Report a texture that cannot be mapped."""
         self.warn("it has a texture on faces without texture coordinates. Export it again with them")

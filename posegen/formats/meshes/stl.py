@@ -10,6 +10,7 @@ from posegen.geometry.mesh import Mesh
 
 
 def read(data: bytes, sidecars: Sidecars) -> list[Mesh]:
+    """Read a part for each solid."""
     # trimesh would load a truncated file without complaint, with faces missing.
     binary = len(data) >= 84 and len(data) == 84 + 50 * struct.unpack_from("<I", data, 80)[0]
     if not binary and b"endsolid" not in data[-1000:].lower():

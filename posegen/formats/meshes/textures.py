@@ -20,7 +20,7 @@ _MAX_PADDED_SPAN = 3  # times the texture's side; a clamped texture that would g
 
 
 def decode_texture(data: bytes) -> Array:
-    """RGB of 8 bits. The message of a `ValueError` follows the texture's name."""
+    """Decode an image as 8-bit RGB. The message of a `ValueError` follows the texture's name."""
     if data.startswith(_KTX):
         raise ValueError("is KTX2 (KHR_texture_basisu), which posegen does not read")
     try:
@@ -39,7 +39,7 @@ def decode_texture(data: bytes) -> Array:
 
 
 def to_bytes(colours: Array) -> Array:
-    """Floats run from 0 to 1, unsigned integers over their whole range, and signed ones to 255."""
+    """Scale colours to uint8. Floats run from 0 to 1, unsigned integers over their range, and signed ones to 255."""
     if colours.dtype.kind == "f":
         colours = np.round(np.nan_to_num(colours) * 255)
     elif colours.dtype.kind == "u":
@@ -48,12 +48,13 @@ def to_bytes(colours: Array) -> Array:
 
 
 def to_srgb(linear: Array) -> Array:
+    """Encode linear colours, from 0 to 1, as 8-bit sRGB."""
     linear = np.clip(linear, 0, 1)
     return to_bytes(np.where(linear < 0.0031308, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055))
 
 
 def with_flat_colour(mesh: Mesh, rgb: Array | None, has_uv: bool) -> Mesh:
-    """White on a mapped surface is what exporters write for "no colour", and what a lost texture leaves."""
+    """Paint the mesh, unless it is mapped and white: that is an exporter's "no colour", or a lost texture."""
     if rgb is None or (has_uv and rgb.min() >= 1):
         return mesh
     return mesh.painted(rgb)

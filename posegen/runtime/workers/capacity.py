@@ -15,10 +15,9 @@ _MEMBERSHIP = Path("/proc/self/cgroup")
 
 def core_count() -> int:
     """The cores that this process may use, within its affinity and its container's CPU quota."""
+    cores = os.cpu_count() or 1
     if hasattr(os, "sched_getaffinity"):
         cores = len(os.sched_getaffinity(0))
-    else:
-        cores = os.cpu_count() or 1
     return math.ceil(min([cores, *_cpu_quotas()]))
 
 

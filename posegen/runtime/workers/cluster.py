@@ -16,7 +16,7 @@ _CONNECT_SECONDS = 20
 
 
 class Cluster:
-    """A connection. One that the caller has already made with `ray.init` is used, and left open."""
+    """A connection to Ray. One that the caller has already made with `ray.init` is used, and left open."""
 
     def __init__(self, address: str, environment: Mapping[str, str]) -> None:
         os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
@@ -37,6 +37,7 @@ class Cluster:
         self.remote = ray.remote(runtime_env={"env_vars": {**ENVIRONMENT, **environment}})(_call)
 
     def close(self) -> None:
+        """Disconnect, unless the caller made the connection."""
         import ray
 
         if self._own:
@@ -44,10 +45,12 @@ class Cluster:
 
 
 class RayWorker:
-    """Ray chooses the node for each task, and repeats those of a node that dies."""
+    """A worker whose tasks run on Ray, which chooses the node for each and repeats those of a node that dies."""
 
     def __init__(self, number: int, cluster: Cluster) -> None:
-        self._number, self._cluster, self._abandoned = number, cluster, False
+        self._number = number
+        self._cluster = cluster
+        self._abandoned = False
 
     def run(self, function: Callable[[T], R], task: T) -> R:
         import ray
@@ -60,7 +63,9 @@ class RayWorker:
         try:
             result: R = ray.get(outcome)
         except ray.exceptions.RayTaskError as error:
-            raise error.cause from None if isinstance(error.cause, PosegenError) else error
+            if isinstance(error.cause, PosegenError):
+                raise error.cause from None
+            raise error.cause from error
         except ray.exceptions.RayError as error:
             raise WorkerLost(f"was lost by Ray ({type(error).__name__})") from None
         return result
@@ -78,7 +83,8 @@ class RayWorker:
 
 
 def _call(function: Callable[[Any], Any], task: Any, folder: Path, number: int, version: str) -> Any:
-    if (own := posegen.__version__) != version:
+    own = posegen.__version__
+    if own != version:
         raise InputError(f"the Ray node {os.uname().nodename} has posegen {own}. Install {version} there.")
     os.environ.setdefault(WORKER_NUMBER, str(number))
     try:

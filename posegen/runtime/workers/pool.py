@@ -14,11 +14,14 @@ from posegen.runtime.workers.cluster import Cluster, RayWorker
 from posegen.runtime.workers.process import ProcessWorker
 from posegen.runtime.workers.worker import R, T, Worker, WorkerLost
 
-_ATTEMPTS, _HANGS = 6, 3  # for one task
+_ATTEMPTS = 6  # at one task
+_HANGS = 3  # of one task
 # A worker hangs if it uses no CPU for so many ticks, or spends so many on one task, or so many times the most so far.
 # Time is counted in ticks of waiting, so that a job which was suspended as a whole is not taken to hang.
 _TICK_SECONDS = 1.0
-_IDLE_TICKS, _BUSY_TICKS, _TIMES_SLOWEST = 20, 300, 20
+_IDLE_TICKS = 20
+_BUSY_TICKS = 300
+_TIMES_SLOWEST = 20
 _MORE_PATIENCE = 4  # times as long, after each hang
 
 
@@ -29,17 +32,23 @@ class _WorkerSlot:
     number: int
     worker: Worker | None = None
     hangs: int | None = None  # of its task so far; None between tasks
-    busy: int = 0
-    idle: int = 0
+    busy: int = 0  # ticks spent on its task
+    idle: int = 0  # ticks since it last used the CPU
     cpu_seconds: float | None = None
     hung: bool = False
+
+    def begin_attempt(self, hangs: int) -> None:
+        self.hangs = hangs
+        self.busy = 0
+        self.idle = 0
+        self.hung = False
 
 
 class Workers:
     """A pool whose workers start as they are needed. A lone local one, with no `environment`, is the calling process.
 
     Args:
-        count: With `ray`, 0 means one for each of the cluster's cores.
+        count: The number of workers. With `ray`, 0 means one for each of the cluster's cores.
         ray: The address of a cluster to use in place of this machine.
         environment: Variables for the workers.
         patient: Never take a slow worker for a hung one, as where tasks run a user's code.
@@ -50,11 +59,14 @@ class Workers:
     ) -> None:
         self._cluster = Cluster(ray, environment) if ray else None
         self.count = count or (self._cluster.cores if self._cluster else 1)
-        self._environment, self._patient = environment, patient
+        self._environment = environment
+        self._patient = patient
         self._in_process = self.count == 1 and not (ray or environment)
         self._threads = ThreadPoolExecutor(self.count, "posegen-worker")
-        self._seats: dict[int, _WorkerSlot] = {}
-        self._lock, self._closed, self._slowest = threading.Lock(), False, 0
+        self._slots: dict[int, _WorkerSlot] = {}
+        self._lock = threading.Lock()
+        self._closed = False
+        self._slowest = 0  # the most ticks that a task has taken
 
     def __enter__(self) -> Self:
         return self
@@ -62,17 +74,24 @@ class Workers:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         with self._lock:
             self._closed = True
-            hired = [(seat.worker, seat.hangs is None) for seat in self._seats.values() if seat.worker]
-        for worker, idle in hired:
-            (worker.dismiss if idle and error is None else worker.abandon)()
-        for worker in (worker for worker, idle in hired if idle):
+            started = [(slot.worker, slot.hangs) for slot in self._slots.values()]
+        idle = [worker for worker, hangs in started if worker and hangs is None]
+        busy = [worker for worker, hangs in started if worker and hangs is not None]
+        for worker in busy:
+            worker.abandon()
+        for worker in idle:
+            if error is None:
+                worker.dismiss()
+            else:
+                worker.abandon()
+        for worker in idle:
             worker.close()
         self._threads.shutdown(cancel_futures=True)
         if self._cluster:
             self._cluster.close()
 
     def map(self, function: Callable[[T], R], tasks: Iterable[T]) -> Iterator[R]:
-        """Results in the order of the tasks. Only a few tasks run ahead of the consumer."""
+        """Yield the results in the order of the tasks. Only a few tasks run ahead of the consumer."""
         pending: deque[Future[R]] = deque()
         for task in tasks:
             pending.append(self.submit(function, task))
@@ -82,18 +101,21 @@ class Workers:
             yield self.result(pending.popleft())
 
     def submit(self, function: Callable[[T], R], task: T) -> Future[R]:
-        """The task must be safe to repeat. It is repeated only if its worker was lost, never because it raised."""
+        """Start a task, which must be safe to repeat. It is repeated if its worker is lost, never because it raised."""
         if not self._in_process:
             return self._threads.submit(self._run, function, task)
-        (done := Future[R]()).set_result(function(task))
+        done = Future[R]()
+        done.set_result(function(task))
         return done
 
     def result(self, future: Future[R]) -> R:
-        """Wait for it, and meanwhile watch for workers that hang."""
+        """Wait for a task's result, and meanwhile watch for workers that hang."""
         while not wait([future], _TICK_SECONDS).done:
+            if self._patient:
+                continue
             with self._lock:
-                for seat in () if self._patient else self._seats.values():
-                    self._watch(seat)
+                for slot in self._slots.values():
+                    self._watch(slot)
         return future.result()
 
     def _run(self, function: Callable[[T], R], task: T) -> R:
@@ -102,20 +124,24 @@ class Workers:
             with self._lock:
                 if self._closed:
                     raise WorkerLost("the pool is closed")
-                seat = self._seats.setdefault(threading.get_ident(), _WorkerSlot(len(self._seats)))
-                worker = seat.worker = seat.worker or self._hire(seat.number)
-                seat.hangs, seat.busy, seat.idle, seat.hung = hangs, 0, 0, False
+                slot = self._slots.setdefault(threading.get_ident(), _WorkerSlot(len(self._slots)))
+                worker = slot.worker or self._start_worker(slot.number)
+                slot.worker = worker
+                slot.begin_attempt(hangs)
             try:
                 result = worker.run(function, task)
-                self._slowest = max(self._slowest, seat.busy)
+                self._slowest = max(self._slowest, slot.busy)
                 return result
             except WorkerLost as lost:
-                fate, hangs = "stopped responding" if seat.hung else str(lost), hangs + seat.hung
-                seat.worker = None
+                fate = str(lost)
+                if slot.hung:
+                    fate = "stopped responding"
+                    hangs += 1
+                slot.worker = None
                 worker.close()
             finally:
                 with self._lock:
-                    seat.hangs = None
+                    slot.hangs = None
                     if self._closed:  # It was busy when the others were closed.
                         worker.close()
             if attempt == _ATTEMPTS or hangs == _HANGS:
@@ -127,16 +153,24 @@ class Workers:
             "the GL driver. Try fewer --workers, and run `posegen doctor`."
         )
 
-    def _hire(self, number: int) -> Worker:
-        return RayWorker(number, self._cluster) if self._cluster else ProcessWorker(number, self._environment)
+    def _start_worker(self, number: int) -> Worker:
+        if self._cluster:
+            return RayWorker(number, self._cluster)
+        return ProcessWorker(number, self._environment)
 
-    def _watch(self, seat: _WorkerSlot) -> None:
-        if (worker := seat.worker) is None or seat.hangs is None:
+    def _watch(self, slot: _WorkerSlot) -> None:
+        """Count one tick, and abandon the worker if it hangs."""
+        worker = slot.worker
+        if worker is None or slot.hangs is None:
             return
-        before, seat.cpu_seconds = seat.cpu_seconds, worker.cpu_seconds()
-        seat.idle = seat.idle + 1 if before is not None and before == seat.cpu_seconds else 0
-        seat.busy += 1
-        overdue = max(seat.idle / _IDLE_TICKS, seat.busy / max(_BUSY_TICKS, _TIMES_SLOWEST * self._slowest))
-        if overdue > _MORE_PATIENCE**seat.hangs:
-            seat.hung = True
+        cpu_seconds = worker.cpu_seconds()
+        if cpu_seconds is not None and cpu_seconds == slot.cpu_seconds:
+            slot.idle += 1
+        else:
+            slot.idle = 0
+        slot.cpu_seconds = cpu_seconds
+        slot.busy += 1
+        overdue = max(slot.idle / _IDLE_TICKS, slot.busy / max(_BUSY_TICKS, _TIMES_SLOWEST * self._slowest))
+        if overdue > _MORE_PATIENCE**slot.hangs:
+            slot.hung = True
             worker.abandon()

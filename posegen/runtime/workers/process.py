@@ -22,7 +22,7 @@ _EXIT_SECONDS = 10
 
 
 class ProcessWorker:
-    """It lives no longer than the thread that made it."""
+    """A child process, which lives no longer than the thread that made it."""
 
     def __init__(self, number: int, environment: Mapping[str, str]) -> None:
         # Ctrl-C reaches the whole process group, and is the parent's to handle. The child inherits this thread's mask.
@@ -45,7 +45,8 @@ class ProcessWorker:
         except (EOFError, OSError):
             self._process.kill()
             status = self._process.wait()
-            raise WorkerLost(f"died ({signal.strsignal(-status) if status < 0 else f'status {status}'})") from None
+            cause = signal.strsignal(-status) if status < 0 else f"status {status}"
+            raise WorkerLost(f"died ({cause})") from None
         result: R
         result, error = pickle.loads(reply)
         if error is not None:
@@ -57,7 +58,8 @@ class ProcessWorker:
 
     def cpu_seconds(self) -> float | None:
         with suppress(psutil.Error):
-            return float(sum(psutil.Process(self._process.pid).cpu_times()[:2]))
+            times = psutil.Process(self._process.pid).cpu_times()
+            return float(times.user + times.system)
         return None
 
     def dismiss(self) -> None:
@@ -72,14 +74,17 @@ class ProcessWorker:
 
 
 def serve(descriptor: int, parent: int) -> None:
-    """The child's side: it answers tasks until it gets an empty message."""
+    """Answer tasks, in the child, until an empty message comes."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.set_inheritable(descriptor, False)
     collect_rarely()
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     with Connection(descriptor) as pipe, suppress(EOFError, ConnectionError):
-        while os.getppid() == parent and (message := pipe.recv_bytes()):
+        while os.getppid() == parent:
+            message = pipe.recv_bytes()
+            if not message:
+                break
             pipe.send_bytes(_answer(message))
 
 
@@ -91,7 +96,8 @@ def _answer(message: bytes) -> bytes:
         trace = traceback.format_exc()
         error.add_note(f"In a worker:\n{trace}")
         try:
-            pickle.loads(reply := bytes(cloudpickle.dumps((None, error))))
+            reply = bytes(cloudpickle.dumps((None, error)))
+            pickle.loads(reply)
         except Exception:  # Not every exception survives pickling.
             return pickle.dumps((None, RuntimeError(trace)))
         return reply

@@ -24,17 +24,19 @@ class WorkerLost(Exception):
 
 
 class Worker(Protocol):
+    """Runs one task at a time."""
+
     def run(self, function: Callable[[T], R], task: T) -> R:
-        """Raises what the function raised, or `WorkerLost`."""
+        """Return the function's result. Raise what it raised, or `WorkerLost`."""
 
     def abandon(self) -> None:
         """From another thread, make `run` raise `WorkerLost`."""
 
     def cpu_seconds(self) -> float | None:
-        """Used so far, if that can be known."""
+        """The CPU time that the worker has used so far, if that can be known."""
 
     def dismiss(self) -> None:
-        """Tell it, between tasks, that there are no more."""
+        """Tell the worker, between tasks, that there are no more."""
 
     def close(self) -> None:
-        """Wait for its end."""
+        """Wait for the worker to end."""
