@@ -48,13 +48,13 @@ def _drawing_with_mujoco() -> Any:
     """The scripted policy, in a process whose environments now draw with `mujoco.Renderer` at its cheapest."""
     import mujoco
 
-    from posegen.generation.objects.arm import setting
+    from posegen.generation.objects.arm import push_scene
     from posegen.pushing.camera import Exposure
     from posegen.pushing.task.scripted import ScriptedPolicy
 
     @cache
     def renderer() -> Any:
-        model = setting().spec.copy().compile()
+        model = push_scene().spec.copy().compile()
         model.vis.quality.offsamples = model.vis.quality.shadowsize = 0
         model.vis.global_.offwidth, model.vis.global_.offheight = 320, 240
         found = mujoco.Renderer(model, 240, 320)

@@ -14,6 +14,8 @@ Value = float | str
 
 @dataclass(frozen=True)
 class Axis:
+    """One factor that an evaluation can vary."""
+
     family: str
     meaning: str
     unit: str
@@ -65,12 +67,14 @@ AXES = PUSH_AXES | SCENE
 
 @dataclass(frozen=True)
 class Condition:
+    """One axis at one value, with all others at their nominal ones."""
+
     axis: str = NOMINAL
     value: Value | None = None
 
     @classmethod
     def parse(cls, text: str | None, valid: Collection[str] = AXES.keys()) -> Self:
-        """From `NAME=VALUE`, or `nominal`."""
+        """Read `NAME=VALUE`, or `nominal`. The name must be among the `valid` ones."""
         name, _, word = (part.strip() for part in (text or NOMINAL).partition("="))
         if name == NOMINAL and not word:
             return cls()
@@ -95,6 +99,7 @@ class Condition:
 
     @property
     def family(self) -> str:
+        """The group of axes that this one is reported with."""
         return AXES[self.axis].family if self.axis in AXES else ""
 
     def __getitem__(self, axis: str) -> Any:
@@ -104,33 +109,43 @@ class Condition:
     @property
     def label(self) -> str:
         """The value with its unit."""
-        return self._word + (AXES[self.axis].unit if isinstance(self.value, float) and self.axis in AXES else "")
+        if isinstance(self.value, float) and self.axis in AXES:
+            return self._word + AXES[self.axis].unit
+        return self._word
 
     def as_meta(self) -> dict[str, Any] | None:
+        """The condition as meta.json holds it."""
         return None if self.value is None else {"name": self.axis, "value": self.value}
 
     @classmethod
     def from_meta(cls, meta: dict[str, Any]) -> Self:
-        """That of a frame."""
+        """Read a frame's condition from its meta.json."""
+        if not meta.get("axis"):
+            return cls()
         try:
-            return cls.parse("{name}={value}".format(**meta["axis"]) if meta.get("axis") else None)
+            return cls.parse("{name}={value}".format(**meta["axis"]))
         except (TypeError, KeyError, InputError):
             raise CorruptData(f"meta.json has the unknown axis {meta['axis']!r:.80}. Upgrade posegen.") from None
 
     @property
     def _word(self) -> str:
-        return f"{self.value:.10g}" if isinstance(self.value, float) else self.value or ""
+        if isinstance(self.value, float):
+            return f"{self.value:.10g}"
+        return self.value or ""
 
 
 def find_axis(name: str, valid: Collection[str]) -> Axis:
-    if name not in valid:
-        cause = f'the axis "{name}" does not apply here.' if name in AXES else f'no axis "{name}".'
-        raise InputError(f"{cause}{'' if name in AXES else suggestion(name, valid)} Valid axes: {', '.join(valid)}.")
-    return AXES[name]
+    """Look an axis up. Raises `InputError`, listing the `valid` names, if it is not among them."""
+    if name in valid:
+        return AXES[name]
+    choices = f"Valid axes: {', '.join(valid)}."
+    if name in AXES:
+        raise InputError(f'the axis "{name}" does not apply here. {choices}')
+    raise InputError(f'no axis "{name}".{suggestion(name, valid)} {choices}')
 
 
 def listed(names: str | Iterable[str]) -> list[str]:
-    """An option that takes one name or several."""
+    """Turn an option that takes one name or several into a list."""
     return [names] if isinstance(names, str) else list(names)
 
 

@@ -13,7 +13,7 @@ def cracking(one_in, hole=((0, 0),), lasting=False):
 
     def faulty(scene, view, tie_margin, nudge):
         images = render(scene, view, tie_margin, nudge)
-        chosen = zlib.crc32(view.T_world_glcam.round(3).tobytes()) % one_in == 0
+        chosen = zlib.crc32(view.T_cam_world.round(3).tobytes()) % one_in == 0
         if chosen and (lasting or nudge is None):
             inner = np.argwhere(cv2.erode((images.ids == 1).view(np.uint8), np.ones((7, 7), np.uint8)))
             for centre in inner[:1]:

@@ -8,12 +8,12 @@ import numpy as np
 from posegen.data.encoding import encode_frame
 from posegen.data.stored import StoredFrame
 from posegen.generation import labels
-from posegen.generation.building.job import ShippedMeshes
+from posegen.generation.building.redraws import MeshesById
 from posegen.generation.objects import shapes
-from posegen.generation.objects.drawable import solid_drawable
 from posegen.generation.objects.prepare import cached, prepare
 from posegen.generation.objects.sources import find_sources
 from posegen.generation.rendering.renderer import render
+from posegen.generation.sampling.appearance import has_colours
 from posegen.generation.scene import Body, Light, Material, Room, Scene, View
 from posegen.geometry.camera import Camera, intrinsics
 from posegen.geometry.transforms import pose, unit
@@ -34,11 +34,11 @@ def models_of(objects, **settings):
 
 
 def body(model, T):
-    return Body(model.assets.drawable, T, Material() if model.assets.drawable.has_colours else GREY, model)
+    return Body(model.mesh, T, Material() if has_colours(model.mesh) else GREY, model)
 
 
 def obstacle(half, centre):
-    return Body(solid_drawable(shapes.box(half)), pose(t=centre), GREY)
+    return Body(shapes.box(half), pose(t=centre), GREY, solid=True)
 
 
 def scene_of(*bodies, low=(-3, -3, 0), high=(3, 3, 3), lights=None):
@@ -49,9 +49,15 @@ def scene_of(*bodies, low=(-3, -3, 0), high=(3, 3, 3), lights=None):
 
 
 def looking(eye, target, camera=OFF_CENTRE, up=(0, 0, 1)):
-    back = unit(np.subtract(eye, target, dtype=float))
-    right = unit(np.cross(up, back))
-    return View(camera, pose(np.column_stack([right, np.cross(back, right), back]), eye))
+    forward = unit(np.subtract(target, eye, dtype=float))
+    right = unit(np.cross(forward, up))
+    return View(camera, pose(np.column_stack([right, np.cross(forward, right), forward]), eye))
+
+
+def forget_the_camera_axes(monkeypatch):
+    """Make the labels' extrinsics those of MuJoCo's camera, as if nobody had converted them."""
+    right = View.T_cam_world.fget
+    monkeypatch.setattr(View, "T_cam_world", property(lambda view: np.diag([1.0, -1, -1, 1]) @ right(view)))
 
 
 def shoot(scene, view, depth_scale=0.1):
@@ -62,4 +68,4 @@ def shoot(scene, view, depth_scale=0.1):
 
 
 def failures(frame, models):
-    return check_frame(frame, ShippedMeshes({model.obj_id: model for model in models}), STRICT).failures
+    return check_frame(frame, MeshesById(models), STRICT).failures

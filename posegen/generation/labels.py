@@ -7,61 +7,55 @@ import numpy as np
 from posegen.data.silhouette import Silhouette
 from posegen.data.stored import StoredFrame
 from posegen.formats.depth import quantise
-from posegen.generation.scene import Scene, View
-from posegen.geometry.arrays import MM, Array
+from posegen.generation.scene import Body, Scene, View
+from posegen.geometry.arrays import MM, Array, Depth, Pose
 from posegen.geometry.masks import Mask, box_slices, union
-from posegen.geometry.transforms import invert, pose, transform
+from posegen.geometry.transforms import pose, transform
 from posegen.runtime.jit import kernel
 
-_FLIP = np.diag([1.0, -1.0, -1.0, 1.0])
 
-
-def opencv_from_mujoco(T_glcam_world: Array) -> Array:
-    """MuJoCo's camera has y up and looks along -z; OpenCV's has y down and looks along +z."""
-    return np.asarray(_FLIP @ T_glcam_world)
-
-
-def camera_pose(view: View) -> Array:
-    """T_cam_world."""
-    return opencv_from_mujoco(invert(view.T_world_glcam))
+def opencv_from_mujoco(T_glcam_world: Pose) -> Pose:
+    """A view has OpenCV's axes already. This stays only until the test that patches it has changed."""
+    return np.asarray(np.diag([1.0, -1.0, -1.0, 1.0]) @ T_glcam_world)
 
 
 def label(
     key: str,
     scene: Scene,
     view: View,
-    depth: Array,
+    depth: Depth,
     ids: Array,
     depth_scale: float,
     meta: dict[str, Any],
     keep_all: bool,
 ) -> StoredFrame:
-    """Lists each instance whose silhouette reaches the image, hidden or not; with `keep_all`, each one in front."""
-    camera, bodies = view.camera, scene.labelled
+    """Label each instance whose silhouette reaches the image, hidden or not; with `keep_all`, each one in front."""
+    camera = view.camera
     shape = camera.height, camera.width
-    T_cam_world = camera_pose(view)
+    T_cam_world = opencv_from_mujoco(np.diag([1.0, -1.0, -1.0, 1.0]) @ view.T_cam_world)
     stored_depth = quantise(depth, 1 / (depth_scale * MM))
-    boxes = _boxes(ids, len(bodies)).tolist()
-    fields: dict[str, list[Any]] = {name: [] for name in ("obj_ids", "poses", "visible_masks", "amodal_masks", "info")}
+    boxes = _boxes(ids, len(scene.labelled)).tolist()
+    obj_ids = []
+    poses = []
+    visible_masks = []
+    amodal_masks = []
+    info = []
     instances = []
-    for instance_id, body in enumerate(bodies, start=1):
-        assert body.model is not None
+    for instance_id, body in enumerate(scene.labelled, start=1):
+        assert body.obj is not None
         T_cam_obj = T_cam_world @ body.T_world_obj
         box = union(boxes[instance_id])
         visible = Mask(shape, box[0], box[1], ids[box_slices(box)] == instance_id)
-        as_stored = pose(T_cam_obj[:3, :3], T_cam_obj[:3, 3] / MM * MM)
-        drawn = Silhouette.at(body.model.assets.mesh, as_stored, camera, box)
-        if not drawn.inverse_depth.size and not (keep_all and transform(T_cam_world, body.centre)[2] > 0):
+        silhouette = Silhouette.at(body.obj.mesh, _as_stored(T_cam_obj), camera, box)
+        if not silhouette.inverse_depth.size and not (keep_all and transform(T_cam_world, body.centre)[2] > 0):
             continue
-        whole = (drawn.inverse_depth > 0) | visible.window(drawn.box)
-        amodal = visible if np.count_nonzero(whole) == visible.count else Mask.from_array(whole, *drawn.box[:2], shape)
-        info = drawn.info(visible, amodal, stored_depth)
-        for values, value in zip(fields.values(), (body.model.obj_id, T_cam_obj, visible, amodal, info), strict=True):
-            values.append(value)
-        material = body.material
-        colour = None if material.colour is None else material.colour.round(4).tolist()
-        look = {"colour": colour, "roughness": round(material.roughness, 4), "metallic": round(material.metallic, 4)}
-        instances.append({"instance_id": instance_id, "name": body.model.name, "material": look})
+        amodal = _amodal_mask(silhouette, visible, shape)
+        obj_ids.append(body.obj.obj_id)
+        poses.append(T_cam_obj)
+        visible_masks.append(visible)
+        amodal_masks.append(amodal)
+        info.append(silhouette.info(visible, amodal, stored_depth))
+        instances.append({"instance_id": instance_id, "name": body.obj.name, "material": _material_record(body)})
     return StoredFrame.from_fields(
         key,
         K=camera.K,
@@ -69,12 +63,30 @@ def label(
         T_cam_world=T_cam_world,
         stored_depth=stored_depth,
         meta={"instances": instances, **meta},
-        obj_ids=fields["obj_ids"],
-        poses=np.array(fields["poses"]).reshape(-1, 4, 4),
-        visible_masks=fields["visible_masks"],
-        amodal_masks=fields["amodal_masks"],
-        info=fields["info"],
+        obj_ids=obj_ids,
+        poses=np.array(poses).reshape(-1, 4, 4),
+        visible_masks=visible_masks,
+        amodal_masks=amodal_masks,
+        info=info,
     )
+
+
+def _as_stored(T_cam_obj: Pose) -> Pose:
+    """The pose as it is read back from millimetres, to the bit."""
+    return pose(T_cam_obj[:3, :3], T_cam_obj[:3, 3] / MM * MM)
+
+
+def _amodal_mask(silhouette: Silhouette, visible: Mask, shape: tuple[int, int]) -> Mask:
+    whole = (silhouette.inverse_depth > 0) | visible.window(silhouette.box)
+    if np.count_nonzero(whole) == visible.count:
+        return visible
+    return Mask.from_array(whole, *silhouette.box[:2], shape)
+
+
+def _material_record(body: Body) -> dict[str, Any]:
+    material = body.material
+    colour = None if material.base_colour is None else material.base_colour.round(4).tolist()
+    return {"colour": colour, "roughness": round(material.roughness, 4), "metallic": round(material.metallic, 4)}
 
 
 @kernel

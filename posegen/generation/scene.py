@@ -1,4 +1,7 @@
-"""What the sampler hands to the renderer and the labeller. The world's z points up."""
+"""What the sampler hands to the renderers and the labeller: meshes, materials, lights and cameras.
+
+The world's z points up. Cameras have OpenCV's axes: x right, y down, z forward.
+"""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -6,63 +9,111 @@ from typing import Any
 
 import numpy as np
 
-from posegen.generation.objects.drawable import Drawable
-from posegen.generation.objects.prepare import PreparedObject
-from posegen.geometry.arrays import Array
+from posegen.generation.objects.prepared import PreparedObject
+from posegen.geometry.arrays import Array, Image, Pose
 from posegen.geometry.camera import Camera
+from posegen.geometry.mesh import Mesh
+from posegen.geometry.transforms import invert
+
+_FLIP_Y_AND_Z = np.diag([1.0, -1.0, -1.0, 1.0])
+
+
+def flip_camera_axes(T_world_cam: Pose) -> Pose:
+    """Convert a camera's pose from MuJoCo's and OpenGL's axes (y up, looking along -z) to OpenCV's, or back.
+
+    This is generation's only change of camera axes. It changes signs alone, and so is exact.
+    """
+    return np.asarray(T_world_cam @ _FLIP_Y_AND_Z)
+
+
+def half_sides(mesh: Mesh) -> Array:
+    """Half the sides of a mesh's bounding box."""
+    return np.asarray((mesh.bounds[1] - mesh.bounds[0]) / 2)
+
+
+@dataclass(frozen=True)
+class FrameId:
+    """A frame is one instant of a scene, seen by one camera.
+
+    A sequence has many instants and one camera. Any other scene has one instant and many cameras.
+    """
+
+    scene: int
+    instant: int = 0
+    camera: int = 0
+
+    @property
+    def number(self) -> int:
+        """The frame's place in its scene, which is BOP's image id."""
+        return self.instant + self.camera
 
 
 @dataclass(frozen=True, eq=False)
 class Pattern:
     """A square RGBA image that tiles. Its identity names it in the renderer's cache."""
 
-    texels: Array
+    texels: Image
 
     @cached_property
     def mean(self) -> Array:
+        """The mean of each colour channel, from 0 to 1."""
         return np.asarray(self.texels[::64, ::64, :3].mean(axis=(0, 1)) / 255)
 
 
 @dataclass(frozen=True)
+class Texture:
+    """A pattern laid over a surface. It adds `palette @ texel` to the material's base colour."""
+
+    pattern: Pattern
+    mapping: Array  # (2, 4): from a point's (x, y, z, 1) to texture coordinates
+    palette: Array  # (3, 3): its columns are the colours of the pattern's three channels
+
+
+@dataclass(frozen=True)
 class Material:
-    """The sRGB albedo is `colour + palette @ texel`, where the texel comes from `pattern`, laid out by `mapping`.
+    """A surface in the metallic-roughness model. Colours are sRGB, from 0 to 1."""
 
-    With no `colour`, it is the mesh's own.
-    """
-
-    colour: Array | None = None
+    base_colour: Array | None = None  # None keeps the mesh's own colours
     roughness: float = 0.6
     metallic: float = 0.0
-    pattern: Pattern | None = None
-    palette: Array = field(default_factory=lambda: np.zeros((3, 3)))
-    mapping: Array = field(default_factory=lambda: np.zeros((2, 4)))  # from (x, y, z, 1) to texture coordinates
-    hue: float = 0.0  # radians, by which the albedo is turned about grey
+    texture: Texture | None = None
+    hue_shift: float = 0.0  # radians, by which the final colour is turned about grey
 
     def mean_colour(self) -> Array:
-        texel = np.zeros(3) if self.pattern is None else self.pattern.mean
-        return np.clip((0.5 if self.colour is None else self.colour) + self.palette @ texel, 0, 1)
+        """The colour from afar. A mesh's own colours count as grey."""
+        colour = np.full(3, 0.5) if self.base_colour is None else self.base_colour
+        if self.texture is not None:
+            colour = colour + self.texture.palette @ self.texture.pattern.mean
+        return np.clip(colour, 0, 1)
 
 
 @dataclass(frozen=True)
 class Body:
-    drawable: Drawable
-    T_world_obj: Array
+    """A mesh with a pose and a material."""
+
+    mesh: Mesh
+    T_world_obj: Pose
     material: Material = field(default_factory=Material)
-    model: PreparedObject | None = None  # Bodies without one occlude, and are not labelled.
+    obj: PreparedObject | None = None  # what it is labelled as; a body without one only occludes
     scale: Array = field(default_factory=lambda: np.ones(3))
     casts_shadow: bool = True
+    solid: bool = False  # whether the mesh is known to be closed and wound outwards
 
     @cached_property
     def centre(self) -> Array:
-        return np.asarray(self.T_world_obj[:3, :3] @ (self.drawable.centre * self.scale) + self.T_world_obj[:3, 3])
+        """The middle of its bounding box, in the world."""
+        return np.asarray(self.T_world_obj[:3, :3] @ (self.mesh.centre * self.scale) + self.T_world_obj[:3, 3])
 
     @cached_property
     def half(self) -> Array:
-        return np.asarray(self.drawable.half * self.scale)
+        """Half the sides of its bounding box, along its own axes."""
+        return np.asarray(half_sides(self.mesh) * self.scale)
 
 
 @dataclass(frozen=True)
 class Light:
+    """A distant lamp."""
+
     direction: Array  # towards the light
     colour: Array  # linear; 1 shows a facing surface at its albedo
     softness: float
@@ -81,7 +132,7 @@ class Room:
 
 @dataclass(frozen=True, eq=False)
 class Scene:
-    """One instant. An instance's id is 1 plus its place among the labelled bodies."""
+    """One instant of a scene. An instance's id is 1 plus its place among the labelled bodies."""
 
     bodies: list[Body]
     lights: list[Light]
@@ -92,16 +143,32 @@ class Scene:
 
     @cached_property
     def labelled(self) -> list[Body]:
-        return [body for body in self.bodies if body.model is not None]
+        """The bodies that are instances of an object."""
+        return [body for body in self.bodies if body.obj is not None]
 
 
 @dataclass(frozen=True)
 class View:
-    """The pose is that of MuJoCo's and OpenGL's camera: x right, y up, looking along -z."""
+    """A camera at a pose, with the settings of its sensor."""
 
     camera: Camera
-    T_world_glcam: Array
+    T_world_cam: Pose
     gain: Array = field(default_factory=lambda: np.ones(3))  # exposure and white balance, linear
     blur: float = 0.0  # pixels
     noise: float = 0.0  # grey levels
-    sampled: dict[str, Any] = field(default_factory=dict)
+    sampled: dict[str, Any] = field(default_factory=dict)  # the drawn values, for meta.json
+
+    @property
+    def T_cam_world(self) -> Pose:
+        """The extrinsics, as a dataset stores them."""
+        return invert(self.T_world_cam) + 0.0  # Adding zero turns -0.0, which JSON would show, into 0.0.
+
+    @property
+    def eye(self) -> Array:
+        """The camera's position in the world."""
+        return self.T_world_cam[:3, 3]
+
+    @property
+    def forward(self) -> Array:
+        """The direction of the optical axis in the world."""
+        return self.T_world_cam[:3, 2]

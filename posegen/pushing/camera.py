@@ -5,10 +5,9 @@ from functools import cached_property
 import numpy as np
 
 from posegen.data.noise import DepthNoise
-from posegen.generation.labels import camera_pose
-from posegen.generation.rendering.renderer import Images, render, render_geometry
+from posegen.generation.rendering.renderer import render, render_geometry
 from posegen.generation.sampling.variations import believed_view, real_view
-from posegen.geometry.arrays import Array
+from posegen.geometry.arrays import Array, Depth, Image, Pose
 from posegen.pushing.task import look
 from posegen.pushing.task.simulation import Simulation
 from posegen.pushing.tracking.senses import colour_mask, mesh_colour
@@ -16,13 +15,20 @@ from posegen.pushing.tracking.tracker import Reading
 
 
 class OverviewCamera:
+    """The task's camera under a simulation's condition: its real view, and what its calibration says."""
+
     def __init__(self, simulation: Simulation, mask: str, size: tuple[int, int] | None) -> None:
-        self.simulation, self.mask = simulation, mask
-        self.view = real_view(look.overview(size and look.overview().camera.resized(*size)), simulation.condition)
+        self.simulation = simulation
+        self.mask = mask
+        nominal = look.overview()
+        if size:
+            nominal = look.overview(nominal.camera.resized(*size))
+        self.view = real_view(nominal, simulation.condition)
         believed = believed_view(self.view, simulation.condition)
+        self.believed_camera = believed.camera
         self.believed_K: Array = believed.camera.K
-        self.believed_T_cam_world: Array = camera_pose(believed)
-        self.colour = mesh_colour(simulation.pushed.assets.mesh, simulation.pushed.name)
+        self.believed_T_cam_world: Pose = believed.T_cam_world
+        self.colour = mesh_colour(simulation.pushed.mesh, simulation.pushed.name)
         self.covered = False  # Then it sees nothing.
 
 
@@ -30,29 +36,37 @@ class Exposure:
     """The images of one instant. Each is rendered when it is first asked for, so ask before the next step."""
 
     def __init__(self, camera: OverviewCamera, key: str) -> None:
-        self._camera, self._key = camera, key
+        self._camera = camera
+        self._key = key
 
     @cached_property
-    def rgb(self) -> Array:
-        camera = self._camera
-        images = render(look.scene(camera.simulation), camera.view)
-        images = Images(*map(np.zeros_like, vars(images).values())) if camera.covered else images
-        vars(self).setdefault("_geometry", (images.depth, images.ids))
-        return np.ascontiguousarray(images.rgbx[..., :3])
+    def rgb(self) -> Image:
+        """The colour image."""
+        images = render(look.scene(self._camera.simulation), self._camera.view)
+        # Depth and ids came with it, so `_geometry` need not draw them.
+        vars(self).setdefault("_geometry", (self._seen(images.depth), self._seen(images.ids)))
+        return np.ascontiguousarray(self._seen(images.rgbx)[..., :3])
 
     @cached_property
-    def depth(self) -> Array:
-        camera, exact = self._camera, self._geometry[0]
-        sigma = camera.simulation.condition["depth-noise"]
-        return DepthNoise.at_axis(sigma).apply(exact, camera.view.camera.K, self._key) if sigma else exact
+    def depth(self) -> Depth:
+        """The depth image, with the condition's noise."""
+        exact, _ = self._geometry
+        sigma = self._camera.simulation.condition["depth-noise"]
+        if not sigma:
+            return exact
+        return DepthNoise.at_axis(sigma).apply(exact, self._camera.view.camera.K, self._key)
 
     def reading(self) -> Reading:
+        """All that a tracker is given of this instant."""
         camera = self._camera
         mask = colour_mask(self.rgb, camera.colour) if camera.mask == "colour" else self._geometry[1] > 0
-        believed = camera.view.camera.with_K(camera.believed_K)
-        return Reading(self.depth, mask, believed, camera.believed_T_cam_world, camera.simulation.joint_angles)
+        joint_angles = camera.simulation.joint_angles
+        return Reading(self.depth, mask, camera.believed_camera, camera.believed_T_cam_world, joint_angles)
 
     @cached_property
-    def _geometry(self) -> tuple[Array, Array]:
+    def _geometry(self) -> tuple[Depth, Array]:
         depth, ids = render_geometry(look.scene(self._camera.simulation), self._camera.view)
-        return (np.zeros_like(depth), np.zeros_like(ids)) if self._camera.covered else (depth, ids)
+        return self._seen(depth), self._seen(ids)
+
+    def _seen(self, image: Array) -> Array:
+        return np.zeros_like(image) if self._camera.covered else image

@@ -22,6 +22,8 @@ _ROUNDING = 1e-6  # The solver couples the arm to a distant puck by less.
 
 @dataclass(frozen=True)
 class Checks:
+    """The results of the leak checks and of the environment's own. Printing it gives the command's report."""
+
     sources: dict[str, str]  # of each input
     leaks: dict[str, list[str]]  # of each input, the checks that it failed
     environment: dict[str, bool]  # whether each other check passed
@@ -29,18 +31,20 @@ class Checks:
 
     @property
     def ok(self) -> bool:
+        """Whether every check passed."""
         return not any(self.leaks.values()) and all(self.environment.values())
 
     def __str__(self) -> str:
         table = [["input", "declared source", "result"]]
         for name, source in self.sources.items():
-            table.append([name, source, f"LEAK: {'; '.join(self.leaks[name])}" if self.leaks[name] else "passed"])
+            leaks = "; ".join(self.leaks[name])
+            table.append([name, source, f"LEAK: {leaks}" if leaks else "passed"])
         others = [[name, "passed" if passed else "FAILED"] for name, passed in self.environment.items()]
         return "\n".join([*aligned(table), "", *aligned([*others, ["model fingerprint", self.fingerprint]])])
 
 
 def check(make: MakeEnv, whole: bool = True) -> Checks:
-    """Each check plays its own episode, so inputs may keep state. Without `whole`, only leaks are looked for."""
+    """Run the checks, or without `whole` only those for leaks. Each plays its own episode, so inputs may keep state."""
     env = make()
     sources = {entry.name: entry.source for entry in env.inputs}
     leaks = {name: [] if source in REAL_SOURCES else ["no robot has this source"] for name, source in sources.items()}
@@ -78,7 +82,7 @@ def _approached(make: MakeEnv) -> PushEnv:
 
 
 def _perturbed(make: MakeEnv) -> Iterator[tuple[str, str]]:
-    """Within one instant, no real sensor can tell any of these changes."""
+    """Yield each input that follows a change which no real sensor could tell within one instant, and the change."""
 
     def observe(change: Callable[[Simulation], None]) -> Observation:
         env = _approached(make)
@@ -89,12 +93,13 @@ def _perturbed(make: MakeEnv) -> Iterator[tuple[str, str]]:
     plain = observe(lambda simulation: None)
     changed = {quantity: observe(change) for quantity, change in _HIDDEN.items()}
     for name, value in plain.items():
-        if found := [quantity for quantity, other in changed.items() if not np.array_equal(value, other[name])]:
+        found = [quantity for quantity, other in changed.items() if not np.array_equal(value, other[name])]
+        if found:
             yield name, f"it follows the puck's {', '.join(found)}"
 
 
 def _blinded(make: MakeEnv) -> Iterator[tuple[str, str]]:
-    """With the lens covered, from the start or from mid-episode, nothing may depend on where the puck is."""
+    """Yield each input that depends on the puck's place with the lens covered, from the start or from mid-episode."""
 
     def observe(place: tuple[float, float], from_start: bool) -> list[Observation]:
         env = make() if from_start else _approached(make)
@@ -114,7 +119,9 @@ def _blinded(make: MakeEnv) -> Iterator[tuple[str, str]]:
 
 
 def _close(a: object, b: object) -> bool:
-    return bool(np.allclose(a, b, 0, _ROUNDING) if isinstance(a, np.ndarray) else a == b)  # type: ignore[arg-type]
+    if isinstance(a, np.ndarray):
+        return bool(np.allclose(a, np.asarray(b), rtol=0, atol=_ROUNDING))
+    return a == b
 
 
 def _rollout(env: PushEnv, steps: int) -> Iterator[Observation]:
@@ -138,8 +145,10 @@ def _copies(make: MakeEnv) -> bool:
 
 
 def _truncates(make: MakeEnv) -> bool:
-    (env := make()).reset(seed=0)
-    return [env.step(np.zeros(2))[2:4] for _ in range(STEPS)] == [(False, False)] * (STEPS - 1) + [(False, True)]
+    env = make()
+    env.reset(seed=0)
+    flags = [env.step(np.zeros(2))[2:4] for _ in range(STEPS)]  # terminated and truncated
+    return flags == [(False, False)] * (STEPS - 1) + [(False, True)]
 
 
 def _repeats(make: MakeEnv) -> bool:

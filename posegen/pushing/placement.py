@@ -3,31 +3,53 @@
 import numpy as np
 
 from posegen.conditions import Condition
+from posegen.generation.sampling.appearance import has_colours
 from posegen.generation.sampling.layout import Layout, Request, UnplacedBody
+from posegen.generation.scene import Body
 from posegen.pushing.task import look
 from posegen.pushing.task.scripted import ScriptedPolicy
 from posegen.pushing.task.simulation import Simulation
 
 
 def place(request: Request) -> Layout:
-    recipe, pushed = request.recipe, request.objects[0]
-    assert recipe.sequence is not None and pushed.model is not None
-    simulation, policy = Simulation(pushed.model, Condition.parse(recipe.axis)), ScriptedPolicy()
+    """Record the poses of the pushed object, the arm's links and the goal's marker through one episode."""
+    recipe = request.recipe
+    pushed = request.labelled[0]
+    assert recipe.sequence is not None and pushed.obj is not None
+    simulation = Simulation(pushed.obj, Condition.parse(recipe.axis))
     simulation.reset(request.rng)
-    first, poses, meta = look.scene(simulation), [], []
+    policy = ScriptedPolicy()
+    first = look.scene(simulation)
+    poses = []
+    meta = []
     for _ in range(recipe.sequence.frames):
         poses.append([body.T_world_obj for body in look.scene(simulation).bodies])
         meta.append({"joint_angles": simulation.joint_angles.tolist()})
         state = simulation.tool, simulation.puck, simulation.goal
         simulation.step(policy(dict(zip(policy.inputs, state, strict=True))))
-    items = [UnplacedBody.from_body(body) for body in first.bodies]
-    own = recipe.placement.task_look
+    bodies = [_unplaced(body) for body in first.bodies]
+    task_look = recipe.placement.task_look
+    if not (task_look and has_colours(pushed.mesh)):
+        bodies[0] = pushed  # whose material is drawn at random
     return Layout(
-        items if own and pushed.drawable.has_colours else [pushed, *items[1:]],
+        bodies,
         np.array(poses),
         [[look.overview(request.camera)]],
         sampled={"goal": simulation.goal},
         meta=meta,
         shadowed=look.SHADOWED,
-        backdrop=first if own else None,
+        backdrop=first if task_look else None,
+    )
+
+
+def _unplaced(body: Body) -> UnplacedBody:
+    """A body of the task, which keeps its material."""
+    return UnplacedBody(
+        body.mesh,
+        body.mesh.vertices,
+        2 * float(np.linalg.norm(body.half)),
+        body.obj,
+        material=body.material,
+        casts_shadow=body.casts_shadow,
+        solid=body.solid,
     )

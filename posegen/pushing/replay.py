@@ -4,10 +4,9 @@ import cv2
 import numpy as np
 
 from posegen.evaluation.table import Exhibit
-from posegen.generation.labels import camera_pose
 from posegen.generation.rendering.renderer import render
-from posegen.geometry.arrays import Array
-from posegen.geometry.camera import Camera, intrinsics, project
+from posegen.geometry.arrays import Image, Pixels
+from posegen.geometry.camera import Camera, intrinsics
 from posegen.geometry.transforms import transform
 from posegen.pushing.episodes import Episode, Trial
 from posegen.pushing.task import look
@@ -15,21 +14,28 @@ from posegen.pushing.task.simulation import PERIOD, TOLERANCE
 
 _PICTURES = 6
 _CLOSE_UP = Camera(intrinsics(1400, 1400, 280, 190), 640, 480)
-_TRUE, _TOLD = (255, 255, 255), (220, 0, 200)
+_TRUE_COLOUR = (255, 255, 255)
+_TRACKED_COLOUR = (220, 0, 200)
 
 
 def exhibit(trial: Trial, episode: Episode) -> Exhibit:
+    """Draw a few instants of an episode, with the puck's true and tracked paths."""
     assert episode.states is not None
-    env, states, pictures = trial.make_env(), episode.states, {}
-    simulation, view = env.simulation, look.overview(_CLOSE_UP)
+    qpos = episode.states[:, :-2]  # Its last seven values are the puck's.
+    true_path = qpos[:, -7:-5]
+    tracked_path = episode.states[:, -2:]
+    puck_top = 2 * qpos[0, -5]
+    simulation = trial.make_env().simulation
     simulation.goal = episode.goal
-    for step in np.linspace(0, len(states) - 1, _PICTURES).astype(int):
-        simulation.data.qpos[:] = states[step, :-2]
+    view = look.overview(_CLOSE_UP)
+    pictures = {}
+    for step in np.linspace(0, len(qpos) - 1, _PICTURES).astype(int):
+        simulation.data.qpos[:] = qpos[step]
         simulation.refresh()
         picture = np.ascontiguousarray(render(look.scene(simulation), view).rgbx[..., :3])
-        for path, colour in ((states[: step + 1, -9:-7], _TRUE), (states[: step + 1, -2:], _TOLD)):
-            points = np.column_stack([path, np.full(len(path), 2 * states[0, -7])])  # on the puck's top
-            _draw(picture, project(transform(camera_pose(view), points), _CLOSE_UP.K), colour)
+        for path, colour in ((true_path, _TRUE_COLOUR), (tracked_path, _TRACKED_COLOUR)):
+            points = np.column_stack([path[: step + 1], np.full(step + 1, puck_top)])
+            _draw_path(picture, view.camera.project(transform(view.T_cam_world, points)), colour)
         pictures[f"{step * PERIOD:.1f} s: {1000 * simulation.distance:.0f} mm from the goal"] = picture
     text = (
         f"{trial.condition}, seed {episode.seed}. Success needs the puck within {1000 * TOLERANCE:.0f} mm of the green "
@@ -38,7 +44,7 @@ def exhibit(trial: Trial, episode: Episode) -> Exhibit:
     return Exhibit("A failing episode", text, pictures)
 
 
-def _draw(picture: Array, pixels: Array, colour: tuple[int, int, int]) -> None:
+def _draw_path(picture: Image, pixels: Pixels, colour: tuple[int, int, int]) -> None:
     if np.isfinite(pixels).all():
         corners = np.clip(pixels, -1e4, 1e4).round().astype(np.int32)
         cv2.polylines(picture, [corners], False, colour, 2, cv2.LINE_AA)

@@ -1,6 +1,6 @@
 """The typed configuration behind recipes, scene files, flags and Python arguments.
 
-Lengths are metres. A `[low, high]` pair is sampled uniformly; a single number fixes the value.
+Lengths are metres, angles degrees. A `[low, high]` pair is sampled uniformly; a single number fixes the value.
 """
 
 from typing import Annotated, Literal
@@ -22,6 +22,7 @@ LightElevation = Annotated[float, Meta(ge=15, le=90)]
 LightCount = Annotated[int, Meta(ge=0, le=4)]
 Stops = Annotated[float, Meta(ge=-12, le=12)]
 Units = Literal["m", "cm", "mm", "in"]
+UpAxis = Literal["x", "y", "z", "-x", "-y", "-z"]
 Vector = Annotated[list[Number], Meta(min_length=3, max_length=3)]
 Colour = Annotated[list[Share], Meta(min_length=3, max_length=3)]
 
@@ -35,27 +36,67 @@ class _DefaultRange(tuple[int, int]):
 
 
 class Spin(Table, frozen=True):
+    """A continuous symmetry of an object.
+
+    Attributes:
+        axis: The direction of the axis, in the model's frame.
+        offset: A point on the axis.
+    """
+
     axis: Vector
     offset: Vector = field(default_factory=lambda: [0.0, 0.0, 0.0])
 
 
 class GivenSymmetries(Table, frozen=True):
+    """An object's symmetries, spelt out.
+
+    Attributes:
+        discrete: Rigid 4x4 matrices, each as 16 numbers, row by row.
+        continuous: The axes about which any turn is a symmetry.
+    """
+
     discrete: list[Annotated[list[Number], Meta(min_length=16, max_length=16)]] = []
     continuous: list[Spin] = []
 
 
 class ObjectSpec(Table, frozen=True):
+    """One entry of `objects`.
+
+    Attributes:
+        source: A built-in, a mesh file, a folder of meshes or a body of the MJCF scene.
+        name: By default the file's, or its folder's where files share a name.
+        units: The unit of length of this object's file. It overrides the format's and the recipe's.
+        colour: One sRGB colour, from 0 to 1, in place of the mesh's own.
+        roughness: A fixed roughness, in place of a drawn one.
+        metallic: A fixed metalness, from 0 to 1, in place of a drawn one.
+        up: The model's axis that points up under `placement.rest = "upright"`.
+        symmetries: "auto" takes those that the source declares and otherwise searches, "find" always searches, and
+            "none" lists none. Or a table that spells them out.
+    """
+
     source: str
     name: str | None = None
     units: Units | None = None
     colour: Colour | None = None
     roughness: Share | None = None
     metallic: Share | None = None
-    up: Literal["x", "y", "z", "-x", "-y", "-z"] | None = None
+    up: UpAxis | None = None
     symmetries: Literal["auto", "find", "none"] | GivenSymmetries = "auto"
 
 
 class Intrinsics(Table, frozen=True):
+    """A pinhole calibration, in pixels, with the centres of pixels at integers.
+
+    Attributes:
+        fx: The horizontal focal length.
+        fy: The vertical focal length.
+        cx: The principal point's column.
+        cy: The principal point's row.
+        width: The width of the calibrated image.
+        height: Its height.
+        skew: The entry of K between fx and cx.
+    """
+
     fx: Positive
     fy: Positive
     cx: Number
@@ -66,13 +107,36 @@ class Intrinsics(Table, frozen=True):
 
 
 class CameraPose(Table, frozen=True):
+    """A fixed camera. Objects lie about the world's origin, on z = 0.
+
+    Attributes:
+        position: Where it stands.
+        look_at: The point on its optical axis.
+        roll: Its turn about that axis.
+    """
+
     position: Vector
     look_at: Vector = field(default_factory=lambda: [0.0, 0.0, 0.0])
     roll: Degrees = 0.0
 
 
 class PlacementOptions(Table, frozen=True):
-    kind: Literal["tabletop", "floating", "bin", "mjcf", "push"] = "tabletop"
+    """The `[placement]` table: which bodies a scene holds, and how they lie.
+
+    Attributes:
+        kind: The name of a placement: "tabletop", "floating", "bin", "mjcf" or "push". The scene sets it.
+        objects_per_scene: How many of the objects a scene draws, if there are more.
+        distractors: The number of unlabelled solids.
+        spread: How far apart bodies lie. At 1, their footprints cover half the ground.
+        rest: "drop" from a uniform rotation, "stable" for each stable pose equally often, or "upright".
+        bin_size: The inner length, width and height of a bin. By default it is fitted to the parts.
+        mjcf: The file of an MJCF scene.
+        centre: In an MJCF scene, a point above the surface that other objects and distractors are put on.
+        jitter: In an MJCF scene, the share of its diameter by which a labelled free body may be shifted.
+        task_look: In a push scene, keep the task's own lights, floor and walls, and draw none.
+    """
+
+    kind: str = "tabletop"  # checked against `PLACEMENTS` on loading
     objects_per_scene: tuple[Count, Count] = (12, 12)
     distractors: tuple[Copies, Copies] = (0, 6)
     spread: tuple[Positive, Positive] = (1.0, 1.5)
@@ -85,6 +149,22 @@ class PlacementOptions(Table, frozen=True):
 
 
 class Views(Table, frozen=True):
+    """The `[views]` table: where cameras stand, and what they look at.
+
+    Attributes:
+        per_scene: The number of views of each scene.
+        fov: The vertical field of view, where the recipe has no `camera`.
+        apparent_size: An object's diameter as a share of the image's shorter side. It sets the distance.
+        distance: From the camera to what it looks at. It overrides `apparent_size`.
+        elevation: The camera's angle above the floor. Directions are spread evenly over the sphere's part.
+        azimuth: Its angle about the vertical.
+        roll: Its turn about the optical axis.
+        aim: How far the target may lie from the image's middle; 1 reaches the edge.
+        k_jitter: The share by which the focal length varies, and of the image by which the principal point does.
+        poses: Fixed cameras, one view each, in place of sampled ones.
+        cameras: The names of an MJCF scene's cameras to use. By default all; `[]` samples cameras instead.
+    """
+
     per_scene: Annotated[int, Meta(ge=1, le=100_000)] = 5
     fov: Annotated[float, Meta(ge=1, le=170)] = 45.0
     apparent_size: tuple[Positive, Positive] = (0.14, 0.34)
@@ -99,6 +179,15 @@ class Views(Table, frozen=True):
 
 
 class Sequence(Table, frozen=True):
+    """The `[sequence]` table, which makes each scene one video.
+
+    Attributes:
+        frames: The length of a video.
+        fps: Its frames a second.
+        motion: Whether objects lie "still", "fall" or "slide".
+        orbit: The degrees a second at which a sampled camera circles.
+    """
+
     frames: Annotated[int, Meta(ge=1, le=100_000)] = 60
     fps: Annotated[float, Meta(ge=0.1, le=10_000)] = 30.0
     motion: Literal["still", "fall", "slide"] = "still"
@@ -106,6 +195,17 @@ class Sequence(Table, frozen=True):
 
 
 class Lighting(Table, frozen=True):
+    """The `[lighting]` table. The sum of all light is normalised, as by automatic exposure.
+
+    Attributes:
+        count: The number of lamps: a key light, then weaker fills.
+        elevation: Each lamp's angle above the floor.
+        strength: Each lamp's brightness.
+        tint: How far light strays from white.
+        softness: How blurred each lamp's shadows and highlights are.
+        environment: The light from all around, on the scale of `strength`.
+    """
+
     count: tuple[LightCount, LightCount] = (1, 3)
     elevation: tuple[LightElevation, LightElevation] = (30.0, 75.0)
     strength: tuple[Amount, Amount] = (0.5, 1.0)
@@ -115,6 +215,15 @@ class Lighting(Table, frozen=True):
 
 
 class Materials(Table, frozen=True):
+    """The `[materials]` table: the domain randomisation of surfaces.
+
+    Attributes:
+        recolour: Give random materials even to objects that have colours of their own.
+        roughness: From 0, a mirror, to 1, matt.
+        metal: The share of random materials that are metal.
+        photographs: The share of textured surfaces that use the recipe's `textures`, where it has them.
+    """
+
     recolour: bool = False
     roughness: tuple[Share, Share] = (0.2, 0.9)
     metal: Share = 0.2
@@ -122,6 +231,15 @@ class Materials(Table, frozen=True):
 
 
 class Sensor(Table, frozen=True):
+    """The `[sensor]` table: what the camera does to colour.
+
+    Attributes:
+        exposure: In stops.
+        white_balance: How far it errs.
+        blur: The standard deviation of a Gaussian blur, in pixels.
+        noise: The standard deviation of the noise, in grey levels.
+    """
+
     exposure: tuple[Stops, Stops] = (-0.8, 0.6)
     white_balance: Share = 0.12
     blur: tuple[Amount, Amount] = (0.0, 0.0)
@@ -129,6 +247,15 @@ class Sensor(Table, frozen=True):
 
 
 class Output(Table, frozen=True):
+    """The `[output]` table: how frames are stored.
+
+    Attributes:
+        rgb: The format of colour images.
+        jpeg_quality: Their quality, if they are JPEG.
+        depth_scale: Millimetres a stored step. By default the finest, from 0.1, that reaches every labelled object.
+        float_depth: Also store unrounded depth.
+    """
+
     rgb: Literal["jpg", "png"] = "jpg"
     jpeg_quality: Annotated[int, Meta(ge=30, le=100)] = 95
     depth_scale: Positive | None = None
@@ -136,7 +263,32 @@ class Output(Table, frozen=True):
 
 
 class Recipe(Table, frozen=True):
-    """The keys of a recipe, as `build` takes them. The scene sets those that are left at their defaults."""
+    """The keys of a recipe, as `build` takes them. The scene sets those that are left at their defaults.
+
+    Attributes:
+        objects: Built-ins, mesh files, folders of them and MJCF bodies, each as a name or a table.
+        n: The number of frames.
+        out: A new or empty folder, or an earlier build to resume or extend. By default `datasets/<objects>`.
+        seed: The seed of every random stream.
+        scene: A preset ("tabletop", "floating", "bin", "sequence" or "push"), a TOML file or an MJCF file.
+        copies: The copies of each object in a scene.
+        size: The images' width and height, by default 640x480. A calibration is rescaled to it.
+        camera: A calibration file, or a table of intrinsics.
+        samples: The samples in each pixel, for antialiased colour.
+        textures: A folder of photographs for the floor, the walls and the distractors.
+        units: The unit of length of mesh files that do not state theirs.
+        axis: "NAME=VALUE" changes one factor, and keeps each scene otherwise the same.
+        shard_size: The frames in a shard.
+        workers: The number of processes; by default one a core, memory permitting. With 1, none is started.
+        devices: The EGL devices to draw on; by default all GPUs.
+        placement: Which bodies a scene holds, and how they lie.
+        views: Where cameras stand, and what they look at.
+        sequence: If given, each scene is one video.
+        lighting: The lamps and the light from all around.
+        materials: The random surfaces.
+        sensor: Exposure, white balance, blur and noise.
+        output: How frames are stored.
+    """
 
     objects: list[ObjectSpec] = []
     n: Count = 1000

@@ -148,7 +148,7 @@ def test_an_error_of_a_library_is_not_blamed_on_the_output_folder(tmp_path, monk
     def unloadable(*_):
         raise OSError("libplugin.so: undefined symbol: mj_step")
 
-    monkeypatch.setattr("posegen.generation.building.frames.draw_stage", unloadable)
+    monkeypatch.setattr("posegen.generation.building.frames.draw_scene", unloadable)
     with pytest.raises(posegen.InputError, match=r"libplugin\.so: undefined symbol") as error:
         posegen.build(**SMALL, n=1, out=tmp_path / "d")
     assert "cannot write" not in str(error.value)

@@ -29,7 +29,7 @@ def photographed(path, corners, faces):
     vertices = np.column_stack([corners[:, :2] * corners[:, 2:] / FOCAL, corners[:, 2]])
     trimesh.Trimesh(vertices * 1000, faces, process=False).export(path)
     (model,) = models_of([{"source": str(path), "symmetries": "none"}], units="mm")
-    view = View(Camera(intrinsics(FOCAL, FOCAL, 0, 0), 64, 48), np.diag([1.0, -1, -1, 1]))
+    view = View(Camera(intrinsics(FOCAL, FOCAL, 0, 0), 64, 48), np.eye(4))
     images, frame = shoot(scene_of(body(model, np.eye(4)), low=(-3, -3, -3)), view)
     return images, failures(frame, [model])
 
@@ -99,7 +99,7 @@ def test_every_way_to_build_redraws_alike(rare_cracks, tmp_path, monkeypatch):
     for summary in (resumed, finished, parallel):
         assert summary.redrawn_frames == whole.redrawn_frames
         assert files(summary.path) == files(whole.path)
-    streamed = [dict(sample.stored.members) for sample in posegen.stream(**SMALL, start=3, n=27)]
+    streamed = [dict(frame.stored.members) for frame in posegen.stream(**SMALL, start=3, n=27)]
     assert streamed == [dict(frame.members) for frame in frames_of(whole.path)[3:]]
 
 

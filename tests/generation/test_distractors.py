@@ -7,7 +7,7 @@ from hand_scenes import OFF_CENTRE, models_of
 from scipy.spatial.transform import Rotation
 
 from posegen.generation.sampling import distractors
-from posegen.generation.sampling.sampler import draw_stage
+from posegen.generation.sampling.sampler import draw_scene
 from posegen.geometry.transforms import pose
 from posegen.recipe.loading import load_recipe
 
@@ -24,9 +24,9 @@ def clutter(models, scenes=150):
     """Each scene's distractors, as their solids and sides."""
     recipe = load_recipe(placement={"rest": "upright", "distractors": 6})
     names = {distractors._solid(name)[0]: name for name in distractors.SOLIDS}
-    stages = [draw_stage(recipe, OFF_CENTRE, models, index) for index in range(scenes)]
-    bodies = [body for stage in stages for body in stage.first.bodies if body.model is None]
-    return [(names[body.drawable], (body.half * 2000).tolist()) for body in bodies]
+    drawn = [draw_scene(recipe, OFF_CENTRE, models, index) for index in range(scenes)]
+    bodies = [body for scene in drawn for body in scene.first.bodies if body.obj is None]
+    return [(names[body.mesh], (body.half * 2000).tolist()) for body in bodies]
 
 
 @pytest.mark.parametrize("part", PARTS)

@@ -84,9 +84,9 @@ PAIRS = [(g, m) for g in GEOMS for m in MATERIALS if not (g in ("strip", "floor"
 
 @pytest.mark.parametrize(("geom", "material"), PAIRS)
 def test_textures_lie_as_mujoco_draws_them(geom, material, tmp_path):
-    setting = MjcfScene(write_scene(tmp_path, GEOMS[geom], *MATERIALS[material]))
-    points, expected = drawn_by_mujoco(setting.model, 2 if "plane" in GEOMS[geom] else 4)
-    errors = np.abs(colours_at(setting.geom_mesh(0), points) - expected).max(axis=1)
+    mjcf = MjcfScene(write_scene(tmp_path, GEOMS[geom], *MATERIALS[material]))
+    points, expected = drawn_by_mujoco(mjcf.model, 2 if "plane" in GEOMS[geom] else 4)
+    errors = np.abs(colours_at(mjcf.geom_mesh(0), points) - expected).max(axis=1)
     # The rest lie on the picture's edges, which MuJoCo blurs.
     assert len(errors) > 500 and np.median(errors) <= 4 and (errors <= 12).mean() > 0.75
 

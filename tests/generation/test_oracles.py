@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import trimesh
 import webdataset
-from hand_scenes import OFF_CENTRE, body, failures, looking, models_of, scene_of, shoot
+from hand_scenes import OFF_CENTRE, body, failures, forget_the_camera_axes, looking, models_of, scene_of, shoot
 from scipy.spatial.transform import Rotation
 from support import decode_rle, members_of
 
@@ -30,7 +30,7 @@ def reference_hits():
     right, up = unit(np.array([0.7526, 0.6585, 0])), unit(np.array([-0.4112, 0.4700, 0.7810]))
     up = unit(up - right * (up @ right))
     view = View(
-        Camera.from_fov(45, 320, 240), pose(np.column_stack([right, up, np.cross(right, up)]), (1.2, -0.8, 0.9))
+        Camera.from_fov(45, 320, 240), pose(np.column_stack([right, -up, np.cross(up, right)]), (1.2, -0.8, 0.9))
     )
     rng, hits = np.random.default_rng(0), 0
     for _ in range(20):
@@ -51,12 +51,12 @@ def test_reference_label_check():
 
 
 def test_reference_label_check_fails_without_the_conversion(monkeypatch):
-    monkeypatch.setattr(labels, "opencv_from_mujoco", lambda T: T)
+    forget_the_camera_axes(monkeypatch)
     assert reference_hits() == 0
 
 
 def test_a_build_that_forgets_the_conversion_publishes_nothing(monkeypatch, tmp_path):
-    monkeypatch.setattr(labels, "opencv_from_mujoco", lambda T: T)
+    forget_the_camera_axes(monkeypatch)
     with pytest.raises(posegen.DataRejected, match=r"diag\(1,-1,-1\) was forgotten") as error:
         posegen.build(objects="puck,block", n=20, shard_size=10, size="160x120", out=tmp_path / "d", workers=1)
     assert error.value.exit_status == 1
@@ -82,12 +82,12 @@ def test_mask_and_depth_agree_with_mujoco(x, y):
          principalpixel="{159.5 - cx} {119.5 - cy}"/>
         </worldbody></mujoco>"""
     )
-    mesh = bracket.assets.mesh
+    mesh = bracket.mesh
     spec.add_mesh(name="part", uservert=mesh.vertices.ravel(), userface=mesh.faces.ravel())
     part = spec.worldbody.add_body(pos=T[:3, 3], quat=Rotation.from_matrix(T[:3, :3]).as_quat(scalar_first=True))
     part.add_geom(type=mujoco.mjtGeom.mjGEOM_MESH, meshname="part")
-    spec.cameras[0].pos = view.T_world_glcam[:3, 3]
-    spec.cameras[0].quat = Rotation.from_matrix(view.T_world_glcam[:3, :3]).as_quat(scalar_first=True)
+    spec.cameras[0].pos = view.eye
+    spec.cameras[0].quat = Rotation.from_matrix(view.T_world_cam[:3, :3] * [1, -1, -1]).as_quat(scalar_first=True)
     model = spec.compile()
     data = mujoco.MjData(model)
     mujoco.mj_forward(model, data)

@@ -12,7 +12,7 @@ from scipy.spatial.transform import Rotation
 from support import chiral_part, edited, frames_of
 
 import posegen
-from posegen.geometry.camera import Camera, back_project
+from posegen.geometry.camera import Camera
 from posegen.geometry.transforms import pose, transform
 
 SMALL = {"size": "160x120", "workers": 1}
@@ -36,7 +36,8 @@ def test_labels_fit_the_users_own_mesh(mesh, tmp_path):
     assert np.abs(shipped.triangles - mesh.triangles).max() < 0.001
     for frame in frames_of(tmp_path / "d"):
         v, u = frame.visible_masks[0].as_array().nonzero()
-        seen = transform(np.linalg.inv(frame.poses[0]), back_project(u, v, frame.stored_depth[v, u] * 1e-4, frame.K))
+        points = Camera(frame.K, 160, 120).back_project(u, v, frame.stored_depth[v, u] * 1e-4)
+        seen = transform(np.linalg.inv(frame.poses[0]), points)
         assert trimesh.proximity.closest_point_naive(mesh, seen[::7] * 1000)[1].max() < 0.08
 
 

@@ -15,10 +15,10 @@ from PIL import Image
 from support import chiral_part, files, members_of, run, write_tar
 
 import posegen
-from posegen.generation.building import batches, drafts, meter
-from posegen.generation.building.share import ArrayPart
+from posegen.generation.building import batches, drafts, progress
+from posegen.generation.building.parts import ArrayPart
 from posegen.generation.building.workspace import workspace
-from posegen.runtime import staging
+from posegen.runtime.store import LocalStore
 
 SMALL = {"objects": "puck,block", "size": "96x72", "workers": 1, "shard_size": 10}
 FLAGS = ["--objects", "puck,block", "--size", "96x72", "--shard-size", "10"]
@@ -168,7 +168,7 @@ def test_parts_give_the_bytes_of_one_run(clean, tmp_path):
 
 @pytest.mark.parametrize(
     ("module", "name", "calls"),
-    [(batches, "write_frame", 25), (drafts, "assemble", 3), *((staging, "rename_durably", n) for n in (0, 1, 3))],
+    [(batches, "write_frame", 25), (drafts, "assemble", 3), *((LocalStore, "publish", n) for n in (0, 1, 3))],
 )
 def test_a_full_disk_loses_nothing(clean, tmp_path, monkeypatch, module, name, calls):
     real, made = getattr(module, name), iter(range(calls))
@@ -196,9 +196,9 @@ def test_shards_gathered_from_several_machines_can_be_finished(clean, tmp_path):
 
 def test_a_long_build_says_what_to_expect(tmp_path, monkeypatch):
     for name in ("_SAMPLE_SECONDS", "_LONG_SECONDS"):
-        monkeypatch.setattr(meter, name, 1e-4)
-    monkeypatch.setattr(meter.shutil, "disk_usage", lambda path: SimpleNamespace(free=1000))
-    monkeypatch.setattr(meter, "_warn", (warnings := []).append)
+        monkeypatch.setattr(progress, name, 1e-4)
+    monkeypatch.setattr(progress.shutil, "disk_usage", lambda path: SimpleNamespace(free=1000))
+    monkeypatch.setattr(progress, "_warn", (warnings := []).append)
     expected = re.search(
         r"Expect ([\d.]+)kB for 40 frames", run("build", *FLAGS, "--n", 40, "--workers", 1, "--out", tmp_path).stderr
     )

@@ -8,7 +8,7 @@ from support import frames_of
 
 import posegen
 from posegen.generation.rendering.renderer import render
-from posegen.generation.sampling.sampler import draw_stage
+from posegen.generation.sampling.sampler import draw_scene
 from posegen.generation.scene import Body, Material
 from posegen.geometry.camera import Camera
 from posegen.geometry.surface import Surface
@@ -48,16 +48,16 @@ def cell(tmp_path):
 def test_fifty_concave_parts_settle_in_a_bin(index):
     settings = {"objects": "bracket", "scene": "bin", "copies": 50}
     (model,) = models = models_of(**settings)
-    stage = draw_stage(load_recipe(**settings), Camera.from_fov(45, 64, 48), models, index)
-    *parts, box = stage.first.bodies
-    mesh, (width, length, _) = model.assets.mesh, stage.layout.sampled["bin_size"]
-    assert len(parts) == 50 and len(model.assets.parts) > 1 and stage.layout.sampled["penetration_mm"] < 1
+    scene = draw_scene(load_recipe(**settings), Camera.from_fov(45, 64, 48), models, index)
+    *parts, box = scene.first.bodies
+    mesh, (width, length, _) = model.mesh, scene.layout.sampled["bin_size"]
+    assert len(parts) == 50 and len(model.convex_parts) > 1 and scene.layout.sampled["penetration_mm"] < 1
     weights = np.random.default_rng(0).dirichlet([0.3] * 3, 150)
     samples = np.concatenate(
         [mesh.vertices, np.einsum("sc,fci->fsi", weights, mesh.vertices[mesh.faces]).reshape(-1, 3)]
     )
     clouds = np.array([transform(part.T_world_obj, samples) for part in parts])
-    assert (np.abs(clouds[..., :2]) < np.array([width, length]) / 2 + 0.001).all() and box.model is None
+    assert (np.abs(clouds[..., :2]) < np.array([width, length]) / 2 + 0.001).all() and box.obj is None
     assert (np.abs(clouds[..., 2].min(axis=1)) < 0.001).sum() > 10
     surface = Surface(mesh)
     for cloud, part in zip(clouds, parts, strict=True):
@@ -114,7 +114,7 @@ def test_sequences(motion, tmp_path):
         assert np.abs(moved).max() < 1e-9
 
 
-def test_a_setting_looks_as_it_does_in_mujoco(cell, tmp_path):
+def test_an_mjcf_scene_looks_as_it_does_in_mujoco(cell, tmp_path):
     posegen.build(scene=cell, n=2, placement={"jitter": 0}, out=tmp_path / "d", workers=1)
     model = mujoco.MjModel.from_xml_path(str(cell))
     data = mujoco.MjData(model)
@@ -134,7 +134,7 @@ def test_a_setting_looks_as_it_does_in_mujoco(cell, tmp_path):
             assert mask.count > 40 and (mask.as_array() ^ np.isin(geoms, own)).sum() <= 3
 
 
-def test_objects_are_dropped_into_a_setting(cell, tmp_path):
+def test_objects_are_dropped_into_an_mjcf_scene(cell, tmp_path):
     settings = {"views": {"cameras": [], "per_scene": 2}, "placement": {"distractors": 1}}
     posegen.build(scene=cell, objects="tool,block", n=8, out=tmp_path / "d", **settings, **SMALL)
     frames = frames_of(tmp_path / "d")
@@ -148,7 +148,7 @@ def test_objects_are_dropped_into_a_setting(cell, tmp_path):
     ("settings", "words"),
     [({"objects": "tol"}, 'Did you mean "tool"'), ({"views": {"cameras": ["x"]}}, "front, wrist")],
 )
-def test_unknown_names_in_a_setting(cell, tmp_path, settings, words):
+def test_unknown_names_in_an_mjcf_scene(cell, tmp_path, settings, words):
     with pytest.raises(posegen.InputError, match=words):
         posegen.build(scene=cell, out=tmp_path / "d", **settings)
 
@@ -183,12 +183,10 @@ def test_metal_mirrors_what_plastic_scatters():
     (cone,) = models_of("cone")
 
     def spread(material):
-        images, _ = shoot(
-            scene_of(Body(cone.assets.drawable, pose(), material, cone)), looking((0.2, 0, 0.1), (0, 0, 0.03))
-        )
+        images, _ = shoot(scene_of(Body(cone.mesh, pose(), material, cone)), looking((0.2, 0, 0.1), (0, 0, 0.03)))
         return images.rgbx[images.ids > 0, 0].std()
 
-    assert spread(Material(GREY.colour, 0.2, 1.0)) > 1.5 * spread(Material(GREY.colour, 0.9, 0.0))
+    assert spread(Material(GREY.base_colour, 0.2, 1.0)) > 1.5 * spread(Material(GREY.base_colour, 0.9, 0.0))
 
 
 def test_no_pixel_is_left_from_the_view_before():

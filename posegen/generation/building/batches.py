@@ -40,14 +40,19 @@ class BatchResult:
 
 
 def batches(job: Job, frames: range, length: int, folder: Path | None) -> Iterator[Batch]:
-    """Of about `length` frames each, and of whole scenes unless those are long, since a scene costs time to settle."""
-    scene = job.frames_per_scene
-    length = max(length // scene, 1) * scene if scene <= 4 * length else 4 * length
+    """Split frames into batches of about `length`. Scenes cost time to settle, so only long ones are split."""
+    per_scene = job.frames_per_scene
+    if per_scene <= 4 * length:
+        whole_scenes = max(length // per_scene, 1)
+        length = whole_scenes * per_scene
+    else:
+        length *= 4
     for start in range(frames.start - frames.start % length, frames.stop, length):
         yield Batch(job, range(max(start, frames.start), min(start + length, frames.stop)), folder)
 
 
 def run_batch(batch: Batch) -> BatchResult:
+    """Make, validate and write a batch's frames. A worker runs it."""
     # Imported here, so that a parent which only hands out work never loads GL, MuJoCo or numba.
     from posegen.generation.building.frames import FrameMaker
     from posegen.generation.building.redraws import FrameChecker
@@ -57,7 +62,7 @@ def run_batch(batch: Batch) -> BatchResult:
     maker = FrameMaker(batch.job)
     checker = FrameChecker(maker)
     # A worker that was given up on may still be writing, so each attempt has a file of its own.
-    path = batch.folder and batch.folder / f"{uuid.uuid4().hex}.frames"
+    path = None if batch.folder is None else batch.folder / f"{uuid.uuid4().hex}.frames"
     result = BatchResult(batch.frames, path, driver(), checker.tally, maker.seconds, maker.redrawn, checker.cracks)
     with path.open("wb") if path else nullcontext() as out, raster.remembering():
         for group in maker.make(batch.frames):

@@ -1,6 +1,7 @@
 """Joins a shard's batches into one file. Workers do it, since one process could not copy and hash for them all."""
 
 import uuid
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -32,6 +33,7 @@ class Draft:
 
     @classmethod
     def of(cls, job: Job, number: int, results: list[BatchResult]) -> Self:
+        """Gather the results of a shard's batches."""
         tally = CheckSummary()
         for result in results:
             tally.extend(result.tally)
@@ -39,22 +41,26 @@ class Draft:
         cracks = [crack for result in results for crack in result.cracks]
         crc32 = {name: crc for result in results for name, crc in result.crc32.items()}
         return cls(
-            job,
-            number,
-            job.about(drivers),
-            [result.path for result in results if result.path],
-            set().union(*(result.obj_ids for result in results)),
-            Sums(crc32, tally.residuals, [crack.key for crack in cracks if crack.mended]),
-            not (tally.failed or colour_fault(tally.colour)),
-            lasting_cracks_note(cracks, len(tally.failed), drivers),
+            job=job,
+            number=number,
+            about=job.about(drivers),
+            pieces=[result.path for result in results if result.path],
+            obj_ids=set().union(*(result.obj_ids for result in results)),
+            sums=Sums(crc32, tally.residuals, [crack.key for crack in cracks if crack.mended]),
+            passed=not (tally.failed or colour_fault(tally.colour)),
+            note=lasting_cracks_note(cracks, len(tally.failed), drivers),
         )
 
     def write(self) -> tuple[Path, str]:
-        """A new file beside the pieces, flushed to the disk, and its SHA-256."""
-        path, models = self.pieces[0].with_name(f"{uuid.uuid4().hex}.draft"), self.job.models
-        plys = ((model_name(m.obj_id), m.shipped_file(".ply") or b"") for m in models if m.obj_id in self.obj_ids)
-        files = chain([(MODELS_INFO, self.job.models_info(self.obj_ids))], plys)
-        header = write_header(path.with_suffix(".zip"), self.about, files)
+        """Write the shard beside its pieces and flush it to the disk. Returns the new file and its SHA-256."""
+        path = self.pieces[0].with_name(f"{uuid.uuid4().hex}.draft")
+        header = write_header(path.with_suffix(".zip"), self.about, self._model_files())
         sha256 = assemble(path, header, chain.from_iterable(map(read_chunks, self.pieces)), self.sums)
         header.unlink()
         return path, sha256
+
+    def _model_files(self) -> Iterator[tuple[str, bytes]]:
+        yield MODELS_INFO, self.job.models_info(self.obj_ids)
+        for obj in self.job.objects:
+            if obj.obj_id in self.obj_ids:
+                yield model_name(obj.obj_id), obj.shipped_ply()

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,164 +15,203 @@ from posegen.data.stored import StoredFrame
 from posegen.errors import InputError
 from posegen.generation import labels
 from posegen.generation.building.job import Job
-from posegen.generation.rendering.lens import Nudge
+from posegen.generation.rendering.colour import COLOUR_RENDERERS
+from posegen.generation.rendering.projection import Nudge
 from posegen.generation.rendering.renderer import Images, render
 from posegen.generation.rendering.sensor import develop
 from posegen.generation.sampling.layout import BadLayout
-from posegen.generation.sampling.sampler import Stage, draw_stage
+from posegen.generation.sampling.sampler import SampledScene, draw_scene
 from posegen.generation.sampling.streams import Factor, stream
 from posegen.generation.sampling.variations import believed_view, varied
-from posegen.generation.scene import Scene, View
+from posegen.generation.scene import FrameId, Scene, View
 from posegen.geometry.arrays import MM
 from posegen.runtime.grouping import grouped
 
-Shot = tuple[Scene, View, Images]
-
+_STEPS = ("sample", "render", "label", "encode", "verify", "write")
 _SCENE_ATTEMPTS = 20
 _VIEW_ATTEMPTS = 30
-_KEPT_SHOTS = 8
+_KEPT_RENDERS = 8
 _MIN_VISIBLE_PIXELS = 16
 _TIE_STEPS = 2  # Labelled bodies win depth ties by this many stored steps, so that "hidden" survives rounding.
 
 
-@dataclass
-class _Order:
-    """A frame to make."""
+class _RenderedView(NamedTuple):
+    """An instant, a view of it, and the images of that view."""
 
-    index: int
-    stage: Stage
-    number: int  # among the stage's frames
-    shot: Shot | None  # if it was rendered to accept the scene
+    scene: Scene
+    view: View
+    images: Images
+
+
+@dataclass
+class _PendingFrame:
+    """A frame to make, and the work that has been done for it already."""
+
+    index: int  # in the dataset
+    id: FrameId
+    sampled: SampledScene
+    rendered: _RenderedView | None = None  # if it was rendered to accept the scene
     view: View | None = None  # the first to try
 
 
 class FrameMaker:
-    """Any frame can be made in any order; those of one scene are cheaper in a row."""
+    """Makes a job's frames. Any can be made in any order, but those of one scene are cheaper in a row."""
 
     def __init__(self, job: Job) -> None:
         self.job = job
+        self.seconds: dict[str, float] = dict.fromkeys(_STEPS, 0.0)
+        self.redrawn: Counter[str] = Counter()  # scenes, by reason
         self._condition = Condition.parse(job.recipe.axis)
-        self.seconds: dict[str, float] = dict.fromkeys(("sample", "render", "label", "encode", "verify", "write"), 0.0)
-        self.redrawn: Counter[str] = Counter()
-        self._stage: Stage | None = None
-        self._shots: dict[int, Shot] = {}  # those rendered to accept the scene
-        self._latest: dict[str, tuple[_Order, Scene, View]] = {}  # the last group's frames, by key
+        self._colour_renderer = COLOUR_RENDERERS[job.colour_renderer](job.recipe)
+        self._sampled: SampledScene | None = None
+        self._kept: dict[FrameId, _RenderedView] = {}  # what was rendered to accept that scene
+        self._latest: dict[str, tuple[_PendingFrame, Scene, View]] = {}  # the last group's frames, by key
 
     def make(self, indices: range) -> Iterator[list[StoredFrame]]:
-        """In groups, as encoded bytes with nothing decoded yet."""
+        """Yield frames in groups, as encoded bytes with nothing decoded yet."""
         pixels = self.job.camera.width * self.job.camera.height
-        for orders in grouped(map(self._order, indices), lambda order: (pixels, len(order.stage.first.labelled))):
-            with self.timed("sample"):
-                for order in (order for order in orders if order.shot is None):
-                    with suppress(BadLayout):  # It is raised again, and handled, when the view is shot.
-                        order.view = order.stage.view(order.number)
-            shots = [self._developed(order) for order in orders]
-            with self.timed("label"):
-                frames = [self._labelled(order, *shot) for order, shot in zip(orders, shots, strict=True)]
-            with self.timed("encode"):
-                frames = [self._encoded(frame) for frame in frames]
-            self._latest = {
-                self.job.key(order.index): (replace(order, shot=None), scene, view)
-                for order, (scene, view, _) in zip(orders, shots, strict=True)
-            }
-            del shots
-            yield frames
+        pending = map(self._pending, indices)
+        for group in grouped(pending, lambda frame: (pixels, len(frame.sampled.first.labelled))):
+            yield self._make_group(group)
 
     def redraw(self, key: str, nudge: Nudge) -> StoredFrame:
-        """A frame of the latest group, with the same scene, camera and labels, drawn another way."""
-        order, scene, view = self._latest[key]
+        """Draw a frame of the latest group another way, with the same scene, camera and labels."""
+        pending, scene, view = self._latest[key]
         with self.timed("render"):
-            images = self._through_sensor(order, scene, view, self._render(scene, view, nudge))
+            rendered = self._with_final_colour(pending, self._render(scene, view, nudge))
         with self.timed("label"):
-            frame = self._labelled(order, scene, view, images)
+            frame = self._labelled(pending, rendered)
         with self.timed("encode"):
             return self._encoded(frame)
 
     @contextmanager
-    def timed(self, stage: str) -> Iterator[None]:
+    def timed(self, step: str) -> Iterator[None]:
+        """Add the time spent within to one of the `seconds`."""
         start = time.perf_counter()
         try:
             yield
         finally:
-            self.seconds[stage] += time.perf_counter() - start
+            self.seconds[step] += time.perf_counter() - start
 
-    def _order(self, index: int) -> _Order:
-        scene_index, number = divmod(index, self.job.frames_per_scene)
-        if self._stage is None or self._stage.index != scene_index:
-            self._stage = self._draw_stage(scene_index, count=number == 0)
-        return _Order(index, self._stage, number, self._shots.pop(number, None))
+    def _make_group(self, group: list[_PendingFrame]) -> list[StoredFrame]:
+        """Take the whole group through each step in turn, which keeps the CPU's caches warm."""
+        with self.timed("sample"):
+            for pending in group:
+                if pending.rendered is None:
+                    with suppress(BadLayout):  # It is raised again, and handled, in `_usable_view`.
+                        pending.view = pending.sampled.view(pending.id)
+        rendered = [(pending, self._final_view(pending)) for pending in group]
+        with self.timed("label"):
+            frames = [self._labelled(pending, result) for pending, result in rendered]
+        self._latest = {}
+        for pending, (scene, view, _) in rendered:
+            pending.rendered = None  # Its images are large, and no longer needed.
+            self._latest[self.job.key(pending.index)] = pending, scene, view
+        with self.timed("encode"):
+            return [self._encoded(frame) for frame in frames]
 
-    def _developed(self, order: _Order) -> Shot:
-        recipe = self.job.recipe
-        scene, view, images = order.shot or self._shoot(order.stage, order.number, order.view)
-        with self.timed("render"):
-            if recipe.axis:
-                nominal, rng = (scene, view), stream(recipe.seed, Factor.AXIS, order.index)
-                scene, view = varied(scene, view, self._condition, rng)
-                images = images if scene is nominal[0] and view is nominal[1] else self._render(scene, view)
-            return scene, view, self._through_sensor(order, scene, view, images)
+    def _pending(self, index: int) -> _PendingFrame:
+        frame_id = self.job.frame_id(index)
+        if self._sampled is None or self._sampled.index != frame_id.scene:
+            self._sampled, failures = self._usable_scene(frame_id.scene)
+            if frame_id.number == 0:  # A scene that spans batches is counted once.
+                self.redrawn += failures
+        return _PendingFrame(index, frame_id, self._sampled, self._kept.pop(frame_id, None))
 
-    def _through_sensor(self, order: _Order, scene: Scene, view: View, images: Images) -> Images:
-        recipe = self.job.recipe
-        noise = stream(recipe.seed, Factor.NOISE, order.index) if view.noise else None
-        return replace(images, rgbx=develop(scene, view, images.rgbx, recipe.samples, noise))
-
-    def _encoded(self, frame: StoredFrame) -> StoredFrame:
-        output = self.job.recipe.output
-        return StoredFrame.from_members(frame.key, encode_frame(frame, f"rgb.{output.rgb}", output.jpeg_quality))
-
-    def _labelled(self, order: _Order, scene: Scene, view: View, images: Images) -> StoredFrame:
-        job, stage, key = self.job, order.stage, self.job.key(order.index)
-        meta = {"sampled": stage.sampled(view, order.number), "axis": self._condition.as_meta()}
-        meta |= stage.layout.meta[order.number] if stage.layout.meta else {}
-        if (believed := believed_view(view, self._condition)) is not view:
-            meta["believed"] = camera_record(believed.camera, labels.camera_pose(believed))
-        keep_all = bool(job.recipe.sequence or job.recipe.axis)
-        frame = labels.label(key, scene, view, images.depth, images.ids, job.depth_scale, meta, keep_all)
-        if not frame.obj_ids:
-            raise InputError(
-                f"in frame {key} every object is behind the camera. Use a shorter sequence or a milder axis."
-            )
-        return frame.replace(rgb=images.rgbx, float_depth=images.depth if job.recipe.output.float_depth else None)
-
-    def _draw_stage(self, index: int, count: bool) -> Stage:
-        job, reasons = self.job, Counter[str]()
+    def _usable_scene(self, index: int) -> tuple[SampledScene, Counter[str]]:
+        """Draw a scene until it can be used. Also returns why the attempts before it failed."""
+        job = self.job
+        failures: Counter[str] = Counter()
         for attempt in range(_SCENE_ATTEMPTS):
             try:
                 with self.timed("sample"):
-                    stage = draw_stage(job.recipe, job.camera, job.models, index, attempt)
-                # With fixed cameras every view must show something, and in a sequence the first.
-                required = range(0 if stage.cameras_are_free else 1 if job.recipe.sequence else job.frames_per_scene)
-                shots = ((number, self._shoot(stage, number)) for number in required)
-                self._shots = {number: shot for number, shot in shots if number < _KEPT_SHOTS}
+                    sampled = draw_scene(job.recipe, job.camera, job.objects, index, attempt)
+                self._kept = self._render_required_views(sampled)
             except BadLayout as reason:
-                reasons[str(reason)] += 1
-                continue
-            self.redrawn += reasons if count else Counter()
-            return stage
+                failures[str(reason)] += 1
+            else:
+                return sampled, failures
         raise InputError(
             f"scene {index} was drawn {_SCENE_ATTEMPTS} times without success, mostly because "
-            f"{reasons.most_common(1)[0][0]}. Check the numbers of bodies, their room and the cameras."
+            f"{failures.most_common(1)[0][0]}. Check the numbers of bodies, their room and the cameras."
         )
 
-    def _render(self, scene: Scene, view: View, nudge: Nudge | None = None) -> Images:
-        return render(scene, view, _TIE_STEPS * self.job.depth_scale * MM, nudge)
+    def _render_required_views(self, sampled: SampledScene) -> dict[FrameId, _RenderedView]:
+        """Raise `BadLayout` unless every fixed camera, or the start of a sequence, shows something."""
+        if sampled.cameras_are_free:
+            return {}
+        cameras = 1 if self.job.recipe.sequence else self.job.frames_per_scene
+        kept = {}
+        for camera in range(cameras):
+            frame_id = FrameId(sampled.index, camera=camera)
+            rendered = self._usable_view(sampled, frame_id)
+            if camera < _KEPT_RENDERS:
+                kept[frame_id] = rendered
+        return kept
 
-    def _shoot(self, stage: Stage, number: int, first: View | None = None) -> Shot:
+    def _usable_view(self, sampled: SampledScene, frame_id: FrameId, first: View | None = None) -> _RenderedView:
+        """Draw and render a frame's view until it shows an object. Later instants of a sequence need not."""
         reason = "no object was large enough to see from the camera"
-        for attempt in range(_VIEW_ATTEMPTS if stage.cameras_are_free else 1):
+        attempts = _VIEW_ATTEMPTS if sampled.cameras_are_free else 1
+        for attempt in range(attempts):
             try:
                 with self.timed("sample"):
-                    view = first if first and not attempt else stage.view(number, attempt)
-                    scene = stage.scene(number)
+                    view = first if first and attempt == 0 else sampled.view(frame_id, attempt)
+                    scene = sampled.at(frame_id.instant)
             except BadLayout as error:
                 reason = str(error)
                 break
             with self.timed("render"):
-                images = self._render(scene, view)
-            shows = np.count_nonzero(images.ids) >= min(_MIN_VISIBLE_PIXELS, images.ids.size // 200)
-            if shows or (number and self.job.recipe.sequence):
-                return scene, view, images
-        if stage.cameras_are_free:
-            raise InputError(f"scene {stage.index} has no usable view: {reason}. Change views.distance, or the camera.")
+                rendered = self._render(scene, view)
+            ids = rendered.images.ids
+            if frame_id.instant > 0 or np.count_nonzero(ids) >= min(_MIN_VISIBLE_PIXELS, ids.size // 200):
+                return rendered
+        if sampled.cameras_are_free:
+            raise InputError(
+                f"scene {sampled.index} has no usable view: {reason}. Change views.distance, or the camera."
+            )
         raise BadLayout(reason)
+
+    def _final_view(self, pending: _PendingFrame) -> _RenderedView:
+        """Render a frame as it is stored: under the recipe's axis, and through the sensor."""
+        recipe = self.job.recipe
+        rendered = pending.rendered or self._usable_view(pending.sampled, pending.id, pending.view)
+        with self.timed("render"):
+            if recipe.axis:
+                rng = stream(recipe.seed, Factor.AXIS, pending.index)
+                scene, view = varied(rendered.scene, rendered.view, self._condition, rng)
+                if scene is not rendered.scene or view is not rendered.view:
+                    rendered = self._render(scene, view)
+            return self._with_final_colour(pending, rendered)
+
+    def _render(self, scene: Scene, view: View, nudge: Nudge | None = None) -> _RenderedView:
+        return _RenderedView(scene, view, render(scene, view, _TIE_STEPS * self.job.depth_scale * MM, nudge))
+
+    def _with_final_colour(self, pending: _PendingFrame, rendered: _RenderedView) -> _RenderedView:
+        """Replace the colour by the colour renderer's, as the sensor develops it."""
+        scene, view, images = rendered
+        noise_rng = stream(self.job.recipe.seed, Factor.NOISE, pending.index) if view.noise else None
+        rgbx = develop(self._colour_renderer.render(scene, view, images), view, noise_rng)
+        return _RenderedView(scene, view, replace(images, rgbx=rgbx))
+
+    def _labelled(self, pending: _PendingFrame, rendered: _RenderedView) -> StoredFrame:
+        recipe = self.job.recipe
+        scene, view, images = rendered
+        key = self.job.key(pending.index)
+        meta = {"sampled": pending.sampled.sampled(view, pending.id.instant), "axis": self._condition.as_meta()}
+        if pending.sampled.layout.meta:
+            meta |= pending.sampled.layout.meta[pending.id.instant]
+        believed = believed_view(view, self._condition)
+        if believed is not view:
+            meta["believed"] = camera_record(believed.camera, believed.T_cam_world)
+        keep_all = bool(recipe.sequence or recipe.axis)
+        frame = labels.label(key, scene, view, images.depth, images.ids, self.job.depth_scale, meta, keep_all)
+        if not frame.obj_ids:
+            raise InputError(
+                f"in frame {key} every object is behind the camera. Use a shorter sequence or a milder axis."
+            )
+        return frame.replace(rgb=images.rgbx, float_depth=images.depth if recipe.output.float_depth else None)
+
+    def _encoded(self, frame: StoredFrame) -> StoredFrame:
+        output = self.job.recipe.output
+        return StoredFrame.from_members(frame.key, encode_frame(frame, f"rgb.{output.rgb}", output.jpeg_quality))

@@ -14,9 +14,9 @@ from posegen.data.shards import numbered_shards, shard_name
 from posegen.errors import DataRejected, InputError
 from posegen.formats.model_ply import model_name
 from posegen.generation.building.drafts import Draft
-from posegen.generation.building.earlier import PreviousBuild, readable_manifest, require_same
 from posegen.generation.building.job import Job
-from posegen.generation.building.share import ArrayPart
+from posegen.generation.building.parts import ArrayPart
+from posegen.generation.building.previous import PreviousBuild, readable_manifest, require_same
 from posegen.generation.building.workspace import taking_turns
 from posegen.runtime.staging import write_atomically
 from posegen.runtime.store import store_of
@@ -26,38 +26,51 @@ _INDEXING_SHARE = 0.005  # of the time, at most, goes on keeping the manifest cu
 
 
 def default_folder(objects: Iterable[str]) -> Path:
-    """datasets/ and the names of the objects as they were listed."""
+    """A folder in datasets/, named after the objects as they were listed."""
     names = []
     for source in objects:
         path = Path(source).resolve()
         generic = path.stem in ("model", "models", "models_eval", "meshes") and path.exists()
         names.append(path.parent.name if generic else path.stem)
-    name = "-".join(names if len(names) <= 5 else [*names[:3], f"and-{len(names) - 3}-more"])
+    if len(names) > 5:
+        names = [*names[:3], f"and-{len(names) - 3}-more"]
+    name = "-".join(names)
     return Path("datasets") / "".join(c if c.isalnum() or c in "-_." else "_" for c in name[:100])
 
 
 class DatasetFolder:
-    """A shard gets its name only once it has passed and is on the disk.
+    """Publishes shards and keeps their indexes. A shard gets its name only once it has passed and is on the disk.
 
     At every moment the manifest is true, though it may lag: it lists no shard that is about to be replaced.
     """
 
-    def __init__(self, job: Job, earlier: PreviousBuild, scratch: Path, share: ArrayPart | None) -> None:
-        self.job, self.folder, self.scratch, self._share = job, earlier.folder, scratch, share
-        listed = {entry.name: entry for entry in earlier.manifest.shards} if earlier.manifest else {}
-        self.numbers = (share or ArrayPart()).of(job.shard_count)
+    def __init__(self, job: Job, previous: PreviousBuild, scratch: Path, part: ArrayPart | None) -> None:
+        self.job = job
+        self.folder = previous.folder
+        self.scratch = scratch
+        self._part = part
+        self.numbers = (part or ArrayPart()).of(job.shard_count)  # of the shards that this run answers for
         self.entries: dict[int, ShardEntry] = {}  # of those that are in place, as far as is known
-        self.present: list[int] = []  # those that may be finished
-        for number in (number for number in self.numbers if number in earlier.shards):
+        self.present: list[int] = []  # those that were there before, and may be finished
+        self.missing: list[int] = []  # those that were not, or were short
+        listed = {entry.name: entry for entry in previous.manifest.shards} if previous.manifest else {}
+        for number in self.numbers:
             entry = listed.get(shard_name(number))
-            if entry is None or (entry.frames == len(job.frames_of(number)) and entry.residuals):
+            if number not in previous.shards:
+                self.missing.append(number)
+            elif entry is None:
                 self.present.append(number)
-                self.entries |= {number: entry} if entry else {}
-        self.about: dict[str, Any] = earlier.last[1].about if earlier.last else {}
+            elif entry.frames == len(job.frames_of(number)) and entry.residuals:
+                self.present.append(number)
+                self.entries[number] = entry
+            else:
+                self.missing.append(number)
+        self.about: dict[str, Any] = previous.last[1].about if previous.last else {}
         self._written = False
         self._manifest_due = 0.0
 
     def path(self, number: int) -> Path:
+        """Where a shard is published."""
         return self.folder / shard_name(number)
 
     def discard(self, numbers: list[int]) -> None:
@@ -66,8 +79,9 @@ class DatasetFolder:
         self._written = False
 
     def publish(self, draft: Draft, file: Path, sha256: str) -> None:
-        """Raises `DataRejected`, with the shard in rejected/, if a frame has failed."""
-        number, name = draft.number, shard_name(draft.number)
+        """Give a written draft its name. Raises `DataRejected`, with the shard in rejected/, if a frame has failed."""
+        number = draft.number
+        name = shard_name(number)
         for piece in draft.pieces:
             piece.unlink()
         if not self._written:
@@ -78,18 +92,18 @@ class DatasetFolder:
         store_of(self.folder).publish(file, self.path(number))
         frames = len(self.job.frames_of(number))
         self.entries[number] = ShardEntry(name, sha256, frames, draft.sums.residuals, len(draft.sums.redrawn))
-        if self._share is None and time.monotonic() > self._manifest_due:
+        if self._part is None and time.monotonic() > self._manifest_due:
             self._write_manifest(complete=False)
 
     def finish(self) -> None:
-        """All of its shards are in place and sound."""
+        """Write the indexes, now that all of this run's shards are in place and sound."""
         if self.numbers:
             self.about = Shard(self.path(self.numbers[0])).about
             with taking_turns(self.folder):
-                if self._share is None:
+                if self._part is None:
                     self._write_models()
                     self._write_key_index()
-                self._write_manifest(complete=self._share is None)
+                self._write_manifest(complete=self._part is None)
         self._written = False
 
     def close(self) -> None:
@@ -97,7 +111,7 @@ class DatasetFolder:
         if self._written:
             with suppress(OSError), taking_turns(self.folder):
                 self._write_manifest(complete=False)
-                if self._share is None and self.entries.keys() == numbered_shards(self.folder).keys():
+                if self._part is None and self.entries.keys() == numbered_shards(self.folder).keys():
                     self._write_key_index()
 
     def _begin(self) -> None:
@@ -108,8 +122,10 @@ class DatasetFolder:
         self._written = True
 
     def _write_manifest(self, complete: bool) -> None:
-        start, entries = time.monotonic(), list(self.entries.values())
-        if self._share and (current := readable_manifest(self.folder)):
+        start = time.monotonic()
+        entries = list(self.entries.values())
+        current = readable_manifest(self.folder) if self._part else None
+        if current:
             require_same(self.job, current, self.folder)
             own = {shard_name(number) for number in self.numbers}
             entries += [entry for entry in current.shards if entry.name not in own]
@@ -120,28 +136,28 @@ class DatasetFolder:
 
     def _write_key_index(self) -> None:
         job = self.job
-        write_key_index(
-            self.folder, ((job.key(i), shard) for shard in sorted(self.entries) for i in job.frames_of(shard))
-        )
+        shard_of_key = ((job.key(index), shard) for shard in sorted(self.entries) for index in job.frames_of(shard))
+        write_key_index(self.folder, shard_of_key)
 
     def _write_models(self) -> None:
-        (folder := self.folder / "models").mkdir(exist_ok=True)
-        job = self.job
-        files = (
-            (model_name(m.obj_id, suffix), m.shipped_file(suffix)) for m in job.models for suffix in (".ply", ".png")
-        )
-        for name, data in files:
-            if data and not ((folder / name).is_file() and (folder / name).read_bytes() == data):
-                write_atomically(folder / name, [data])
+        folder = self.folder / "models"
+        folder.mkdir(exist_ok=True)
+        for obj in self.job.objects:
+            for suffix in (".ply", ".png"):
+                path = folder / model_name(obj.obj_id, suffix)
+                data = obj.shipped_file(suffix)
+                if data and not (path.is_file() and path.read_bytes() == data):
+                    write_atomically(path, [data])
         with suppress(InputError):
             if read_models_info(folder):  # Users correct symmetries in it.
                 return
-        write_atomically(folder / MODELS_INFO, [job.models_info({model.obj_id for model in job.models})])
+        write_atomically(folder / MODELS_INFO, [self.job.models_info()])
 
     def _reject(self, draft: Path, name: str, note: str) -> DataRejected:
         from posegen.validation.verify import verify
 
-        (folder := self.folder / "rejected").mkdir(exist_ok=True)
+        folder = self.folder / "rejected"
+        folder.mkdir(exist_ok=True)
         report = verify(draft.replace(folder / name), workers=1)
         report.write_json(folder / f"{Path(name).stem}.json")
         return DataRejected(

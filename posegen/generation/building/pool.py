@@ -14,12 +14,21 @@ _MESHES_HELD = 32
 
 
 def make_pool(recipe: Recipe, sources: list[ObjectSource], frames: float = math.inf, ray: str | None = None) -> Workers:
-    camera = recipe.camera
-    pixels = math.prod(recipe.size or ((camera.width, camera.height) if isinstance(camera, Intrinsics) else (0,)))
-    files = sorted(path.stat().st_size for path in {source.path for source in sources} if path)
-    extra = _BYTES_PER_PIXEL * pixels + _BYTES_PER_FILE_BYTE * sum(files[-_MESHES_HELD:])
-    return Workers(
-        recipe.workers or (0 if ray else default_count(frames / _FRAMES_PER_WORKER, extra)),
-        ray=ray,
-        environment={CHOSEN: ",".join(map(str, recipe.devices))} if recipe.devices else {},
-    )
+    """Start the recipe's workers, or by default as many as the cores, the memory and the number of frames allow."""
+    memory = _extra_memory(recipe, sources)
+    count = recipe.workers or 0
+    if not count and not ray:
+        count = default_count(frames / _FRAMES_PER_WORKER, memory)
+    environment = {CHOSEN: ",".join(map(str, recipe.devices))} if recipe.devices else {}
+    return Workers(count, ray=ray, environment=environment)
+
+
+def _extra_memory(recipe: Recipe, sources: list[ObjectSource]) -> int:
+    """The bytes that a worker needs for a chosen image size and for the largest meshes."""
+    pixels = 0
+    if recipe.size:
+        pixels = math.prod(recipe.size)
+    elif isinstance(recipe.camera, Intrinsics):
+        pixels = recipe.camera.width * recipe.camera.height
+    file_sizes = sorted(path.stat().st_size for path in {source.path for source in sources} if path)
+    return _BYTES_PER_PIXEL * pixels + _BYTES_PER_FILE_BYTE * sum(file_sizes[-_MESHES_HELD:])

@@ -5,6 +5,8 @@ from dataclasses import replace
 from posegen.data.stored import StoredFrame
 from posegen.generation.building.crack_limit import Crack
 from posegen.generation.building.frames import FrameMaker
+from posegen.generation.objects.prepared import PreparedObject
+from posegen.geometry.mesh import Mesh
 from posegen.validation.checking.comparison import CalibratedProfile
 from posegen.validation.checking.cracks import cracked_pixels
 from posegen.validation.checking.profiles import load_profile
@@ -12,6 +14,22 @@ from posegen.validation.checking.validator import FrameValidator
 
 # In pixels. Together with GL's snapping, each stays within the strict profile's slack of 1/128.
 NUDGES = ((0.0021, 0.0013), (-0.0022, 0.0012), (0.0001, -0.0025))
+
+
+class MeshesById:
+    """The validator's `MeshLookup` over prepared objects. Each mesh is read when it is first needed."""
+
+    def __init__(self, objects: list[PreparedObject]) -> None:
+        self._objects = {obj.obj_id: obj for obj in objects}
+
+    def __contains__(self, obj_id: int) -> bool:
+        return obj_id in self._objects
+
+    def __getitem__(self, obj_id: int) -> Mesh:
+        return self._objects[obj_id].mesh
+
+    def may_lack(self, obj_id: int) -> bool:
+        return False
 
 
 class FrameChecker:
@@ -22,27 +40,28 @@ class FrameChecker:
 
     def __init__(self, maker: FrameMaker) -> None:
         self._maker = maker
-        self._models = maker.job.shipped_meshes()
-        self._standard = CalibratedProfile(load_profile("strict"))
-        self._inspector = FrameValidator(self._models, self._standard)
-        self.tally = self._inspector.tally
+        self._meshes = MeshesById(maker.job.objects)
+        self._profile = CalibratedProfile(load_profile("strict"))
+        self._validator = FrameValidator(self._meshes, self._profile)
+        self.tally = self._validator.tally
         self.cracks: list[Crack] = []
 
     def checked(self, frames: list[StoredFrame], indices: range) -> list[StoredFrame]:
-        """The maker's latest group, with cracked frames replaced. Frames that still fail are listed in `tally`."""
+        """Check the maker's latest group, and replace its cracked frames. Those that still fail stay in `tally`."""
         first = self.tally.frames
         with self._maker.timed("verify"):
-            self._inspector.check(frames)
+            self._validator.check(frames)
         frames = list(frames)
         for offset, frame in enumerate(frames):
             failed = self.tally.failed.get(first + offset)
             if failed is None:
                 continue
-            pixels = cracked_pixels(frame, failed.failures, self._models, self._standard)
+            pixels = cracked_pixels(frame, failed.failures, self._meshes, self._profile)
             if not pixels:
                 continue
             crack = Crack(indices[first + offset], frame.key, pixels, mended=False)
-            if (redrawn := self._redraw(frame.key)) is not None:
+            redrawn = self._redraw(frame.key)
+            if redrawn is not None:
                 frames[offset] = redrawn
                 del self.tally.failed[first + offset]
                 crack = replace(crack, mended=True)
@@ -52,11 +71,11 @@ class FrameChecker:
     def _redraw(self, key: str) -> StoredFrame | None:
         for nudge in NUDGES:
             frame = self._maker.redraw(key, nudge)
-            inspector = FrameValidator(self._models, self._standard)
+            validator = FrameValidator(self._meshes, self._profile)
             with self._maker.timed("verify"):
-                inspector.check([frame])
-            if not inspector.tally.failed:
-                self.tally.depth_mm = max(self.tally.depth_mm, inspector.tally.depth_mm)
-                self.tally.edge_pixels = max(self.tally.edge_pixels, inspector.tally.edge_pixels)
+                validator.check([frame])
+            if not validator.tally.failed:
+                self.tally.depth_mm = max(self.tally.depth_mm, validator.tally.depth_mm)
+                self.tally.edge_pixels = max(self.tally.edge_pixels, validator.tally.edge_pixels)
                 return frame
         return None

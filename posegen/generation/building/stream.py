@@ -6,9 +6,8 @@ import sys
 import tempfile
 from collections.abc import Generator, Iterator
 from contextlib import closing
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Unpack
 
 from posegen.data.catalogue import Catalogue
 from posegen.data.frame import Frame
@@ -19,11 +18,12 @@ from posegen.errors import DataRejected
 from posegen.formats.model_ply import model_name
 from posegen.generation.building.batches import BatchResult, batches, run_batch
 from posegen.generation.building.crack_limit import CrackLimit, lasting_cracks_note
-from posegen.generation.building.job import Job, plan
+from posegen.generation.building.job import Job
+from posegen.generation.building.planning import plan
 from posegen.generation.building.pool import make_pool
 from posegen.generation.objects.cache import cache_folder
-from posegen.generation.objects.prepare import PreparedObject
-from posegen.generation.objects.sources import find_sources
+from posegen.generation.objects.sources import ObjectSource, find_sources
+from posegen.recipe.keys import RecipeKeys
 from posegen.recipe.loading import load_recipe
 from posegen.recipe.schema import Recipe
 from posegen.runtime.progress import bar
@@ -43,44 +43,54 @@ def stream(
     start: int = 0,
     depth_noise: "DepthNoise | bool" = False,
     progress: bool = False,
-    **settings: Any,
+    **settings: Unpack[RecipeKeys],
 ) -> Iterator[Frame]:
-    """Yield the frames that `build` would write, from the index `start` on. Closing the iterator ends its workers.
+    """Yield the frames that `build` would write, without files. Closing the iterator ends its workers.
 
-    It takes a recipe, `progress` and settings as `build` does. It ends only if `n` is among the settings;
-    a recipe's own `n` is ignored.
+    Args:
+        recipe: A TOML file, or a `Recipe`. Its own `n` is ignored.
+        start: The index of the first frame.
+        depth_noise: Add a depth sensor's noise to each frame, as `load` does.
+        progress: Show a bar on standard error.
+        settings: Any keys of a recipe, as in `build`. The stream ends only if `n` is among them.
 
     Raises:
         DataRejected: A frame failed validation, or the GL driver left cracks in too many. No frame of that batch is
             yielded.
     """
     loaded = load_recipe(recipe, **settings)
-    sources, noise, count = find_sources(loaded), noise_from(depth_noise), settings.get("n")
+    sources = find_sources(loaded)
+    noise = noise_from(depth_noise)
+    count = settings.get("n")
+    indices = range(start, start + count if count else sys.maxsize)
+    return _counted(_frames(loaded, sources, indices, noise, progress), count or math.inf, progress)
 
-    def frames() -> Generator[Frame, None, None]:
-        with tempfile.TemporaryDirectory() as spare, make_pool(loaded, sources) as workers:
-            job = plan(loaded, sources, cache_folder(Path(spare)), workers, progress)
-            catalogue, colour = Catalogue(Models(None, _shipped_files(job))), list[ColourEvidence]()
-            indices = range(start, start + count if count else sys.maxsize)
-            limit = CrackLimit(job.frames_per_scene)
-            for result in workers.map(run_batch, batches(job, indices, _BATCH_FRAMES, None)):
-                colour = (colour + result.tally.colour)[-_POOLED:]
-                if result.tally.failed:
-                    raise _rejection(result)
-                limit.add(result.indices, result.cracks, result.driver.name)
-                if len(colour) == _POOLED and (what := colour_fault(colour)):
-                    raise DataRejected(f"the colour images are {what}. Check the recipe's lighting and exposure.")
-                yield from (
-                    Frame(StoredFrame.from_members(key, members), catalogue, noise) for key, members in result.frames
-                )
 
-    def counted() -> Iterator[Frame]:
-        with closing(frames()) as samples, bar(None, "streaming", count or math.inf, "frame", progress) as meter:
-            for sample in samples:
-                meter.update()
-                yield sample
+def _counted(frames: Generator[Frame, None, None], total: float, shown: bool) -> Iterator[Frame]:
+    with closing(frames), bar(None, "streaming", total, "frame", shown) as progress:
+        for frame in frames:
+            progress.update()
+            yield frame
 
-    return counted()
+
+def _frames(
+    recipe: Recipe, sources: list[ObjectSource], indices: range, noise: "DepthNoise | None", progress: bool
+) -> Generator[Frame, None, None]:
+    with tempfile.TemporaryDirectory() as spare, make_pool(recipe, sources) as workers:
+        job = plan(recipe, sources, cache_folder(Path(spare)), workers, progress)
+        catalogue = Catalogue(Models(None, _shipped_files(job)))
+        limit = CrackLimit(job.frames_per_scene)
+        colour: list[ColourEvidence] = []
+        for result in workers.map(run_batch, batches(job, indices, _BATCH_FRAMES, None)):
+            if result.tally.failed:
+                raise _rejection(result)
+            limit.add(result.indices, result.cracks, result.driver.name)
+            colour = (colour + result.tally.colour)[-_POOLED:]
+            fault = colour_fault(colour) if len(colour) == _POOLED else None
+            if fault:
+                raise DataRejected(f"the colour images are {fault}. Check the recipe's lighting and exposure.")
+            for key, members in result.frames:
+                yield Frame(StoredFrame.from_members(key, members), catalogue, noise)
 
 
 def _rejection(result: BatchResult) -> DataRejected:
@@ -91,9 +101,5 @@ def _rejection(result: BatchResult) -> DataRejected:
 
 def _shipped_files(job: Job) -> LazyFiles:
     """What a shard's first member would hold."""
-    readers = {model_name(model.obj_id): partial(_ply_of, model) for model in job.models}
-    return LazyFiles({MODELS_INFO: partial(job.models_info, {model.obj_id for model in job.models}), **readers})
-
-
-def _ply_of(model: PreparedObject) -> bytes:
-    return model.shipped_file(".ply") or b""
+    plys = {model_name(obj.obj_id): obj.shipped_ply for obj in job.objects}
+    return LazyFiles({MODELS_INFO: job.models_info, **plys})

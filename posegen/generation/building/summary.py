@@ -4,45 +4,71 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from posegen.geometry.camera import Camera
+from posegen.runtime.text import count_of
 
 
 @dataclass(frozen=True)
 class Summary:
-    """What `build` returns. Printing it gives the command's report."""
+    """What `build` returns. Printing it gives the command's report.
+
+    Attributes:
+        path: The dataset's folder.
+        frames: The frames of the dataset, or of this part of it.
+        built: Those that this run made. The others were found finished.
+        shards: The shards that hold the frames.
+        complete: Whether the dataset is finished, which it is not after a part.
+        seconds: The wall time of this run.
+        camera: The intrinsics and image size, before any jitter.
+        depth_scale: Millimetres a stored step of depth.
+        renderer: The GL drivers that drew the frames.
+        residuals: The validator's worst residuals of any frame.
+        stage_seconds: The time of each step, summed over the workers.
+        redrawn: The scenes that were drawn again, by reason.
+        redrawn_frames: The frames that were drawn again because the driver left a crack.
+    """
 
     path: Path
-    frames: int  # of the dataset, or of this part of it
-    built: int  # by this run; the others were found finished
+    frames: int
+    built: int
     shards: int
-    complete: bool  # false for a part
+    complete: bool
     seconds: float
     camera: Camera
     depth_scale: float
     renderer: str
-    residuals: dict[str, float]  # the worst of any frame
-    stage_seconds: dict[str, float]  # summed over the workers
-    redrawn: dict[str, int]  # scenes that were drawn again, by reason
-    redrawn_frames: int  # of `frames`, those that were drawn again because the driver left a crack
+    residuals: dict[str, float]
+    stage_seconds: dict[str, float]
+    redrawn: dict[str, int]
+    redrawn_frames: int
 
     def __str__(self) -> str:
         if not self.frames:
             return "This part has nothing to build: there are more parts than shards."
         (fx, _, cx), (_, fy, cy), _ = self.camera.K.tolist()
-        rate, worst, kept = self.built / self.seconds, self.residuals["depth_mm"], self.frames - self.built
+        worst = self.residuals["depth_mm"]
         lines = [
-            f"Built and verified {self.built:,} frames in {self.seconds:.1f} s ({rate:,.1f} frames/s)."
-            + f" {kept:,} were already there, and are undamaged." * bool(kept)
-            if self.built
-            else f"All {kept:,} frames are there, and undamaged.",
-            f"  data       {self.path} ({self.shards} shard{'s' * (self.shards > 1)})",
+            self._headline(),
+            f"  data       {self.path} ({count_of(self.shards, 'shard')})",
             f"  residuals  no pixel unexplained; depth within {worst:.3f} mm, stored in steps of {self.depth_scale:g}",
             f"  camera     {self.camera.width}x{self.camera.height}, "
             f"fx {fx:.7g}, fy {fy:.7g}, cx {cx:.7g}, cy {cy:.7g}",
             f"  renderer   {self.renderer}",
-            *(f"  redrawn    {count} scene{'s' * (count > 1)}: {reason}" for reason, count in self.redrawn.items()),
         ]
-        if count := self.redrawn_frames:
-            lines.append(f"  redrawn    {count:,} frame{'s' * (count > 1)}: the driver left a crack; checked again")
+        for reason, count in self.redrawn.items():
+            lines.append(f"  redrawn    {count_of(count, 'scene')}: {reason}")
+        if self.redrawn_frames:
+            frames = count_of(self.redrawn_frames, "frame")
+            lines.append(f"  redrawn    {frames}: the driver left a crack; checked again")
         if not self.complete:
             lines.append("When all parts have ended, run the same command with --finish in place of --part.")
         return "\n".join(lines)
+
+    def _headline(self) -> str:
+        kept = self.frames - self.built
+        if not self.built:
+            return f"All {kept:,} frames are there, and undamaged."
+        rate = self.built / self.seconds
+        headline = f"Built and verified {self.built:,} frames in {self.seconds:.1f} s ({rate:,.1f} frames/s)."
+        if kept:
+            headline += f" {kept:,} were already there, and are undamaged."
+        return headline

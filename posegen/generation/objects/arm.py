@@ -16,28 +16,31 @@ _SEGMENTS = 20  # A link is 20 pixels wide.
 
 
 @cache
-def setting() -> MjcfScene:
+def push_scene() -> MjcfScene:
+    """The push task's MJCF scene, which holds the arm."""
     return MjcfScene(PRESETS / "push.xml", _SEGMENTS)
 
 
 @cache
 def links() -> dict[int, Mesh]:
-    """By body id, in the body's frame."""
-    bodies = {name: body for name, body in setting().bodies.items() if name != "puck"}
-    return {body: setting().body_mesh(name, bodies) for name, body in bodies.items()}
+    """The mesh of each link in its own frame, by MuJoCo's body id."""
+    bodies = {name: body for name, body in push_scene().bodies.items() if name != "puck"}
+    return {body: push_scene().body_mesh(name, bodies) for name, body in bodies.items()}
 
 
 def link_poses(data: mujoco.MjData) -> Array:
     """T_world_link of each of `links`."""
     bodies = list(links())
     poses = np.zeros((len(bodies), 4, 4))
-    poses[:, :3, :3], poses[:, :3, 3], poses[:, 3, 3] = data.xmat[bodies].reshape(-1, 3, 3), data.xpos[bodies], 1
+    poses[:, :3, :3] = data.xmat[bodies].reshape(-1, 3, 3)
+    poses[:, :3, 3] = data.xpos[bodies]
+    poses[:, 3, 3] = 1
     return poses
 
 
 def arm_mesh(joint_angles: Array) -> Mesh:
-    """In the world's frame."""
-    data = mujoco.MjData(setting().model)
+    """The whole arm at these joint angles, in the world's frame."""
+    data = mujoco.MjData(push_scene().model)
     data.qpos[:JOINTS] = joint_angles
-    mujoco.mj_kinematics(setting().model, data)
+    mujoco.mj_kinematics(push_scene().model, data)
     return join([mesh.transformed(T) for mesh, T in zip(links().values(), link_poses(data), strict=True)])

@@ -11,8 +11,9 @@ from posegen.geometry.mesh import Mesh
 from posegen.geometry.symmetries import Symmetries
 from posegen.geometry.transforms import cube_rotations, pose, rotation
 
-X, Z = np.array([1.0, 0, 0]), np.array([0, 0, 1.0])
-_ABOUT_Z = [(Z, np.zeros(3))]
+_X = np.array([1.0, 0, 0])
+_Z = np.array([0, 0, 1.0])
+_ABOUT_Z = [(_Z, np.zeros(3))]
 
 
 def _puck() -> tuple[Mesh, Symmetries]:
@@ -33,7 +34,7 @@ def _bracket() -> tuple[Mesh, Symmetries]:
 
 def _nut() -> tuple[Mesh, Symmetries]:
     ring = [(0.012, -0.008), (0.025, -0.008), (0.025, 0.008), (0.012, 0.008), (0.012, -0.008)]
-    turns = [rotation(Z, step * math.pi / 3) @ rotation(X, flip * math.pi) for flip in (0, 1) for step in range(6)]
+    turns = [rotation(_Z, step * math.pi / 3) @ rotation(_X, flip * math.pi) for flip in (0, 1) for step in range(6)]
     return shapes.lathe(ring, 6), Symmetries([pose(R) for R in turns[1:]])
 
 

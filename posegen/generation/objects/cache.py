@@ -3,14 +3,20 @@
 import hashlib
 import os
 import tempfile
+import uuid
+import zipfile
 from functools import cache
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import platformdirs
 
 import posegen
+from posegen.errors import InputError
 
+UNREADABLE = (OSError, ValueError, EOFError, zipfile.BadZipFile)  # what a missing or damaged entry raises
 _LIBRARIES = ("coacd", "dracopy", "mapbox-earcut", "pillow", "pycollada", "trimesh")  # that shape what is cached
 
 
@@ -30,9 +36,22 @@ def entry_name(*inputs: object) -> str:
     return hashlib.sha256(repr((_code_digest(), inputs)).encode()).hexdigest()[:32] + ".npz"
 
 
+def save_arrays(entry: Path, arrays: dict[str, Any]) -> None:
+    """Write an entry of the cache atomically."""
+    draft = entry.with_suffix(f".{uuid.uuid4().hex}.npz")
+    try:
+        np.savez(draft, **arrays)
+        draft.replace(entry)
+    except OSError as error:
+        draft.unlink(missing_ok=True)
+        raise InputError(
+            f"cannot write into {entry.parent}: {error.strerror}. Make room, or set POSEGEN_CACHE."
+        ) from None
+
+
 @cache
 def _code_digest() -> str:
-    """Of the whole package, so that no list of the modules that read and prepare meshes can fall out of date."""
+    """Hash the whole package, so that no list of the modules that read and prepare meshes can fall out of date."""
     code = hashlib.sha256()
     for path in sorted(Path(posegen.__file__).parent.rglob("*.py")):
         code.update(path.read_bytes())

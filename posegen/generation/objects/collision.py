@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from posegen.geometry.arrays import Array
+from posegen.geometry.arrays import Array, Points
 from posegen.geometry.mesh import Mesh
 from posegen.geometry.surface import Surface
 
@@ -14,8 +14,8 @@ _MIN_TILT = 0.1  # radians that a pose must withstand to count as stable
 _MIN_THICKNESS = 0.004  # of the largest extent: MuJoCo cannot compile a flat mesh
 
 
-def hull_vertices(points: Array) -> Array:
-    """Of very many points, those that are outermost in some direction of a fine set stand for the rest."""
+def hull_vertices(points: Points) -> Points:
+    """The corners of the convex hull. Of very many points, only those outermost along a fine set of axes count."""
     from scipy.spatial import ConvexHull
 
     if len(points) > _MANY_POINTS:
@@ -27,8 +27,8 @@ def hull_vertices(points: Array) -> Array:
     return np.asarray(points[ConvexHull(points - points[0], qhull_options="QJ").vertices])
 
 
-def reduced_hull(points: Array) -> Array:
-    """At most 64 of the points: each is the one farthest outside the hull of those before."""
+def reduced_hull(points: Points) -> Points:
+    """The corners of a hull of at most 64 of the points. Each is the one farthest outside the hull of those before."""
     from scipy.spatial import ConvexHull
 
     points = hull_vertices(points)
@@ -38,8 +38,11 @@ def reduced_hull(points: Array) -> Array:
         pad = axis * _MIN_THICKNESS * extents.max() / 2
         points = np.concatenate([points - pad, points + pad])
     centred = points - points.mean(axis=0)
-    chosen = list({*(centred @ axes.T).argmin(axis=0), *(centred @ axes.T).argmax(axis=0)})
-    chosen += [index for index in range(len(points)) if index not in chosen][: max(4 - len(chosen), 0)]
+    along_axes = centred @ axes.T
+    chosen = list({*along_axes.argmin(axis=0), *along_axes.argmax(axis=0)})
+    if len(chosen) < 4:
+        others = [index for index in range(len(points)) if index not in chosen]
+        chosen += others[: 4 - len(chosen)]
     while len(chosen) < _HULL_POINTS:
         planes = ConvexHull(centred[chosen], qhull_options="QJ").equations
         outside = (centred @ planes[:, :3].T + planes[:, 3]).max(axis=1)
@@ -49,14 +52,16 @@ def reduced_hull(points: Array) -> Array:
     return np.asarray(points[sorted(chosen)])
 
 
-def convex_parts(mesh: Mesh) -> list[Array]:
+def convex_parts(mesh: Mesh) -> list[Points]:
     """Hulls that together follow a concave mesh, from CoACD."""
     import coacd
     from scipy.spatial import ConvexHull
 
-    hull, surface = reduced_hull(mesh.vertices), Surface(mesh)
-    lid = hull[ConvexHull(hull, qhull_options="QJ").simplices]
-    if surface.distance(np.concatenate([lid.mean(axis=1), lid[:, :2].mean(axis=1)])).max() < _CONCAVITY * mesh.radius:
+    hull = reduced_hull(mesh.vertices)
+    surface = Surface(mesh)
+    hull_faces = hull[ConvexHull(hull, qhull_options="QJ").simplices]
+    probes = np.concatenate([hull_faces.mean(axis=1), hull_faces[:, :2].mean(axis=1)])
+    if surface.distance(probes).max() < _CONCAVITY * mesh.radius:
         return [hull]
     coacd.set_log_level("off")
     used, faces = np.unique(mesh.welded_faces(), return_inverse=True)
@@ -67,10 +72,11 @@ def convex_parts(mesh: Mesh) -> list[Array]:
     # CoACD's hulls stand off the surface, which would make parts hover. Their corners are put back on it.
     corners = [hull_vertices(vertices * mesh.radius + mesh.centre) for vertices, _ in parts if len(vertices) > 3]
     snapped = [surface.nearest(points)[0] for points in corners]
-    return [reduced_hull(points) for points in snapped if np.ptp(points, axis=0).max() > 0.02 * mesh.radius] or [hull]
+    large = [points for points in snapped if np.ptp(points, axis=0).max() > 0.02 * mesh.radius]
+    return [reduced_hull(points) for points in large] or [hull]
 
 
-def resting_directions(hull: Array) -> Array:
+def resting_directions(hull: Points) -> Array:
     """The directions of the model that can point down at rest, each with its share of the draws.
 
     Faces at one height, such as those around a cylinder, count as one pose, and rolling between them as no fall.
@@ -82,8 +88,10 @@ def resting_directions(hull: Array) -> Array:
     corners = centred[solid.simplices]
     volumes = np.abs(np.linalg.det(corners))
     mass_centre = volumes @ corners.sum(axis=1) / 4 / volumes.sum()
-    planes = solid.equations[np.unique(solid.equations[:, :3].round(3) + 0.0, axis=0, return_index=True)[1]]
-    normals, heights = planes[:, :3], -(planes[:, :3] @ mass_centre + planes[:, 3])
+    _, distinct = np.unique(solid.equations[:, :3].round(3) + 0.0, axis=0, return_index=True)
+    planes = solid.equations[distinct]
+    normals = planes[:, :3]
+    heights = -(normals @ mass_centre + planes[:, 3])
     # How far the point under the centre of mass can move within each face before another face cuts it off.
     cosines = normals @ normals.T
     room = (heights - heights[:, None] * cosines) / np.sqrt(np.maximum(1 - cosines**2, 1e-12))

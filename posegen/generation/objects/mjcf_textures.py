@@ -51,6 +51,7 @@ class _Geom:
         return cls(kind, size, model.mat_texrepeat[material], bool(model.mat_texuniform[material]))
 
     def on_unit_shape(self, points: Array) -> Array:
+        """Where points of the geom lie before MuJoCo scales it."""
         if self.kind in (_Type.mjGEOM_MESH, _Type.mjGEOM_SDF, _Type.mjGEOM_PLANE):
             return points
         scaled: Array = points / self.size
@@ -63,7 +64,10 @@ class _Geom:
 def textured(mesh: Mesh, model: mujoco.MjModel, geom: int, tint: Array) -> Mesh:
     """The geom's mesh, whose faces share no vertex, in its colour times its texture."""
     material = model.geom_matid[geom]
-    if material < 0 or (texture := model.mat_texid[material, mujoco.mjtTextureRole.mjTEXROLE_RGB]) < 0:
+    if material < 0:
+        return mesh.painted(tint)
+    texture = model.mat_texid[material, mujoco.mjtTextureRole.mjTEXROLE_RGB]
+    if texture < 0:
         return mesh.painted(tint)
     shape = model.tex_height[texture], model.tex_width[texture], model.tex_nchannel[texture]
     image = model.tex_data[model.tex_adr[texture] :][: math.prod(shape)].reshape(shape)[..., :3] * tint
@@ -83,7 +87,8 @@ def _uv(mesh: Mesh, geom: _Geom) -> Array:
     if mesh.uv is not None:
         st = (mesh.uv - [0, 1]) * [1, -1] * scale
     elif geom.kind in (_Type.mjGEOM_MESH, _Type.mjGEOM_SDF):  # It is projected along z, about the centre.
-        return np.asarray(mesh.vertices[:, :2] / (2 if geom.uniform else 2 * size) * geom.repeat + 0.5)
+        span = 2 if geom.uniform else 2 * size
+        return np.asarray(mesh.vertices[:, :2] / span * geom.repeat + 0.5)
     elif geom.kind == _Type.mjGEOM_PLANE:
         st = (mesh.vertices[:, :2] * [1, -1] + geom.size[:2]) / (2 * size) * scale + 0.5 * endless.any()
     else:
@@ -92,7 +97,7 @@ def _uv(mesh: Mesh, geom: _Geom) -> Array:
 
 
 def _primitive_st(corners: Array, kind: mujoco.mjtGeom) -> Array:
-    """For the (F, 3, 3) corners of a unit shape. Each side, cap and dome shows the whole image."""
+    """The texture coordinates of a unit shape's (F, 3, 3) corners. Each side, cap and dome shows the whole image."""
     x, y, z = np.moveaxis(corners, -1, 0)
     centres = corners.mean(axis=1, keepdims=True)
     if kind == _Type.mjGEOM_BOX:
@@ -100,7 +105,8 @@ def _primitive_st(corners: Array, kind: mujoco.mjtGeom) -> Array:
         return np.asarray((np.take_along_axis(corners, across, axis=2) * [1, -1] + 1) / 2)
     # Measured from the face's centre, so that a face at the seam or at a pole stays in one piece.
     middle = np.arctan2(centres[..., 1], centres[..., 0]) / math.tau % 1
-    s = middle + np.where(np.hypot(x, y) > 1e-9, (np.arctan2(y, x) / math.tau - middle + 0.5) % 1 - 0.5, 0)
+    from_middle = (np.arctan2(y, x) / math.tau - middle + 0.5) % 1 - 0.5
+    s = middle + np.where(np.hypot(x, y) > 1e-9, from_middle, 0)
     t = (1 - z) / 2
     height = centres[..., 2]
     if kind == _Type.mjGEOM_CYLINDER:

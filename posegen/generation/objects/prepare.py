@@ -1,13 +1,13 @@
-"""Everything that is computed once for an object: its shipped model, its drawable and its collision shapes."""
+"""Computes once what scenes need of an object: its shipped model, its symmetries and its collision shapes.
+
+Heavy libraries are imported on use, since a build's parent process only looks objects up in the cache.
+"""
 
 import hashlib
 import json
-import uuid
-import zipfile
-from dataclasses import dataclass, fields, replace
-from functools import lru_cache
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,117 +16,98 @@ from posegen.errors import InputError
 from posegen.formats import images
 from posegen.formats.model_ply import model_name, read_ply, write_ply
 from posegen.generation.objects.builtins import BUILT_IN
-from posegen.generation.objects.cache import entry_name
+from posegen.generation.objects.cache import UNREADABLE, entry_name, save_arrays
+from posegen.generation.objects.coarse import coarse_mesh
+from posegen.generation.objects.prepared import PreparedObject
 from posegen.generation.objects.sources import ObjectSource
 from posegen.geometry.arrays import MM, UNITS, Array
 from posegen.geometry.extent import measure
 from posegen.geometry.mesh import Mesh
 from posegen.geometry.symmetries import Symmetries
 from posegen.geometry.transforms import nearest_rotation, pose, unit
+from posegen.recipe.schema import GivenSymmetries
 from posegen.runtime.store import sha256_of
-
-if TYPE_CHECKING:
-    from posegen.generation.objects.drawable import Drawable
 
 _SIZE_RANGE = (0.001, 100.0)  # metres; outside it the unit is surely wrong
 
 
-@dataclass(frozen=True)
-class Assets:
-    """The arrays that scenes need of a prepared object."""
+class _Original(NamedTuple):
+    """What an object's source holds."""
 
-    mesh: Mesh  # as shipped
-    drawable: "Drawable"
-    hull: Array
-    parts: list[Array]  # convex, for piles
-    resting: Array  # per stable pose, the direction that points down and how often it is drawn
-
-
-@dataclass(frozen=True)
-class PreparedObject:
-    """A prepared object. It is small; its arrays stay in the cache until a scene needs them."""
-
-    source: ObjectSource
-    entry: Path
-    info: dict[str, Any]  # its entry in models_info.json
-    sha256: str  # of the shipped PLY
-    texture_sha256: str
+    mesh: Mesh  # in metres
+    symmetries: Symmetries | None  # if it declares any
+    sidecars: list[Path]  # the other files that were read
     warnings: list[str]
-
-    @property
-    def obj_id(self) -> int:
-        return self.source.obj_id
-
-    @property
-    def name(self) -> str:
-        return self.source.name
-
-    @property
-    def diameter(self) -> float:
-        return float(self.info["diameter"]) * MM
-
-    @property
-    def assets(self) -> Assets:
-        return _load_assets(self.entry)
-
-    def shipped_file(self, suffix: str) -> bytes | None:
-        """Its ".ply", or its ".png" if it has a texture."""
-        with np.load(self.entry) as entry:
-            return bytes(entry[suffix[1:]].tobytes()) if suffix[1:] in entry else None
 
 
 def cached(source: ObjectSource, folder: Path) -> PreparedObject | None:
-    """The prepared object, unless it or a file that it was made from has changed."""
-    path = _entry(source, folder)
+    """Look an object up in the cache. There is none if it, or a file that it was made from, has changed."""
+    entry = _entry(source, folder)
     try:
-        with np.load(path) as entry:
-            about = json.loads(entry["about"].tobytes())
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+        with np.load(entry) as arrays:
+            about = json.loads(arrays["about"].tobytes())
+    except UNREADABLE:
         return None
-    if any(sha256_of(Path(name)) != value for name, value in about.pop("sidecars").items()):
+    sidecars = about.pop("sidecars")
+    if any(sha256_of(Path(name)) != sha256 for name, sha256 in sidecars.items()):
         return None
-    return PreparedObject(source, path, **about)
+    return PreparedObject(source, entry, **about)
 
 
 def prepare(source: ObjectSource, folder: Path) -> PreparedObject:
+    """Prepare an object, and keep it in the cache in `folder`."""
     from posegen.data.model_info import symmetry_problems
-    from posegen.generation.objects.collision import convex_parts, reduced_hull, resting_directions
-    from posegen.generation.objects.drawable import make_drawable
-    from posegen.generation.objects.sidedness import orient
 
-    mesh, declared, sidecars, warnings = _read(source)
+    original = _read(source)
+    mesh = original.mesh
     if source.spec.colour is not None:
         mesh = mesh.painted(source.spec.colour)
     ply = write_ply(mesh, model_name(source.obj_id, ".png"))
     # From here on the mesh is the one that the PLY holds, rounding included.
     mesh = replace(read_ply(ply), texture=mesh.texture)
     info = measure(mesh)
-    symmetries = _symmetries(source, mesh, declared, info["diameter"] * MM).as_bop()
+    symmetries = _symmetries(source, mesh, original.symmetries, info["diameter"] * MM).as_bop()
+    warnings = list(original.warnings)
     for problem in symmetry_problems(mesh, symmetries):
-        warnings = [*warnings, f"{problem}. Correct it, or the dataset will not verify, export or score"]
-    about = {
+        warnings.append(f"{problem}. Correct it, or the dataset will not verify, export or score")
+
+    texels = b"" if mesh.texture is None else mesh.texture.tobytes()
+    about: dict[str, Any] = {
         "info": info | symmetries,
         "sha256": hashlib.sha256(ply).hexdigest(),
-        "texture_sha256": hashlib.sha256(b"" if mesh.texture is None else mesh.texture.tobytes()).hexdigest(),
+        "texture_sha256": hashlib.sha256(texels).hexdigest(),
         "warnings": [f"{source.path or source.name}: {warning}" for warning in warnings],
     }
-    drawable = make_drawable(mesh, *orient(mesh))
-    files = {"ply": ply, "about": json.dumps(about | {"sidecars": {str(p): sha256_of(p) for p in sidecars}}).encode()}
+    sidecars = {str(path): sha256_of(path) for path in original.sidecars}
+    files = {"ply": ply, "about": json.dumps(about | {"sidecars": sidecars}).encode()}
     if mesh.texture is not None:
         files["png"] = images.encode_png(mesh.texture)
-    arrays: dict[str, Any] = {name: np.frombuffer(data, np.uint8) for name, data in files.items()}
-    arrays |= {field.name: getattr(drawable, field.name) for field in fields(drawable) if field.name != "texture"}
-    path = _entry(source, folder)
-    draft = path.with_suffix(f".{uuid.uuid4().hex}.npz")
+    arrays = {name: np.frombuffer(data, np.uint8) for name, data in files.items()}
+    entry = _entry(source, folder)
+    save_arrays(entry, arrays | _shapes(mesh, source.concave))
+    return PreparedObject(source, entry, **about)
+
+
+def _shapes(mesh: Mesh, concave: bool) -> dict[str, Any]:
+    """The arrays that describe a mesh's shape, by their names in the cache."""
+    from posegen.generation.objects.collision import convex_parts, reduced_hull, resting_directions
+    from posegen.generation.objects.sidedness import outward_faces
+
+    faces, one_sided = outward_faces(mesh)
+    coarse = coarse_mesh(Mesh(mesh.vertices, faces))
     hull = reduced_hull(mesh.vertices)
-    arrays |= {f"part{index:03d}": part for index, part in enumerate(convex_parts(mesh) if source.concave else [hull])}
-    try:
-        np.savez(draft, hull=hull, resting=resting_directions(hull), **arrays)
-        draft.replace(path)
-    except OSError as error:
-        draft.unlink(missing_ok=True)
-        raise InputError(f"cannot write into {folder}: {error.strerror}. Make room, or set POSEGEN_CACHE.") from None
-    return PreparedObject(source, path, **about)  # type: ignore[arg-type]
+    parts = convex_parts(mesh) if concave else [hull]
+    return {
+        "outward_faces": faces,
+        "one_sided": one_sided,
+        "centre": coarse.centre,
+        "coarse_vertices": coarse.vertices,
+        "coarse_faces": coarse.faces,
+        "coarse_error": coarse.error,
+        "hull": hull,
+        "resting": resting_directions(hull),
+        **{f"part{index:03d}": part for index, part in enumerate(parts)},
+    }
 
 
 def _symmetries(source: ObjectSource, mesh: Mesh, declared: Symmetries | None, diameter: float) -> Symmetries:
@@ -134,68 +115,72 @@ def _symmetries(source: ObjectSource, mesh: Mesh, declared: Symmetries | None, d
 
     given = source.spec.symmetries
     if not isinstance(given, str):
-        matrices = [np.reshape(values, (4, 4)) for values in given.discrete]
-        rigid = all(np.allclose(T, pose(nearest_rotation(T[:3, :3]), T[:3, 3]), atol=1e-3) for T in matrices)
-        if not rigid or not all(any(spin.axis) for spin in given.continuous):
-            raise InputError(
-                f"the symmetries of {source.name} must be rigid 4x4 matrices, row by row, and axes of some length."
-            )
-        return Symmetries(matrices, [(unit(np.array(spin.axis)), np.array(spin.offset)) for spin in given.continuous])
+        return _checked_symmetries(given, source.name)
     if given == "none":
         return Symmetries()
     if given == "auto" and declared is not None:
         return declared
-    return find_symmetries(Mesh(mesh.vertices, mesh.faces) if source.recoloured else mesh, diameter)
+    if source.recoloured:
+        mesh = Mesh(mesh.vertices, mesh.faces)
+    return find_symmetries(mesh, diameter)
+
+
+def _checked_symmetries(given: GivenSymmetries, name: str) -> Symmetries:
+    matrices = [np.reshape(values, (4, 4)) for values in given.discrete]
+    rigid = all(np.allclose(T, pose(nearest_rotation(T[:3, :3]), T[:3, 3]), atol=1e-3) for T in matrices)
+    if not rigid or not all(any(spin.axis) for spin in given.continuous):
+        raise InputError(f"the symmetries of {name} must be rigid 4x4 matrices, row by row, and axes of some length.")
+    return Symmetries(matrices, [(unit(np.array(spin.axis)), np.array(spin.offset)) for spin in given.continuous])
 
 
 def _entry(source: ObjectSource, folder: Path) -> Path:
-    content = source.path and (sha256_of(source.path), source.path.resolve())
+    content = None if source.path is None else (sha256_of(source.path), source.path.resolve())
     return folder / entry_name(replace(source, name=""), content)
 
 
-def _read(source: ObjectSource) -> tuple[Mesh, Symmetries | None, list[Path], list[str]]:
+def _read(source: ObjectSource) -> _Original:
     if source.path is None:
-        return *BUILT_IN[source.spec.source](), [], []
+        mesh, symmetries = BUILT_IN[source.spec.source]()
+        return _Original(mesh, symmetries, [], [])
     if source.body is not None:
         from posegen.generation.objects.mjcf import load_mjcf_scene
 
-        return load_mjcf_scene(source.path).body_mesh(source.body, source.context[1:]), None, [], []
+        mesh = load_mjcf_scene(source.path).body_mesh(source.body, source.labelled_bodies)
+        return _Original(mesh, None, [], [])
+    return _read_file(source, source.path)
+
+
+def _read_file(source: ObjectSource, path: Path) -> _Original:
     from posegen.formats.meshes.files import read_mesh
 
-    file = read_mesh(source.path, confined=model_id(source.path.name) is not None)
+    file = read_mesh(path, confined=model_id(path.name) is not None)
     extent = np.ptp(file.mesh.bounds, axis=0)
-    sizes = {
-        name: [f"{side:,.{0 if side >= 1000 else 2}f}".removesuffix(".00") for side in extent * m / MM]
-        for name, m in UNITS.items()
-    }
-    choices = "".join(f"\n  --units {name:2}  {' x '.join(sides)} mm" for name, sides in sizes.items())
+    choices = _unit_choices(extent)
     if source.unit is None:
-        raise InputError(f"{source.path} does not say its unit. Pass the flag that gives its true size:{choices}")
+        raise InputError(f"{path} does not say its unit. Pass the flag that gives its true size:{choices}")
     if not _SIZE_RANGE[0] <= np.linalg.norm(extent) * source.unit <= _SIZE_RANGE[1]:
         raise InputError(
-            f"{source.path} in {source.spec.units or 'its stated unit'} is outside the limits of 1 mm to 100 m. Set "
+            f"{path} in {source.spec.units or 'its stated unit'} is outside the limits of 1 mm to 100 m. Set "
             f"its units in the recipe, or with the flag:{choices}"
         )
     try:
         symmetries = None if source.declared is None else Symmetries.from_bop(source.declared)
     except (ValueError, TypeError, KeyError):
-        raise InputError(f"models_info.json beside {source.path} has malformed symmetries. Correct them.") from None
+        raise InputError(f"models_info.json beside {path} has malformed symmetries. Correct them.") from None
     mesh = replace(file.mesh, vertices=file.mesh.vertices * source.unit)
-    return mesh, symmetries, file.sources, file.warnings
+    return _Original(mesh, symmetries, file.sources, file.warnings)
 
 
-@lru_cache(maxsize=32)
-def _load_assets(path: Path) -> Assets:
-    from posegen.generation.objects.drawable import Drawable
+def _unit_choices(extent: Array) -> str:
+    """A line for each value of --units, with the size that the mesh would then have."""
+    lines = []
+    for name, metres in UNITS.items():
+        sides = " x ".join(_length_text(side) for side in extent * metres / MM)
+        lines.append(f"\n  --units {name:2}  {sides} mm")
+    return "".join(lines)
 
-    with np.load(path) as entry:
-        values = {field.name: entry[field.name][()] for field in fields(Drawable) if field.name != "texture"}
-        texture = images.decode_rgb(entry["png"].tobytes()) if "png" in entry else None
-        parts = [entry[name] for name in sorted(entry) if name.startswith("part")]
-        return Assets(
-            read_ply(entry["ply"].tobytes()),
-            Drawable(**values, texture=texture),
-            entry["hull"],
-            parts,
-            entry["resting"],
-        )
+
+def _length_text(length: float) -> str:
+    if length >= 1000:
+        return f"{length:,.0f}"
+    return f"{length:,.2f}".removesuffix(".00")

@@ -8,7 +8,7 @@ import numpy as np
 
 from posegen.formats.meshes.polygons import positions_in_runs
 from posegen.geometry.arrays import Array
-from posegen.geometry.mesh import Mesh
+from posegen.geometry.mesh import Mesh, morton_order
 from posegen.geometry.transforms import rotation
 from posegen.runtime.jit import kernel
 
@@ -17,25 +17,47 @@ _MAX_NEIGHBOURS = 8000  # Mean candidates per face past which the search costs m
 _GRAZE = 1e-7
 
 
-def orient(mesh: Mesh) -> tuple[Array, Array]:
-    """The faces, wound outwards where that is certain, and for which of them it is."""
+def outward_faces(mesh: Mesh, solid: bool = False) -> tuple[Array, int]:
+    """The mesh's faces, and how many at their start are certain to be wound outwards.
+
+    Within each of the two groups, neighbours in the list are neighbours in space. A `solid` mesh is taken on trust.
+    """
+    if solid:
+        faces = mesh.faces
+        certain = np.ones(len(faces), bool)
+    else:
+        faces, certain = _orient(mesh)
+    order = morton_order(mesh.vertices[faces].mean(axis=1))
+    order = order[np.argsort(~certain[order], kind="stable")]
+    return faces[order], int(certain.sum())
+
+
+def _shells(welded: Array, vertex_count: int) -> tuple[Array, Array]:
+    """The connected shell that each face belongs to, and the indices of the faces whose shell is closed."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    welded = mesh.welded_faces()
     edges = np.sort(np.stack([welded, np.roll(welded, 1, axis=1)], axis=-1).reshape(-1, 2))
-    graph = coo_array((np.ones(len(edges)), tuple(edges.T)), shape=(len(mesh.vertices),) * 2)
+    graph = coo_array((np.ones(len(edges)), tuple(edges.T)), shape=(vertex_count, vertex_count))
     shell_of_vertex = connected_components(graph, directed=False)[1]
     _, first, uses = np.unique(edges.view(np.int64), return_index=True, return_counts=True)
     rims = edges[first[uses != 2]]
+    open_shells = shell_of_vertex[rims[rims[:, 0] != rims[:, 1], 0]]
     shell = shell_of_vertex[welded[:, 0]].astype(np.int64)
-    closed = np.flatnonzero(~np.isin(shell, shell_of_vertex[rims[rims[:, 0] != rims[:, 1], 0]]))
+    return shell, np.flatnonzero(~np.isin(shell, open_shells))
 
+
+def _orient(mesh: Mesh) -> tuple[Array, Array]:
+    """The faces, wound outwards where that is certain, and for which of them it is."""
+    welded = mesh.welded_faces()
+    shell, closed = _shells(welded, len(mesh.vertices))
     triangles = ((mesh.vertices - mesh.centre) / mesh.radius @ _OBLIQUE)[welded]
     order = closed[np.argsort(triangles[closed, :, 0].min(axis=1), kind="stable")]
-    low, high = triangles[order].min(axis=1).T.copy(), triangles[order].max(axis=1).T.copy()
+    low = triangles[order].min(axis=1).T.copy()
+    high = triangles[order].max(axis=1).T.copy()
     ends = np.searchsorted(low[0], high[0], "right")
-    faces, certain = mesh.faces.copy(), np.zeros(len(welded), bool)
+    faces = mesh.faces.copy()
+    certain = np.zeros(len(welded), bool)
     if len(order) and (ends - np.arange(len(order))).mean() <= _MAX_NEIGHBOURS:
         bands = _bands(low[1], high[1], ends)
         inside_above, doubtful = _sweep(triangles[order], welded[order], shell[order], low, high, *bands)
@@ -47,7 +69,7 @@ def orient(mesh: Mesh) -> tuple[Array, Array]:
 
 
 def _bands(low_y: Array, high_y: Array, ends: Array) -> tuple[Array, Array, Array]:
-    """Lists the faces in bands of y a few faces high, so that each meets only its neighbours.
+    """List the faces in bands of y a few faces high, so that each meets only its neighbours.
 
     For each entry: its face, the end of the later entries of its band that overlap it in x, and whether the face
     starts in that band.

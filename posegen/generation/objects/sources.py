@@ -14,6 +14,7 @@ from posegen.errors import InputError, suggestion
 from posegen.formats.meshes import READERS
 from posegen.generation.objects.builtins import BUILT_IN
 from posegen.geometry.arrays import UNITS
+from posegen.recipe.placements import placement_of
 from posegen.recipe.schema import ObjectSpec, Recipe
 
 
@@ -28,7 +29,8 @@ class ObjectSource:
     stated_unit: float | None = None  # in metres, as a COLLADA file gives it
     declared: dict[str, Any] | None = None  # its entry in a BOP folder's models_info.json
     body: str | None = None  # its name in the MJCF at `path`
-    context: tuple[str, ...] = ()  # for a body: the compiled MJCF's digest, then all labelled bodies
+    mjcf_sha256: str = ""  # for a body: the digest of the compiled MJCF
+    labelled_bodies: tuple[str, ...] = ()  # for a body: all that are labelled, since each keeps its own geoms
     concave: bool = False  # whether the physics needs more than one hull
     recoloured: bool = False  # whether its own colours are never drawn
 
@@ -41,55 +43,73 @@ class ObjectSource:
 
 
 def find_sources(recipe: Recipe) -> list[ObjectSource]:
-    bodies = _bodies(recipe) if recipe.placement.mjcf else {}
+    """List a recipe's objects, each with an id and a name of its own."""
+    bodies = _mjcf_bodies(recipe.placement.mjcf, recipe.objects) if recipe.placement.mjcf else {}
     specs = recipe.objects or [source.spec for source in bodies.values()]
     if not specs:
         raise InputError(f"no objects given. Pass --objects with built-ins ({', '.join(BUILT_IN)}) or mesh files.")
-    sources = [s for spec in specs for s in ([bodies[spec.source]] if spec.source in bodies else _expand(spec, recipe))]
-    if recipe.units and (
-        fixed := [
-            s
-            for s in sources
-            if s.path and not s.body and s.unit != UNITS[recipe.units] and not any(spec.units for spec in specs)
-        ]
-    ):
-        own = fixed[0].spec.units or f"units of {fixed[0].stated_unit:g} m"
-        logging.getLogger("posegen").warning(
-            f"{fixed[0].path} is in {own}, as its format defines, and not in {recipe.units}. To "
-            "override that, give the object its own units in a recipe."
-        )
-    sources = [
-        replace(s, concave=recipe.placement.kind == "bin", recoloured=recipe.materials.recolour) for s in sources
-    ]
+    sources = []
+    for spec in specs:
+        if spec.source in bodies:
+            sources.append(bodies[spec.source])
+        else:
+            sources += _expand(spec, recipe)
+    if recipe.units and not any(spec.units for spec in specs):
+        _warn_of_ignored_units(sources, recipe.units)
+    concave = placement_of(recipe).concave
+    sources = [replace(source, concave=concave, recoloured=recipe.materials.recolour) for source in sources]
+    return _distinctly_named(_numbered(sources))
+
+
+def _warn_of_ignored_units(sources: list[ObjectSource], units: str) -> None:
+    for source in sources:
+        if source.path and not source.body and source.unit != UNITS[units]:
+            own = source.spec.units or f"units of {source.stated_unit:g} m"
+            logging.getLogger("posegen").warning(
+                f"{source.path} is in {own}, as its format defines, and not in {units}. To "
+                "override that, give the object its own units in a recipe."
+            )
+            return
+
+
+def _numbered(sources: list[ObjectSource]) -> list[ObjectSource]:
+    """The objects of a BOP folder keep their ids, and the others take the lowest free ones."""
     kept = Counter(source.obj_id for source in sources if source.obj_id >= 0)
-    if clash := [obj_id for obj_id, count in kept.items() if count > 1]:
-        raise InputError(f"two BOP folders both hold object {clash[0]}. List one folder's files singly instead.")
+    for obj_id, count in kept.items():
+        if count > 1:
+            raise InputError(f"two BOP folders both hold object {obj_id}. List one folder's files singly instead.")
     free = (obj_id for obj_id in itertools.count(1) if obj_id not in kept)
-    sources = [source if source.obj_id >= 0 else replace(source, obj_id=next(free)) for source in sources]
-    return _distinctly_named(sources)
+    return [source if source.obj_id >= 0 else replace(source, obj_id=next(free)) for source in sources]
 
 
-def _bodies(recipe: Recipe) -> dict[str, ObjectSource]:
-    """The setting's bodies to label: those listed as objects or, with no list, all its named free bodies."""
+def _mjcf_bodies(path: str, listed: list[ObjectSpec]) -> dict[str, ObjectSource]:
+    """The MJCF scene's bodies to label: those listed as objects or, with no list, all its named free bodies."""
     from posegen.generation.objects.mjcf import load_mjcf_scene
 
-    assert recipe.placement.mjcf is not None
-    setting = load_mjcf_scene(recipe.placement.mjcf)
-    free = [ObjectSpec(name) for name, body in setting.bodies.items() if setting.free_joint(body) is not None]
-    for spec in recipe.objects:
-        if spec.source not in setting.bodies | BUILT_IN and not Path(spec.source).exists():
+    mjcf = load_mjcf_scene(path)
+    for spec in listed:
+        if spec.source not in mjcf.bodies | BUILT_IN and not Path(spec.source).exists():
             raise InputError(
-                f'no object "{spec.source}".{suggestion(spec.source, setting.bodies)} '
-                f"The bodies of {setting.path}: {', '.join(setting.bodies) or 'none'}."
+                f'no object "{spec.source}".{suggestion(spec.source, mjcf.bodies)} '
+                f"The bodies of {mjcf.path}: {', '.join(mjcf.bodies) or 'none'}."
             )
-    specs = [spec for spec in recipe.objects or free if spec.source in setting.bodies]
-    if len({spec.source for spec in specs}) < len(specs):
-        raise InputError(f"a body of {setting.path} is listed twice among the objects. List it once.")
-    context = (setting.sha256, *(spec.source for spec in specs))
-    return {s.source: ObjectSource(s, s.name or s.source, setting.path, body=s.source, context=context) for s in specs}
+    if listed:
+        specs = [spec for spec in listed if spec.source in mjcf.bodies]
+    else:
+        specs = [ObjectSpec(name) for name, body in mjcf.bodies.items() if mjcf.is_free(body)]
+    names = tuple(spec.source for spec in specs)
+    if len(set(names)) < len(names):
+        raise InputError(f"a body of {mjcf.path} is listed twice among the objects. List it once.")
+    return {
+        name: ObjectSource(
+            spec, spec.name or name, mjcf.path, body=name, mjcf_sha256=mjcf.sha256, labelled_bodies=names
+        )
+        for name, spec in zip(names, specs, strict=True)
+    }
 
 
 def _expand(spec: ObjectSpec, recipe: Recipe) -> list[ObjectSource]:
+    """The objects that a built-in's name, a file or a folder stands for."""
     path = Path(spec.source)
     if spec.source in BUILT_IN:
         return [ObjectSource(replace_spec(spec, units="m"), spec.name or spec.source)]
@@ -104,7 +124,8 @@ def _expand(spec: ObjectSpec, recipe: Recipe) -> list[ObjectSource]:
         files = models or _meshes_below(path)
     if not files or not _is_mesh(files[0]):
         raise InputError(f"{path} is not, and does not hold, a mesh. Use {', '.join(READERS)} files.")
-    infos = {folder: read_models_info(folder) for folder in {f.parent for f in files if model_id(f.name) is not None}}
+    bop_folders = {file.parent for file in files if model_id(file.name) is not None}
+    infos = {folder: read_models_info(folder) for folder in bop_folders}
     sources = []
     for file in files:
         bop_id = model_id(file.name)
@@ -145,11 +166,16 @@ def _is_mesh(path: Path) -> bool:
 def _distinctly_named(sources: list[ObjectSource]) -> list[ObjectSource]:
     """Files of one name, such as model.obj, take their folders' names; what still clashes takes its id."""
     counts = Counter(source.name for source in sources)
-    sources = [
-        replace(source, name=source.path.resolve().parent.name)
-        if source.path and not source.spec.name and (counts[source.name] > 1 or source.name == "model")
-        else source
-        for source in sources
-    ]
-    counts = Counter(source.name for source in sources)
-    return [replace(s, name=f"{s.name}_{s.obj_id}") if counts[s.name] > 1 else s for s in sources]
+    renamed = []
+    for source in sources:
+        vague = counts[source.name] > 1 or source.name == "model"
+        if vague and source.path and not source.spec.name:
+            source = replace(source, name=source.path.resolve().parent.name)
+        renamed.append(source)
+    counts = Counter(source.name for source in renamed)
+    distinct = []
+    for source in renamed:
+        if counts[source.name] > 1:
+            source = replace(source, name=f"{source.name}_{source.obj_id}")
+        distinct.append(source)
+    return distinct

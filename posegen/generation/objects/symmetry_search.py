@@ -7,19 +7,20 @@ import numpy as np
 from posegen.generation.objects.collision import hull_vertices
 from posegen.geometry.arrays import Array
 from posegen.geometry.mesh import Mesh
-from posegen.geometry.surface import Surface
+from posegen.geometry.surface import Surface, colours_at, corner_weights, sample_surface
 from posegen.geometry.symmetries import Symmetries
 from posegen.geometry.transforms import pose, rotation, unit
 
 # How far a turned surface may lie from itself, as shares of the diameter. Round shapes are stored as polygons, so a
 # spin gets more: a polygon of 22 sides or more counts as a circle.
-_DISCRETE, _CONTINUOUS = 0.0025, 0.0055
+_DISCRETE = 0.0025
+_CONTINUOUS = 0.0055
 _COLOUR_STEP = 40  # grey levels that count as another colour
 _COLOUR_SHARE = 0.004  # of the surface, which may differ: seams and the edges of patterns
 _SAMPLES = 4000
 _MAX_ORDER = 120
 _MAX_TESTS = 80
-_SAME = math.radians(1.0)
+_SAME_TRACE = 1 + 2 * math.cos(math.radians(1.0))  # Rotations within a degree of each other are the same.
 
 
 class _Shape:
@@ -27,7 +28,8 @@ class _Shape:
 
     def __init__(self, mesh: Mesh, diameter: float) -> None:
         areas = np.linalg.norm(mesh.area_vectors(), axis=1)
-        weights, triangles = areas / areas.sum(), mesh.vertices[mesh.faces]
+        weights = areas / areas.sum()
+        triangles = mesh.vertices[mesh.faces]
         self.centre = weights @ triangles.mean(axis=1)
         triangles = (triangles - self.centre) / diameter
         sums = triangles.sum(axis=1)
@@ -37,12 +39,11 @@ class _Shape:
         self.mesh = Mesh((mesh.vertices - self.centre) / diameter, mesh.faces, mesh.colours, mesh.uv, mesh.texture)
         self.surface = Surface(self.mesh)
 
-        rng = np.random.default_rng(0)
-        faces, mix = rng.choice(len(areas), _SAMPLES, p=weights), rng.dirichlet([1, 1, 1], _SAMPLES)
-        self.samples = np.einsum("sc,sci->si", mix, triangles[faces])
-        self.colours = self._colours(faces, mix)
+        self.samples, faces, corners = sample_surface(self.mesh, _SAMPLES)
+        self.colours = colours_at(self.mesh, faces, corners)
         # Small features have little area but many vertices.
-        self.points = np.concatenate([self.samples, rng.permutation(np.unique(self.mesh.vertices, axis=0))[:_SAMPLES]])
+        vertices = _shuffler().permutation(np.unique(self.mesh.vertices, axis=0))
+        self.points = np.concatenate([self.samples, vertices[:_SAMPLES]])
 
     def misfits(self, R: Array, tolerance: float) -> Array | None:
         """`None` if R is a symmetry. Otherwise points that show it is not; none where only the colours differ."""
@@ -53,14 +54,12 @@ class _Shape:
         if self.colours is None:
             return None
         nearest, faces = self.surface.nearest(self.samples @ R.T)
-        a, b, c = self.mesh.vertices[self.mesh.faces[faces]].transpose(1, 0, 2) - nearest
-        mix = np.linalg.norm([np.cross(b, c), np.cross(c, a), np.cross(a, b)], axis=2).T + 1e-300
-        differs = (
-            np.abs(self._colours(faces, mix / mix.sum(axis=1, keepdims=True)) - self.colours).max(axis=1) > _COLOUR_STEP
-        )
+        turned_colours = colours_at(self.mesh, faces, corner_weights(self.mesh, faces, nearest))
+        differs = np.abs(self.colours - turned_colours).max(axis=1) > _COLOUR_STEP
         return np.zeros((0, 3)) if differs.mean() > _COLOUR_SHARE else None
 
     def spins_about(self, axis: Array) -> bool:
+        """Whether a turn by any angle about this axis is a symmetry."""
         return all(self.misfits(rotation(axis, angle), _CONTINUOUS) is None for angle in (1.0, 2.71, 0.37))
 
     def polished(self, R: Array) -> Array:
@@ -75,14 +74,17 @@ class _Shape:
             R = rotation(turn, float(np.linalg.norm(turn))) @ R
         return R
 
-    def _colours(self, faces: Array, mix: Array) -> Array | None:
-        mesh, corners = self.mesh, self.mesh.faces[faces]
-        if mesh.texture is not None and mesh.uv is not None:
-            return mesh.texels(np.einsum("sc,sci->si", mix, mesh.uv[corners])).astype(float)
-        return None if mesh.colours is None else np.einsum("sc,sci->si", mix, mesh.colours[corners])
+
+def _shuffler() -> np.random.Generator:
+    """The generator that picks vertices. It skips `sample_surface`'s draws, so that no number serves both."""
+    rng = np.random.default_rng(0)
+    rng.random(_SAMPLES)
+    rng.dirichlet([1, 1, 1], _SAMPLES)
+    return rng
 
 
 def find_symmetries(mesh: Mesh, diameter: float) -> Symmetries:
+    """Search for the discrete and continuous rotational symmetries of a mesh."""
     shape = _Shape(mesh, diameter)
     # An axis of order 3 or more makes two of the three spreads equal, and is the direction of the third.
     alike = np.diff(shape.spreads) < 0.04 * shape.spreads[1:]
@@ -91,23 +93,41 @@ def find_symmetries(mesh: Mesh, diameter: float) -> Symmetries:
         weighted = shape.mesh.vertices * np.linalg.norm(shape.mesh.vertices, axis=1, keepdims=True) ** 2
         axes += list(np.linalg.eigh(weighted.T @ weighted)[1].T)
     spins = [axis for axis in axes if alike.any() and shape.spins_about(axis)]
-    if spins and np.abs(np.array(spins) @ spins[0]).min() < 0.9:
-        return Symmetries([], [(axis, shape.centre) for axis in np.eye(3)])
-    if spins:
-        flips = (R for R in _half_turns(spins[0], 1) if shape.misfits(R, _CONTINUOUS) is None)
-        turns = list(flips)
-    else:
-        candidates = [rotation(axis, math.pi) for axis in axes]
-        for axis in axes if alike.all() else [axes[2 if alike[0] else 0]] * int(alike.any()):
-            candidates += [rotation(axis, 2 * math.pi / order) for order in range(3, _MAX_ORDER + 1)]
-            candidates += _half_turns(axis, 360 if not alike.all() else 90)
-        turns = _group(shape, np.array(candidates + (_vertex_matches(shape) if alike.all() else [])))
-    discrete = [pose(R, shape.centre - R @ shape.centre) for R in turns]
-    return Symmetries(discrete, [(axis * np.sign(axis[np.abs(axis).argmax()]), shape.centre) for axis in spins[:1]])
+    if not spins:
+        turns = _group(shape, _candidates(shape, axes, alike))
+        return Symmetries(_about(shape.centre, turns), [])
+    axis = spins[0]
+    if np.abs(np.array(spins) @ axis).min() < 0.9:  # Only a sphere spins about two axes.
+        return Symmetries([], [(direction, shape.centre) for direction in np.eye(3)])
+    flips = [R for R in _half_turns(axis, 1) if shape.misfits(R, _CONTINUOUS) is None]
+    positive_axis = axis * np.sign(axis[np.abs(axis).argmax()])
+    return Symmetries(_about(shape.centre, flips), [(positive_axis, shape.centre)])
+
+
+def _about(centre: Array, rotations: list[Array]) -> list[Array]:
+    return [pose(R, centre - R @ centre) for R in rotations]
+
+
+def _candidates(shape: _Shape, axes: list[Array], alike: Array) -> Array:
+    """The rotations worth testing. `alike` says which neighbours among the three spreads are equal."""
+    candidates = [rotation(axis, math.pi) for axis in axes]
+    if alike.all():
+        for axis in axes:
+            candidates += _whole_fractions(axis) + _half_turns(axis, 90)
+        candidates += _vertex_matches(shape)
+    elif alike.any():
+        axis = axes[2] if alike[0] else axes[0]
+        candidates += _whole_fractions(axis) + _half_turns(axis, 360)
+    return np.array(candidates)
+
+
+def _whole_fractions(axis: Array) -> list[Array]:
+    """Turns about the axis by a third of a circle, a quarter, and so on."""
+    return [rotation(axis, 2 * math.pi / order) for order in range(3, _MAX_ORDER + 1)]
 
 
 def _half_turns(axis: Array, count: int) -> list[Array]:
-    """About so many directions at right angles to the axis."""
+    """Half turns about so many directions at right angles to the axis."""
     first = unit(np.cross(axis, np.eye(3)[np.abs(axis).argmin()]))
     return [rotation(rotation(axis, math.pi * step / count) @ first, math.pi) for step in range(count)]
 
@@ -133,8 +153,9 @@ def _vertex_matches(shape: _Shape) -> list[Array]:
 
 
 def _group(shape: _Shape, candidates: Array) -> list[Array]:
-    """Tests the most promising candidates in full. Each failure adds the points that showed it to the screen."""
-    group, errors = [np.eye(3)], np.zeros(len(candidates))
+    """Test the most promising candidates in full. The points that show a failure then screen the others."""
+    group = [np.eye(3)]
+    errors = np.zeros(len(candidates))
     generators: list[Array] = []
     probes: Array | None = shape.points[:: len(shape.points) // 24]
     for _ in range(_MAX_TESTS):
@@ -142,27 +163,35 @@ def _group(shape: _Shape, candidates: Array) -> list[Array]:
         if probes is not None and len(probes) and len(live):
             moved = (probes @ candidates[live].transpose(0, 2, 1)).reshape(-1, 3)
             errors[live] = np.maximum(errors[live], shape.surface.distance(moved).reshape(len(live), -1).max(axis=1))
-        errors[np.einsum("cij,gij->cg", candidates, np.array(group)).max(axis=1) > 1 + 2 * math.cos(_SAME)] = np.inf
+        traces = np.einsum("cij,gij->cg", candidates, np.array(group))
+        errors[traces.max(axis=1) > _SAME_TRACE] = np.inf
         if errors.min() >= 4 * _DISCRETE:
             break
-        exact, best = errors.min() < 1e-6, errors.argmin()
-        R, errors[best] = candidates[best] if exact else shape.polished(candidates[best]), np.inf
-        known = _among(R, group)
-        probes = None if known else shape.misfits(R, _DISCRETE)
-        if probes is None and not known and (larger := _closure(shape, group, [*generators, R])):
-            group, generators = larger, [*generators, R]
+        best = errors.argmin()
+        R = candidates[best] if errors[best] < 1e-6 else shape.polished(candidates[best])
+        errors[best] = np.inf
+        if _among(R, group):
+            probes = None
+            continue
+        probes = shape.misfits(R, _DISCRETE)
+        if probes is None:
+            larger = _closure(shape, group, [*generators, R])
+            if larger:
+                group = larger
+                generators.append(R)
     return group[1:]
 
 
 def _among(R: Array, group: list[Array]) -> bool:
-    return bool(np.einsum("gij,ij->g", np.array(group), R).max() > 1 + 2 * math.cos(_SAME))
+    return bool(np.einsum("gij,ij->g", np.array(group), R).max() > _SAME_TRACE)
 
 
 def _closure(shape: _Shape, group: list[Array], generators: list[Array]) -> list[Array] | None:
     """All products of the generators, unless one of them is no symmetry."""
     members = list(group)
     for member in members:  # It grows while it is walked.
-        for product in (member @ generator for generator in generators):
+        for generator in generators:
+            product = member @ generator
             if not _among(product, members):
                 misfit = shape.surface.distance(shape.points[::20] @ product.T).max()
                 if len(members) >= 2 * _MAX_ORDER or misfit > 2 * _DISCRETE:

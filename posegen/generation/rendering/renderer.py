@@ -1,4 +1,7 @@
-"""The passes of one view: the room, the bodies' geometry, and then light on each of their pixels once."""
+"""The GL passes of one view: the room, the bodies' geometry, and then light on each of their pixels once.
+
+The shaders work in GL's camera axes, to which `_Renderer.draw` converts the view's pose.
+"""
 
 import itertools
 from dataclasses import dataclass
@@ -8,14 +11,15 @@ from typing import Any
 import moderngl
 import numpy as np
 
-from posegen.generation.rendering.assets import GLResources
 from posegen.generation.rendering.context import Program, gl_context
 from posegen.generation.rendering.culling import showing
-from posegen.generation.rendering.lens import Lens, Nudge, in_view, lens_of
+from posegen.generation.rendering.projection import Nudge, Projection, in_view, projection_of
+from posegen.generation.rendering.resources import GLMesh, GLResources
 from posegen.generation.rendering.room import RoomPass
 from posegen.generation.rendering.shadows import GAMMA, Shadows
-from posegen.generation.scene import Body, Scene, View
-from posegen.geometry.arrays import Array
+from posegen.generation.rendering.targets import RenderTargets
+from posegen.generation.scene import Body, Scene, View, flip_camera_axes, half_sides
+from posegen.geometry.arrays import Array, Depth, Image, Pose
 from posegen.geometry.transforms import invert, rotation
 
 _MAX_LIGHTS = 4
@@ -23,109 +27,92 @@ _MAX_LIGHTS = 4
 
 @dataclass(frozen=True)
 class Images:
-    rgbx: Array  # (H, W, 4) uint8; the fourth channel is padding
-    depth: Array  # (H, W) float32: z in metres
+    """What a view shows at the centres of its pixels."""
+
+    rgbx: Image  # the fourth channel is padding
+    depth: Depth  # float32
     ids: Array  # (H, W) uint16: the instance id, or 0
 
 
 def render(scene: Scene, view: View, tie_margin: float = 0.0, nudge: Nudge | None = None) -> Images:
-    """An unlabelled body hides a labelled one only where it is nearer by more than `tie_margin` metres.
+    """Draw a view's colour, depth and instance ids.
+
+    An unlabelled body hides a labelled one only where it is nearer by more than `tie_margin` metres.
 
     With a `nudge`, the same view goes through the driver another way: every face is drawn, and is moved by that many
     pixels, so that its corners round differently. Depth still comes from the rays through the pixels' centres.
     """
     with gl_context():
         targets = _renderer().draw(scene, view, tie_margin, lit=True, nudge=nudge)
-        return Images(targets.read(targets.colour, np.uint8), *targets.depth_and_ids())
+        return Images(targets.read_colour(), *targets.read_depth_and_ids())
 
 
-def render_geometry(scene: Scene, view: View) -> tuple[Array, Array]:
-    """The depth and ids of `render`, without the cost of light."""
+def render_geometry(scene: Scene, view: View) -> tuple[Depth, Array]:
+    """Draw the depth and ids of `render`, without the cost of light."""
     with gl_context():
-        return _renderer().draw(scene, view, 0.0, lit=False).depth_and_ids()
-
-
-class _Targets:
-    def __init__(self, size: tuple[int, int]) -> None:
-        context = gl_context()
-        self.size = size
-        formats = ((4, "f1"), (1, "f4"), (1, "u2"), (4, "f1"), (4, "nu2"))
-        textures = [context.texture(size, components, dtype=dtype) for components, dtype in formats]
-        for texture in textures:
-            texture.filter = moderngl.NEAREST, moderngl.NEAREST
-        self.colour, self.depth, self.ids, self.albedo, self.normal = textures
-        order = context.depth_renderbuffer(size)
-        self.room = context.framebuffer([self.colour, self.depth])
-        self.geometry = context.framebuffer([self.depth, self.ids, self.albedo, self.normal], order)
-        self.unlit_room = context.framebuffer([self.depth])
-        self.unlit_geometry = context.framebuffer([self.depth, self.ids], order)
-        self.light = context.framebuffer([self.colour], order)
-        self._order = context.framebuffer([], order)
-        self._no_ids = np.zeros(size[::-1], np.uint16)
-        self.owned = [self.room, self.geometry, self.unlit_room, self.unlit_geometry, self.light]
-        self.owned += [self._order, order, *textures]
-
-    def clear(self) -> None:
-        self.ids.write(self._no_ids)  # GL leaves the clearing of integers undefined, and llvmpipe copies faster.
-        self._order.clear(depth=1.0)
-
-    def read(self, texture: Any, dtype: type) -> Array:
-        shape = (self.size[1], self.size[0], *([4] if texture.components == 4 else []))
-        pixels: Array = np.empty(shape, dtype)
-        texture.read_into(pixels)
-        return pixels
-
-    def depth_and_ids(self) -> tuple[Array, Array]:
-        return self.read(self.depth, np.float32), self.read(self.ids, np.uint16)
+        return _renderer().draw(scene, view, 0.0, lit=False).read_depth_and_ids()
 
 
 class _Renderer:
-    def __init__(self) -> None:
-        self.geometry = [Program("geometry", TEXTURED=textured) for textured in (0, 1)]
-        self.shadows = Shadows()
-        self.assets = GLResources(self.geometry, self.shadows.program)
-        self.boxes = gl_context().buffer(reserve=16, dynamic=True)
-        self.targets: _Targets | None = None
-        self.scene: Scene | None = None
-        self.lit_scene: Scene | None = None
+    """The process's programs and buffers. It keeps what the views of the latest scene share."""
 
-    def draw(self, scene: Scene, view: View, tie_margin: float, lit: bool, nudge: Nudge | None = None) -> _Targets:
-        size = view.camera.width, view.camera.height
-        if self.targets is None or self.targets.size != size:
-            for resource in self.targets.owned if self.targets else []:
-                resource.release()
-            self.targets = _Targets(size)
-        if scene is not self.scene:
-            self._stage(scene)
-        if lit and scene is not self.lit_scene:
-            self._stage_light(scene)
-        targets, lens = self.targets, lens_of(view.camera)
-        (targets.room if lit else targets.unlit_room).use()
-        _room_pass(lit).draw(scene.room, view, lens)
+    def __init__(self) -> None:
+        self._geometry = [Program("geometry", TEXTURED=textured) for textured in (0, 1)]
+        self._shadows = Shadows()
+        self._resources = GLResources(self._geometry, self._shadows.program)
+        self._boxes = gl_context().buffer(reserve=16, dynamic=True)
+        self._light_passes: dict[int, tuple[Program, Any]] = {}  # by the number of lights
+        self._targets: RenderTargets | None = None
+        self._scene: Scene | None = None
+        self._lit_scene: Scene | None = None
+
+    def draw(self, scene: Scene, view: View, tie_margin: float, lit: bool, nudge: Nudge | None = None) -> RenderTargets:
+        projection = projection_of(view.camera)
+        targets = self._targets_of(projection.size)
+        if scene is not self._scene:
+            self._set_bodies(scene)
+        if lit and scene is not self._lit_scene:
+            self._set_lights(scene)
+        T_world_glcam = flip_camera_axes(view.T_world_cam)
+
+        room_target = targets.room if lit else targets.unlit_room
+        room_target.use()
+        _room_pass(lit).draw(scene.room, T_world_glcam, projection, view.gain)
         targets.clear()
-        (targets.geometry if lit else targets.unlit_geometry).use()
-        boxes = self._draw_bodies(scene, view, lens.nudged(nudge) if nudge else lens, tie_margin, cull=nudge is None)
-        if lit:
-            self._light(scene, view, targets, lens, boxes)
+
+        body_target = targets.geometry if lit else targets.unlit_geometry
+        body_target.use()
+        body_projection = projection.nudged(nudge) if nudge else projection
+        boxes = self._draw_bodies(scene, T_world_glcam, body_projection, tie_margin, cull=nudge is None)
+        if lit and len(boxes):
+            self._light(scene, T_world_glcam, projection, view.gain, targets, boxes)
         return targets
 
-    def _stage(self, scene: Scene) -> None:
-        """What all views of a scene share."""
-        self.scene = scene
-        self.assets.collect()
-        self.placements = np.array([body.T_world_obj for body in scene.bodies])
-        self.placements[:, :3, :3] *= np.array([body.scale for body in scene.bodies])[:, None]
-        self.placements[:, :3, 3] = [body.centre for body in scene.bodies]
-        self.halves = np.array([body.drawable.half for body in scene.bodies])
-        ids = itertools.count(1)
-        self.looks = [_look(body, 0 if body.model is None else next(ids)) for body in scene.bodies]
+    def _targets_of(self, size: tuple[int, int]) -> RenderTargets:
+        if self._targets is None or self._targets.size != size:
+            if self._targets is not None:
+                self._targets.release()
+            self._targets = RenderTargets(size)
+        return self._targets
 
-    def _stage_light(self, scene: Scene) -> None:
-        self.lit_scene = scene
-        frame, texels = self.shadows.update(scene, self.placements, self.assets)
+    def _set_bodies(self, scene: Scene) -> None:
+        self._scene = scene
+        self._resources.collect()
+        # From each body's centred mesh to the world.
+        self._placements = np.array([body.T_world_obj for body in scene.bodies])
+        self._placements[:, :3, :3] *= np.array([body.scale for body in scene.bodies])[:, None]
+        self._placements[:, :3, 3] = [body.centre for body in scene.bodies]
+        self._halves = np.array([half_sides(body.mesh) for body in scene.bodies])
+        ids = itertools.count(1)
+        self._looks = [_look(body, 0 if body.obj is None else next(ids)) for body in scene.bodies]
+
+    def _set_lights(self, scene: Scene) -> None:
+        self._lit_scene = scene
+        frame, texels = self._shadows.update(scene, self._placements, self._resources)
         floor_light = scene.environment + sum(light.colour * light.direction[2] for light in scene.lights)
-        _room_pass(True).paint(scene.room, frame, self.shadows.floor, texels, floor_light * 0.7, self.assets)
-        self._lighting(len(scene.lights))[0].set(
+        _room_pass(True).paint(scene.room, frame, self._shadows.floor, texels, floor_light * 0.7, self._resources)
+        program, _ = self._light_pass(len(scene.lights))
+        program.set(
             lights=[[*light.direction, light.softness] for light in scene.lights] or np.zeros(4),
             colours=[light.colour for light in scene.lights] or np.zeros(3),
             sky=scene.environment,
@@ -138,76 +125,109 @@ class _Renderer:
             pool=scene.room.pool,
         )
 
-    def _draw_bodies(self, scene: Scene, view: View, lens: Lens, tie_margin: float, cull: bool) -> Array:
-        """Returns the box, in clip coordinates, of each body that may be in view."""
+    def _draw_bodies(
+        self, scene: Scene, T_world_glcam: Pose, projection: Projection, tie_margin: float, cull: bool
+    ) -> Array:
+        """Draw the bodies that may be in view, and return the box of each in clip coordinates."""
         context = gl_context()
-        context.depth_func, context.front_face = "<", "cw"
-        to_camera = invert(view.T_world_glcam)[:3] @ self.placements
-        shown, boxes, clear = in_view(lens.to_clip @ to_camera, self.halves, *lens.size)
-        for program in self.geometry:
-            program.set(to_clip=lens.to_clip, to_ray=lens.to_ray, tie_margin=tie_margin)
+        context.depth_func = "<"
+        context.front_face = "cw"
+        to_camera = invert(T_world_glcam)[:3] @ self._placements
+        shown, boxes, in_front = in_view(projection.to_clip @ to_camera, self._halves, *projection.size)
+        for program in self._geometry:
+            program.set(to_clip=projection.to_clip, to_ray=projection.to_ray, tie_margin=tie_margin)
         within = np.abs(boxes).max(axis=1) < 1
-        for index, outside, unclipped in zip(shown.tolist(), clear.tolist(), within.tolist(), strict=True):
-            body, drawable = scene.bodies[index], scene.bodies[index].drawable
-            mesh = self.assets.mesh(drawable)
-            texture = mesh.texture if body.material.colour is None else None
-            if body.material.pattern is not None:
-                texture = self.assets.pattern(body.material.pattern)
-            program, array = self.geometry[texture is not None], mesh.arrays[texture is not None]
-            program.set(to_camera=to_camera[index], look=self.looks[index])
+        for index, outside, unclipped in zip(shown.tolist(), in_front.tolist(), within.tolist(), strict=True):
+            body = scene.bodies[index]
+            mesh = self._resources.mesh(body)
+            texture = self._texture_of(body, mesh)
+            variant = 0 if texture is None else 1
+            program = self._geometry[variant]
+            program.set(to_camera=to_camera[index], look=self._looks[index])
             if texture is not None:
                 program.bind(pattern=texture)
             may_cull = cull and outside  # From inside, backs show.
-            faces = drawable.faces
-            culled = int(drawable.one_sided) if may_cull else 0
-            if mesh.positions is not None:
-                if may_cull:
-                    to_window = lens.to_window @ to_camera[index]
-                    faces, culled = showing(mesh.positions, faces, culled, to_window, *lens.size)
-                if not unclipped:
-                    # Where Mesa clips, it culls before snapping as well as after. That loses a sliver which snapping
-                    # turns towards the camera, and its neighbours leave a hole.
-                    culled = 0
-                mesh.indices.write(faces)
-            for flags, first, count in ((moderngl.CULL_FACE, 0, culled), (0, culled, len(faces) - culled)):
+            total, culled = _choose_faces(mesh, to_camera[index], projection, may_cull, unclipped)
+            for flags, first, count in ((moderngl.CULL_FACE, 0, culled), (0, culled, total - culled)):
                 if count:
                     context.enable_only(moderngl.DEPTH_TEST | flags)
-                    array.render(vertices=3 * count, first=3 * first)
+                    mesh.vertex_arrays[variant].render(vertices=3 * count, first=3 * first)
         return boxes
 
-    def _light(self, scene: Scene, view: View, targets: _Targets, lens: Lens, boxes: Array) -> None:
+    def _texture_of(self, body: Body, mesh: GLMesh) -> Any:
+        material = body.material
+        if material.texture is not None:
+            return self._resources.pattern(material.texture.pattern)
+        return mesh.texture if material.base_colour is None else None
+
+    def _light(
+        self,
+        scene: Scene,
+        T_world_glcam: Pose,
+        projection: Projection,
+        gain: Array,
+        targets: RenderTargets,
+        boxes: Array,
+    ) -> None:
         """Boxes at the far plane pass the depth test on bodies only, and reset it there, so no pixel is lit twice."""
-        if not len(boxes):
-            return
         context = gl_context()
-        program, quads = self._lighting(len(scene.lights))
+        program, quads = self._light_pass(len(scene.lights))
         targets.light.use()
         context.enable_only(moderngl.DEPTH_TEST)
         context.depth_func = ">"
-        self.boxes.orphan(16 * len(boxes))
-        self.boxes.write(boxes)
-        R, eye = view.T_world_glcam[:3, :3], view.T_world_glcam[:3, 3]
-        program.set(to_ray=R @ lens.to_ray, to_world=R, eye=eye, gain=view.gain)
-        program.bind(depths=targets.depth, albedos=targets.albedo, normals=targets.normal, moments=self.shadows.moments)
+        self._boxes.orphan(16 * len(boxes))
+        self._boxes.write(boxes)
+        R = T_world_glcam[:3, :3]
+        program.set(to_ray=R @ projection.to_ray, to_world=R, eye=T_world_glcam[:3, 3], gain=gain)
+        program.bind(
+            depths=targets.depth, albedos=targets.albedo, normals=targets.normal, moments=self._shadows.moments
+        )
         quads.render(moderngl.TRIANGLE_STRIP, vertices=4, instances=len(boxes))
 
-    @cache  # noqa: B019 (there is one renderer, for the life of the process)
-    def _lighting(self, lights: int) -> tuple[Program, Any]:
-        program = Program("light", "stage", LIGHTS=lights, SLOTS=max(lights, 1), MAX_TILES=2 + _MAX_LIGHTS)
-        return program, gl_context().vertex_array(program.gl, [(self.boxes, "4f/i", "box")])
+    def _light_pass(self, lights: int) -> tuple[Program, Any]:
+        """The program for so many lights, and its vertex array."""
+        if lights not in self._light_passes:
+            program = Program("light", "stage", LIGHTS=lights, SLOTS=max(lights, 1), MAX_TILES=2 + _MAX_LIGHTS)
+            quads = gl_context().vertex_array(program.gl, [(self._boxes, "4f/i", "box")])
+            self._light_passes[lights] = program, quads
+        return self._light_passes[lights]
 
 
-_renderer, _room_pass = cache(_Renderer), cache(RoomPass)
+_renderer = cache(_Renderer)
+_room_pass = cache(RoomPass)
+
+
+def _choose_faces(
+    mesh: GLMesh, to_camera: Array, projection: Projection, may_cull: bool, unclipped: bool
+) -> tuple[int, int]:
+    """How many faces to draw, and how many at their start GL may cull. A software driver gets only those that show."""
+    faces = mesh.faces
+    culled = mesh.one_sided if may_cull else 0
+    if mesh.positions is not None:
+        if may_cull:
+            faces, culled = showing(mesh.positions, faces, culled, projection.to_window @ to_camera, *projection.size)
+        if not unclipped:
+            # Where Mesa clips, it culls before snapping as well as after. That loses a sliver which snapping turns
+            # towards the camera, and its neighbours leave a hole.
+            culled = 0
+        mesh.indices.write(faces)
+    return len(faces), culled
 
 
 def _look(body: Body, instance_id: int) -> Array:
-    """The rows of the geometry shaders' `look`."""
-    material, own = body.material, body.material.colour is None
+    """A body's material, id and scale, as the rows of the geometry shaders' `look`."""
+    material = body.material
+    own_colours = material.base_colour is None
     look = np.zeros((7, 4), np.float32)
-    look[:3, :3], look[:3, 3] = (np.eye(3), 0) if own else (material.palette, material.colour)
-    if material.hue:
-        look[:3] = rotation([1, 1, 1], material.hue) @ look[:3]
-    look[3:5] = material.mapping
-    look[5] = material.roughness, material.metallic, instance_id, own
+    if material.texture is not None:
+        look[:3, :3] = material.texture.palette
+        look[3:5] = material.texture.mapping
+    if own_colours:
+        look[:3, :3] = np.eye(3)
+    else:
+        look[:3, 3] = material.base_colour
+    if material.hue_shift:
+        look[:3] = rotation([1, 1, 1], material.hue_shift) @ look[:3]
+    look[5] = material.roughness, material.metallic, instance_id, own_colours
     look[6, :3] = body.scale
     return look

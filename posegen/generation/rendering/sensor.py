@@ -1,36 +1,26 @@
-"""What a real camera does to colour: it averages over each pixel, blurs and adds noise. Depth and ids are untouched."""
+"""The sensor model: the blur and noise that a real camera adds to any renderer's colour. Depth and ids are exact."""
 
-from dataclasses import replace
 from functools import cache
 
 import cv2
 import numpy as np
 
-from posegen.generation.rendering.renderer import render
-from posegen.generation.scene import Scene, View
-from posegen.geometry.arrays import Array
-from posegen.geometry.camera import Camera, intrinsics
+from posegen.generation.scene import View
+from posegen.geometry.arrays import Array, Image
 
-_PLASTIC = 1.324717957244746  # Its inverse powers spread any number of points evenly over a square.
+_MIN_BLUR = 0.2  # pixels
 _NOISE_VALUES = 1 << 21
 
 
-def develop(scene: Scene, view: View, rgbx: Array, samples: int, rng: np.random.Generator | None) -> Array:
-    """`rgbx` is the render through the pixels' centres, which counts as the first sample if their number is odd."""
-    if samples > 1:
-        total = rgbx.astype(np.uint16) * (samples % 2)
-        for pair in range(1, samples // 2 + 1):
-            offset = (0.5 + pair / np.array([_PLASTIC, _PLASTIC**2])) % 1 - 0.5
-            for dx, dy in (offset, -offset):  # In opposite pairs, so that the image does not shift.
-                camera = Camera(intrinsics(1, 1, dx, dy) @ view.camera.K, view.camera.width, view.camera.height)
-                total += render(scene, replace(view, camera=camera)).rgbx
-        rgbx = cv2.convertScaleAbs(total, alpha=1 / samples)
-    if view.blur > 0.2:
+def develop(rgbx: Image, view: View, rng: np.random.Generator | None) -> Image:
+    """Apply a view's blur and noise to a colour renderer's image. Only noise needs `rng`."""
+    if view.blur > _MIN_BLUR:
         rgbx = cv2.GaussianBlur(rgbx, (0, 0), view.blur)
     if view.noise and rng is not None:
         # Shot noise grows with the root of the light, which gamma encoding makes nearly even.
-        table, rows = _unit_noise(), rng.integers(_NOISE_VALUES - rgbx[0].size, size=len(rgbx))
-        noise = np.lib.stride_tricks.sliding_window_view(table, rgbx[0].size)[rows].reshape(rgbx.shape)
+        row_size = rgbx[0].size
+        starts = rng.integers(_NOISE_VALUES - row_size, size=len(rgbx))
+        noise = np.lib.stride_tricks.sliding_window_view(_unit_noise(), row_size)[starts].reshape(rgbx.shape)
         rgbx = cv2.addWeighted(rgbx, 1, noise, view.noise / 32, -4 * view.noise)
     return rgbx
 

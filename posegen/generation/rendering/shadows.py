@@ -11,9 +11,9 @@ import cv2
 import moderngl
 import numpy as np
 
-from posegen.generation.rendering.assets import GLResources
 from posegen.generation.rendering.context import Program, gl_context
-from posegen.generation.scene import Scene
+from posegen.generation.rendering.resources import GLResources
+from posegen.generation.scene import Scene, half_sides
 from posegen.geometry.arrays import Array
 from posegen.runtime.jit import kernel
 
@@ -39,6 +39,8 @@ class ShadowFrame:
 
 
 class Shadows:
+    """The maps that the light shader reads: `moments` for the bodies, and `floor` for the floor."""
+
     def __init__(self) -> None:
         context = gl_context()
         self.program = Program("heights", MAX_TILES=_MAX_TILES)
@@ -49,25 +51,33 @@ class Shadows:
             texture.repeat_x = texture.repeat_y = False
             texture.filter = moderngl.LINEAR, moderngl.LINEAR
 
-    def update(self, scene: Scene, placements: Array, assets: GLResources) -> tuple[ShadowFrame, Array]:
-        """`placements` map each body's drawable to the world. It returns the texels of the floor's light map too."""
-        frame = _fit(scene, placements)
-        heights = self._draw(scene, placements, frame, assets)
+    def update(self, scene: Scene, placements: Array, resources: GLResources) -> tuple[ShadowFrame, Array]:
+        """Draw a scene's maps. Returns where they lie, and the texels of the floor's light map.
+
+        `placements` map each body's centred mesh to the world.
+        """
+        caster_error = max(resources.mesh(body).caster_error for body in scene.labelled)
+        frame = _fit(scene, placements, caster_error)
+        heights = self._draw(scene, placements, frame, resources)
         small = cv2.resize(heights, None, fx=1 / _SHRINK, fy=1 / _SHRINK, interpolation=cv2.INTER_AREA)
         wide = cv2.GaussianBlur(small, (0, 0), _WIDE)
 
         # Bodies read the mean height from above, and for each light its mean and mean square: a variance shadow map.
-        above, lit = cv2.resize(wide[_SIDE // _SHRINK : 2 * _SIDE // _SHRINK], (_SIDE, _SIDE)), heights[2 * _SIDE :]
+        above = cv2.resize(wide[_SIDE // _SHRINK : 2 * _SIDE // _SHRINK], (_SIDE, _SIDE))
+        lit = heights[2 * _SIDE :]
         self.moments.write(cv2.merge([above, above]), (0, _SIDE, _SIDE, _SIDE))
         if scene.lights:
             moments = cv2.GaussianBlur(cv2.merge([lit, lit * lit]), (3, 3), 0)
             self.moments.write(moments, (0, 2 * _SIDE, _SIDE, len(lit)))
-        self.floor.write(texels := _floor_light(scene, frame, heights, wide))
+        texels = _floor_light(scene, frame, heights, wide)
+        self.floor.write(texels)
         return frame, texels
 
-    def _draw(self, scene: Scene, placements: Array, frame: ShadowFrame, assets: GLResources) -> Array:
-        context, tiles = gl_context(), len(frame.slides)
-        viewport = self._target.viewport = (0, 0, _SIDE, _SIDE * tiles)
+    def _draw(self, scene: Scene, placements: Array, frame: ShadowFrame, resources: GLResources) -> Array:
+        context = gl_context()
+        tiles = len(frame.slides)
+        viewport = (0, 0, _SIDE, _SIDE * tiles)
+        self._target.viewport = viewport
         self._target.use()
         self._target.clear()
         context.enable_only(moderngl.BLEND)
@@ -77,37 +87,38 @@ class Shadows:
         for body, placement in zip(scene.bodies, placements, strict=True):
             if body.casts_shadow:
                 self.program.set(to_world=placement[:3])
-                assets.mesh(body.drawable).proxy.render(instances=tiles)
+                resources.mesh(body).shadow_caster.render(instances=tiles)
         heights = np.empty((_SIDE * tiles, _SIDE), np.float32)
         self._target.read_into(heights, viewport, components=1, dtype="f4")
         return heights
 
 
-def _fit(scene: Scene, placements: Array) -> ShadowFrame:
+def _fit(scene: Scene, placements: Array, caster_error: float) -> ShadowFrame:
     """The maps cover the bodies and their shadows, less strays far from the labelled ones."""
-    halves = np.array([body.drawable.half for body in scene.bodies])
+    halves = np.array([half_sides(body.mesh) for body in scene.bodies])
     corners = (_CORNERS * halves[:, None]) @ placements[:, :3, :3].transpose(0, 2, 1) + placements[:, None, :3, 3]
-    labelled = corners[[body.model is not None for body in scene.bodies]]
+    labelled = corners[[body.obj is not None for body in scene.bodies]]
     middle = np.array([median(axis) for axis in labelled.mean(axis=1).T.tolist()])
     span = 6 * median(np.abs(labelled - middle).max(axis=(1, 2)).tolist())
     middle, span = scene.shadowed or (middle, span)
-    floor = (
-        scene.ground if scene.ground is not None and scene.ground > scene.room.low[2] + span / 50 else scene.room.low[2]
-    )
+    floor = scene.room.low[2]
+    if scene.ground is not None and scene.ground > floor + span / 50:
+        floor = scene.ground
     corners = np.clip(corners.reshape(-1, 3), middle - span, middle + span)
     height = np.maximum(corners[:, 2] - floor, 0)
     slides = np.array([[0, 0], [0, 0], *(light.direction[:2] / light.direction[2] for light in scene.lights)])
     feet = (corners[:, :2] - slides[:, None] * height[:, None]).reshape(-1, 2)
     side = float(np.ptp(feet, axis=0).max()) * 1.2  # The margin keeps the blurs of neighbouring tiles apart.
     low = np.append((feet.min(axis=0) + feet.max(axis=0) - side) / 2, floor)
-    bias = 1.5 * side / _SIDE + max(body.drawable.proxy_error for body in scene.labelled)
+    bias = 1.5 * side / _SIDE + caster_error
     size = np.array([side, side, max(height.max(), side / 100) * 1.01])
     return ShadowFrame(low, size, slides, 2 * _WIDE * _SHRINK * side / _SIDE, bias)
 
 
 def _floor_light(scene: Scene, frame: ShadowFrame, heights: Array, wide_heights: Array) -> Array:
     """The floor's irradiance, gamma-encoded. A shadow blurs with the height of what casts it."""
-    tiles, size = len(frame.slides), (_SIDE, len(heights))
+    tiles = len(frame.slides)
+    size = _SIDE, len(heights)
     cover = (heights > 0).astype(np.float32)
     cover[:_SIDE] = heights[:_SIDE]
     cover = cv2.GaussianBlur(cover, (5, 5), 0)
@@ -118,7 +129,8 @@ def _floor_light(scene: Scene, frame: ShadowFrame, heights: Array, wide_heights:
     blend[: 2 * _SIDE // _SHRINK] = np.array([0.6, 1], np.float32).repeat(_SIDE // _SHRINK)[:, None]
     direct = [light.colour * light.direction[2] for light in scene.lights]
     lost = np.array([0.75 * scene.environment, 0.2 * scene.environment, *direct], np.float32)
-    lost *= frame.low[2] == scene.room.low[2]  # Maps that lie on a table do not reach the floor.
+    if frame.low[2] != scene.room.low[2]:  # Maps that lie on a table do not reach the floor.
+        lost[:] = 0
     full = (scene.environment + sum(direct)).astype(np.float32)
     layers = cover, cv2.resize(wide, size), cv2.resize(blend, size)
     cover, wide, blend = (layer.reshape(tiles, _SIDE, _SIDE) for layer in layers)

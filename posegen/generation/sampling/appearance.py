@@ -10,60 +10,73 @@ import numpy as np
 from posegen.generation.sampling.layout import UnplacedBody, uniform_rotation
 from posegen.generation.sampling.patterns import PATTERN_COUNT, procedural
 from posegen.generation.sampling.photographs import list_photographs, read_photograph
-from posegen.generation.sampling.streams import Random, whole
-from posegen.generation.scene import Light, Material, Pattern, Room
+from posegen.generation.sampling.streams import Random, draw_integer
+from posegen.generation.scene import Light, Material, Pattern, Room, Texture
 from posegen.geometry.arrays import Array
+from posegen.geometry.mesh import Mesh
 from posegen.geometry.transforms import unit
 from posegen.recipe.schema import Lighting, Recipe, Sensor
 
 _WARM_TO_COOL = np.array([1.0, 0.0, -1.3])
 
 
-def draw_material(rng: Random, recipe: Recipe, item: UnplacedBody) -> Material:
-    if item.material is not None:
-        return item.material
-    roughness, metallic = rng.uniform(*recipe.materials.roughness), float(rng.random() < recipe.materials.metal)
-    colour = _colour(rng, saturation=0.3 if metallic else 1.0, darkest=0.65 if metallic else 0.25)
-    if item.model is None:
+def draw_material(rng: Random, recipe: Recipe, body: UnplacedBody) -> Material:
+    """Draw a body's material. An object keeps its own colours, and whatever its entry in the recipe fixes."""
+    if body.material is not None:
+        return body.material
+    roughness = rng.uniform(*recipe.materials.roughness)
+    metallic = float(rng.random() < recipe.materials.metal)
+    colour = _colour(rng, saturation=0.3, darkest=0.65) if metallic else _colour(rng, saturation=1.0, darkest=0.25)
+    if body.obj is None:
         if rng.random() < 0.5:
             return Material(colour, roughness, metallic)
-        return _patterned(rng, recipe, uniform_rotation(rng)[:2] / (item.size * rng.uniform(1, 4)), roughness)
-    spec = item.model.source.spec
-    own = item.drawable.has_colours and not recipe.materials.recolour
-    return Material(
-        None if own else colour,
-        roughness if spec.roughness is None else spec.roughness,
-        (0.0 if own else metallic) if spec.metallic is None else spec.metallic,
-    )
+        axes = uniform_rotation(rng)[:2] / (body.size * rng.uniform(1, 4))
+        return _textured(rng, recipe, axes, roughness)
+    keeps_colours = has_colours(body.mesh) and not recipe.materials.recolour
+    if keeps_colours:
+        metallic = 0.0
+    spec = body.obj.source.spec
+    if spec.roughness is not None:
+        roughness = spec.roughness
+    if spec.metallic is not None:
+        metallic = spec.metallic
+    return Material(None if keeps_colours else colour, roughness, metallic)
+
+
+def has_colours(mesh: Mesh) -> bool:
+    """Whether a mesh has vertex colours or a texture."""
+    return mesh.colours is not None or mesh.texture is not None
 
 
 def draw_lights(rng: Random, lighting: Lighting) -> tuple[list[Light], Array]:
-    """Lamps and the environment's colour, scaled as an automatic exposure would, to show the floor at its albedo."""
+    """Draw lamps and the environment's colour, scaled as by automatic exposure, to show the floor at its albedo."""
     lamps = []
-    for rank in range(whole(rng, lighting.count)):
-        azimuth, elevation = rng.uniform(0, 2 * math.pi), math.radians(rng.uniform(*lighting.elevation))
+    for rank in range(draw_integer(rng, lighting.count)):
+        azimuth = rng.uniform(0, 2 * math.pi)
+        elevation = math.radians(rng.uniform(*lighting.elevation))
         direction = unit(np.array([math.cos(azimuth), math.sin(azimuth), math.tan(elevation)]))
-        colour = (
-            rng.uniform(*lighting.strength) * _tint(rng, lighting.tint) / (1 + 1.5 * rank)
-        )  # a key light, then fills
-        lamps.append((direction, colour, rng.uniform(*lighting.softness)))
+        dimming = 1 + 1.5 * rank  # a key light, then fills
+        colour = rng.uniform(*lighting.strength) * _tint(rng, lighting.tint) / dimming
+        lamps.append(Light(direction, colour, rng.uniform(*lighting.softness)))
     environment = rng.uniform(*lighting.environment) * _tint(rng, lighting.tint)
-    level = max(float((environment + sum(colour * direction[2] for direction, colour, _ in lamps)).mean()), 1e-9)
-    return [Light(direction, colour / level, softness) for direction, colour, softness in lamps], environment / level
+    floor_light = environment + sum(lamp.colour * lamp.direction[2] for lamp in lamps)
+    level = max(float(floor_light.mean()), 1e-9)
+    return [Light(lamp.direction, lamp.colour / level, lamp.softness) for lamp in lamps], environment / level
 
 
 def draw_room(rng: Random, recipe: Recipe, low: Array, high: Array, distance: float) -> Room:
-    """A room around the box from `low`, on its floor, to `high`. Textures suit a camera at `distance`."""
+    """Draw a room around the box from `low`, on its floor, to `high`. Textures suit a camera at `distance`."""
     margin = distance * rng.uniform(0.1, 0.6, (2, 3)) * [[1, 1, 0], [1, 1, 1]]
     turn = rng.uniform(0, 2 * math.pi)
     turned = np.array([[math.cos(turn), math.sin(turn), 0], [-math.sin(turn), math.cos(turn), 0]])
-    floor = _patterned(rng, recipe, turned / (distance * rng.uniform(0.7, 1.8)))
-    walls = _patterned(rng, recipe, np.eye(2, 3) / (distance * rng.uniform(2, 4)))
+    floor = _textured(rng, recipe, turned / (distance * rng.uniform(0.7, 1.8)))
+    walls = _textured(rng, recipe, np.eye(2, 3) / (distance * rng.uniform(2, 4)))
     pool = (low + high)[:2] / 2 + distance * rng.uniform(-0.7, 0.7, 2)
     return Room(low - margin[0], high + margin[1], floor, walls, np.append(pool, distance * rng.uniform(1.5, 4)))
 
 
 def draw_gain(rng: Random, sensor: Sensor) -> Array:
+    """Draw an exposure and a white balance, as a linear factor for each channel."""
     return np.asarray(2 ** rng.uniform(*sensor.exposure) * _tint(rng, sensor.white_balance))
 
 
@@ -82,17 +95,18 @@ def _photograph(path: Path) -> Pattern:
     return Pattern(read_photograph(path))
 
 
-def _patterned(rng: Random, recipe: Recipe, axes: Array, roughness: float = 0.8) -> Material:
-    """`axes` map a point to texture coordinates."""
+def _textured(rng: Random, recipe: Recipe, axes: Array, roughness: float = 0.8) -> Material:
+    """Draw a material with a photograph or a procedural pattern. `axes` map a point to texture coordinates."""
     mapping = np.column_stack([axes, rng.random(2)])
     if recipe.textures and rng.random() < recipe.materials.photographs:
         paths = list_photographs(recipe.textures)
         pattern = _photograph(paths[rng.integers(len(paths))])
-        return Material(np.zeros(3), roughness, 0.0, pattern, np.eye(3) * rng.uniform(0.7, 0.95), mapping)
+        palette = np.eye(3) * rng.uniform(0.7, 0.95)
+        return Material(np.zeros(3), roughness, texture=Texture(pattern, mapping, palette))
     pattern = procedural(recipe.seed, int(rng.integers(PATTERN_COUNT)))
     mean = _colour(rng, saturation=rng.uniform(0.1, 0.6), darkest=0.45) * 0.8
     # Every channel changes brightness, the first the most, and each shifts the hue a little.
     brightness = rng.uniform([0.3, -0.5, -0.5], [1.2, 0.5, 0.5])
     palette = np.outer(mean, brightness) + rng.normal(0, 0.25 * rng.random() ** 3, (3, 3))
     palette /= max(float((np.abs(palette).sum(axis=1) / (2 * mean + 0.1)).max()), 1)
-    return Material(mean - palette.sum(axis=1) / 2, roughness, 0.0, pattern, palette, mapping)
+    return Material(mean - palette.sum(axis=1) / 2, roughness, texture=Texture(pattern, mapping, palette))

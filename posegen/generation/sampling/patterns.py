@@ -15,6 +15,7 @@ PATTERN_COUNT = 24
 
 @lru_cache(PATTERN_COUNT)
 def procedural(seed: int, index: int) -> Pattern:
+    """One of the patterns that a dataset's seed gives."""
     rng = stream(seed, Factor.PATTERNS, index)
     grain = _noise(rng, 128, 128)
     kinds = (_clouds, _planks, _clutter, _tiles, _clutter, _marble)
@@ -63,19 +64,30 @@ def _tiles(rng: Random, grain: Array) -> tuple[Array, ...]:
     return cv2.GaussianBlur(first, (3, 3), 0), second, 0.7 * _noise(rng, 8, 8) + 0.3 * grain
 
 
+def _tiling_offsets(centre: float, radius: float) -> list[int]:
+    """Along one axis, the shifts at which to draw a shape, so that what leaves one edge comes in at the other."""
+    if centre < radius:
+        return [0, SIDE]
+    if centre > SIDE - radius:
+        return [0, -SIDE]
+    return [0]
+
+
 def _clutter(rng: Random, grain: Array) -> tuple[Array, ...]:
     """Overlapping shapes whose sizes follow a power law, as things in photographs do."""
     image = np.full((SIDE, SIDE, 3), 128, np.uint8)
     count = int(rng.integers(80, 400))
     radii = np.sort(np.minimum(7 / rng.random(count) ** 0.9, SIDE / 3))[::-1]
-    for radius, centre, (kind, turn, squash), colour in zip(
-        radii, rng.uniform(0, SIDE, (count, 2)), rng.random((count, 3)), rng.integers(0, 256, (count, 3)), strict=True
-    ):
-        angles = np.arange(0, 2 * np.pi, np.pi / (2 if kind < 0.6 else 10)) + np.pi / 4
+    centres = rng.uniform(0, SIDE, (count, 2))
+    forms = rng.random((count, 3))
+    colours = rng.integers(0, 256, (count, 3))
+    for radius, centre, (kind, turn, squash), colour in zip(radii, centres, forms, colours, strict=True):
+        corner_count = 4 if kind < 0.6 else 20
+        angles = np.arange(0, 2 * np.pi, 2 * np.pi / corner_count) + np.pi / 4
         outline = radius * (np.cos(angles) + 1j * np.sin(angles) * (0.1 + 0.9 * squash)) * np.exp(6.3j * turn)
         corners = (outline.view(float).reshape(-1, 2) + centre).astype(np.int32)
-        for x in {0, *([SIDE] if centre[0] < radius else [-SIDE] if centre[0] > SIDE - radius else [])}:
-            for y in {0, *([SIDE] if centre[1] < radius else [-SIDE] if centre[1] > SIDE - radius else [])}:
+        for x in _tiling_offsets(centre[0], radius):
+            for y in _tiling_offsets(centre[1], radius):
                 cv2.fillPoly(image, [corners], colour.tolist(), offset=(x, y))
     shading = 0.6 + 0.3 * _noise(rng, 16, 16) + 0.1 * grain
     return tuple(layer * (shading / 255) for layer in cv2.split(cv2.GaussianBlur(image, (3, 3), 0)))

@@ -5,7 +5,7 @@ from posegen.recipe.schema import Views
 
 
 def distance_range(views: Views, camera: Camera, size: float) -> tuple[float, float]:
-    """The recipe's, or that over which `size` spans the wanted share of the image's shorter side."""
+    """The recipe's range of distances, or that over which `size` spans the wanted share of the image's shorter side."""
     if views.distance is not None:
         return views.distance
     near, far = (max(size / (2 * half_view(camera) * share), size * 0.8) for share in views.apparent_size[::-1])

@@ -7,153 +7,187 @@ from typing import Any
 
 import numpy as np
 
-from posegen.generation.objects.prepare import PreparedObject
+from posegen.generation.objects.prepared import PreparedObject
 from posegen.generation.sampling import appearance, views
 from posegen.generation.sampling.distractors import draw_distractors
 from posegen.generation.sampling.layout import Layout, Request, UnplacedBody, typical_size
 from posegen.generation.sampling.ranges import distance_range
-from posegen.generation.sampling.streams import Factor, stream, whole
-from posegen.generation.scene import Body, Scene, View
+from posegen.generation.sampling.streams import Factor, draw_integer, stream
+from posegen.generation.scene import Body, FrameId, Material, Room, Scene, View
 from posegen.geometry.arrays import Array
 from posegen.geometry.camera import Camera
-from posegen.geometry.transforms import pose, rotation, transform
+from posegen.recipe.placements import placement_of
 from posegen.recipe.schema import Recipe
-
-PLACEMENTS = {
-    "tabletop": "posegen.generation.sampling.tabletop:place",
-    "floating": "posegen.generation.sampling.floating:place",
-    "bin": "posegen.generation.sampling.bins:place",
-    "mjcf": "posegen.generation.sampling.mjcf:place",
-    "push": "posegen.pushing.placement:place",
-}
 
 
 @dataclass(frozen=True)
-class Stage:
-    """One scene of the dataset. Its frames are views of one instant, or the instants of a sequence."""
+class SampledScene:
+    """One scene of a dataset, with all its instants and cameras."""
 
     recipe: Recipe
     camera: Camera
     index: int
     attempt: int
     layout: Layout
-    first: Scene
+    first: Scene  # its first instant
 
     @property
     def cameras_are_free(self) -> bool:
         """Whether a view that shows nothing can be drawn again alone. Otherwise the whole scene must be."""
         return not (self.layout.views or self.recipe.sequence)
 
-    def scene(self, number: int) -> Scene:
-        return self._instant(number) if number and len(self.layout.poses) > 1 else self.first
+    def at(self, instant: int) -> Scene:
+        """The scene at one of its instants."""
+        if instant == 0 or len(self.layout.poses) == 1:
+            return self.first
+        moved = zip(self.first.bodies, self.layout.poses[instant], strict=True)
+        return replace(self.first, bodies=[replace(body, T_world_obj=T) for body, T in moved])
 
-    def view(self, number: int, attempt: int = 0) -> View:
-        recipe, sequence, fixed = self.recipe, self.recipe.sequence, self.layout.views
-        shot = 0 if sequence else number  # A sequence is one shot, with one lens and one exposure.
-        rng = stream(recipe.seed, Factor.CAMERA, self.index, self.attempt, shot, attempt)
-        if fixed:
-            choices = fixed[min(number, len(fixed) - 1)]
-            view = choices[(self.index if sequence else number) % len(choices)]
-        else:
-            # Where bodies fall or slide, the camera looks at where they end.
-            bodies = self.scene(sequence.frames - 1 if sequence else 0).bodies
-            view = views.draw_view(rng, recipe.views, self.camera, bodies, self._size, self.layout.focus)
-        if sequence and not fixed:
-            pivot = transform(view.T_world_glcam, np.array([0, 0, -view.sampled["distance"]]))
-            angle = rng.uniform(*sequence.orbit) * rng.choice([-1, 1]) * number / sequence.fps
-            R = rotation([0, 0, 1], np.radians(angle))
-            sampled = view.sampled | {"azimuth": view.sampled["azimuth"] + angle}
-            view = replace(view, T_world_glcam=pose(R, pivot - R @ pivot) @ view.T_world_glcam, sampled=sampled)
-        sensor = stream(recipe.seed, Factor.SENSOR, self.index, shot)
+    def view(self, frame_id: FrameId, attempt: int = 0) -> View:
+        """The view of one of its frames. A camera keeps its intrinsics and exposure through a sequence."""
+        recipe = self.recipe
+        view = self._fixed_view(frame_id) if self.layout.views else self._drawn_view(frame_id, attempt)
+        rng = stream(recipe.seed, Factor.SENSOR, self.index, frame_id.camera)
         return replace(
             view,
-            gain=appearance.draw_gain(sensor, recipe.sensor),
-            blur=sensor.uniform(*recipe.sensor.blur),
-            noise=sensor.uniform(*recipe.sensor.noise),
-            camera=views.jittered(sensor, view.camera, recipe.views.k_jitter),
+            gain=appearance.draw_gain(rng, recipe.sensor),
+            blur=rng.uniform(*recipe.sensor.blur),
+            noise=rng.uniform(*recipe.sensor.noise),
+            camera=views.jittered(rng, view.camera, recipe.views.k_jitter),
         )
 
-    def sampled(self, view: View, number: int) -> dict[str, Any]:
-        """The drawn values, for meta.json."""
-        own = {"view": view.sampled, "sensor": {"gain": view.gain, "blur": view.blur, "noise": view.noise}}
-        time = {"time": number / self.recipe.sequence.fps} if self.recipe.sequence else {}
-        return {**_rounded(own), **self._shared, **_rounded(time)}
+    def sampled(self, view: View, instant: int) -> dict[str, Any]:
+        """The drawn values of a frame, for meta.json."""
+        sensor = {"gain": view.gain, "blur": view.blur, "noise": view.noise}
+        values = {"view": _rounded(view.sampled), "sensor": _rounded(sensor), **self._shared_values}
+        if self.recipe.sequence:
+            values["time"] = _rounded(instant / self.recipe.sequence.fps)
+        return values
+
+    def _fixed_view(self, frame_id: FrameId) -> View:
+        by_instant = self.layout.views
+        cameras = by_instant[min(frame_id.instant, len(by_instant) - 1)]
+        # A sequence has one camera, so sequences take the fixed ones in turn.
+        choice = self.index if self.recipe.sequence else frame_id.camera
+        return cameras[choice % len(cameras)]
+
+    def _drawn_view(self, frame_id: FrameId, attempt: int) -> View:
+        recipe = self.recipe
+        sequence = recipe.sequence
+        rng = stream(recipe.seed, Factor.CAMERA, self.index, self.attempt, frame_id.camera, attempt)
+        # Where bodies fall or slide, the camera looks at where they end.
+        last = self.at(sequence.frames - 1) if sequence else self.first
+        view = views.draw_view(rng, recipe.views, self.camera, last.bodies, self._size, self.layout.focus)
+        if sequence is None:
+            return view
+        degrees_per_second = rng.uniform(*sequence.orbit) * rng.choice([-1, 1])
+        return views.circled(view, degrees_per_second * frame_id.instant / sequence.fps)
 
     @cached_property
-    def _shared(self) -> dict[str, Any]:
-        scene, distractors = self.first, sum(item.primitive is not None for item in self.layout.items)
-        values = {"lights": list(map(vars, scene.lights)), "environment": scene.environment, "distractors": distractors}
+    def _shared_values(self) -> dict[str, Any]:
+        values = {
+            "lights": [vars(light) for light in self.first.lights],
+            "environment": self.first.environment,
+            "distractors": sum(body.primitive is not None for body in self.layout.bodies),
+        }
         return dict(_rounded(values | self.layout.sampled))
 
     @cached_property
     def _size(self) -> float:
-        return typical_size(self.layout.items)
-
-    def _instant(self, number: int) -> Scene:
-        moved = zip(self.first.bodies, self.layout.poses[number], strict=True)
-        return replace(self.first, bodies=[replace(body, T_world_obj=T) for body, T in moved])
+        return typical_size(self.layout.bodies)
 
 
-def draw_stage(recipe: Recipe, camera: Camera, models: list[PreparedObject], index: int, attempt: int = 0) -> Stage:
-    """Raises `BadLayout` if this attempt at the scene cannot be used."""
-    seed = recipe.seed
-    objects = _choose(recipe, models, index)
-    size = typical_size(objects)
-    clutter = stream(seed, Factor.DISTRACTORS, index, attempt)
-    distractors = draw_distractors(clutter, whole(clutter, recipe.placement.distractors), size, models)
-    request = Request(
-        recipe, camera, objects, distractors, size, stream(seed, Factor.PLACEMENT, index, attempt), clutter
-    )
-    layout: Layout = pkgutil.resolve_name(PLACEMENTS[recipe.placement.kind])(request)
+def draw_scene(
+    recipe: Recipe, camera: Camera, objects: list[PreparedObject], index: int, attempt: int = 0
+) -> SampledScene:
+    """Draw the scene with this index. Raises `BadLayout` if this attempt at it cannot be used."""
+    request = _request(recipe, camera, objects, index, attempt)
+    place = pkgutil.resolve_name(placement_of(recipe).place)
+    layout: Layout = place(request)
     if recipe.views.poses:
         layout = replace(layout, views=[[views.fixed_view(camera, given) for given in recipe.views.poses]])
-
-    paint = stream(seed, Factor.MATERIALS, index)
-    # Copies in a bin come from one batch, and so look alike.
-    batches: dict[object, Any] = {}
-    bodies = []
-    for place, (item, T) in enumerate(zip(layout.items, layout.poses[0], strict=True)):
-        batch = ("object", item.model.obj_id) if item.model and recipe.placement.kind == "bin" else place
-        if batch not in batches:
-            batches[batch] = appearance.draw_material(paint, recipe, item)
-        bodies.append(Body(item.drawable, T, batches[batch], item.model, item.scale, item.casts_shadow))
+    bodies = _with_materials(recipe, layout, index)
     if layout.backdrop is not None:
-        return Stage(recipe, camera, index, attempt, layout, replace(layout.backdrop, bodies=bodies))
-    lights, environment = appearance.draw_lights(stream(seed, Factor.LIGHTING, index), recipe.lighting)
+        first = replace(layout.backdrop, bodies=bodies)
+    else:
+        lights, environment = appearance.draw_lights(stream(recipe.seed, Factor.LIGHTING, index), recipe.lighting)
+        room = _draw_room(request, layout, index)
+        first = Scene(bodies, lights, environment, room, layout.ground, layout.shadowed)
+    return SampledScene(recipe, camera, index, attempt, layout, first)
 
-    subject = layout.focus[1] if layout.focus else max(item.size for item in objects)
-    reach = subject + distance_range(recipe.views, camera, subject)[1]
-    low, high = _bounds(layout, reach, size)
-    distance = sum(distance_range(recipe.views, camera, layout.focus[1] if layout.focus else size)) / 2
-    room = appearance.draw_room(stream(seed, Factor.ROOM, index), recipe, low, high, distance)
-    first = Scene(bodies, lights, environment, room, layout.ground, layout.shadowed)
-    return Stage(recipe, camera, index, attempt, layout, first)
+
+def _request(recipe: Recipe, camera: Camera, objects: list[PreparedObject], index: int, attempt: int) -> Request:
+    labelled = [UnplacedBody.from_object(obj) for obj in _choose_instances(recipe, objects, index)]
+    size = typical_size(labelled)
+    distractor_rng = stream(recipe.seed, Factor.DISTRACTORS, index, attempt)
+    count = draw_integer(distractor_rng, recipe.placement.distractors)
+    distractors = draw_distractors(distractor_rng, count, size, objects)
+    rng = stream(recipe.seed, Factor.PLACEMENT, index, attempt)
+    return Request(recipe, camera, labelled, distractors, size, rng, distractor_rng)
+
+
+def _choose_instances(recipe: Recipe, objects: list[PreparedObject], index: int) -> list[PreparedObject]:
+    """The object of each instance in a scene. An MJCF scene's own bodies are always there, once each."""
+    rng = stream(recipe.seed, Factor.OBJECTS, index)
+    instances = [obj for obj in objects if obj.source.body]
+    free = [obj for obj in objects if not obj.source.body]
+    count = min(draw_integer(rng, recipe.placement.objects_per_scene), len(free))
+    chosen = [free[choice] for choice in sorted(rng.choice(len(free), count, replace=False))]
+    for obj in chosen:
+        instances += [obj] * draw_integer(rng, recipe.copies)
+    return instances or [chosen[rng.integers(count)]]
+
+
+def _with_materials(recipe: Recipe, layout: Layout, index: int) -> list[Body]:
+    """The bodies at the first instant, each with a drawn material."""
+    rng = stream(recipe.seed, Factor.MATERIALS, index)
+    copies_look_alike = placement_of(recipe).copies_look_alike
+    shared: dict[int, Material] = {}  # by object id
+    bodies = []
+    for body, T_world_obj in zip(layout.bodies, layout.poses[0], strict=True):
+        if copies_look_alike and body.obj:
+            if body.obj.obj_id not in shared:
+                shared[body.obj.obj_id] = appearance.draw_material(rng, recipe, body)
+            material = shared[body.obj.obj_id]
+        else:
+            material = appearance.draw_material(rng, recipe, body)
+        bodies.append(body.placed(T_world_obj, material))
+    return bodies
+
+
+def _draw_room(request: Request, layout: Layout, index: int) -> Room:
+    """A room that holds every body, and every place where a camera may stand."""
+    recipe = request.recipe
+    if layout.focus:
+        largest = typical = layout.focus[1]
+    else:
+        largest = max(body.size for body in request.labelled)
+        typical = request.size
+    reach = largest + distance_range(recipe.views, request.camera, largest)[1]
+    low, high = _bounds(layout, reach, request.size)
+    distance = sum(distance_range(recipe.views, request.camera, typical)) / 2
+    return appearance.draw_room(stream(recipe.seed, Factor.ROOM, index), recipe, low, high, distance)
 
 
 def _bounds(layout: Layout, reach: float, size: float) -> tuple[Array, Array]:
     """The corners of a box that holds the fixed cameras, and everything within `reach` of an object, first and last."""
-    eyes = np.array([view.T_world_glcam[:3, 3] for instant in layout.views for view in instant]).reshape(-1, 3)
-    ends, local = layout.poses[[0, -1], :, :3], np.array([[*item.centre, 1] for item in layout.items])
-    centres = np.concatenate([eyes, *(ends @ local[..., None])[..., 0]])
-    margins = np.array([size] * len(eyes) + [reach if item.model else item.size / 2 for item in layout.items] * 2)
-    low, high = (centres - margins[:, None]).min(axis=0), (centres + margins[:, None]).max(axis=0)
+    eyes = np.array([view.eye for cameras in layout.views for view in cameras]).reshape(-1, 3)
+    local_centres = np.array([[*body.centre, 1] for body in layout.bodies])
+    first, last = (layout.poses[[0, -1], :, :3] @ local_centres[..., None])[..., 0]
+    body_margins = [reach if body.obj else body.size / 2 for body in layout.bodies]
+    centres = np.concatenate([eyes, first, last])
+    margins = np.array([size] * len(eyes) + body_margins + body_margins)[:, None]
+    low = (centres - margins).min(axis=0)
+    high = (centres + margins).max(axis=0)
     low[2] = (eyes[:, 2] - 0.01 * size).min(initial=layout.floor)
     return low, high
 
 
-def _choose(recipe: Recipe, models: list[PreparedObject], index: int) -> list[UnplacedBody]:
-    """A setting's own bodies are always there, once each."""
-    rng = stream(recipe.seed, Factor.OBJECTS, index)
-    fixed, free = [model for model in models if model.source.body], [model for model in models if not model.source.body]
-    count = min(whole(rng, recipe.placement.objects_per_scene), len(free))
-    kinds = [free[choice] for choice in sorted(rng.choice(len(free), count, replace=False))]
-    chosen = fixed + [model for model in kinds for _ in range(whole(rng, recipe.copies))]
-    return [UnplacedBody.from_model(model) for model in chosen or [kinds[rng.integers(count)]]]
-
-
 def _rounded(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
     if isinstance(value, dict):
-        return {key: _rounded(item) for key, item in value.items()}
-    if isinstance(value, list | np.ndarray):
-        return [_rounded(item) for item in (value if isinstance(value, list) else value.tolist())]
+        return {key: _rounded(entry) for key, entry in value.items()}
+    if isinstance(value, list):
+        return [_rounded(entry) for entry in value]
     return round(float(value), 5) if isinstance(value, float) else value

@@ -8,6 +8,8 @@ Random = np.random.Generator
 
 
 class Factor(IntEnum):
+    """What a stream is drawn for. The numbers are part of every dataset's seed, so they never change."""
+
     OBJECTS = 0
     PLACEMENT = 1
     DISTRACTORS = 2
@@ -22,9 +24,10 @@ class Factor(IntEnum):
 
 
 def stream(seed: int, factor: Factor, *indices: int) -> Random:
+    """The generator for one factor of the scene, camera or frame with these indices."""
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(factor, *indices)))
 
 
-def whole(rng: Random, bounds: tuple[int, int]) -> int:
-    """A whole number, both bounds included."""
+def draw_integer(rng: Random, bounds: tuple[int, int]) -> int:
+    """Draw a whole number, both bounds included."""
     return int(rng.integers(bounds[0], bounds[1] + 1))

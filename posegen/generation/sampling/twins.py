@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from posegen.generation.objects.prepare import PreparedObject
+from posegen.generation.objects.prepared import PreparedObject, read_array, read_coarse_mesh
 from posegen.generation.sampling.solids import LOOKALIKES, SOLIDS
 from posegen.geometry.arrays import Array
 from posegen.geometry.mesh import Mesh
@@ -33,9 +33,9 @@ _ORDERS = list(itertools.permutations(range(3)))
 _MIRRORS = [axes for count in range(4) for axes in itertools.combinations(range(3), count)]
 
 
-def is_twin(solid: str, sides: Array, models: list[PreparedObject]) -> bool:
-    """Whether a solid, stretched to these sides, resembles one of the models."""
-    ratios = np.log(sides / _twin_sides(tuple(model.entry for model in models))[solid])
+def is_twin(solid: str, sides: Array, objects: list[PreparedObject]) -> bool:
+    """Whether a solid, stretched to these sides, resembles one of the objects."""
+    ratios = np.log(sides / _twin_sides(tuple(obj.entry for obj in objects))[solid])
     difference = np.abs(ratios).max(axis=1)
     scaled_copy = (np.ptp(ratios, axis=1) < _SAME_PROPORTIONS) & (difference < _SCALED)
     return bool(((difference < _SAME_SIDES) | scaled_copy).any())
@@ -56,11 +56,10 @@ def _twin_sides(entries: tuple[Path, ...]) -> dict[str, Array]:
 
 def _fits(entry: Path) -> Iterator[tuple[float, str, Array]]:
     """For each solid and each way to lay it in a box around the object: how their shapes differ, and its sides."""
-    with np.load(entry) as arrays:  # All of `Model.assets` would be slow to load for a large catalogue.
-        hull = arrays["hull"] - arrays["centre"]
-        resting = arrays["resting"][:_RESTING_FACES, :3]
-        coarse = Mesh(arrays["proxy_vertices"].astype(float), arrays["proxy_faces"])
-    points = sample_surface(coarse, _POINTS)[0]
+    coarse = read_coarse_mesh(entry)  # The full meshes would be slow to load for a large catalogue.
+    hull = read_array(entry, "hull") - coarse.centre
+    resting = read_array(entry, "resting")[:_RESTING_FACES, :3]
+    points = sample_surface(Mesh(coarse.vertices, coarse.faces), _POINTS)[0]
     names, fields = _solid_fields()
     for axes in _box_axes(hull, resting):
         field, sides = _distance_field(points @ axes.T, hull @ axes.T)

@@ -32,7 +32,7 @@ def command(
     inertia: Array,
     bias: Array,
 ) -> None:
-    """Fills `torque`, to pull the tool to `target` and hold it pointing down. The motors clip it to their limits."""
+    """Fill `torque`, to pull the tool to `target` and hold it pointing down. The motors clip it to their limits."""
     jacobian = np.empty((6, JOINTS))
     for joint in range(JOINTS):
         for i in range(3):

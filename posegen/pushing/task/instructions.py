@@ -20,6 +20,7 @@ _DESCRIPTIONS = (
 
 
 def instruction(style: str, goal: Array, rng: np.random.Generator) -> str:
+    """Draw a sentence in one of the styles of the instruction axis."""
     texts = {"standard": (STANDARD,), "paraphrase": _PARAPHRASES, "description": _DESCRIPTIONS}[style]
     x, y = (round(100 * value) for value in goal.tolist())
     return texts[rng.integers(len(texts))].format(x=x, y=abs(y), side="left" if y >= 0 else "right")

@@ -9,11 +9,13 @@ import numpy as np
 from posegen.conditions import PUCK_COLOUR
 from posegen.generation.objects import arm, shapes
 from posegen.generation.objects.cache import cache_folder
-from posegen.generation.objects.drawable import Drawable, solid_drawable
-from posegen.generation.objects.prepare import PreparedObject, cached, prepare
+from posegen.generation.objects.prepare import cached, prepare
+from posegen.generation.objects.prepared import PreparedObject
 from posegen.generation.objects.sources import find_sources
-from posegen.generation.scene import Body, Light, Material, Pattern, Room, Scene, View
+from posegen.generation.sampling.placements.mjcf import camera_pose
+from posegen.generation.scene import Body, Light, Material, Pattern, Room, Scene, Texture, View
 from posegen.geometry.camera import Camera
+from posegen.geometry.mesh import Mesh
 from posegen.geometry.transforms import pose, unit
 from posegen.pushing.task.simulation import Simulation
 from posegen.recipe.schema import ObjectSpec, Recipe
@@ -21,24 +23,25 @@ from posegen.recipe.schema import ObjectSpec, Recipe
 SHADOWED = np.array([0.35, 0.0, 0.0]), 0.8  # the centre and half the side of a cube that holds arm and puck
 _LAMP = Light(unit(np.array([0, -0.5, 1.0])), np.full(3, 0.6), 0.3)
 _ENVIRONMENT = np.full(3, 0.45)
-_PLASTIC, _MATT = Material(roughness=0.5), Material(roughness=0.9)
+_PLASTIC = Material(roughness=0.5)
+_MATT = Material(roughness=0.9)
 
 
 def scene(simulation: Simulation) -> Scene:
-    drawables, marker, room = _fixed()
+    """The simulation's present instant: the pushed object, then the arm's links, then the goal's marker."""
     pushed = simulation.pushed
-    bodies = [Body(pushed.assets.drawable, simulation.T_world_puck, _MATT, pushed)]
-    bodies += [Body(part, T, _PLASTIC) for part, T in zip(drawables, arm.link_poses(simulation.data), strict=True)]
-    bodies.append(Body(marker, pose(t=[*simulation.goal, 0]), _MATT, casts_shadow=False))
-    return Scene(bodies, [_LAMP], _ENVIRONMENT, room, shadowed=SHADOWED)
+    bodies = [Body(pushed.mesh, simulation.T_world_puck, _MATT, pushed)]
+    for mesh, T_world_link in zip(arm.links().values(), arm.link_poses(simulation.data), strict=True):
+        bodies.append(Body(mesh, T_world_link, _PLASTIC, solid=True))
+    bodies.append(Body(_goal_marker(), pose(t=[*simulation.goal, 0]), _MATT, casts_shadow=False, solid=True))
+    return Scene(bodies, [_LAMP], _ENVIRONMENT, _room(), shadowed=SHADOWED)
 
 
 def overview(camera: Camera | None = None) -> View:
-    """The task's own camera, or another at its pose."""
-    setting = arm.setting()
-    data = setting.start(setting.model)
-    T_world_glcam = pose(data.cam_xmat[0].reshape(3, 3), data.cam_xpos[0])
-    return View(camera or setting.camera("overview", None, (0, 0)), T_world_glcam, sampled={"camera": "overview"})
+    """The view of the task's own camera, or of another at its pose."""
+    mjcf = arm.push_scene()
+    T_world_cam = camera_pose(mjcf.start(mjcf.model), 0)
+    return View(camera or mjcf.camera("overview", None, (0, 0)), T_world_cam, sampled={"camera": "overview"})
 
 
 @cache
@@ -53,10 +56,18 @@ _spare_folder = cache(tempfile.TemporaryDirectory)
 
 
 @cache
-def _fixed() -> tuple[list[Drawable], Drawable, Room]:
-    marker = solid_drawable(shapes.cylinder(0.04, 2e-4, 32).painted((0.3, 0.72, 0.38)))
+def _goal_marker() -> Mesh:
+    return shapes.cylinder(0.04, 2e-4, 32).painted((0.3, 0.72, 0.38))
+
+
+@cache
+def _room() -> Room:
     squares = np.kron(np.eye(2, dtype=np.uint8) * 255, np.ones((64, 64), np.uint8))
-    checker = Pattern(np.dstack([squares] * 4))
-    floor = Material(np.array([0.66, 0.71, 0.68]), 0.8, 0.0, checker, np.eye(3) * 0.08, np.eye(2, 4) / 0.4)
-    room = Room(np.array([-2, -2, 0.0]), np.full(3, 2.0), floor, Material(np.full(3, 0.85)), np.array([0.5, -0.3, 4]))
-    return [solid_drawable(mesh) for mesh in arm.links().values()], marker, room
+    checker = Texture(Pattern(np.dstack([squares] * 4)), mapping=np.eye(2, 4) / 0.4, palette=np.eye(3) * 0.08)
+    return Room(
+        low=np.array([-2, -2, 0.0]),
+        high=np.full(3, 2.0),
+        floor=Material(np.array([0.66, 0.71, 0.68]), roughness=0.8, texture=checker),
+        walls=Material(np.full(3, 0.85)),
+        pool=np.array([0.5, -0.3, 4]),
+    )

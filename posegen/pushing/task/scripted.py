@@ -15,12 +15,13 @@ _STANDOFF = _CONTACT + 0.03
 _SLACK = 0.015  # how far ahead of contact the tool may be, and still push
 _LATERAL = 0.011  # and how far to the side
 _PUSH_DEPTH = 0.004
-_TRAVEL_SPEED, _PUSH_SPEED = 0.3, 0.107
+_TRAVEL_SPEED = 0.3
+_PUSH_SPEED = 0.107
 _SLOWING = 2.168  # m/s for each metre that is left
 
 
 class ScriptedPolicy:
-    """It has no memory, and reads no text."""
+    """A policy that acts on the positions of tool, puck and goal. It has no memory, and reads no text."""
 
     inputs = ("tool_position", "puck_position", "goal")
 
@@ -32,14 +33,17 @@ class ScriptedPolicy:
             return np.zeros(2, np.float32)
         forwards = (goal - puck) / distance
         offset = (tool - puck) / forwards
-        along, across = offset.real, offset.imag
+        along = offset.real
+        across = offset.imag
         aim: complex
-        if along <= _SLACK - _CONTACT and abs(across) <= _LATERAL:
-            aim, speed = _PUSH_DEPTH - _CONTACT, min(_PUSH_SPEED, _SLOWING * distance)
-        elif along > -_CONTACT:
-            aim, speed = 1j * math.copysign(_STANDOFF, across + 0.0), _TRAVEL_SPEED
-        else:
-            aim, speed = -_STANDOFF, _TRAVEL_SPEED
+        speed = _TRAVEL_SPEED
+        if along <= _SLACK - _CONTACT and abs(across) <= _LATERAL:  # In place: push.
+            aim = _PUSH_DEPTH - _CONTACT
+            speed = min(_PUSH_SPEED, _SLOWING * distance)
+        elif along > -_CONTACT:  # Beside or ahead of the puck: go round it.
+            aim = 1j * math.copysign(_STANDOFF, across + 0.0)
+        else:  # Behind it: line up.
+            aim = -_STANDOFF
         move = puck + aim * forwards - tool
         move *= min(speed * PERIOD / max(abs(move), 1e-12), 1) / STRIDE
         return np.clip(np.array([move.real, move.imag], np.float32), -1, 1)

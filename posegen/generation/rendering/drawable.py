@@ -1,11 +1,17 @@
-"""Lays a mesh out for the renderer, once: smooth normals, each face's own plane, and a coarse copy for shadows."""
+"""Lays a mesh out for GL: smooth normals, each face's own plane, and a coarse copy for shadows."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
+from posegen.generation.objects.cache import UNREADABLE, save_arrays
+from posegen.generation.objects.coarse import CoarseMesh, coarse_mesh
+from posegen.generation.objects.prepared import PreparedObject, read_coarse_mesh
+from posegen.generation.objects.sidedness import outward_faces
+from posegen.generation.scene import Body
 from posegen.geometry.arrays import Array
-from posegen.geometry.mesh import Mesh, morton_order
+from posegen.geometry.mesh import Mesh
 from posegen.geometry.transforms import unit
 from posegen.runtime.jit import kernel
 
@@ -22,32 +28,50 @@ VERTEX = np.dtype(
     ]
 )
 _CREASE_COSINE = 0.75  # Faces that meet at more than 41 degrees keep a sharp edge.
-_PROXY_CELLS = 22
-_PROXY_FACES = 2000
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Drawable:
-    """Positions are relative to `centre`, so that a far origin costs no float32 precision."""
+    """A mesh as the shaders take it. Positions are relative to its centre, so a far origin costs no precision."""
 
-    centre: Array
-    half: Array  # of the box about `centre`
     vertices: Array  # of type VERTEX
     faces: Array
     one_sided: int  # This many faces come first, and may be culled.
-    proxy_vertices: Array
-    proxy_faces: Array
-    proxy_error: float
-    has_colours: bool
-    texture: Array | None = None
+    shadow_caster: CoarseMesh
 
 
-def make_drawable(mesh: Mesh, faces: Array, one_sided: Array) -> Drawable:
-    """`faces` are the mesh's, wound outwards wherever `one_sided` is set."""
-    order = morton_order(mesh.vertices[faces].mean(axis=1))
-    order = order[np.argsort(~one_sided[order], kind="stable")]
-    oriented = Mesh(mesh.vertices - mesh.centre, faces[order])
-    areas, welded = oriented.area_vectors(), oriented.welded_faces().ravel()
+def drawable_of(body: Body) -> Drawable:
+    """Lay a body's mesh out. That of a prepared object is read from the disk cache."""
+    if body.obj is not None:
+        return cached_drawable(body.obj)
+    faces, one_sided = outward_faces(body.mesh, body.solid)
+    vertices, faces = _lay_out(body.mesh, faces)
+    return Drawable(vertices, faces, one_sided, coarse_mesh(body.mesh))
+
+
+def cached_drawable(obj: PreparedObject) -> Drawable:
+    """Read an object's layout from beside its entry in the cache. If it is not there, make it and keep it."""
+    path = obj.entry.with_suffix(".gl.npz")
+    try:
+        arrays = _read_layout(path)
+    except UNREADABLE:
+        with np.load(obj.entry) as entry:
+            vertices, faces = _lay_out(obj.mesh, entry["outward_faces"])
+            arrays = {"vertices": vertices, "faces": faces, "one_sided": entry["one_sided"]}
+        save_arrays(path, arrays)
+    return Drawable(arrays["vertices"], arrays["faces"], int(arrays["one_sided"]), read_coarse_mesh(obj.entry))
+
+
+def _read_layout(path: Path) -> dict[str, Array]:
+    with np.load(path) as arrays:
+        return dict(arrays)
+
+
+def _lay_out(mesh: Mesh, faces: Array) -> tuple[Array, Array]:
+    """The vertices and faces of a `Drawable`. The given faces are the mesh's, in the order and winding to keep."""
+    oriented = Mesh(mesh.vertices - mesh.centre, faces)
+    areas = oriented.area_vectors()
+    welded = oriented.welded_faces().ravel()
 
     corners = np.zeros(len(welded), VERTEX)
     source = oriented.faces.ravel()
@@ -65,36 +89,7 @@ def make_drawable(mesh: Mesh, faces: Array, one_sided: Array) -> Drawable:
     vertices["face_normal"][owned[:, 2]] = unit(areas)
     vertices["first"][owned[:, 2]] = vertices["position"][owned[:, 0]]
     vertices["second"][owned[:, 2]] = vertices["position"][owned[:, 1]]
-
-    return Drawable(
-        mesh.centre,
-        np.ptp(mesh.bounds, axis=0) / 2,
-        vertices,
-        owned,
-        int(one_sided.sum()),
-        *_proxy(Mesh(oriented.vertices, welded.reshape(-1, 3))),
-        mesh.colours is not None or mesh.texture is not None,
-        mesh.texture,
-    )
-
-
-def solid_drawable(mesh: Mesh) -> Drawable:
-    """For a mesh known to be closed and wound outwards."""
-    return make_drawable(mesh, mesh.faces, np.ones(len(mesh.faces), bool))
-
-
-def _proxy(mesh: Mesh) -> tuple[Array, Array, float]:
-    """Vertices merged on a grid, and how far the surface may have moved."""
-    cell = 2 * mesh.radius / _PROXY_CELLS if len(mesh.faces) > _PROXY_FACES else 0.0
-    used, faces = np.unique(mesh.faces, return_inverse=True)
-    vertices, faces = mesh.vertices[used], faces.reshape(-1, 3)
-    if cell:
-        cells = np.floor(vertices / cell).astype(np.int64) @ [1, 1 << 10, 1 << 20]
-        _, group, members = np.unique(cells, return_inverse=True, return_counts=True)
-        vertices = np.stack([np.bincount(group, axis) for axis in vertices.T], axis=1) / members[:, None]
-        faces = np.sort(group[faces], axis=1)
-        faces = np.unique(faces[(faces[:, 0] != faces[:, 1]) & (faces[:, 1] != faces[:, 2])], axis=0)
-    return vertices.astype(np.float32), faces.astype(np.int32), cell / 2
+    return vertices, owned
 
 
 @kernel

@@ -16,14 +16,13 @@ class ArrayPart:
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """Kubernetes counts jobs from 0 and most others from 1, so part N of N is part 0."""
+        """Read "I/N". Kubernetes counts jobs from 0 and most others from 1, so part N of N is part 0."""
         match = re.fullmatch(r"(\d{1,9}) */ *(\d{1,9})", str(text).strip())
-        if not match or not 0 < int(match[2]) >= int(match[1]):
+        if not match or int(match[2]) == 0 or int(match[1]) > int(match[2]):
             raise InputError(f'--part: cannot read "{text}". Write I/N, such as 3/8, with I no greater than N.')
-        return cls(int(match[1]) % int(match[2]), int(match[2]))
+        count = int(match[2])
+        return cls(int(match[1]) % count, count)
 
     def of(self, shards: int) -> range:
+        """The numbers of this part's shards, in a dataset of so many."""
         return range(self.index, shards, self.count)
-
-    def __contains__(self, shard: int) -> bool:
-        return shard % self.count == self.index

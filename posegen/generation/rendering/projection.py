@@ -17,8 +17,8 @@ _MARGIN = 2  # pixels around a body's box, in both directions together
 
 
 @dataclass(frozen=True)
-class Lens:
-    """From and to the GL camera's frame."""
+class Projection:
+    """The matrices between GL's camera frame and its window, clip coordinates and pixel rays."""
 
     size: tuple[int, int]
     to_window: Array
@@ -26,22 +26,20 @@ class Lens:
     to_ray: Array
 
     def nudged(self, nudge: Nudge) -> Self:
-        """The lens with the same rays, whose vertices land a little to one side."""
+        """The projection with the same rays, whose vertices land a little to one side."""
         shift = intrinsics(1, 1, 2 * nudge[0] / self.size[0], 2 * nudge[1] / self.size[1])
         return replace(self, to_clip=shift @ self.to_clip)
 
 
-def lens_of(camera: Camera) -> Lens:
-    return _lens(camera.K.astype(float).tobytes(), camera.width, camera.height)
-
-
 @lru_cache(1)
-def _lens(K: bytes, width: int, height: int) -> Lens:
+def projection_of(camera: Camera) -> Projection:
+    """The matrices of a pinhole camera."""
+    width, height = camera.width, camera.height
     # GL's rows count from the bottom, so mapping v to its y as it is leaves the image upright in memory.
-    fx, skew, cx, _, fy, cy = np.frombuffer(K)[:6].tolist()
+    (fx, skew, cx), (_, fy, cy), _ = camera.K.astype(float).tolist()
     to_window = np.array([[fx, -skew, -(cx + 0.5)], [0, -fy, -(cy + 0.5)], [0, 0, -1]])
     to_clip = np.array([[2 / width, 0, -1], [0, 2 / height, -1], [0, 0, 1]]) @ to_window
-    return Lens((width, height), to_window, to_clip, np.linalg.inv(to_window))
+    return Projection((width, height), to_window, to_clip, np.linalg.inv(to_window))
 
 
 @kernel

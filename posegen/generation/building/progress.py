@@ -17,45 +17,62 @@ _LONG_SECONDS = 15  # A shorter rest needs no forecast.
 
 
 class BuildProgress:
-    def __init__(self, workers: int, progress: bool) -> None:
+    """Counts what the workers return, shows a bar, and forecasts the rest once their pace is known."""
+
+    def __init__(self, workers: int, shown: bool) -> None:
         self.frames = 0
-        self.seconds, self.redrawn, self.drivers = Counter[str](), Counter[str](), Counter[Driver]()
-        self.bar = bar(None, "building", 0, "frame", progress, smoothing=0.1)
-        self._total, self._bytes, self._progress = 0, 0, progress
-        self._starting, self._warm = workers, (0.0, 0)  # when all workers had started, and the frames by then
+        self.seconds: Counter[str] = Counter()
+        self.redrawn: Counter[str] = Counter()
+        self.drivers: Counter[Driver] = Counter()
+        self.bar = bar(None, "building", 0, "frame", shown, smoothing=0.1)
+        self._shown = shown
+        self._total = 0
+        self._bytes = 0
+        self._starting = workers  # The pace is measured from when so many more batches have come back.
+        self._warm_time = 0.0
+        self._warm_frames = 0
         self._forecast_due = True
 
     @property
     def renderer(self) -> str:
-        """With the frames of each device, if there were several."""
+        """The driver's name or, if there were several devices, each with its frames."""
         if len(self.drivers) == 1:
             return next(iter(self.drivers)).name
         return "; ".join(f"{d.name} (device {d.device}, {frames:,} frames)" for d, frames in self.drivers.items())
 
     def expect(self, frames: int) -> None:
-        self._total = self.bar.total = self._total + frames
-        if frames and self._progress and not self.frames:
+        """Add frames to the work that is to be done."""
+        self._total += frames
+        self.bar.total = self._total
+        if frames and self._shown and not self.frames:
             self.bar.set_postfix_str("starting; the very first run also compiles", refresh=not self.bar.delay)
 
     def add(self, result: BatchResult) -> None:
-        driver, frames = result.driver, result.tally.frames
+        """Count a finished batch."""
+        frames = result.tally.frames
         self.frames += frames
-        self.drivers[driver] += frames
+        self.drivers[result.driver] += frames
         self.seconds.update(result.seconds)
         self.redrawn += result.redrawn
         self.bar.set_postfix_str("", refresh=False)
         self.bar.update(frames)
         if self._starting:
-            self._starting, self._warm = self._starting - 1, (time.monotonic(), self.frames)
+            self._starting -= 1
+            self._warm_time = time.monotonic()
+            self._warm_frames = self.frames
         if self._forecast_due and result.path:
             self._bytes += result.path.stat().st_size
-            if not self._starting and (elapsed := time.monotonic() - self._warm[0]) > _SAMPLE_SECONDS:
-                self._forecast(elapsed / (self.frames - self._warm[1]), shutil.disk_usage(result.path).free)
+            elapsed = time.monotonic() - self._warm_time
+            if not self._starting and elapsed > _SAMPLE_SECONDS:
+                self._forecast(elapsed / (self.frames - self._warm_frames), shutil.disk_usage(result.path).free)
 
     def _forecast(self, seconds_each: float, free: int) -> None:
-        self._forecast_due, left, bytes_each = False, self._total - self.frames, self._bytes / self.frames
-        if self._progress and left * seconds_each > _LONG_SECONDS:
-            size, wait = _size(self._total * bytes_each), _duration(left * seconds_each)
+        self._forecast_due = False
+        left = self._total - self.frames
+        bytes_each = self._bytes / self.frames
+        if self._shown and left * seconds_each > _LONG_SECONDS:
+            size = _size(self._total * bytes_each)
+            wait = _duration(left * seconds_each)
             self.bar.write(f"Expect {size} for {self._total:,} frames, in {wait}, on {self.renderer}.", sys.stderr)
         if left * bytes_each > free:
             _warn(
@@ -74,7 +91,8 @@ def _size(count: float) -> str:
 
 
 def _duration(seconds: float) -> str:
-    value, unit = (
-        (seconds, "s") if seconds < 120 else (seconds / 60, "min") if seconds < 7200 else (seconds / 3600, "h")
-    )
-    return f"about {value:.{int(unit == 'h')}f} {unit}"
+    if seconds < 120:
+        return f"about {seconds:.0f} s"
+    if seconds < 7200:
+        return f"about {seconds / 60:.0f} min"
+    return f"about {seconds / 3600:.1f} h"

@@ -1,0 +1,146 @@
+"""Turns a recipe into a job: prepares its objects, and chooses its camera and depth scale."""
+
+import hashlib
+import itertools
+import logging
+import math
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from posegen.conditions import Condition
+from posegen.errors import InputError
+from posegen.formats.jsonfiles import to_json
+from posegen.generation.building.job import Job
+from posegen.generation.objects.prepare import cached, prepare
+from posegen.generation.objects.prepared import PreparedObject
+from posegen.generation.objects.sources import ObjectSource
+from posegen.generation.sampling.photographs import list_photographs
+from posegen.generation.sampling.ranges import distance_range
+from posegen.geometry.arrays import MM
+from posegen.geometry.camera import Camera, intrinsics
+from posegen.recipe.placements import placement_of
+from posegen.recipe.schema import Intrinsics, Recipe
+from posegen.runtime.limits import MAX_INSTANCES, MAX_SCENES
+from posegen.runtime.progress import bar
+from posegen.runtime.workers import Workers
+
+if TYPE_CHECKING:
+    from posegen.generation.objects.mjcf import MjcfScene
+
+
+def plan(recipe: Recipe, sources: list[ObjectSource], folder: Path, workers: Workers, progress: bool = False) -> Job:
+    """Resolve a recipe to a job. The workers prepare the objects that the cache in `folder` lacks."""
+    inputs = {}
+    if recipe.textures:  # There may be too many to read at every start.
+        photographs = list_photographs(recipe.textures)
+        inputs["photographs"] = _digest([(path.name, path.stat().st_size) for path in photographs])
+    mjcf = _mjcf_scene(recipe)
+    if mjcf is not None:
+        inputs["MJCF scene"] = mjcf.sha256
+        if recipe.views.cameras is None:
+            cameras = [] if recipe.views.poses else mjcf.cameras
+            recipe = replace(recipe, views=replace(recipe.views, cameras=cameras))
+    objects = _prepared(sources, folder, workers, progress)
+    inputs["object textures"] = _digest([obj.texture_sha256 for obj in objects])
+    inputs["source's models_info.json"] = _digest([source.declared for source in sources])
+
+    camera = _first_camera(recipe, mjcf)
+    instances = _most_instances(recipe, sources)
+    largest = max(obj.diameter for obj in objects)
+    depth_scale = recipe.output.depth_scale or _depth_scale(recipe, mjcf, camera, largest, instances)
+    if depth_scale * MM > largest:
+        raise InputError(
+            f"depth would be stored in steps of {depth_scale:g} mm, and the largest object measures {largest / MM:.3g} "
+            "mm. Lower output.depth_scale, or bring the cameras and objects nearer together."
+        )
+    job = Job(recipe, objects, camera, depth_scale, inputs)
+    if recipe.n > MAX_SCENES * job.frames_per_scene:
+        raise InputError(f"n: a dataset holds at most {MAX_SCENES:,} scenes. Raise views.per_scene, or use more seeds.")
+    return job
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(to_json(value)).hexdigest()
+
+
+def _mjcf_scene(recipe: Recipe) -> "MjcfScene | None":
+    if not recipe.placement.mjcf:
+        return None
+    from posegen.generation.objects.mjcf import load_mjcf_scene
+
+    return load_mjcf_scene(recipe.placement.mjcf)
+
+
+def _prepared(sources: list[ObjectSource], folder: Path, workers: Workers, progress: bool) -> list[PreparedObject]:
+    found = [cached(source, folder) for source in sources]
+    missing = [source for source, obj in zip(sources, found, strict=True) if obj is None]
+    running = workers.map(partial(_prepare_for_drawing, folder=folder), missing)
+    fresh = list(bar(running, "preparing", len(missing), "object", progress))
+    objects = [obj or fresh.pop(0) for obj in found]
+    for obj in objects:
+        for warning in obj.warnings:
+            logging.getLogger("posegen").warning(warning)
+    return objects
+
+
+def _prepare_for_drawing(source: ObjectSource, folder: Path) -> PreparedObject:
+    """Prepare an object and cache the renderer's layout of it, which every worker would otherwise make for itself."""
+    from posegen.generation.rendering.drawable import cached_drawable
+
+    obj = prepare(source, folder)
+    cached_drawable(obj)
+    return obj
+
+
+def _first_camera(recipe: Recipe, mjcf: "MjcfScene | None") -> Camera:
+    """The recipe's calibration, or else an MJCF scene's first camera, or else one with the recipe's field of view."""
+    default_size = placement_of(recipe).image_size
+    mjcf_cameras = []
+    if mjcf is not None:  # All are read, so that a bad name is refused before any work.
+        mjcf_cameras = [mjcf.camera(name, recipe.size, default_size) for name in recipe.views.cameras or []]
+    given = recipe.camera
+    if isinstance(given, Intrinsics):
+        K = intrinsics(given.fx, given.fy, given.cx, given.cy)
+        K[0, 1] = given.skew
+        camera = Camera(K, given.width, given.height)
+        return camera.resized(*recipe.size) if recipe.size else camera
+    if mjcf_cameras:
+        return mjcf_cameras[0]
+    width, height = recipe.size or default_size
+    return Camera.from_fov(recipe.views.fov, width, height)
+
+
+def _most_instances(recipe: Recipe, sources: list[ObjectSource]) -> int:
+    """The most labelled bodies that a scene can hold."""
+    mjcf_bodies = sum(source.body is not None for source in sources)
+    chosen = min(len(sources) - mjcf_bodies, recipe.placement.objects_per_scene[1])
+    count = chosen * recipe.copies[1] + mjcf_bodies
+    if not 0 < count <= MAX_INSTANCES:
+        raise InputError(f"copies: a scene would hold up to {count} objects. It must be 1 to {MAX_INSTANCES}.")
+    return count
+
+
+def _fixed_camera_distance(recipe: Recipe, mjcf: "MjcfScene | None") -> float:
+    """How far a fixed camera stands from the objects at most, or 0 where cameras are sampled."""
+    positions = [pose.position for pose in recipe.views.poses]
+    if mjcf is None:
+        return max((math.hypot(*position) for position in positions), default=0.0)
+    if not (positions or recipe.views.cameras):
+        return 0.0
+    data = mjcf.start(mjcf.model)
+    places = [*data.xpos, recipe.placement.centre or (0, 0, 0)]
+    return max(math.dist(eye, place) for eye in [*data.cam_xpos, *positions] for place in places)
+
+
+def _depth_scale(recipe: Recipe, mjcf: "MjcfScene | None", camera: Camera, diameter: float, instances: int) -> float:
+    """The finest of 0.1, 0.2, 0.5, 1, 2 ... mm whose 16 bits reach the farthest labelled object."""
+    reach = placement_of(recipe).reach(recipe, diameter, instances)
+    distance = _fixed_camera_distance(recipe, mjcf)
+    if not distance:
+        distance = distance_range(recipe.views, camera, reach.subject)[1] * reach.distance_factor
+    distance *= max(Condition.parse(recipe.axis)["distance"], 1)
+    scales = (round(digit * 10.0**power, 1) for power in itertools.count(-1) for digit in (1, 2, 5))
+    return next(scale for scale in scales if scale * 65535 > (distance + reach.across) / MM)

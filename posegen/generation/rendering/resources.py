@@ -1,0 +1,102 @@
+"""Meshes and patterns on the GL side. Each lives as long as the object that it was uploaded from."""
+
+import weakref
+from dataclasses import dataclass
+from typing import Any
+
+import moderngl
+import numpy as np
+
+from posegen.generation.rendering.context import Program, driver, gl_context
+from posegen.generation.rendering.devices import is_software
+from posegen.generation.rendering.drawable import VERTEX, drawable_of
+from posegen.generation.scene import Body, Pattern
+from posegen.geometry.arrays import Array, Image
+from posegen.geometry.mesh import Mesh
+
+_FORMATS = {"uv": "2f", "colour": "4f1"}  # of the attributes that are not three floats
+
+
+@dataclass(frozen=True)
+class GLMesh:
+    """The GL objects of one mesh, and what culling needs of its layout."""
+
+    vertex_arrays: list[Any]  # one for each geometry program
+    shadow_caster: Any
+    caster_error: float  # how far that may lie from the mesh
+    texture: Any
+    indices: Any
+    faces: Array
+    one_sided: int  # This many faces come first, and may be culled.
+    positions: Array | None  # (3, V), on a software driver, whose indices are written anew for each view
+
+
+class GLResources:
+    """Uploads each mesh and pattern when it is first drawn."""
+
+    def __init__(self, geometry: list[Program], heights: Program) -> None:
+        self._geometry = geometry
+        self._heights = heights
+        self._meshes: weakref.WeakKeyDictionary[Mesh, GLMesh] = weakref.WeakKeyDictionary()
+        self._patterns: weakref.WeakKeyDictionary[Pattern, Any] = weakref.WeakKeyDictionary()
+        self._orphans: list[Any] = []
+
+    def mesh(self, body: Body) -> GLMesh:
+        """The GL objects of a body's mesh."""
+        uploaded = self._meshes.get(body.mesh)
+        if uploaded is None:
+            uploaded = self._upload(body)
+            self._meshes[body.mesh] = uploaded
+        return uploaded
+
+    def pattern(self, pattern: Pattern) -> Any:
+        """The GL texture of a pattern."""
+        if pattern not in self._patterns:
+            texture = _upload_texture(pattern.texels, moderngl.LINEAR_MIPMAP_NEAREST)
+            self._patterns[pattern] = texture
+            weakref.finalize(pattern, self._orphans.append, texture)
+        return self._patterns[pattern]
+
+    def collect(self) -> None:
+        """Free what has lost its source. GL objects can be released only while their context is current."""
+        while self._orphans:
+            self._orphans.pop().release()
+
+    def _upload(self, body: Body) -> GLMesh:
+        context = gl_context()
+        drawable = drawable_of(body)
+        coarse = drawable.shadow_caster
+        data = drawable.vertices, drawable.faces, coarse.vertices, coarse.faces
+        buffers = [context.buffer(array.tobytes()) for array in data]
+        vertices, indices, coarse_vertices, coarse_indices = buffers
+        arrays = [_vertex_array(program, vertices, indices) for program in self._geometry]
+        caster = context.vertex_array(self._heights.gl, [(coarse_vertices, "3f", "position")], coarse_indices)
+        owned = [*buffers, *arrays, caster]
+        texture = None
+        if body.mesh.texture is not None:
+            texture = _upload_texture(body.mesh.texture[::-1], moderngl.LINEAR_MIPMAP_LINEAR)
+            owned.append(texture)
+        weakref.finalize(body.mesh, self._orphans.extend, owned)
+        positions = drawable.vertices["position"].T.copy() if is_software(driver().name) else None
+        return GLMesh(arrays, caster, coarse.error, texture, indices, drawable.faces, drawable.one_sided, positions)
+
+
+def _vertex_array(program: Program, vertices: Any, indices: Any) -> Any:
+    """Bind the attributes that a program uses, and skip the bytes of the others."""
+    used = []
+    formats = []
+    for name in VERTEX.names or ():
+        if name in program.gl:
+            used.append(name)
+            formats.append(_FORMATS.get(name, "3f"))
+        else:
+            formats.append(f"{VERTEX[name].itemsize}x")
+    return gl_context().vertex_array(program.gl, [(vertices, " ".join(formats), *used)], indices)
+
+
+def _upload_texture(texels: Image, minify: int) -> Any:
+    height, width, channels = texels.shape
+    texture = gl_context().texture((width, height), channels, np.ascontiguousarray(texels))
+    texture.build_mipmaps()
+    texture.filter = minify, moderngl.LINEAR
+    return texture

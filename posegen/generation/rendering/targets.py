@@ -1,0 +1,67 @@
+"""The textures that a view is drawn into."""
+
+from typing import Any
+
+import moderngl
+import numpy as np
+
+from posegen.generation.rendering.context import gl_context
+from posegen.geometry.arrays import Array, Depth, Image
+
+
+class RenderTargets:
+    """The textures for one size of image, and a framebuffer over them for each pass."""
+
+    def __init__(self, size: tuple[int, int]) -> None:
+        context = gl_context()
+        self.size = size
+        self._owned: list[Any] = []
+        self.colour = self._texture(4, "f1")
+        self.depth = self._texture(1, "f4")
+        self.ids = self._texture(1, "u2")
+        self.albedo = self._texture(4, "f1")
+        self.normal = self._texture(4, "nu2")
+        z_buffer = context.depth_renderbuffer(size)
+        self._owned.append(z_buffer)
+        self.room = self._framebuffer([self.colour, self.depth])
+        self.geometry = self._framebuffer([self.depth, self.ids, self.albedo, self.normal], z_buffer)
+        self.unlit_room = self._framebuffer([self.depth])
+        self.unlit_geometry = self._framebuffer([self.depth, self.ids], z_buffer)
+        self.light = self._framebuffer([self.colour], z_buffer)
+        self._z_only = self._framebuffer([], z_buffer)
+        self._no_ids = np.zeros(size[::-1], np.uint16)
+
+    def clear(self) -> None:
+        """Clear the ids and the z-buffer. Colour and depth need none, since the room covers every pixel."""
+        self.ids.write(self._no_ids)  # GL leaves the clearing of integers undefined, and llvmpipe copies faster.
+        self._z_only.clear(depth=1.0)
+
+    def read_colour(self) -> Image:
+        """Read the colour back, as RGBX."""
+        return self._read(self.colour, np.uint8, 4)
+
+    def read_depth_and_ids(self) -> tuple[Depth, Array]:
+        """Read the depth and the instance ids back."""
+        return self._read(self.depth, np.float32), self._read(self.ids, np.uint16)
+
+    def release(self) -> None:
+        """Free the GL objects, the framebuffers before what they are attached to."""
+        for resource in reversed(self._owned):
+            resource.release()
+
+    def _texture(self, components: int, dtype: str) -> Any:
+        texture = gl_context().texture(self.size, components, dtype=dtype)
+        texture.filter = moderngl.NEAREST, moderngl.NEAREST
+        self._owned.append(texture)
+        return texture
+
+    def _framebuffer(self, textures: list[Any], z_buffer: Any = None) -> Any:
+        framebuffer = gl_context().framebuffer(textures, z_buffer)
+        self._owned.append(framebuffer)
+        return framebuffer
+
+    def _read(self, texture: Any, dtype: type, *channels: int) -> Array:
+        width, height = self.size
+        pixels: Array = np.empty((height, width, *channels), dtype)
+        texture.read_into(pixels)
+        return pixels

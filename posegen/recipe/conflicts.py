@@ -1,0 +1,53 @@
+"""Finds the keys of a recipe that would be ignored in silence beside others."""
+
+from collections.abc import Iterator
+
+from posegen.recipe.placements import Option, placement_of
+from posegen.recipe.schema import Lighting, Materials, Recipe
+
+_MJCF_GOES_WITH_ITS_KIND = 'placement.kind = "mjcf" and placement.mjcf go together. Or give the file as the scene'
+_NOT_ACCEPTED = {
+    Option.MJCF: _MJCF_GOES_WITH_ITS_KIND,
+    Option.CAMERAS: "views.cameras names cameras of an MJCF scene. Use views.poses here",
+    Option.POSES: "a {kind} scene is laid out for its own camera. Remove views.poses",
+    Option.SEVERAL_VIEWS: "a {kind} scene has one view. Remove views.per_scene",
+    Option.BIN_SIZE: 'placement.bin_size needs scene = "bin"',
+    Option.REST: "placement.rest is for tabletop and MJCF scenes",
+    Option.MOTION: "only in tabletop and MJCF scenes can objects fall or slide",
+    Option.TASK_LOOK: 'placement.task_look needs scene = "push"',
+}
+_MISSING = {Option.MJCF: _MJCF_GOES_WITH_ITS_KIND}
+
+
+def conflicts(recipe: Recipe) -> Iterator[str]:
+    """Yield each reason why a recipe's keys do not go together."""
+    placement = placement_of(recipe)
+    kind = recipe.placement.kind
+    for option, is_set in _options_set(recipe).items():
+        if option in placement.requires:
+            if not is_set:
+                yield _MISSING.get(option, f"a {kind} scene needs {option}")
+        elif is_set and option not in placement.accepts:
+            yield _NOT_ACCEPTED[option].format(kind=kind)
+    if recipe.views.cameras and recipe.views.poses:
+        yield "views.cameras and views.poses both fix the cameras. Keep one"
+    if any(pose.position == pose.look_at for pose in recipe.views.poses):
+        yield "a camera in views.poses looks at its own position"
+    if placement.conflicts is not None:
+        yield from placement.conflicts(recipe)
+    styled = recipe.textures or recipe.lighting != Lighting() or recipe.materials != Materials()
+    if recipe.placement.task_look and styled:
+        yield "lighting, materials and textures need placement.task_look = false"
+
+
+def _options_set(recipe: Recipe) -> dict[Option, bool]:
+    return {
+        Option.MJCF: bool(recipe.placement.mjcf),
+        Option.CAMERAS: bool(recipe.views.cameras),
+        Option.POSES: bool(recipe.views.poses),
+        Option.SEVERAL_VIEWS: recipe.views.per_scene > 1,
+        Option.BIN_SIZE: bool(recipe.placement.bin_size),
+        Option.REST: recipe.placement.rest != "drop",
+        Option.MOTION: recipe.sequence is not None and recipe.sequence.motion != "still",
+        Option.TASK_LOOK: recipe.placement.task_look,
+    }

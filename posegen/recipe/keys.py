@@ -1,0 +1,171 @@
+"""The keys of a recipe as keyword arguments, for editors and type checkers.
+
+Each dictionary mirrors a table of schema.py, whose docstring says what the keys mean. The types here are wider, since
+arguments may take the short forms that flags do.
+"""
+
+import os
+from collections.abc import Sequence
+from typing import Literal, Required, TypedDict
+
+from posegen.recipe import schema
+
+PathArg = str | os.PathLike[str]
+Range = float | Sequence[float]  # one value, or the (low, high) to draw from
+WholeRange = int | Sequence[int]
+Vector = Sequence[float]
+
+
+class SpinKeys(TypedDict, total=False):
+    """The keys of `schema.Spin`."""
+
+    axis: Required[Vector]
+    offset: Vector
+
+
+class SymmetryKeys(TypedDict, total=False):
+    """The keys of `schema.GivenSymmetries`."""
+
+    discrete: Sequence[Sequence[float]]
+    continuous: Sequence[SpinKeys | schema.Spin]
+
+
+class ObjectKeys(TypedDict, total=False):
+    """The keys of `schema.ObjectSpec`."""
+
+    source: Required[PathArg]
+    name: str | None
+    units: schema.Units | None
+    colour: Vector | None
+    roughness: float | None
+    metallic: float | None
+    up: schema.UpAxis | None
+    symmetries: Literal["auto", "find", "none"] | SymmetryKeys | schema.GivenSymmetries
+
+
+class IntrinsicsKeys(TypedDict, total=False):
+    """The keys of `schema.Intrinsics`."""
+
+    fx: Required[float]
+    fy: Required[float]
+    cx: Required[float]
+    cy: Required[float]
+    width: Required[int]
+    height: Required[int]
+    skew: float
+
+
+class CameraPoseKeys(TypedDict, total=False):
+    """The keys of `schema.CameraPose`."""
+
+    position: Required[Vector]
+    look_at: Vector
+    roll: float
+
+
+class PlacementKeys(TypedDict, total=False):
+    """The keys of `schema.PlacementOptions`."""
+
+    kind: str
+    objects_per_scene: WholeRange
+    distractors: WholeRange
+    spread: Range
+    rest: Literal["drop", "stable", "upright"]
+    bin_size: Vector | None
+    mjcf: PathArg | None
+    centre: Vector | None
+    jitter: float
+    task_look: bool
+
+
+class ViewKeys(TypedDict, total=False):
+    """The keys of `schema.Views`."""
+
+    per_scene: int
+    fov: float
+    apparent_size: Range
+    distance: Range | None
+    elevation: Range
+    azimuth: Range
+    roll: Range
+    aim: float
+    k_jitter: float
+    poses: Sequence[CameraPoseKeys | schema.CameraPose]
+    cameras: Sequence[str] | None
+
+
+class SequenceKeys(TypedDict, total=False):
+    """The keys of `schema.Sequence`."""
+
+    frames: int
+    fps: float
+    motion: Literal["still", "fall", "slide"]
+    orbit: Range
+
+
+class LightingKeys(TypedDict, total=False):
+    """The keys of `schema.Lighting`."""
+
+    count: WholeRange
+    elevation: Range
+    strength: Range
+    tint: float
+    softness: Range
+    environment: Range
+
+
+class MaterialKeys(TypedDict, total=False):
+    """The keys of `schema.Materials`."""
+
+    recolour: bool
+    roughness: Range
+    metal: float
+    photographs: float
+
+
+class SensorKeys(TypedDict, total=False):
+    """The keys of `schema.Sensor`."""
+
+    exposure: Range
+    white_balance: float
+    blur: Range
+    noise: Range
+
+
+class OutputKeys(TypedDict, total=False):
+    """The keys of `schema.Output`."""
+
+    rgb: Literal["jpg", "png"]
+    jpeg_quality: int
+    depth_scale: float | None
+    float_depth: bool
+
+
+class RecipeKeys(TypedDict, total=False):
+    """The keys of `posegen.Recipe`. `None` leaves a key as the recipe or its scene has it.
+
+    Some have short forms: `objects="puck,block"`, `size="640x480"`, `copies="2:5"` and `devices="0,1"`.
+    """
+
+    objects: PathArg | Sequence[PathArg | ObjectKeys | schema.ObjectSpec] | None
+    n: int | None
+    out: PathArg | None
+    seed: int | None
+    scene: PathArg | None
+    copies: WholeRange | str | None
+    size: Sequence[int] | str | None
+    camera: PathArg | IntrinsicsKeys | schema.Intrinsics | None
+    samples: int | None
+    textures: PathArg | None
+    units: schema.Units | None
+    axis: str | None
+    shard_size: int | None
+    workers: int | None
+    devices: int | Sequence[int] | str | None
+    placement: PlacementKeys | schema.PlacementOptions | None
+    views: ViewKeys | schema.Views | None
+    sequence: SequenceKeys | schema.Sequence | None
+    lighting: LightingKeys | schema.Lighting | None
+    materials: MaterialKeys | schema.Materials | None
+    sensor: SensorKeys | schema.Sensor | None
+    output: OutputKeys | schema.Output | None

@@ -1,0 +1,59 @@
+"""The typed keyword arguments and the docstrings say what the schema does."""
+
+import inspect
+import re
+from typing import Literal, get_args, get_origin, get_type_hints, is_typeddict
+
+import msgspec
+import pytest
+
+import posegen
+from posegen.recipe import schema
+from posegen.recipe.keys import RecipeKeys
+
+TABLES = schema.Table.__subclasses__()
+
+
+def within(hint):
+    """A type, and all the types that it is built from."""
+    yield hint
+    if get_origin(hint) is not Literal:
+        for argument in get_args(hint):
+            yield from within(argument)
+
+
+def choices(hint):
+    return {value for part in within(hint) if get_origin(part) is Literal for value in get_args(part)}
+
+
+def mirrored(table, keys):
+    """Compare a table with its keys, and return it with all the tables below it."""
+    hints = get_type_hints(keys)
+    fields = msgspec.structs.fields(table)
+    assert list(hints) == [field.name for field in fields]
+    assert keys.__required_keys__ == {field.name for field in fields if field.required}
+    seen = {table}
+    for field in fields:
+        hint = hints[field.name]
+        assert choices(hint) == choices(field.type), field.name
+        if field.type in (bool, int, float):
+            assert field.type in within(hint), field.name
+        tables = [part for part in within(field.type) if part in TABLES]
+        dictionaries = [part for part in within(hint) if is_typeddict(part)]
+        for inner, inner_keys in zip(tables, dictionaries, strict=True):
+            seen |= mirrored(inner, inner_keys)
+    return seen
+
+
+def test_the_keys_mirror_every_table_of_the_schema():
+    assert mirrored(schema.Recipe, RecipeKeys) == set(TABLES)
+
+
+@pytest.mark.parametrize("table", TABLES)
+def test_a_tables_docstring_documents_its_keys(table):
+    assert tuple(re.findall(r"^    (\w+): ", inspect.getdoc(table), re.MULTILINE)) == table.__struct_fields__
+
+
+@pytest.mark.parametrize("name", ["build", "stream"])
+def test_the_settings_are_typed(name):
+    assert get_args(inspect.signature(getattr(posegen, name)).parameters["settings"].annotation) == (RecipeKeys,)
