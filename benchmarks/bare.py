@@ -16,8 +16,8 @@ def _network(crops: int, training: bool) -> None:
     import torch
 
     from posegen.estimator.crops import SIDE
+    from posegen.estimator.device import start_torch
     from posegen.estimator.network import Network
-    from posegen.estimator.runtime import start_torch
 
     start_torch("cpu")
     network = Network(2, [2, 2, 2], False).to(memory_format=torch.channels_last).train(training)

@@ -16,12 +16,13 @@ import numpy as np
 from excerpts import MASKS, frames_of, other_differences, surface_error_mm, write_excerpt
 
 import posegen
+from posegen.recipe.keys import IntrinsicsKeys
 from posegen.runtime.workers import Workers, core_count
 from posegen.validation.rewriting.variants import VARIANTS
 
 FRAMES = 10
 STRENGTHS = (0.5, 1.0, 2.0)
-CAMERA = {"fx": 575.0, "fy": 580.0, "cx": 326.0, "cy": 231.0, "width": 640, "height": 480}
+CAMERA: IntrinsicsKeys = {"fx": 575.0, "fy": 580.0, "cx": 326.0, "cy": 231.0, "width": 640, "height": 480}
 SAME_MM = 0.05  # A fitted correction gives back the original to within this.
 
 

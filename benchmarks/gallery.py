@@ -11,6 +11,7 @@ import posegen
 from posegen import pages
 from posegen.data.dataset import Dataset
 from posegen.formats.images import encode_jpeg
+from posegen.recipe.keys import ViewKeys
 
 SHOTS: list[dict[str, Any]] = [
     {"objects": "puck,block,bracket,nut,cone", "seed": 11},
@@ -24,7 +25,9 @@ def main() -> None:
     columns = []
     for settings in SHOTS:
         with tempfile.TemporaryDirectory() as folder:
-            views = {} if settings.get("scene") == "bin" else {"apparent_size": 0.28, "elevation": 35, "aim": 0.1}
+            views: ViewKeys = {}
+            if settings.get("scene") != "bin":
+                views = {"apparent_size": 0.28, "elevation": 35, "aim": 0.1}
             summary = posegen.build(n=1, samples=4, views=views, sensor={"exposure": 0.3}, out=folder, **settings)
             frame = Dataset(summary.path).reader(0).frame(0)
             assert frame.rgb is not None and frame.stored_depth is not None

@@ -38,14 +38,14 @@ def main(objects: str) -> None:
         ][:100]
         directions = unit(np.random.default_rng(0).normal(size=(len(cases), 3)))
         for name in ("strict", "synthetic", "sensor"):
-            standard, limits = CalibratedProfile(load_profile(name)), []
+            calibrated, limits = CalibratedProfile(load_profile(name)), []
             for kind in ("mm", "degrees"):
                 place = 0
                 for (frame, index), direction in zip(cases, directions, strict=True):
                     while place < len(SIZES):
                         poses, centre = frame.poses.copy(), models[frame.obj_ids[index]].centre
                         poses[index] = moved(poses[index], kind, SIZES[place], direction, centre)
-                        if check_frame(frame.replace(poses=poses), models, standard, only=index).geometric:
+                        if check_frame(frame.replace(poses=poses), models, calibrated, only=index).geometric:
                             break
                         place += 1
                 limits.append(f"{SIZES[place] if place < len(SIZES) else f'over {SIZES[-1]}'} {kind}")

@@ -10,6 +10,7 @@ from posegen.data.records import Unsupported
 from posegen.errors import CorruptData, InputError
 from posegen.formats.images import encode_png
 from posegen.formats.jsonfiles import from_json
+from posegen.formats.meshes.reading import NoTriangles
 from posegen.formats.model_ply import model_name, read_ply, write_ply
 from posegen.geometry.arrays import MM
 from posegen.geometry.mesh import Mesh
@@ -139,9 +140,9 @@ def read_model(path: Path) -> Mesh:
 
     try:
         mesh = read_mesh(path, confined=True).mesh
+    except NoTriangles:
+        raise Unsupported(f"{path} has no faces, and a surface is needed. Give meshes with --models DIR") from None
     except InputError as error:
-        if "no triangles" in str(error):
-            raise Unsupported(f"{path} has no faces, and a surface is needed. Give meshes with --models DIR") from None
         raise CorruptData(str(error).rstrip(".")) from None
     return replace(mesh, vertices=mesh.vertices * MM)
 

@@ -6,12 +6,12 @@ import numpy as np
 
 from posegen.geometry.arrays import Array
 
-Place = tuple[int, int]  # a part's number, and a position in that part
+FrameAddress = tuple[int, int]  # a part's number, and a position in that part
 
 
 def shuffled_windows(
     counts: Array, rng: np.random.Generator | None, window: int, stretch: range | None = None
-) -> Iterator[list[Place]]:
+) -> Iterator[list[FrameAddress]]:
     """Lay the parts out in a random order, and yield the shuffled places of each `window` parts in turn.
 
     Args:

@@ -11,7 +11,7 @@ import numpy as np
 from posegen.data.dataset import PathArg
 from posegen.errors import InputError
 from posegen.estimator import crops
-from posegen.estimator.runtime import start_torch
+from posegen.estimator.device import start_torch
 from posegen.estimator.solve import BoxEdges, Correspondences, refine, refine_with_depth, solve_pnp
 from posegen.geometry.arrays import Array, Depth, Image, Pixels, Pose
 from posegen.geometry.camera import Camera

@@ -11,7 +11,7 @@ from posegen.data.selection import Default, Split, one_sensor, sensors_of, split
 from posegen.data.stored import image_of
 from posegen.errors import InputError
 from posegen.estimator.tasks import EstimatorSource, PredictionTask, run_task, warm_up
-from posegen.formats.results import Detection, Image, check_results_path, read_detections, write_results
+from posegen.formats.results import Detection, ImageId, check_results_path, read_detections, write_results
 from posegen.generation.rendering.devices import NVIDIA
 from posegen.runtime.progress import bar
 from posegen.runtime.workers import Workers, default_count
@@ -116,7 +116,7 @@ class Predictor(Workers):
         write_results(out, results, about)
         return PredictionSummary(out, len(frames), boxes, len(results), true_boxes)
 
-    def _tasks(self, frames: Frames, by_image: dict[Image, list[Detection]] | None) -> Iterator[PredictionTask]:
+    def _tasks(self, frames: Frames, by_image: dict[ImageId, list[Detection]] | None) -> Iterator[PredictionTask]:
         checked: set[Path] = set()
         for number, keys in frames.distinct_keys():
             part = frames.dataset.parts[number]

@@ -15,7 +15,7 @@ from posegen.data.load import Frames, load
 from posegen.data.selection import ALL, Default, Split, select, warn_of_training_on_tests
 from posegen.errors import InputError
 from posegen.estimator import BACKBONE
-from posegen.estimator.runtime import start_torch
+from posegen.estimator.device import start_torch
 from posegen.formats.outputs import CHECKPOINT, check_outputs
 from posegen.generation.building.stream import stream
 from posegen.recipe.schema import Recipe

@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import msgspec
 
@@ -24,6 +24,7 @@ from posegen.formats.model_ply import model_name
 from posegen.formats.outputs import FOLDER, check_outputs
 from posegen.generation.building.build import build
 from posegen.generation.objects.builtins import BUILT_IN
+from posegen.recipe.keys import SharedKeys
 from posegen.recipe.loading import load_recipe
 from posegen.recipe.schema import Recipe
 from posegen.runtime.progress import bar
@@ -43,7 +44,7 @@ def axes(
     min_visibility: float = 0.1,
     device: str | None = None,
     progress: bool = False,
-    **settings: Any,
+    **settings: Unpack[SharedKeys],
 ) -> Evaluation:
     """Build a test set for each condition, and score a checkpoint or your own results on them.
 

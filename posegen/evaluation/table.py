@@ -28,7 +28,7 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Exhibit:
+class Figure:
     """Pictures at the end of the page, by caption."""
 
     title: str
@@ -47,7 +47,7 @@ class Evaluation:
         rows: One for each subject and condition. A row's `data` holds its numbers by name.
         notes: What a reader must know to interpret the scores.
         data: Further results, which JSON holds beside the rows.
-        exhibit: Pictures for the end of the HTML page.
+        figure: Pictures for the end of the HTML page.
         ok: False if a policy's input leaks the simulator's state.
     """
 
@@ -57,7 +57,7 @@ class Evaluation:
     rows: list[Row]
     notes: list[str]
     data: dict[str, Any] = field(default_factory=dict)
-    exhibit: Exhibit | None = None
+    figure: Figure | None = None
     ok: bool = True
 
     def __post_init__(self) -> None:
@@ -92,7 +92,7 @@ class Evaluation:
 
     def write_html(self, path: str | os.PathLike[str]) -> None:
         """Write a self-contained page with the table and a plot for each axis."""
-        pictures = self.exhibit.pictures if self.exhibit else {}
+        pictures = self.figure.pictures if self.figure else {}
         pages.write(
             "evaluation",
             Path(path),

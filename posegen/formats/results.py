@@ -23,7 +23,7 @@ from posegen.runtime.staging import write_atomically
 from posegen.runtime.text import count_of
 
 T = TypeVar("T")
-Image = tuple[int, int]  # a scene's id and an image's
+ImageId = tuple[int, int]  # a scene's id and an image's
 HEADER = ["scene_id", "im_id", "obj_id", "score", "R", "t", "time"]
 _SPELLINGS = {name.lower(): name for name in HEADER}
 _ROTATION_TOLERANCE = 0.02  # Two decimals are still a rotation.
@@ -36,7 +36,7 @@ _SIDECAR = Kind("a note that `posegen predict` wrote", lambda path: own_json(pat
 class Result:
     """One estimated pose: a line of a results file."""
 
-    image: Image
+    image: ImageId
     obj_id: int
     score: float
     T_cam_obj: Pose
@@ -91,7 +91,7 @@ def read_about(path: Path) -> dict[str, Any]:
     return about if about.get("sha256") == hashlib.sha256(path.read_bytes()).hexdigest() else {}
 
 
-def read_results(path: Path) -> dict[Image, list[Result]]:
+def read_results(path: Path) -> dict[ImageId, list[Result]]:
     """Read a results file, by image. A header may name the columns in any order, and others beside them."""
     text = _text(path)
     if not text.strip():
@@ -120,7 +120,7 @@ def read_results(path: Path) -> dict[Image, list[Result]]:
     return dict(results)
 
 
-def read_detections(path: Path) -> dict[Image, list[Detection]]:
+def read_detections(path: Path) -> dict[ImageId, list[Detection]]:
     """Read a detector's boxes in BOP's JSON format, by image."""
     found = defaultdict(list)
     for detection in _records(path, list[Detection], "scene_id, image_id, category_id, bbox and score"):
@@ -130,9 +130,9 @@ def read_detections(path: Path) -> dict[Image, list[Detection]]:
     return dict(found)
 
 
-def read_targets(path: Path) -> dict[Image, dict[int, int]]:
+def read_targets(path: Path) -> dict[ImageId, dict[int, int]]:
     """For each image, how many instances of each object count. It is empty where the file lists only images."""
-    found: dict[Image, dict[int, int]] = defaultdict(dict)
+    found: dict[ImageId, dict[int, int]] = defaultdict(dict)
     for target in _records(path, list[_Target], "scene_id, im_id, obj_id and inst_count"):
         counts = found[target.scene_id, target.im_id]
         if target.obj_id is not None:

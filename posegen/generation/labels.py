@@ -14,11 +14,6 @@ from posegen.geometry.transforms import pose, transform
 from posegen.runtime.jit import kernel
 
 
-def opencv_from_mujoco(T_glcam_world: Pose) -> Pose:
-    """A view has OpenCV's axes already. This stays only until the test that patches it has changed."""
-    return np.asarray(np.diag([1.0, -1.0, -1.0, 1.0]) @ T_glcam_world)
-
-
 def label(
     key: str,
     scene: Scene,
@@ -32,7 +27,7 @@ def label(
     """Label each instance whose silhouette reaches the image, hidden or not; with `keep_all`, each one in front."""
     camera = view.camera
     shape = camera.height, camera.width
-    T_cam_world = opencv_from_mujoco(np.diag([1.0, -1.0, -1.0, 1.0]) @ view.T_cam_world)
+    T_cam_world = view.T_cam_world
     stored_depth = quantise(depth, 1 / (depth_scale * MM))
     boxes = _boxes(ids, len(scene.labelled)).tolist()
     obj_ids = []

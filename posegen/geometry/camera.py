@@ -12,7 +12,13 @@ from posegen.geometry.arrays import Array, Box, Pixels, Points
 
 @dataclass(frozen=True, eq=False)
 class Camera:
-    """OpenCV's pinhole model: x right, y down, z forward, pixel centres at integers."""
+    """OpenCV's pinhole model: x right, y down, z forward, pixel centres at integers.
+
+    Attributes:
+        K: The 3x3 matrix of the intrinsics.
+        width: The image's width in pixels.
+        height: The image's height in pixels.
+    """
 
     K: Array
     width: int
@@ -30,6 +36,7 @@ class Camera:
 
     @classmethod
     def from_fov(cls, fovy_deg: float, width: int, height: int) -> Self:
+        """The camera with this vertical field of view, square pixels, and its principal point in the middle."""
         focal = height / 2 / math.tan(math.radians(fovy_deg) / 2)
         return cls(intrinsics(focal, focal, (width - 1) / 2, (height - 1) / 2), width, height)
 
@@ -42,20 +49,24 @@ class Camera:
         return replace(self, K=K)
 
     def warped(self, A: Array, width: int, height: int) -> "Camera":
-        """The camera of the picture after its pixels are moved by the affine 3x3 matrix `A`, as in a crop."""
+        """The camera of the picture after its pixels are scaled and shifted by the 3x3 matrix `A`, as in a crop."""
         return Camera(A @ self.K, width, height)
 
     def project(self, points_cam: Points) -> Pixels:
         """The pixels of points in the camera's frame."""
-        return project(points_cam, self.K)
+        homogeneous = points_cam @ self.K.T
+        return np.asarray(homogeneous[..., :2] / homogeneous[..., 2:])
 
     def rays(self, u: Any, v: Any) -> tuple[Any, Any]:
         """x / z and y / z of what these pixels show. They are numbers, or arrays that broadcast."""
-        return ray(u, v, self.K)
+        K = self.K
+        y = (v - K[1, 2]) / K[1, 1]
+        return (u - K[0, 2] - K[0, 1] * y) / K[0, 0], y
 
     def back_project(self, u: Any, v: Any, depth: ArrayLike) -> Points:
         """The points in the camera's frame that these pixels show at a depth, which is z and not the ray's length."""
-        return back_project(u, v, depth, self.K)
+        rays = np.stack(np.broadcast_arrays(*self.rays(u, v), 1.0), axis=-1)
+        return np.asarray(rays * np.asarray(depth)[..., None])
 
     def ray_lengths(self, box: Box | None = None) -> Array:
         """Each pixel's ray length over its z, in a box or in the whole image."""
@@ -71,20 +82,3 @@ def intrinsics(fx: float, fy: float, cx: float, cy: float) -> Array:
 def scale_intrinsics(K: Array, sx: float, sy: float) -> Array:
     """K after a resize. The image's corner lies at -0.5, so c' = s (c + 0.5) - 0.5."""
     return intrinsics(sx, sy, (sx - 1) / 2, (sy - 1) / 2) @ K
-
-
-def project(points_cam: Array, K: Array) -> Array:
-    """Pixel coordinates (..., 2) of points in the camera frame."""
-    homogeneous = points_cam @ K.T
-    return np.asarray(homogeneous[..., :2] / homogeneous[..., 2:])
-
-
-def ray(u: Any, v: Any, K: Array) -> tuple[Any, Any]:
-    """x / z and y / z of what a pixel shows."""
-    y = (v - K[1, 2]) / K[1, 1]
-    return (u - K[0, 2] - K[0, 1] * y) / K[0, 0], y
-
-
-def back_project(u: Array, v: Array, depth: ArrayLike, K: Array) -> Array:
-    """Camera-frame points (..., 3) of pixels at a depth (z, not ray length)."""
-    return np.asarray(np.stack(np.broadcast_arrays(*ray(u, v, K), 1.0), axis=-1) * np.asarray(depth)[..., None])

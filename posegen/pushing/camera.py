@@ -10,7 +10,7 @@ from posegen.generation.sampling.variations import believed_view, real_view
 from posegen.geometry.arrays import Array, Depth, Image, Pose
 from posegen.pushing.task import look
 from posegen.pushing.task.simulation import Simulation
-from posegen.pushing.tracking.senses import colour_mask, mesh_colour
+from posegen.pushing.tracking.masks import colour_mask, mesh_colour
 from posegen.pushing.tracking.tracker import Reading
 
 

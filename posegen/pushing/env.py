@@ -16,7 +16,7 @@ from posegen.pushing.task.instructions import STANDARD, instruction
 from posegen.pushing.task.look import pushed_model
 from posegen.pushing.task.simulation import PERIOD, STEPS, TOLERANCE, Simulation, start_guess
 from posegen.pushing.tracking import TRACKERS
-from posegen.pushing.tracking.senses import MASKS
+from posegen.pushing.tracking.masks import MASKS
 from posegen.pushing.tracking.tracker import Tracker
 
 PRIVILEGED = "privileged"

@@ -17,7 +17,7 @@ from posegen.pushing.inputs import PRESETS, TRACKED, Input
 from posegen.pushing.policies import Factory, Policy, PolicySource
 from posegen.pushing.runner import Runner
 from posegen.pushing.tracking import TRACKERS
-from posegen.pushing.tracking.senses import MASKS
+from posegen.pushing.tracking.masks import MASKS
 from posegen.runtime.progress import bar
 from posegen.runtime.workers import Workers, default_count
 
@@ -112,8 +112,8 @@ def push(
     policy_name = "the scripted policy" if source.factory == SCRIPTED else source.policy.name
     title = f"Pushing with {policy_name}, {episodes} episodes a row"
     failure = runner.worst_failure
-    exhibit = replay.exhibit(failure.trial, failure.episode) if failure else None
-    return Evaluation(title, "tracker", "success", runner.rows, notes, data, exhibit, ok=not leaked)
+    figure = replay.figure(failure.trial, failure.episode) if failure else None
+    return Evaluation(title, "tracker", "success", runner.rows, notes, data, figure, ok=not leaked)
 
 
 def check_push(

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from posegen.evaluation.table import Exhibit
+from posegen.evaluation.table import Figure
 from posegen.generation.rendering.renderer import render
 from posegen.geometry.arrays import Image, Pixels
 from posegen.geometry.camera import Camera, intrinsics
@@ -18,7 +18,7 @@ _TRUE_COLOUR = (255, 255, 255)
 _TRACKED_COLOUR = (220, 0, 200)
 
 
-def exhibit(trial: Trial, episode: Episode) -> Exhibit:
+def figure(trial: Trial, episode: Episode) -> Figure:
     """Draw a few instants of an episode, with the puck's true and tracked paths."""
     assert episode.states is not None
     qpos = episode.states[:, :-2]  # Its last seven values are the puck's.
@@ -41,7 +41,7 @@ def exhibit(trial: Trial, episode: Episode) -> Exhibit:
         f"{trial.condition}, seed {episode.seed}. Success needs the puck within {1000 * TOLERANCE:.0f} mm of the green "
         "goal at the end. White is its true path, and magenta the path that a tracker reported."
     )
-    return Exhibit("A failing episode", text, pictures)
+    return Figure("A failing episode", text, pictures)
 
 
 def _draw_path(picture: Image, pixels: Pixels, colour: tuple[int, int, int]) -> None:

@@ -141,16 +141,10 @@ class OutputKeys(TypedDict, total=False):
     float_depth: bool
 
 
-class RecipeKeys(TypedDict, total=False):
-    """The keys of `posegen.Recipe`. `None` leaves a key as the recipe or its scene has it.
-
-    Some have short forms: `objects="puck,block"`, `size="640x480"`, `copies="2:5"` and `devices="0,1"`.
-    """
+class SharedKeys(TypedDict, total=False):
+    """The keys of a recipe that the test sets of `axes` have in common."""
 
     objects: PathArg | Sequence[PathArg | ObjectKeys | schema.ObjectSpec] | None
-    n: int | None
-    out: PathArg | None
-    seed: int | None
     scene: PathArg | None
     copies: WholeRange | str | None
     size: Sequence[int] | str | None
@@ -158,7 +152,6 @@ class RecipeKeys(TypedDict, total=False):
     samples: int | None
     textures: PathArg | None
     units: schema.Units | None
-    axis: str | None
     shard_size: int | None
     workers: int | None
     devices: int | Sequence[int] | str | None
@@ -169,3 +162,15 @@ class RecipeKeys(TypedDict, total=False):
     materials: MaterialKeys | schema.Materials | None
     sensor: SensorKeys | schema.Sensor | None
     output: OutputKeys | schema.Output | None
+
+
+class RecipeKeys(SharedKeys, total=False):
+    """The keys of `posegen.Recipe`. `None` leaves a key as the recipe or its scene has it.
+
+    Some have short forms: `objects="puck,block"`, `size="640x480"`, `copies="2:5"` and `devices="0,1"`.
+    """
+
+    n: int | None
+    out: PathArg | None
+    seed: int | None
+    axis: str | None

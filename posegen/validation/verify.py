@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 
 from posegen.data.dataset import Dataset, PathArg, Paths
 from posegen.formats.outputs import VERIFY_PAGE, check_outputs
+from posegen.runtime.text import count_of
 from posegen.runtime.workers import Workers
-from posegen.validation.checking.findings import MAX_LISTED
+from posegen.validation.checking.findings import AMODAL_MASKS, VISIBLE_MASKS, CheckSummary
 from posegen.validation.checking.profiles import load_profile
 from posegen.validation.report import Fault, Report, Verdict
 from posegen.validation.scanning.aggregate import add_pooled_failures, fits_loosely, lacks_support
@@ -17,20 +18,21 @@ from posegen.validation.scanning.integrity import damaged_frames, find_damage
 from posegen.validation.scanning.scan import PartResult, scan, worker_count
 
 if TYPE_CHECKING:
-    from posegen.validation.diagnosing.diagnose import Explanation
+    from posegen.validation.diagnosing.explanation import Explanation
 
 _SKIPPED = {
     "depth": "depth (no depth image in {})",
-    "visible masks": "visible masks (none in {})",
-    "amodal masks": "amodal masks (none in {})",
+    VISIBLE_MASKS: "visible masks (none in {})",
+    AMODAL_MASKS: "amodal masks (none in {})",
     "gt_info": "boxes and counts (no gt_info in {})",
     "colour": "colour (no colour image in {})",
 }
+_FAULTS_OF_MESHES = ("units", "model-frame", "wrong-object")
 
 
 @dataclass
 class Examination:
-    """A report, with what `repair` and the HTML page need besides."""
+    """A report, with the results and explanations behind it."""
 
     dataset: Dataset
     results: list[PartResult]
@@ -59,19 +61,28 @@ def verify(
         workers: Processes; by default, as many cores as the data can keep busy.
         ray: The address of a Ray cluster to work on, or "auto".
         progress: Show a bar on standard error.
+
+    Returns:
+        The verdict, and for each fault its cause and fix.
+
+    Raises:
+        InputError: A path holds no dataset, or the profile cannot be read.
     """
     check_outputs((html, VERIFY_PAGE))
     dataset = Dataset(paths, models)
-    with Workers(workers or (0 if ray else worker_count(dataset)), ray=ray) as pool:
+    if not workers:
+        workers = 0 if ray else worker_count(dataset)
+    with Workers(workers, ray=ray) as pool:
         examination = examine(dataset, profile, pool, progress)
     if html is not None:
         from posegen.validation.page import write_page
 
-        write_page(examination, Path(html))
+        write_page(dataset, examination.results, examination.report, Path(html))
     return examination.report
 
 
 def examine(dataset: Dataset, profile: PathArg | None, pool: Workers, progress: bool) -> Examination:
+    """Check every frame of an open dataset, and diagnose what fails."""
     chosen = None if profile is None else load_profile(profile)
     results = scan(dataset, chosen, pool, progress)
     add_pooled_failures(dataset, results)
@@ -82,58 +93,66 @@ def examine(dataset: Dataset, profile: PathArg | None, pool: Workers, progress: 
         # Weak support is no fault by itself, so the closer look counts only if it finds one that can be undone.
         closer = scan(dataset, chosen.tightened(), pool, progress) if chosen and loose else deepcopy(results)
         add_pooled_failures(dataset, closer, suspicious=True)
-        if found := _explain(dataset, closer, [], progress, tentative=True):
-            results, explanations = closer, found
+        explanations = _explain(dataset, closer, [], progress, tentative=True)
+        if explanations:
+            results = closer
+
     faults = [each.fault for explanation in explanations for each in (explanation, *explanation.rivals)]
     # A mesh that is itself at fault disagrees with its entry too.
-    if not any(fault.id in ("units", "model-frame", "wrong-object") for fault in faults):
-        faults += _false_info(results)
+    if not any(fault.id in _FAULTS_OF_MESHES for fault in faults):
+        faults += _models_info_faults(results)
     if damage := find_damage(dataset, results, notes):
         faults.append(damage)
+    return Examination(dataset, results, _report(results, faults, notes), explanations)
 
-    skipped = sum((result.tally.skipped for result in results), Counter[str]())
-    checks_skipped = [
-        _SKIPPED.get(name, f"{name} (no model, in {{}})").format(f"{n:,} frame{'s' * (n > 1)}")
-        for name, n in sorted(skipped.items(), key=lambda item: (item[0] not in _SKIPPED and len(item[0]), item[0]))
-    ]
-    obstacles = sum((result.tally.obstacles for result in results), Counter[str]())
-    checks_skipped += [f"{cause} ({n:,} frame{'s' * (n > 1)})" for cause, n in obstacles.most_common(10)]
-    fitting = sum(result.tally.fitting for result in results)
-    frames = sum(result.tally.frames for result in results)
-    failed = sum(len({f.key for f in r.tally.failed.values()} | damaged_frames(r).keys()) for r in results)
+
+def _report(results: list[PartResult], faults: list[Fault], notes: list[str]) -> Report:
+    total = CheckSummary()
+    failed_frames = 0
+    for result in results:
+        total.extend(result.tally)
+        failed_frames += len({frame.key for frame in result.tally.failed.values()} | damaged_frames(result).keys())
+    checks_skipped = _checks_skipped(total)
+
     verdict: Verdict = "verified"
     if faults:
         verdict = "rejected"
-    elif not fitting:
+    elif not total.fitting:
         verdict = "unchecked"
     elif checks_skipped or any(result.profile.noisy for result in results):
         verdict = "consistent"
-    if not any(result.tally.checked for result in results):
-        if any(name.startswith("object") for name in skipped):
+
+    if not total.checked:
+        if any(name.startswith("object") for name in total.skipped):
             notes.append("No models were found for these objects. Give their folder with --models DIR.")
-        elif frames and not faults and not obstacles:
+        elif total.frames and not faults and not total.obstacles:
             notes.append("Labels are checked against depth or masks, and this dataset has neither.")
     if not faults:
-        notes += _offset_notes(results)
-    residuals = {
-        name: max((r.tally.residuals[name] for r in results), default=0) for name in ("depth_mm", "edge_pixels")
-    }
-    names = " and ".join(dict.fromkeys(result.profile.name for result in results))
-    report = Report(
-        verdict,
-        frames,
-        min(failed, frames),
-        faults,
-        checks_skipped,
-        notes,
-        names,
-        residuals,
-        labels=sum(result.tally.labels for result in results),
-        fitting_labels=fitting,
-        unchecked_labels=sum(result.tally.unchecked for result in results),
-        unchecked=[label for result in results for label in result.tally.examples][:MAX_LISTED],
+        notes += _pixel_centre_notes(results)
+    return Report(
+        verdict=verdict,
+        frames=total.frames,
+        failed_frames=min(failed_frames, total.frames),
+        faults=faults,
+        checks_skipped=checks_skipped,
+        notes=notes,
+        profile=" and ".join(dict.fromkeys(result.profile.name for result in results)),
+        residuals=total.residuals if results else dict.fromkeys(total.residuals, 0),
+        labels=total.labels,
+        fitting_labels=total.fitting,
+        unchecked_labels=total.unchecked,
+        unchecked=total.examples,
     )
-    return Examination(dataset, results, report, explanations)
+
+
+def _checks_skipped(total: CheckSummary) -> list[str]:
+    """Name the kinds of data that frames lack, then the objects without a model, then the commonest obstacles."""
+    kinds = sorted(total.skipped.keys() & _SKIPPED.keys())
+    objects = sorted(total.skipped.keys() - _SKIPPED.keys(), key=lambda name: (len(name), name))  # 9 before 10
+    lines = [_SKIPPED[kind].format(count_of(total.skipped[kind], "frame")) for kind in kinds]
+    lines += [f"{name} (no model, in {count_of(total.skipped[name], 'frame')})" for name in objects]
+    lines += [f"{cause} ({count_of(count, 'frame')})" for cause, count in total.obstacles.most_common(10)]
+    return lines
 
 
 def _explain(
@@ -146,32 +165,42 @@ def _explain(
     return diagnose(dataset, results, notes, progress, tentative)
 
 
-def _false_info(results: list[PartResult]) -> list[Fault]:
+def _models_info_faults(results: list[PartResult]) -> list[Fault]:
+    """One fault if models_info.json does not describe the meshes, and otherwise none."""
     problems = {obj_id: texts for result in results for obj_id, texts in result.false_info.items()}
     if not problems:
         return []
-    message = "models_info.json does not describe the meshes, which makes scores wrong. " + " ".join(
-        f"Object {obj_id}: {', and '.join(texts)}." for obj_id, texts in list(problems.items())[:4]
-    )
+    message = "models_info.json does not describe the meshes, which makes scores wrong."
+    for obj_id, texts in list(problems.items())[:4]:
+        message += f" Object {obj_id}: {', and '.join(texts)}."
     repairable = all(text.startswith("its diameter") for texts in problems.values() for text in texts)
     fix = "A diameter is the largest distance between two vertices, in millimetres."
     fix += " `posegen repair` writes a corrected copy." if repairable else " Correct or remove the symmetries."
     return [Fault("metadata", 0, "models_info.json", message, fix, sorted(problems), repairable=repairable)]
 
 
-def _offset_notes(results: list[PartResult]) -> list[str]:
+def _pixel_centre_notes(results: list[PartResult]) -> list[str]:
+    """Describe the commonest offsets of the masks and the depth from OpenCV's pixel centres."""
+    mask_offsets = Counter[tuple[float, float]]()
+    depth_offsets = Counter[tuple[float, float]]()
+    for result in results:
+        if not result.tally.checked:
+            continue
+        skipped = result.tally.skipped
+        if VISIBLE_MASKS not in skipped or AMODAL_MASKS not in skipped:
+            mask_offsets[result.mask_offset] += 1
+        if "depth" not in skipped and not result.profile.noisy:
+            depth_offsets[result.depth_offset] += 1
     notes = []
-    for kind, name, lacking in (
-        ("Masks are", "mask_offset", {"visible masks", "amodal masks"}),
-        ("Depth is", "depth_offset", {"depth"}),
-    ):
-        present = (r for r in results if r.tally.checked and not lacking <= r.tally.skipped.keys())
-        offsets = Counter(getattr(r, name) for r in present if not (r.profile.noisy and name == "depth_offset"))
+    for subject, offsets in (("Masks are", mask_offsets), ("Depth is", depth_offsets)):
         for (x, y), _ in offsets.most_common(2):
-            if x or y:
-                notes.append(
-                    f"pixel-centre: {kind} sampled at ({x:+g}, {y:+g}) pixels from OpenCV's pixel centres: the "
-                    f"half-pixel offset of OpenGL renderers{'' if x == y == 0.5 else ', plus a multisample position'}. "
-                    "The checks allow for it."
-                )
+            if not (x or y):
+                continue
+            cause = "the half-pixel offset of OpenGL renderers"
+            if (x, y) != (0.5, 0.5):
+                cause += ", plus a multisample position"
+            notes.append(
+                f"pixel-centre: {subject} sampled at ({x:+g}, {y:+g}) pixels from OpenCV's pixel centres: {cause}. "
+                "The checks allow for it."
+            )
     return notes

@@ -8,9 +8,8 @@ from scipy.spatial.transform import Rotation
 from support import as_scenewise, frames_of
 
 import posegen
-from posegen.generation import labels
-from posegen.geometry.camera import back_project, project
-from posegen.geometry.transforms import pose, transform
+from posegen.generation.scene import View, flip_camera_axes
+from posegen.geometry.transforms import invert, pose, transform
 
 SMALL = {"objects": "puck,bracket", "size": "160x120"}
 
@@ -62,7 +61,7 @@ def test_object_coordinates_and_normals(dataset):
     for instance in (instance for instance in frame.instances if instance.visib_fract > 0.5):
         points = instance.object_coordinates(normalised=False)
         v, u = np.isfinite(points[..., 0]).nonzero()
-        seen = back_project(u, v, frame.depth[v, u], frame.K)
+        seen = frame.camera.back_project(u, v, frame.depth[v, u])
         assert np.quantile(np.abs(transform(instance.T_cam_obj, points[v, u]) - seen), 0.99) < 1e-4
         assert np.nanmax(np.linalg.norm(instance.object_coordinates() - 0.5, axis=-1)) <= 0.5001
         if instance.name == "block":
@@ -76,7 +75,7 @@ def test_a_crop_has_the_right_intrinsics(dataset, size):
     instance = max(posegen.load(dataset)[0].instances, key=lambda instance: instance.visib_fract)
     crop = instance.crop(size)
     v, u = instance.mask_visib.nonzero()
-    expected = project(back_project(u, v, 1.0, instance.frame.K), crop.K).mean(axis=0)
+    expected = crop.camera.project(instance.frame.camera.back_project(u, v, 1.0)).mean(axis=0)
     assert np.argwhere(crop.mask_visib).mean(axis=0)[::-1] == pytest.approx(expected, abs=0.25)
     assert crop.rgb.shape == (size, size, 3) and crop.depth.shape == (size, size)
 
@@ -130,6 +129,6 @@ def test_the_stream_yields_the_frames_of_a_build(tmp_path, monkeypatch, workers)
 
 def test_the_stream_yields_no_wrong_frame(monkeypatch):
     assert len(list(posegen.stream(**SMALL, n=7, workers=1))) == 7
-    monkeypatch.setattr(labels, "opencv_from_mujoco", lambda T: T)
+    monkeypatch.setattr(View, "T_cam_world", property(lambda view: invert(flip_camera_axes(view.T_world_cam))))
     with pytest.raises(posegen.DataRejected):
         next(posegen.stream(**SMALL, workers=1))

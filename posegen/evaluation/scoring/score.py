@@ -22,7 +22,7 @@ from posegen.evaluation.scoring.matching import TargetResult, match_targets
 from posegen.evaluation.scoring.summary import Scores, summarise
 from posegen.evaluation.scoring.targets import Shortfall, own_targets, targets_files
 from posegen.evaluation.table import Evaluation
-from posegen.formats.results import Image, Result, read_about, read_results, read_targets
+from posegen.formats.results import ImageId, Result, read_about, read_results, read_targets
 from posegen.runtime.progress import bar
 from posegen.runtime.workers import Workers, default_count
 
@@ -57,7 +57,7 @@ class _ScoredImages:
     images: int
     names: dict[int, str] = field(default_factory=dict)
     outcomes: list[tuple[Condition, TargetResult]] = field(default_factory=list)
-    unlabelled: Counter[tuple[Image, int]] = field(default_factory=Counter)  # targets, by image and object
+    unlabelled: Counter[tuple[ImageId, int]] = field(default_factory=Counter)  # targets, by image and object
 
 
 def score(
@@ -201,8 +201,8 @@ def _with_evaluation_models(dataset: Dataset) -> Dataset:
 def _tasks(
     frames: Frames,
     keys: list[tuple[int, list[str]]],
-    estimates: dict[Image, list[Result]],
-    targets: dict[Image, dict[int, int]] | None,
+    estimates: dict[ImageId, list[Result]],
+    targets: dict[ImageId, dict[int, int]] | None,
     min_visibility: float,
 ) -> Iterator[_ScoringTask]:
     """Divide the images into tasks, and take their estimates out of `estimates`."""

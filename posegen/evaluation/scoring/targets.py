@@ -12,7 +12,7 @@ from posegen.data.dataset import Dataset
 from posegen.data.roles import role_of
 from posegen.data.selection import split_path
 from posegen.errors import InputError
-from posegen.formats.results import Image
+from posegen.formats.results import ImageId
 
 _TARGETS_FILES = ("*_targets_bop19.json", "*_targets_bop24.json")  # in order of preference
 
@@ -21,8 +21,8 @@ _TARGETS_FILES = ("*_targets_bop19.json", "*_targets_bop24.json")  # in order of
 class Shortfall:
     """What a targets file lists and the dataset lacks."""
 
-    images: list[Image] = field(default_factory=list)
-    labels: Counter[tuple[Image, int]] = field(default_factory=Counter)  # by image and object
+    images: list[ImageId] = field(default_factory=list)
+    labels: Counter[tuple[ImageId, int]] = field(default_factory=Counter)  # by image and object
 
     def refuse(self, listed: Path, dataset: Dataset) -> None:
         """Raise an `InputError` if anything is lacking."""

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from posegen.generation.objects.collision import hull_vertices
+from posegen.geometry import icp
 from posegen.geometry.arrays import Array
 from posegen.geometry.mesh import Mesh
 from posegen.geometry.surface import Surface, colours_at, corner_weights, sample_surface
@@ -64,15 +65,13 @@ class _Shape:
 
     def polished(self, R: Array) -> Array:
         """The nearby rotation that fits best."""
-        for _ in range(6):
-            points = self.points[::8] @ R.T
-            nearest, faces = self.surface.nearest(points)
-            normals = self.surface.normals[faces]
-            turn = np.linalg.lstsq(np.cross(points, normals), ((nearest - points) * normals).sum(axis=1), rcond=0.02)[0]
-            if np.linalg.norm(turn) < 1e-7:
-                break
-            R = rotation(turn, float(np.linalg.norm(turn))) @ R
-        return R
+        points = self.points[::8] @ R.T
+
+        def turned(rotation_vector: Array) -> Array:
+            return rotation(rotation_vector, float(np.linalg.norm(rotation_vector)))
+
+        best, _ = icp.fit(lambda vector: [points @ turned(vector).T], [self.surface], np.zeros(3), rounds=8, share=0.98)
+        return np.asarray(turned(best) @ R)
 
 
 def _shuffler() -> np.random.Generator:

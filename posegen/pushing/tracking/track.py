@@ -15,7 +15,7 @@ from posegen.data.frame import Frame
 from posegen.data.instance import Instance
 from posegen.data.load import Frames, load
 from posegen.data.selection import Default, Split
-from posegen.data.shuffling import Place
+from posegen.data.shuffling import FrameAddress
 from posegen.errors import InputError, choose
 from posegen.evaluation.intervals import scene_mean
 from posegen.evaluation.table import Evaluation, Row
@@ -23,7 +23,7 @@ from posegen.geometry.arrays import MM, Array, Pose
 from posegen.geometry.transforms import invert, pose, rotation, transform, unit
 from posegen.pushing.task.simulation import start_guess
 from posegen.pushing.tracking import TRACKERS
-from posegen.pushing.tracking.senses import MASKS, colour_mask, mesh_colour
+from posegen.pushing.tracking.masks import MASKS, colour_mask, mesh_colour
 from posegen.pushing.tracking.tracker import Reading, Tracker
 from posegen.runtime.progress import bar
 from posegen.runtime.workers import Workers, default_count
@@ -49,7 +49,7 @@ class _TrackingTask:
     """A few whole scenes, which may cross shards."""
 
     frames: Frames
-    scenes: list[list[Place]]
+    scenes: list[list[FrameAddress]]
 
 
 def track(
@@ -128,7 +128,7 @@ def _tasks(frames: Frames) -> Iterator[_TrackingTask]:
         yield _task(frames, scenes)
 
 
-def _places_by_scene(frames: Frames) -> Iterator[tuple[object, Place]]:
+def _places_by_scene(frames: Frames) -> Iterator[tuple[object, FrameAddress]]:
     """Each frame's place, after a key that only frames of one scene share."""
     for number, part in enumerate(frames.dataset.parts):
         for index, key in enumerate(part.open().keys):
@@ -136,7 +136,7 @@ def _places_by_scene(frames: Frames) -> Iterator[tuple[object, Place]]:
             yield scene, (number, index)
 
 
-def _task(frames: Frames, scenes: list[list[Place]]) -> _TrackingTask:
+def _task(frames: Frames, scenes: list[list[FrameAddress]]) -> _TrackingTask:
     """Narrow the dataset to the parts that hold these scenes, which is cheaper to send."""
     first_part, _ = scenes[0][0]
     last_part, _ = scenes[-1][-1]

@@ -11,7 +11,7 @@ from posegen.data.stored import StoredFrame
 from posegen.geometry import raster
 from posegen.geometry.arrays import MM, Array
 from posegen.geometry.camera import Camera, intrinsics
-from posegen.geometry.masks import box_slices, window
+from posegen.geometry.masks import Mask, box_slices, window
 from posegen.geometry.mesh import Mesh
 from posegen.validation.checking import pixels
 from posegen.validation.checking.profiles import Profile
@@ -39,7 +39,7 @@ class CalibratedProfile:
     depth_offset: Offset = (0.0, 0.0)
 
     def lenient(self) -> "CalibratedProfile":
-        """Wide enough for any pixel centre that the profile allows, for use before they can be estimated."""
+        """Widen the tolerances to any pixel centre that the profile allows, for use before those are estimated."""
         if not self.profile.max_offset_px:
             return self
         return CalibratedProfile(replace(self.profile, ray_slack_px=self.profile.ray_slack_px + 1, outline_share=2.0))
@@ -50,19 +50,19 @@ class Comparison(Silhouette):
     """One instance's drawing against the frame, within its box."""
 
     for_depth: Array  # 1 / z at the depth's pixel centres, where `inverse_depth` is at the masks'
-    flags: Array
-    stats: Array
-    edge_pixels: int
+    flags: Array  # what is wrong with each pixel, as the bits in `pixels`
+    stats: Array  # indexed by `pixels.OUTLINE` and the names after it
+    edge_pixels: int  # pixels that only a ray beside their centre explains
 
 
 def shifted(camera: Camera, offset: Offset) -> Camera:
     """The camera whose integer pixel centres are this one's at `offset`."""
     if offset == (0, 0):
         return camera
-    return Camera(intrinsics(1, 1, -offset[0], -offset[1]) @ camera.K, camera.width, camera.height)
+    return camera.warped(intrinsics(1, 1, -offset[0], -offset[1]), camera.width, camera.height)
 
 
-def held_pixels(frame: StoredFrame) -> Array:
+def visible_union(frame: StoredFrame) -> Array:
     """Where any visible mask is set."""
     held = np.zeros(frame.shape, bool)
     for mask in frame.visible_masks or []:
@@ -71,39 +71,66 @@ def held_pixels(frame: StoredFrame) -> Array:
 
 
 def compare_instance(
-    frame: StoredFrame, index: int, mesh: Mesh, standard: CalibratedProfile, held: Array, patient: bool = False
+    frame: StoredFrame, index: int, mesh: Mesh, calibrated: CalibratedProfile, held: Array, exhaustive: bool = False
 ) -> Comparison:
-    profile, camera, depth = standard.profile, frame.camera, frame.stored_depth
-    masks = [masks and masks[index] for masks in (frame.visible_masks, frame.amodal_masks)]
-    mask_offset = standard.mask_offset if any(masks) else standard.depth_offset
-    drawn = Silhouette.at(mesh, frame.poses[index], shifted(camera, mask_offset), *(mask.box for mask in masks if mask))
-    drawing, box = drawn.drawing, drawn.box
-    silhouette = inverse_depth = drawn.inverse_depth
-    # A model that swallows the camera is slow to draw, and wrong wherever its pixels are sampled.
-    if depth is not None and standard.depth_offset != mask_offset and 0 < drawing.count < 4 * depth.size:
-        for_depth = raster.draw(mesh, frame.poses[index], shifted(camera, standard.depth_offset))
-        inverse_depth = window(for_depth.inverse_depth, for_depth.x0, for_depth.y0, box)
+    """Draw the mesh at a label, and flag the pixels at which the frame contradicts it.
 
-    step = 0.0 if depth is None else frame.depth_scale * MM
-    rounding = step / 2 if profile.exact else step
-    limits = np.array(
-        [
-            step,
-            rounding + profile.depth_mm * MM,
-            profile.depth_share,
-            profile.ray_slack_px,
-            profile.visibility_mm * MM,
-            profile.exact,
-        ]
+    Args:
+        any_visible: The frame's `visible_union`.
+        exhaustive: Test the rays beside every flagged pixel, even where so many are flagged that the label must fail.
+    """
+    profile = calibrated.profile
+    camera = frame.camera
+    depth = frame.stored_depth
+    T_cam_obj = frame.poses[index]
+    visible = frame.visible_masks[index] if frame.visible_masks else None
+    amodal = frame.amodal_masks[index] if frame.amodal_masks else None
+    mask_boxes = [mask.box for mask in (visible, amodal) if mask]
+    mask_offset = calibrated.mask_offset if mask_boxes else calibrated.depth_offset
+    drawn = Silhouette.at(mesh, T_cam_obj, shifted(camera, mask_offset), *mask_boxes)
+    drawing = drawn.drawing
+    box = drawn.box
+    for_depth = drawn.inverse_depth
+    # A model that swallows the camera is slow to draw, and wrong wherever its pixels are sampled.
+    if depth is not None and calibrated.depth_offset != mask_offset and 0 < drawing.count < 4 * depth.size:
+        redrawn = raster.draw(mesh, T_cam_obj, shifted(camera, calibrated.depth_offset))
+        for_depth = window(redrawn.inverse_depth, redrawn.x0, redrawn.y0, box)
+
+    limits = _limits(frame, profile)
+    windows = (
+        _NO_DEPTH if depth is None else depth[box_slices(box)].copy(),
+        visible.window(box) if visible else _NO_MASK,
+        held[box_slices(box)].copy(),
+        amodal.window(box) if amodal else _NO_MASK,
     )
-    visible, amodal = (mask.window(box) if mask else _NO_MASK for mask in masks)
-    data = _NO_DEPTH if depth is None else depth[box_slices(box)].copy(), visible, held[box_slices(box)].copy(), amodal
-    flags, stats = pixels.compare(silhouette, inverse_depth, *data, limits)
-    doubted = int(np.count_nonzero(flags)) if profile.exact else 0
+    flags, stats = pixels.compare(drawn.inverse_depth, for_depth, *windows, limits)
+    flagged = int(np.count_nonzero(flags)) if profile.exact else 0
     # Only pixels on edges can be cleared, so far more than the edges could hold fail without a search.
-    if doubted > 8 * sum(flags.shape) + flags.size // 8 and not patient:
-        doubted = 0
-    elif doubted:
-        pixels.reconsider(flags, box[0], box[1], drawing.points, drawing.faces, *data, limits)
-        doubted -= int(np.count_nonzero(flags))
-    return Comparison(drawing, drawn.T_cam_obj, drawn.camera, box, silhouette, inverse_depth, flags, stats, doubted)
+    most_on_edges = 8 * sum(flags.shape) + flags.size // 8
+    cleared = 0
+    if flagged and (exhaustive or flagged <= most_on_edges):
+        pixels.reconsider(flags, box[0], box[1], drawing.points, drawing.faces, *windows, limits)
+        cleared = flagged - int(np.count_nonzero(flags))
+    return Comparison(
+        drawing, drawn.T_cam_obj, drawn.camera, box, drawn.inverse_depth, for_depth, flags, stats, cleared
+    )
+
+
+def _limits(frame: StoredFrame, profile: Profile) -> Array:
+    """The tolerances in metres, in the order of `pixels.STEP` and the names after it."""
+    step = 0.0 if frame.stored_depth is None else frame.depth_scale * MM
+    rounding = step / 2 if profile.exact else step
+    absolute = rounding + profile.depth_mm * MM
+    return np.array(
+        [step, absolute, profile.depth_share, profile.ray_slack_px, profile.visibility_mm * MM, profile.exact]
+    )
+
+
+def outline_masks(frame: StoredFrame) -> list[Mask]:
+    """The masks that best show each instance's whole outline: amodal, or else visible, or else none."""
+    return frame.amodal_masks or frame.visible_masks or []
+
+
+def has_masks(frame: StoredFrame) -> bool:
+    """Whether the frame has a mask of either kind."""
+    return bool(frame.visible_masks or frame.amodal_masks)

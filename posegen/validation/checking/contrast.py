@@ -1,6 +1,7 @@
 """Measures the contrast across a frame's mask outlines, as evidence for the colour check."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,16 +16,27 @@ _DARK = 40  # grey levels
 _THIN = 5  # pixels of width
 
 
+@dataclass(frozen=True)
+class _Measured:
+    """What is kept of a frame, to compare it with the next."""
+
+    grey: Array
+    pairs: Array
+    evidence: ColourEvidence
+
+
 class ContrastMeter:
-    """Takes frames in order, and keeps one image."""
+    """Collects the evidence of frames that it is given in order."""
 
     def __init__(self) -> None:
         self.evidence: list[ColourEvidence] = []
-        self._previous: tuple[Array, Array, ColourEvidence] | None = None
+        self._previous: _Measured | None = None
 
     def add(self, frame: StoredFrame, drawn: Sequence[Mask] = ()) -> None:
-        """`drawn` stands in for the masks of a frame that has none."""
-        grey, previous, self._previous = frame.half_grey(), self._previous, None
+        """Measure the next frame. `drawn` stands in for the masks of a frame that has none."""
+        grey = frame.half_grey()
+        previous = self._previous
+        self._previous = None
         masks = [mask for mask in frame.visible_masks or frame.amodal_masks or drawn if mask.count]
         if grey is None or not masks:
             return
@@ -39,19 +51,20 @@ class ContrastMeter:
         thin = sum(mask.count for mask in masks) < _THIN * len(pairs)
         faint = brightest < _DARK or thin or bool(drawn)
         evidence = ColourEvidence(own, flat, faint, dict(zip(FLIPS, flipped, strict=True)))
-        if previous is not None and previous[0].shape == grey.shape:
+        if previous is not None and previous.grey.shape == grey.shape:
             earlier, later = NEIGHBOURS
-            evidence.rivals[earlier] = float(_contrast(previous[0], pairs)[0])
-            previous[2].rivals[later] = float(_contrast(grey, previous[1])[0])
+            evidence.rivals[earlier] = float(_contrast(previous.grey, pairs)[0])
+            previous.evidence.rivals[later] = float(_contrast(grey, previous.pairs)[0])
         self.evidence.append(evidence)
-        self._previous = grey, pairs, evidence
+        self._previous = _Measured(grey, pairs, evidence)
 
 
 @kernel
 def _across(mask: Array, x0: int, y0: int, height: int, width: int) -> Array:
     """Pairs of half-size pixels (y, x, y, x) that lie on both sides of the outline, on every other row and column."""
     rows, columns = mask.shape
-    pairs, count = np.empty((mask.size + rows + columns + 2, 4), np.int32), 0
+    pairs = np.empty((mask.size + rows + columns + 2, 4), np.int32)
+    count = 0
     for y in range(0, rows + 1, 2):
         for x in range(columns + 1):
             inside = y < rows and x < columns and mask[y, x]

@@ -17,7 +17,7 @@ _MIN_OUTLINE_SHARE = 0.08  # of its outline, which the data must show as an edge
 _MIN_OUTLINE_PIXELS = 8
 
 
-def support(frame: StoredFrame, index: int, mesh: Mesh, comparison: Comparison, profile: Profile) -> float:
+def inlier_share(frame: StoredFrame, index: int, mesh: Mesh, comparison: Comparison, profile: Profile) -> float:
     """The share of the model's pixels that the data shows to lie on it, or 0 where that could be chance."""
     if not comparison.drawing.count:
         return 0.0
@@ -30,7 +30,7 @@ def support(frame: StoredFrame, index: int, mesh: Mesh, comparison: Comparison, 
         return min(shown / comparison.drawing.count, 1.0)
     if frame.amodal_masks and frame.amodal_masks[index].count > few:
         return min(frame.amodal_masks[index].count / comparison.drawing.count, 1.0)
-    return _depth_support(frame, mesh, comparison, profile)
+    return _depth_inlier_share(frame, mesh, comparison, profile)
 
 
 def _shares_outline(frame: StoredFrame, index: int, comparison: Comparison) -> bool:
@@ -46,9 +46,10 @@ def _shares_outline(frame: StoredFrame, index: int, comparison: Comparison) -> b
     return bool(shared >= max(_MIN_OUTLINE_PIXELS, _MIN_OUTLINE_SHARE * np.count_nonzero(rim)))
 
 
-def _depth_support(frame: StoredFrame, mesh: Mesh, comparison: Comparison, profile: Profile) -> float:
+def _depth_inlier_share(frame: StoredFrame, mesh: Mesh, comparison: Comparison, profile: Profile) -> float:
     """A model that is sunk into a table meets much of its depth too. Only an object has a step along its outline."""
-    fitting, compared = comparison.stats[pixels.FITTING], comparison.stats[pixels.COMPARED]
+    fitting = comparison.stats[pixels.FITTING]
+    compared = comparison.stats[pixels.COMPARED]
     if frame.stored_depth is None or fitting <= max(FEW_PIXELS, _MIN_SURFACE_SHARE * compared):
         return 0.0
     share = float(fitting / comparison.drawing.count)
@@ -66,7 +67,9 @@ def _depth_support(frame: StoredFrame, mesh: Mesh, comparison: Comparison, profi
     tested, stepped, level = _outline(comparison.for_depth, frame.stored_depth, x0, y0, margin, step, tolerance)
     if level > stepped / 2 and not profile.noisy:  # The object goes on where the model ends.
         return 0.0
-    return share if stepped >= max(_MIN_OUTLINE_PIXELS, _MIN_OUTLINE_SHARE * tested) else 0.0
+    if stepped < max(_MIN_OUTLINE_PIXELS, _MIN_OUTLINE_SHARE * tested):
+        return 0.0
+    return share
 
 
 @kernel
@@ -86,14 +89,16 @@ def _outline(
             for dy, dx in ((0, 1), (0, -1), (1, 0), (-1, 0)):
                 if _drawn(inverse_depth, y + dy, x + dx) > 0:
                     continue
-                far_y, far_x = y0 + y + (3 * margin + 2) * dy, x0 + x + (3 * margin + 2) * dx
+                far_y = y0 + y + (3 * margin + 2) * dy
+                far_x = x0 + x + (3 * margin + 2) * dx
                 if not (0 <= far_y < depth.shape[0] and 0 <= far_x < depth.shape[1]):
                     continue
                 tested += 1
                 inward = margin
                 while _drawn(inverse_depth, y - inward * dy, x - inward * dx) == 0:
                     inward -= 1
-                inner_y, inner_x = y - inward * dy, x - inward * dx
+                inner_y = y - inward * dy
+                inner_x = x - inward * dx
                 z = 1 / inverse_depth[inner_y, inner_x]
                 inside = depth[y0 + inner_y, x0 + inner_x] * step
                 slope = (1 / inverse_depth[y, x] - z) / max(inward, 1)

@@ -1,6 +1,6 @@
 """Estimates where within a pixel a dataset's masks and depth were sampled."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -15,53 +15,69 @@ from posegen.validation.checking.comparison import (
     MeshLookup,
     Offset,
     compare_instance,
-    held_pixels,
+    outline_masks,
+    visible_union,
 )
 from posegen.validation.checking.profiles import Profile
 
 _ENOUGH_INSTANCES = 24
-_SNAP = (
-    0.07  # An estimate this near to 0 or to half a pixel is taken to be that; others go to sixteenths, as samples do.
-)
+# An estimate this near to 0 or to half a pixel is taken to be that. Others go to sixteenths, as samples do.
+_SNAP = 0.07
 
 
 def calibrate(frames: Iterable[tuple[StoredFrame, MeshLookup]], profile: Profile) -> CalibratedProfile:
-    """An offset beyond the profile's limit is a fault, so it is left at 0 for the checks to find."""
-    plain = CalibratedProfile(profile)
+    """Estimate the pixel centres of masks and depth from the first frames that show them.
+
+    An offset beyond the profile's limit is a fault, so it is left at 0 for the checks to find.
+    """
+    if not profile.max_offset_px:
+        return CalibratedProfile(profile)
     shifts: list[Array] = []
-    rows: list[Array] = []
-    for frame, models in frames if profile.max_offset_px else ():
+    equations: list[Array] = []
+    for frame, models in frames:
         try:
-            for index, obj_id in enumerate(frame.obj_ids):
-                if obj_id in models and (np.abs(frame.poses[index]) < 1e6).all() and (np.abs(frame.K) < 1e9).all():
-                    if transform(frame.poses[index], models[obj_id].centre)[2] < models[obj_id].radius:
-                        continue
-                    comparison = compare_instance(frame, index, models[obj_id], plain, held_pixels(frame))
-                    shifts += _mask_shift(frame, index, comparison)
-                    rows += [] if profile.noisy else _depth_rows(frame, index, comparison)
+            for index, comparison in _usable_comparisons(frame, models, profile):
+                shift = _mask_shift(frame, index, comparison)
+                if shift is not None:
+                    shifts.append(shift)
+                rows = None if profile.noisy else _depth_equations(frame, index, comparison)
+                if rows is not None:
+                    equations.append(rows)
         except (CorruptData, IndexError, ValueError):  # The checks report what is wrong with this frame.
             continue
-        if max(len(shifts), len(rows)) >= _ENOUGH_INSTANCES:
+        if max(len(shifts), len(equations)) >= _ENOUGH_INSTANCES:
             break
-    masks = np.median(shifts, axis=0) if shifts else np.zeros(2)
-    depth = _regress(np.concatenate(rows)) if rows else masks
-    return CalibratedProfile(profile, _snapped(masks, profile), _snapped(depth, profile))
+    mask_offset = np.median(shifts, axis=0) if shifts else np.zeros(2)
+    depth_offset = _regress(np.concatenate(equations)) if equations else mask_offset
+    return CalibratedProfile(profile, _snapped(mask_offset, profile), _snapped(depth_offset, profile))
 
 
-def _mask_shift(frame: StoredFrame, index: int, comparison: Comparison) -> list[Array]:
-    """The drawing's centroid less the mask's, where both show the whole object."""
-    masks, drawn = frame.amodal_masks or frame.visible_masks, comparison.inverse_depth > 0
+def _usable_comparisons(frame: StoredFrame, models: MeshLookup, profile: Profile) -> Iterator[tuple[int, Comparison]]:
+    """Compare each label that puts its whole model in front of the camera."""
+    for index, obj_id in enumerate(frame.obj_ids):
+        if not (obj_id in models and (np.abs(frame.poses[index]) < 1e6).all() and (np.abs(frame.K) < 1e9).all()):
+            continue
+        mesh = models[obj_id]
+        if transform(frame.poses[index], mesh.centre)[2] < mesh.radius:
+            continue
+        yield index, compare_instance(frame, index, mesh, CalibratedProfile(profile), visible_union(frame))
+
+
+def _mask_shift(frame: StoredFrame, index: int, comparison: Comparison) -> Array | None:
+    """The drawing's centroid less the mask's, if both show the whole object."""
+    masks = outline_masks(frame)
+    drawn = comparison.inverse_depth > 0
     count = np.count_nonzero(drawn)
     if not masks or count < 50 or count < comparison.drawing.count or abs(masks[index].count / count - 1) > 0.03:
-        return []
+        return None
     mask = masks[index].window(comparison.box)
-    return [np.argwhere(drawn).mean(axis=0)[::-1] - np.argwhere(mask).mean(axis=0)[::-1]]
+    return np.asarray(np.argwhere(drawn).mean(axis=0)[::-1] - np.argwhere(mask).mean(axis=0)[::-1])
 
 
-def _depth_rows(frame: StoredFrame, index: int, comparison: Comparison) -> list[Array]:
+def _depth_equations(frame: StoredFrame, index: int, comparison: Comparison) -> Array | None:
     """The model's slopes, a constant and the depth residual, in pixel widths, at smooth and visible pixels."""
     if frame.stored_depth is None or min(comparison.inverse_depth.shape) < 5:
-        return []
+        return None
     with np.errstate(all="ignore"):
         z = 1 / comparison.for_depth.astype(float)
         width = z / frame.K[0, 0]
@@ -71,10 +87,14 @@ def _depth_rows(frame: StoredFrame, index: int, comparison: Comparison) -> list[
         usable = (np.abs(rows) < [3, 3, 2, 4]).all(axis=-1)
     if frame.visible_masks and frame.visible_masks[index].count:
         usable &= frame.visible_masks[index].window(comparison.box)
-    return [rows[usable][:: max(int(usable.sum()) // 1000, 1)]] if usable.sum() > 30 else []
+    count = int(usable.sum())
+    if count <= 30:
+        return None
+    return np.asarray(rows[usable][:: max(count // 1000, 1)])
 
 
 def _regress(rows: Array) -> Array:
+    """Solve for the offset by least squares, dropping outliers between rounds."""
     for _ in range(3):
         solution = np.linalg.lstsq(rows[:, :3], rows[:, 3], rcond=1e-3)[0]
         error = np.abs(rows[:, :3] @ solution - rows[:, 3])
@@ -86,5 +106,7 @@ def _snapped(estimate: Array, profile: Profile) -> Offset:
     if np.abs(estimate).max() > profile.max_offset_px:
         return 0.0, 0.0
     halves = np.round(estimate * 2) / 2
-    x, y = (np.where(np.abs(estimate - halves) < _SNAP, halves, np.round(estimate * 16) / 16) + 0.0).tolist()
+    sixteenths = np.round(estimate * 16) / 16
+    snapped = np.where(np.abs(estimate - halves) < _SNAP, halves, sixteenths)
+    x, y = (snapped + 0.0).tolist()  # Adding 0 turns -0 into 0.
     return x, y

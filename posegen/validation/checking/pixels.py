@@ -1,6 +1,6 @@
 """Compares one instance's drawing with its masks and depth, pixel by pixel.
 
-`compare` judges each pixel by the ray through its centre. `reconsider` gives the few that fail a second hearing, over
+`compare` judges each pixel by the ray through its centre. `reconsider` tests the few that fail again, over
 every ray within a small distance of it.
 """
 
@@ -30,26 +30,32 @@ def compare(
 ) -> tuple[Array, Array]:
     """Each pixel's flags, and statistics. The arrays show one window; those that the data lacks are empty.
 
-    `silhouette` is the model drawn at the masks' pixel centres and `inverse_depth` at the depth's. `held` marks the
-    pixels of any visible mask.
+    `silhouette` is the model drawn at the masks' pixel centres and `inverse_depth` at the depth's. `any_visible` is
+    the union of the visible masks.
     """
     height, width = silhouette.shape
-    flags, stats = np.zeros((height, width), np.uint8), np.zeros(5)
-    has_depth, has_visible, has_amodal = depth.size > 0, visible.size > 0, amodal.size > 0
-    exact, step = limits[EXACT] > 0, limits[STEP]
+    flags = np.zeros((height, width), np.uint8)
+    has_depth = depth.size > 0
+    has_visible = visible.size > 0
+    has_amodal = amodal.size > 0
+    exact = limits[EXACT] > 0
+    step = limits[STEP]
     outline = compared = fitting = 0
     worst = total = 0.0
     for y in range(height):
         for x in range(width):
-            on_model, shown = silhouette[y, x] > 0, has_visible and visible[y, x]
+            on_model = silhouette[y, x] > 0
+            shown = has_visible and visible[y, x]
             flag = AMODAL if has_amodal and amodal[y, x] != on_model else 0
             if shown and not on_model:
                 flag |= OFF_MODEL
             if on_model and not exact:
                 outline += _on_rim(silhouette, y, x)
             if has_depth and on_model and inverse_depth[y, x] > 0:
-                z, stored = 1.0 / inverse_depth[y, x], depth[y, x] * step
-                tolerance, residual = _tolerance(z, limits), stored - z
+                z = 1.0 / inverse_depth[y, x]
+                stored = depth[y, x] * step
+                tolerance = _tolerance(z, limits)
+                residual = stored - z
                 if not exact:
                     tolerance += limits[SLACK] * _slope(inverse_depth, y, x)
                 if stored == 0:
@@ -60,14 +66,19 @@ def compare(
                     compared += tolerance < np.inf
                     if abs(residual) <= tolerance:
                         if tolerance < np.inf:
-                            fitting, worst = fitting + 1, max(worst, abs(residual))
+                            fitting += 1
+                            worst = max(worst, abs(residual))
                             total += abs(residual)
                     elif residual > 0 or (shown and residual < -tolerance - limits[DELTA]):
                         flag |= WRONG_DEPTH
                 elif residual > (tolerance if held[y, x] else -step) and (exact or stored * silhouette[y, x] > 0.999):
                     flag |= NOT_HIDDEN | (WRONG_DEPTH if residual > tolerance and not exact else 0)
             flags[y, x] = flag
-    stats[OUTLINE], stats[COMPARED], stats[FITTING], stats[WORST] = outline, compared, fitting, worst
+    stats = np.zeros(5)
+    stats[OUTLINE] = outline
+    stats[COMPARED] = compared
+    stats[FITTING] = fitting
+    stats[WORST] = worst
     stats[RESIDUAL] = total
     return flags, stats
 
@@ -89,7 +100,10 @@ def reconsider(
     before = np.zeros((flags.shape[0] + 1, flags.shape[1] + 1), np.int32)
     np.cumsum(np.cumsum(flags > 0, axis=1, dtype=np.int32), axis=0, out=before[1:, 1:])
     pairs = np.empty((64 + 16 * before[-1, -1], 2), np.int64)
-    while (count := _touching(flags, before, x0, y0, points, faces, limits[SLACK], pairs)) > len(pairs):
+    while True:
+        count = _touching(flags, before, x0, y0, points, faces, limits[SLACK], pairs)
+        if count <= len(pairs):
+            break
         pairs = np.empty((count, 2), np.int64)
     pairs = pairs[np.argsort(pairs[:count, 0])]
     _clear(flags, pairs, x0, y0, points, faces, depth, visible, held, amodal, limits)
@@ -110,19 +124,22 @@ def _clear(
     limits: Array,
 ) -> None:
     """`pairs` come from `_touching`, sorted by pixel."""
-    slack, step = limits[SLACK], limits[STEP]
+    slack = limits[SLACK]
+    step = limits[STEP]
     start = 0
     while start < len(pairs):
         stop = start
         while stop < len(pairs) and pairs[stop, 0] == pairs[start, 0]:
             stop += 1
         y, x = pairs[start, 0] // flags.shape[1], pairs[start, 0] % flags.shape[1]
-        triangles, ranges = np.empty((stop - start, 3, 3)), np.empty((stop - start, 2))
+        triangles = np.empty((stop - start, 3, 3))
+        ranges = np.empty((stop - start, 2))
         for i in range(stop - start):
             _centre_on(points, faces, pairs[start + i, 1], x + x0, y + y0, triangles[i])
             ranges[i, 0], ranges[i, 1] = _depth_range(triangles[i], slack)
         stored = depth[y, x] * step if depth.size else 0.0
-        flag, tolerance = int(flags[y, x]), _tolerance(stored, limits)
+        flag = int(flags[y, x])
+        tolerance = _tolerance(stored, limits)
         if flag & AMODAL and (amodal[y, x] or not _sealed(triangles, ranges, np.inf, slack)):
             flag &= ~AMODAL
         if flag & (OFF_MODEL | WRONG_DEPTH):
@@ -130,12 +147,21 @@ def _clear(
             for i in range(len(ranges)):
                 on_model |= ranges[i, 0] - tolerance <= stored <= ranges[i, 1] + tolerance
                 on_model |= stored == 0 and ranges[i, 1] >= 65535 * step
-            if on_model and not _sealed(
-                triangles, ranges, stored - tolerance if stored else 65535 * step * (depth.size > 0), slack
-            ):
+            if stored:
+                nearest_shown = stored - tolerance
+            elif depth.size:
+                nearest_shown = 65535 * step
+            else:
+                nearest_shown = 0.0
+            if on_model and not _sealed(triangles, ranges, nearest_shown, slack):
                 flag &= ~(OFF_MODEL | WRONG_DEPTH)
         if flag & NOT_HIDDEN:
-            nearest_hidden = (stored - tolerance if held[y, x] else stored + step) if stored else 65535 * step
+            if not stored:
+                nearest_hidden = 65535 * step
+            elif held[y, x]:
+                nearest_hidden = stored - tolerance
+            else:
+                nearest_hidden = stored + step
             if not _sealed(triangles, ranges, nearest_hidden, slack):
                 flag &= ~NOT_HIDDEN
         flags[y, x] = flag
@@ -171,7 +197,8 @@ def _touching(
 ) -> int:
     """Count the pairs of a flagged pixel, as a flat index, and a face within `slack` of it; store those that fit."""
     height, width = flags.shape
-    count, triangle = 0, np.empty((3, 3))
+    count = 0
+    triangle = np.empty((3, 3))
     for face in range(len(faces)):
         a, b, c = faces[face, 0], faces[face, 1], faces[face, 2]
         left = max(np.ceil(min(points[a, 0], points[b, 0], points[c, 0]) - slack) - x0, 0)
@@ -189,12 +216,15 @@ def _touching(
             for x in range(i, j):
                 if flags[y, x]:
                     _centre_on(points, faces, face, x + x0, y + y0, triangle)
-                    near, turns = False, 0.0
+                    near = False
+                    turns = 0.0
                     for edge in range(3):
-                        near, turns = near or _near(triangle, edge, slack), turns + np.sign(_side(triangle, edge))
+                        near = near or _near(triangle, edge, slack)
+                        turns += np.sign(_side(triangle, edge))
                     if near or abs(turns) == 3:
                         if count < len(pairs):
-                            pairs[count, 0], pairs[count, 1] = y * width + x, face
+                            pairs[count, 0] = y * width + x
+                            pairs[count, 1] = face
                         count += 1
     return count
 
@@ -204,7 +234,9 @@ def _centre_on(points: Array, faces: Array, face: int, u: int, v: int, out: Arra
     """A face's corners, with the pixel's centre as the origin."""
     for corner in range(3):
         index = faces[face, corner]
-        out[corner, 0], out[corner, 1], out[corner, 2] = points[index, 0] - u, points[index, 1] - v, points[index, 2]
+        out[corner, 0] = points[index, 0] - u
+        out[corner, 1] = points[index, 1] - v
+        out[corner, 2] = points[index, 2]
 
 
 @kernel
@@ -250,13 +282,16 @@ def _sealed(triangles: Array, ranges: Array, depth: float, slack: float) -> bool
     kept = np.empty(len(ranges), np.bool_)
     for i in range(len(kept)):
         kept[i] = ranges[i, 1] < depth
-    changed, left = True, 0
+    changed = True
+    left = 0
     while changed:
-        changed, left = False, 0
+        changed = False
+        left = 0
         for i in range(len(kept)):
             for edge in range(3):
                 if kept[i] and _near(triangles[i], edge, slack) and not _has_twin(triangles, kept, i, edge):
-                    kept[i], changed = False, True
+                    kept[i] = False
+                    changed = True
             left += kept[i]
     return left > 0
 
@@ -268,8 +303,10 @@ def _has_twin(triangles: Array, kept: Array, face: int, edge: int) -> bool:
     dx, dy = own[edge - 1, 0] - x, own[edge - 1, 1] - y
     side = dx * (own[edge, 1] - y) - dy * (own[edge, 0] - x)
     for index in range(len(kept)):
+        if not kept[index]:
+            continue
         other = triangles[index]
-        for i in range(3 if kept[index] else 0):
+        for i in range(3):
             forwards = _same(own[edge - 2], other[i - 2]) and _same(own[edge - 1], other[i - 1])
             backwards = _same(own[edge - 2], other[i - 1]) and _same(own[edge - 1], other[i - 2])
             if (forwards or backwards) and side * (dx * (other[i, 1] - y) - dy * (other[i, 0] - x)) < 0:

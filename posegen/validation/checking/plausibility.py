@@ -22,14 +22,16 @@ class WorldScale:
 
     @property
     def is_microscopic(self) -> bool:
-        """As when every length is in metres."""
+        """Whether the world is as small as it seems when every length is in metres."""
         return 0 < self.size < _SMALLEST and self.distance < _NEAREST
 
     @property
     def is_plausible(self) -> bool:
+        """Whether an object could be of this size."""
         return _SMALLEST <= self.size <= _LARGEST
 
     def is_much_likelier_than(self, other: "WorldScale") -> bool:
+        """Whether this distance is that of a bench or a cell, and the other's is well outside it."""
         usual = _USUAL_DISTANCE[0] <= self.distance <= _USUAL_DISTANCE[1]
         return usual and not _POSSIBLE_DISTANCE[0] <= other.distance <= _POSSIBLE_DISTANCE[1]
 
@@ -38,4 +40,6 @@ class WorldScale:
 
 
 def _length(metres: float) -> str:
-    return f"{metres:.3g} m" if metres >= 1 else f"{metres / MM:.3g} mm"
+    if metres >= 1:
+        return f"{metres:.3g} m"
+    return f"{metres / MM:.3g} mm"

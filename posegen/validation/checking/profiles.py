@@ -9,6 +9,7 @@ from typing import Annotated
 import msgspec
 
 from posegen.errors import InputError
+from posegen.geometry.arrays import MM
 
 FEW_PIXELS = 12  # Without exact rays, so few disagreeing pixels say nothing.
 _Bound = Annotated[float, msgspec.Meta(ge=0, le=1e4)]
@@ -31,14 +32,18 @@ class Profile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     noisy: bool = False
     name: str = ""
 
+    def depth_tolerance(self, depth_scale: float, distance: float) -> float:
+        """How far stored depth may lie from a model's at this distance, in metres, with one step for rounding."""
+        return (depth_scale + self.depth_mm) * MM + self.depth_share * distance
+
     def tightened(self) -> "Profile":
-        """With half the allowance for noise."""
+        """The same profile with half the allowance for noise."""
         halved = {name: getattr(self, name) / 2 for name in ("ray_slack_px", "depth_mm", "depth_share")}
         return msgspec.structs.replace(self, **halved)
 
 
 def load_profile(name: str | os.PathLike[str]) -> Profile:
-    """A built-in profile by name, or a TOML file like them."""
+    """Read a built-in profile by its name, or a TOML file of the same form."""
     built_in = {path.stem: path for path in sorted(Path(str(files("posegen.validators"))).glob("*.toml"))}
     path = built_in.get(os.fspath(name), Path(name))
     if not path.is_file():

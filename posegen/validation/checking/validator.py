@@ -16,26 +16,31 @@ from posegen.validation.checking.findings import CORRUPT, COUNT, CheckSummary, F
 from posegen.validation.checking.frame_checks import check_frame
 
 POSEGEN_MEMBERS = ("rgb", "depth", "gt_info", "mask", "mask_visib", "meta")
-_FIELDS = ("stored_depth", "K", "T_cam_world", "poses", "info", "meta", "visible_masks", "amodal_masks")
+_DECODED_AHEAD = ("stored_depth", "K", "T_cam_world", "poses", "info", "meta", "visible_masks", "amodal_masks")
 
 
 class FrameValidator:
+    """Checks frames in order, and sums up the results in `tally`."""
+
     def __init__(
-        self, models: MeshLookup, standard: CalibratedProfile, expected: Collection[str] = POSEGEN_MEMBERS
+        self, models: MeshLookup, calibrated: CalibratedProfile, expected: Collection[str] = POSEGEN_MEMBERS
     ) -> None:
         """A frame that lacks one of the `expected` kinds of member is damaged. Without another, a check is skipped."""
-        self._models, self._standard, self._expected = models, standard, expected
+        self._models = models
+        self._calibrated = calibrated
+        self._expected = expected
         self._contrast = ContrastMeter()
         self.tally = CheckSummary(colour=self._contrast.evidence)
 
     def check(self, frames: Iterable[StoredFrame]) -> None:
+        """Check these frames, which follow those of earlier calls."""
         for group in grouped(frames, _size):
-            for field, frame in itertools.product(_FIELDS, group):
+            for field, frame in itertools.product(_DECODED_AHEAD, group):
                 with suppress(CorruptData):  # It is raised again, and reported, when the frame is checked.
                     getattr(frame, field)
             outlines: list[list[Mask]] = [[] for _ in group]
             results = [
-                check_frame(frame, self._models, self._standard, outlines=drawn)
+                check_frame(frame, self._models, self._calibrated, outlines=drawn)
                 for frame, drawn in zip(group, outlines, strict=True)
             ]
             for frame, result, drawn in zip(group, results, outlines, strict=True):
@@ -43,7 +48,7 @@ class FrameValidator:
                 self.tally.add(result)
 
     def _check_members(self, frame: StoredFrame, result: FrameResult, drawn: list[Mask]) -> None:
-        if not any(failure.check == CORRUPT for failure in result.failures):
+        if not result.has_failed(CORRUPT):
             try:
                 self._contrast.add(frame, drawn)
             except CorruptData as error:
@@ -53,12 +58,16 @@ class FrameValidator:
         if frame.colour_member is None:
             result.skipped.add("colour")
         present = frame.kinds
-        for kind in (kind for kind in self._expected if kind not in present):
-            unlisted = kind.startswith("mask") and not result.failures and not frame.obj_ids
-            result.failures += [] if unlisted else [Failure(CORRUPT, f"its {kind} is missing")]
+        for kind in self._expected:
+            if kind in present:
+                continue
+            if kind.startswith("mask") and not result.failures and not frame.obj_ids:
+                continue  # A frame without instances has no mask files.
+            result.failures.append(Failure(CORRUPT, f"its {kind} is missing"))
 
 
 def _size(frame: StoredFrame) -> tuple[int, int]:
+    """The frame's pixels and instances. One that cannot be read counts as too large to share a group."""
     try:
         return math.prod(frame.shape), len(frame.obj_ids)
     except CorruptData:

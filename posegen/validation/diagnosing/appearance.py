@@ -5,8 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from posegen.geometry.arrays import MM, Array
-from posegen.geometry.camera import project
+from posegen.geometry.arrays import MM, Array, Points, Pose
 from posegen.geometry.masks import window
 from posegen.geometry.mesh import Mesh
 from posegen.geometry.surface import colours_at, corner_weights, sample_surface, surface_of
@@ -20,24 +19,26 @@ _OTHER_COLOUR = 40  # grey levels
 
 @dataclass(frozen=True)
 class Paint:
-    """A mesh with points spread over it."""
+    """A mesh with coloured points spread over it."""
 
     mesh: Mesh
-    points: Array
+    points: Points
     colours: Array | None
 
     @classmethod
     def of(cls, mesh: Mesh) -> Self:
+        """Sample the mesh's surface. The colours are `None` if it has none."""
         points, faces, weights = sample_surface(mesh, _SAMPLES)
         return cls(mesh, points, colours_at(mesh, faces, weights))
 
     def agreement(self, case: Case, index: int) -> float:
         """How well the colours of the points in sight correlate with the picture's, from -1 to 1, or else 0."""
-        frame, comparison = case.frame, case.comparisons[index]
+        frame = case.frame
+        comparison = case.comparisons[index]
         if self.colours is None or frame.rgb is None:
             return 0.0
         points = transform(frame.poses[index], self.points)
-        u, v = np.nan_to_num(project(points, frame.K)).clip(-1, 1e6).round().astype(int).T
+        u, v = np.nan_to_num(frame.camera.project(points)).clip(-1, 1e6).round().astype(int).T
         height, width = frame.shape
         inside = np.flatnonzero((u >= 0) & (u < width) & (v >= 0) & (v < height))
         if frame.stored_depth is not None:
@@ -49,11 +50,12 @@ class Paint:
         if len(shown) < 20:
             return 0.0
         # Light scales all three channels of a point alike, and its colour scales each channel of all points alike.
-        own, seen = (_hues(values) for values in (self.colours[shown], frame.rgb[v[shown], u[shown]]))
+        own = _hues(self.colours[shown])
+        seen = _hues(frame.rgb[v[shown], u[shown]])
         return float((own * seen).sum() / (np.linalg.norm(own) * np.linalg.norm(seen) + 0.01 * len(shown)))
 
 
-def look_alike(a: Paint, b: Paint, T_a: Array, T_b: Array) -> bool:
+def look_alike(a: Paint, b: Paint, T_a: Pose, T_b: Pose) -> bool:
     """Whether two posed models fill the same place with the same colours."""
     points = transform(np.linalg.solve(T_b, T_a), a.points)
     nearest, faces = surface_of(b.mesh).nearest(points)

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -18,38 +18,42 @@ from posegen.validation.checking.comparison import (
     Comparison,
     MeshLookup,
     compare_instance,
-    held_pixels,
+    visible_union,
 )
 from posegen.validation.checking.findings import COUNT, ROTATION, FrameResult
 from posegen.validation.checking.frame_checks import check_frame
 
 FIRM_SUPPORT = 0.4  # Less may be a face that a wrong model shares with the right one.
 
+K = TypeVar("K")
+V = TypeVar("V")
+Place = tuple[int, int]  # a part, and a frame's index in it
+
 
 @dataclass(frozen=True, eq=False)
 class Case:
-    """A frame in its dataset."""
+    """A frame in its dataset, with the result of checking it."""
 
     dataset: Dataset
-    place: tuple[int, int]  # its part, and its index there
+    place: Place
     frame: StoredFrame
     models: MeshLookup
-    standard: CalibratedProfile
+    calibrated: CalibratedProfile
     result: FrameResult
     memo: dict[object, Any] = field(default_factory=dict, init=False)  # what searching this frame has found
 
     @classmethod
     def at(
-        cls, dataset: Dataset, part: int, index: int, standard: CalibratedProfile, result: FrameResult | None
+        cls, dataset: Dataset, part: int, index: int, calibrated: CalibratedProfile, result: FrameResult | None
     ) -> Self:
-        """Without a `result`, the frame is checked."""
+        """Open a frame of the dataset, and check it unless its own checks' `result` is given."""
         frame = dataset.reader(part).frame(index)
         models = dataset.models(part)
         if result is None or result.pooled:
             failures = result.failures if result else []
-            result = check_frame(frame, models, standard)
+            result = check_frame(frame, models, calibrated)
             result.failures += failures
-        return cls(dataset, (part, index), frame, models, standard, result)
+        return cls(dataset, (part, index), frame, models, calibrated, result)
 
     @property
     def shipped(self) -> Models:
@@ -57,9 +61,11 @@ class Case:
         return self.dataset.models(self.place[0])
 
     def mesh(self, index: int) -> Mesh:
+        """The model of a label."""
         return self.models[self.frame.obj_ids[index]]
 
     def neighbour(self, step: int) -> StoredFrame:
+        """The frame that lies `step` places later in the dataset."""
         return self.dataset.neighbour(*self.place, step)
 
     @cached_property
@@ -67,22 +73,29 @@ class Case:
         """The labels that are off."""
         return sorted(self.result.off)
 
+    @property
+    def not_fitting(self) -> list[int]:
+        """The labels that are off, and then those that are unchecked."""
+        return self.failing + self.result.unchecked
+
     @cached_property
     def drawable(self) -> list[int]:
         """The labels that have a model, a rotation, and masks that go with them."""
-        if self.result.obstacles or any(failure.check == COUNT for failure in self.result.failures):
+        if self.result.obstacles or self.result.has_failed(COUNT):
             return []
         broken = {failure.instance for failure in self.result.failures if failure.check == ROTATION}
         return [i for i, obj_id in enumerate(self.frame.obj_ids) if obj_id in self.models and i not in broken]
 
     @cached_property
     def comparisons(self) -> dict[int, Comparison]:
-        held = held_pixels(self.frame)
-        return {i: compare_instance(self.frame, i, self.mesh(i), self.standard, held) for i in self.drawable}
+        """The comparison of each drawable label with the frame."""
+        held = visible_union(self.frame)
+        return {i: compare_instance(self.frame, i, self.mesh(i), self.calibrated, held) for i in self.drawable}
 
     def depth_pairs(self, index: int) -> tuple[Array, Array]:
         """The stored value and the model's depth in metres, where a label's model may show and the depth is known."""
-        frame, comparison = self.frame, self.comparisons[index]
+        frame = self.frame
+        comparison = self.comparisons[index]
         if frame.stored_depth is None:
             return np.zeros(0), np.zeros(0)
         stored = frame.stored_depth[box_slices(comparison.box)]
@@ -103,20 +116,32 @@ class CaseSet:
     @cached_property
     def suspects(self) -> list[int]:
         """The objects whose labels fit rarely or never. A fault of an object spares few of its labels."""
-        fitting, others = Counter[int](), Counter[int]()
+        fitting = Counter[int]()
+        others = Counter[int]()
         for case in self.failed + self.controls:
             firm = (index for index in case.result.fitting if case.result.support[index] > FIRM_SUPPORT)
             fitting.update(case.frame.obj_ids[index] for index in firm)
         for case in self.failed:
-            others.update(case.frame.obj_ids[index] for index in [*case.failing, *case.result.unchecked])
+            others.update(case.frame.obj_ids[index] for index in case.not_fitting)
         return sorted(obj_id for obj_id, count in others.items() if count > 2 * fitting[obj_id])
 
     @cached_property
     def objects(self) -> set[int]:
+        """The ids of all objects in these frames."""
         return {obj_id for case in self.failed + self.controls for obj_id in case.frame.obj_ids}
+
+    @property
+    def has_many_wrong_labels(self) -> bool:
+        """Whether most frames failed, and by more labels than could be wrong by accident."""
+        return self.widespread and sum(len(case.failing) for case in self.failed) > 3
 
     def scopes(self) -> list[frozenset[int] | None]:
         """What a convention may belong to: all objects, or else the suspects alone."""
         if self.suspects and set(self.suspects) != self.objects:
             return [None, frozenset(self.suspects)]
         return [None]
+
+
+def majority(votes: Counter[tuple[K, V]]) -> dict[K, V]:
+    """For each key, the value that has most votes with it. Among equals, the first to get a vote wins."""
+    return dict(pair for pair, _ in reversed(votes.most_common()))

@@ -7,13 +7,13 @@ import numpy as np
 
 from posegen.data.stored import StoredFrame
 from posegen.errors import CorruptData
-from posegen.geometry.arrays import Array
+from posegen.geometry.arrays import Array, Pose
 from posegen.geometry.mesh import Mesh
 from posegen.validation.checking.comparison import MeshLookup
 from posegen.validation.checking.profiles import Profile
 from posegen.validation.diagnosing.cases import Case
 
-PoseChange = Callable[[Array, StoredFrame], Array | None]
+PoseChange = Callable[[Pose, StoredFrame], Pose | None]  # None: the frame lacks what the change needs
 
 
 @dataclass(frozen=True)
@@ -54,16 +54,20 @@ class MovedModels:
         self._moved: dict[Mesh, Mesh] = {}
 
     def of(self, shipped: MeshLookup) -> MeshLookup:
-        return _Lookup(shipped, self) if self._maps else shipped
+        """The shipped models, each moved when it is looked up."""
+        if not self._maps:
+            return shipped
+        return _MovedLookup(shipped, self)
 
     def move(self, obj_id: int, mesh: Mesh) -> Mesh:
+        """The mesh under its object's map, if that has one."""
         if obj_id in self._maps and mesh not in self._moved:
             self._moved[mesh] = mesh.transformed(self._maps[obj_id])
         return self._moved.get(mesh, mesh)
 
 
 @dataclass(frozen=True)
-class _Lookup:
+class _MovedLookup:
     """The moved models of one part."""
 
     shipped: MeshLookup

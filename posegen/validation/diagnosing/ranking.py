@@ -9,14 +9,15 @@ from posegen.geometry.mesh import Mesh
 from posegen.validation.checking.colour import FLIPS
 from posegen.validation.checking.contrast import ContrastMeter
 from posegen.validation.diagnosing.appearance import Paint, look_alike
-from posegen.validation.diagnosing.trial import CaseResult, HypothesisTest
+from posegen.validation.diagnosing.case_result import CaseResult
+from posegen.validation.diagnosing.trial import HypothesisTest
 
 _FRAMES = 4  # that are compared
 _LABELS = 12  # of each
 
 
-class _Paints:
-    """Each trial's models with their colours, made when first needed."""
+class _ModelCache:
+    """The models under each hypothesis with their colours, made when first needed."""
 
     def __init__(self) -> None:
         self._shipped: dict[int, Mesh] = {}
@@ -36,24 +37,25 @@ class _Paints:
 def rank(trials: list[HypothesisTest]) -> list[HypothesisTest]:
     """The best explanation, and after it each other that the evidence cannot tell from it."""
     trials = _best_by(trials, lambda trial: 1 / len(trial.outcomes), 1.0)
-    trials = _best_by(trials, lambda trial: 1 / trial.turned, 1.1)
+    trials = _best_by(trials, lambda trial: 1 / len(trial.mended_labels), 1.1)
     trials = _best_by(trials, lambda trial: trial.hypothesis.cost, 1.03)
-    trials = [t for t in trials if not any(other.world.is_much_likelier_than(t.world) for other in trials)]
+    trials = [trial for trial in trials if not any(other.world.is_much_likelier_than(trial.world) for other in trials)]
     trials = _best_by(trials, lambda trial: trial.stale_boxes, 1.0)
     trials.sort(key=lambda trial: (trial.hypothesis.kinds_changed, _odd_pixel_centres(trial)))
-    paints = _Paints()
+    models = _ModelCache()
     distinct: list[HypothesisTest] = []
     for trial in trials:
-        if not any(_give_the_same_data(kept, trial, paints) for kept in distinct):
+        if not any(_give_the_same_data(kept, trial, models) for kept in distinct):
             distinct.append(trial)
     distinct = _best_by(distinct, lambda trial: trial.residual / trial.world.distance, 1.5)
     distinct = _best_by(distinct, _colour_is_flipped, 1.0)
-    return _by_model_colours(distinct, paints)
+    return _by_model_colours(distinct, models)
 
 
 def _best_by(
     trials: list[HypothesisTest], badness: Callable[[HypothesisTest], float], margin: float
 ) -> list[HypothesisTest]:
+    """Keep those whose badness is at most `margin` times the least."""
     if len(trials) == 1:
         return trials
     values = [badness(trial) for trial in trials]
@@ -62,12 +64,13 @@ def _best_by(
 
 def _odd_pixel_centres(trial: HypothesisTest) -> float:
     """Renderers sample at a pixel's centre or half a pixel further, on both axes."""
-    standard = trial.outcomes[0].after.standard
-    offsets = (standard.mask_offset, standard.depth_offset)
+    calibrated = trial.outcomes[0].after.calibrated
+    offsets = (calibrated.mask_offset, calibrated.depth_offset)
     return sum(min(abs(x - usual) + abs(y - usual) for usual in (0, 0.5)) for x, y in offsets)
 
 
 def _colour_is_flipped(trial: HypothesisTest) -> float:
+    """Whether the corrected masks fit a flip of the colour images better than the images themselves."""
     meter = ContrastMeter()
     for outcome in trial.outcomes:
         meter.add(outcome.after.frame)
@@ -75,14 +78,14 @@ def _colour_is_flipped(trial: HypothesisTest) -> float:
     return any(sum(evidence.rivals[name] for evidence in meter.evidence) > own for name in FLIPS)
 
 
-def _by_model_colours(trials: list[HypothesisTest], paints: _Paints) -> list[HypothesisTest]:
+def _by_model_colours(trials: list[HypothesisTest], models: _ModelCache) -> list[HypothesisTest]:
     """Where shapes fit equally, as a box's does when it is turned over, its colours may show the right way up."""
     if len(trials) == 1:
         return trials
     scores = []
     for trial in trials:
-        labels = [(outcome, index) for outcome in trial.outcomes for index in sorted(outcome.turned)][: 3 * _LABELS]
-        agreements = [paints.of(outcome, trial, index).agreement(outcome.after, index) for outcome, index in labels]
+        labels = trial.mended_labels[: 3 * _LABELS]
+        agreements = [models.of(outcome, trial, index).agreement(outcome.after, index) for outcome, index in labels]
         scores.append(agreements)
     best = int(np.argmax([np.mean(agreements) for agreements in scores]))
     return [trial for trial, own in zip(trials, scores, strict=True) if not _clearly_worse(own, scores[best])]
@@ -96,7 +99,7 @@ def _clearly_worse(agreements: list[float], best: list[float]) -> bool:
     return bool(wins >= 2 and np.count_nonzero(gaps < -0.1) <= wins / 5)
 
 
-def _give_the_same_data(a: HypothesisTest, b: HypothesisTest, paints: _Paints) -> bool:
+def _give_the_same_data(a: HypothesisTest, b: HypothesisTest, models: _ModelCache) -> bool:
     """Poses that differ by a symmetry of shape and colour are the same."""
     if a.hypothesis.repairable != b.hypothesis.repairable:
         return a.hypothesis.id == b.hypothesis.id
@@ -107,7 +110,7 @@ def _give_the_same_data(a: HypothesisTest, b: HypothesisTest, paints: _Paints) -
             return False
         for index in outcome.after.drawable[:_LABELS]:
             poses = outcome.after.frame.poses[index], other.after.frame.poses[index]
-            if not look_alike(paints.of(outcome, a, index), paints.of(other, b, index), *poses):
+            if not look_alike(models.of(outcome, a, index), models.of(other, b, index), *poses):
                 return False
     return True
 
@@ -117,7 +120,8 @@ def _same_images(a: StoredFrame, b: StoredFrame) -> bool:
     if a.obj_ids != b.obj_ids or np.abs(a.K - b.K).max() > 1.01:
         return False
     if a.stored_depth is not None and b.stored_depth is not None:
-        depth, other = a.stored_depth[::4, ::4] * a.depth_scale, b.stored_depth[::4, ::4] * b.depth_scale
+        depth = a.stored_depth[::4, ::4] * a.depth_scale
+        other = b.stored_depth[::4, ::4] * b.depth_scale
         if np.mean(np.abs(depth - other) > 0.002 * depth + a.depth_scale) > 0.05:
             return False
     for masks, others in ((a.visible_masks, b.visible_masks), (a.amodal_masks, b.amodal_masks)):

@@ -9,7 +9,7 @@ import numpy as np
 
 from posegen.data.stored import StoredFrame
 from posegen.errors import CorruptData
-from posegen.geometry.arrays import Array
+from posegen.geometry.arrays import Array, Pose
 from posegen.validation.diagnosing.hypothesis import PoseChange
 
 _VIEWS = 8  # of a scene
@@ -21,10 +21,11 @@ class _View:
     """A frame's corrected object poses, and its camera pose: as stored, and then under each change."""
 
     poses: Array
-    cameras: list[Array]
+    cameras: list[Pose]
 
     @cached_property
     def is_telling(self) -> bool:
+        """Whether the changes make any difference to this camera."""
         return not np.allclose(self.cameras, self.cameras[0])
 
 
@@ -36,7 +37,7 @@ class CameraJudge:
         self._views: dict[str, list[_View]] = defaultdict(list)
 
     def add(self, frame: StoredFrame, corrected: bool) -> None:
-        """The camera of a frame whose objects were right is right too."""
+        """Take the next frame. If its objects did not need to be `corrected`, its camera is right too."""
         views = self._views[scene_of(frame)]
         try:
             stored = frame.T_cam_world
@@ -44,26 +45,32 @@ class CameraJudge:
                 return
         except CorruptData:
             return
-        changed = [change(stored, frame) if corrected else stored for change in self._changes]
-        views.append(_View(frame.poses, [stored, *(stored if T is None else T for T in changed)]))
+        cameras = [stored]
+        for change in self._changes:
+            changed = change(stored, frame) if corrected else None
+            cameras.append(stored if changed is None else changed)
+        views.append(_View(frame.poses, cameras))
 
     def verdicts(self) -> tuple[dict[str, PoseChange], int]:
         """The change that each scene's cameras need, if any, and the number of scenes for which that is not known."""
-        needed, unknown = {}, 0
+        needed = {}
+        unknown = 0
         for scene, views in self._views.items():
             choice = _choose(views)
-            unknown += choice is None
-            if choice:
+            if choice is None:
+                unknown += 1
+            elif choice > 0:
                 needed[scene] = self._changes[choice - 1]
         return needed, unknown
 
 
 def scene_of(frame: StoredFrame) -> str:
+    """The scene's part of a frame's key."""
     return frame.key.partition("_")[0]
 
 
 def _choose(views: list[_View]) -> int | None:
-    """The index of the right cameras."""
+    """The index of the right one among each view's cameras, or `None` if that cannot be told."""
     telling = [view for view in views if view.is_telling]
     if all(np.allclose(view.cameras[0], np.eye(4)) for view in telling):
         return 0
@@ -75,10 +82,8 @@ def _choose(views: list[_View]) -> int | None:
         gaps = np.median([[_disagreement(a, b, option) for option in options] for a, b in pairs[:_VIEWS]], axis=0)
         gaps += 1e-4 * distance
         candidates = [option for option in options if gaps[option] <= _CLEARLY * gaps.min()]
-        if len(candidates) == 1 and gaps.min() < 0.2 * distance:
-            return candidates[0]
         if len(candidates) == 1:
-            return None
+            return candidates[0] if gaps.min() < 0.2 * distance else None
     return _by_the_origin(telling[:_VIEWS], candidates, distance)
 
 

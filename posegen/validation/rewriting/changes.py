@@ -9,7 +9,10 @@ import numpy as np
 from posegen.data.stored import StoredFrame
 from posegen.errors import CorruptData
 from posegen.geometry.arrays import MM
+from posegen.geometry.masks import Mask
 from posegen.geometry.transforms import rotation_angle
+from posegen.runtime.text import count_of
+from posegen.validation.edits import MASK_FIELDS
 
 _NAMES = {
     "poses": "object poses",
@@ -35,10 +38,13 @@ class Changes:
     notes: list[str] = field(default_factory=list)
 
     def add(self, old: StoredFrame, new: StoredFrame) -> set[str]:
-        """Returns the fields that differ."""
-        names = {name for name in new.changes if name in _NAMES and not _same(_value(old, name), new.changes[name])}
+        """Count one frame, and return the fields that differ."""
+        names = {
+            name for name in new.changes if name in _NAMES and not _same(name, _value(old, name), new.changes[name])
+        }
+        # A colour file can be swapped whole, with no field changed.
         colour = old.colour_member
-        if colour and type(new.members) is dict and new.members.get(colour) != old.members[colour]:
+        if colour and new.members.get(colour) != old.members[colour]:
             names.add("rgb")
         self.frames.update(names)
         for name in names - self.examples.keys():
@@ -46,19 +52,23 @@ class Changes:
         return names
 
     def extend(self, later: "Changes") -> None:
+        """Add the changes of the frames that follow these."""
         self.frames += later.frames
         self.files += later.files
         self.notes = list(dict.fromkeys(self.notes + later.notes))
         self.examples = later.examples | self.examples
 
     def lines(self) -> list[str]:
+        """Describe the changes, with one sentence for each field."""
         lines = [
-            f"changed {words} in {count:,} frame{'s' * (count > 1)}{self.examples[name]}."
+            f"changed {words} in {count_of(self.frames[name], 'frame')}{self.examples[name]}."
             for name, words in _NAMES.items()
-            if (count := self.frames[name])
+            if self.frames[name]
         ]
-        files = [name if count == 1 else f"{name} ({count:,})" for name, count in self.files.items()]
-        return lines + [f"changed the files {', '.join(files)}."] * bool(files) + self.notes
+        if self.files:
+            files = [name if count == 1 else f"{name} ({count:,})" for name, count in self.files.items()]
+            lines.append(f"changed the files {', '.join(files)}.")
+        return lines + self.notes
 
 
 def _value(frame: StoredFrame, name: str) -> Any:
@@ -68,14 +78,21 @@ def _value(frame: StoredFrame, name: str) -> Any:
         return None
 
 
-def _same(old: Any, new: Any) -> bool:
-    if isinstance(new, list) and new and hasattr(new[0], "crop"):
-        boxes_agree = old is not None and [mask.box for mask in old] == [mask.box for mask in new]
-        return boxes_agree and all(np.array_equal(a.crop, b.crop) for a, b in zip(old, new, strict=True))
-    return np.array_equal(old, new) if isinstance(new, np.ndarray) else bool(old == new)
+def _same(name: str, old: Any, new: Any) -> bool:
+    """Whether two values of the field of this name are equal."""
+    if name in MASK_FIELDS and old and new:
+        return len(old) == len(new) and all(map(_same_mask, old, new))
+    if isinstance(new, np.ndarray):
+        return np.array_equal(old, new)
+    return bool(old == new)
+
+
+def _same_mask(a: Mask, b: Mask) -> bool:
+    return a.box == b.box and np.array_equal(a.crop, b.crop)
 
 
 def _example(name: str, old: StoredFrame, new: StoredFrame) -> str:
+    """A clause that shows how a field changed in one frame, or nothing."""
     if _value(old, name) is None:
         return ""
     if name == "K":

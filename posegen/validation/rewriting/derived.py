@@ -21,7 +21,8 @@ _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, CorruptData)  
 _OF_COCO = {"obj_ids", "visible_masks", "amodal_masks", "info"}
 _OF_XYZ = {"obj_ids", "poses", "K"}
 
-Targets = dict[tuple[int, int], tuple[Counter[int], Counter[int]]]  # by image, the visible objects before and after
+# By the ids of a scene and an image, the visible objects before and after.
+Targets = dict[tuple[int, int], tuple[Counter[int], Counter[int]]]
 
 
 @dataclass
@@ -38,32 +39,38 @@ class SceneDerivatives:
     _cameras: list[dict[str, Any]] = field(default_factory=list)
 
     def add(self, old: StoredFrame, new: StoredFrame, changed: set[str]) -> None:
-        image = image_of(new.key)
+        """Take the next frame, with the names of the fields that differ."""
+        scene_id, image_id = image_of(new.key)
         if changed & {"obj_ids", "info"}:
-            self._targets[image] = _visible_objects(old), _visible_objects(new)
-        if image[1] not in self.reader.files:
+            self._targets[scene_id, image_id] = _visible_objects(old), _visible_objects(new)
+        if image_id not in self.reader.files:
             return
         if changed & {"K", "depth_scale"}:
             self._cameras.append(_nominal_camera(self.reader.nominal, old, new, changed))
         if self._coco.is_file() and (changed & _OF_COCO or (changed and not new.visible_masks)):
-            self._annotations[image[1]] = self._annotate(new, image[1])
+            self._annotations[image_id] = self._annotate(new, image_id)
         if changed & _OF_XYZ or self.moved & set(new.obj_ids):
-            self._redraw_xyz(new, image[1])
+            self._redraw_xyz(new, image_id)
 
     def finish(self) -> tuple[Targets, dict[str, Any]]:
-        """Returns what the files beside the splits need: the changed targets, and new values for camera.json."""
+        """Write the COCO file, and return the changed targets and the new values for the dataset's camera.json."""
         if self._annotations:
             with suppress(*_MALFORMED):
-                coco = from_json(self._coco.read_bytes())
-                rows = [row for row in coco["annotations"] if row["image_id"] not in self._annotations]
-                rows += [row for rows in self._annotations.values() for row in rows]
-                rows.sort(key=lambda row: row["image_id"])
-                rows = [{"id": 0} | row | {"id": number} for number, row in enumerate(rows, start=1)]
-                if rows != coco["annotations"]:
-                    (self.out / self._coco.name).write_bytes(to_json(coco | {"annotations": rows}))
-                    self.files[self._coco.name] += 1
-        most = 2 * len(self._cameras) > len(self.reader.keys)
-        return self._targets, self._cameras[0] if most else {}
+                self._write_coco()
+        if 2 * len(self._cameras) > len(self.reader.keys):
+            return self._targets, self._cameras[0]
+        return self._targets, {}
+
+    def _write_coco(self) -> None:
+        coco = from_json(self._coco.read_bytes())
+        rows = [row for row in coco["annotations"] if row["image_id"] not in self._annotations]
+        for new_rows in self._annotations.values():
+            rows += new_rows
+        rows.sort(key=lambda row: row["image_id"])
+        rows = [{"id": 0} | row | {"id": number} for number, row in enumerate(rows, start=1)]  # The id comes first.
+        if rows != coco["annotations"]:
+            (self.out / self._coco.name).write_bytes(to_json(coco | {"annotations": rows}))
+            self.files[self._coco.name] += 1
 
     @property
     def _coco(self) -> Path:
@@ -73,7 +80,8 @@ class SceneDerivatives:
         rows = []
         for index, obj_id in enumerate(frame.obj_ids):
             if frame.visible_masks and frame.amodal_masks:
-                visible, amodal = frame.visible_masks[index], frame.amodal_masks[index]
+                visible = frame.visible_masks[index]
+                amodal = frame.amodal_masks[index]
             elif obj_id in self.models:
                 drawn = Silhouette.at(self.models[obj_id], frame.poses[index], frame.camera)
                 visible = frame.visible_masks[index] if frame.visible_masks else drawn.visible_mask(frame)
@@ -82,13 +90,12 @@ class SceneDerivatives:
                 continue
             if visible.count:
                 row = coco_annotation(obj_id, frame.instance_ids[index], image_id, visible, amodal)
-                rows.append(
-                    row | {"width": frame.shape[1], "height": frame.shape[0], "ignore": not _shows(frame, index)}
-                )
+                height, width = frame.shape
+                rows.append(row | {"width": width, "height": height, "ignore": not _is_target(frame, index)})
         return rows
 
     def _redraw_xyz(self, frame: StoredFrame, image_id: int) -> None:
-        """Only maps in the encoding of posegen's export: 16-bit RGB."""
+        """Draw the object coordinate maps again, where they have the encoding of posegen's export: 16-bit RGB."""
         for index, obj_id in enumerate(frame.obj_ids):
             name = Path(f"xyz{self.reader.sensor}", f"{image_id:06d}_{index:06d}.png")
             if obj_id not in self.models or not (self.reader.path / name).is_file():
@@ -125,7 +132,7 @@ def mended_targets(path: Path, changes: Targets) -> bytes | None:
         mended = False
         for (scene, image), (old, new) in changes.items():
             listed = {row["obj_id"]: row["inst_count"] for row in by_image.get((scene, image), [])}
-            if listed and listed == old != new:
+            if listed and listed == old and old != new:
                 ids = {"scene_id": scene, "im_id": image}
                 by_image[scene, image] = [ids | {"obj_id": i, "inst_count": n} for i, n in sorted(new.items())]
                 mended = True
@@ -149,9 +156,12 @@ def _nominal_camera(nominal: dict[str, Any], old: StoredFrame, new: StoredFrame,
 
 
 def _visible_objects(frame: StoredFrame) -> Counter[int]:
-    return Counter(obj_id for index, obj_id in enumerate(frame.obj_ids) if _shows(frame, index))
+    return Counter(obj_id for index, obj_id in enumerate(frame.obj_ids) if _is_target(frame, index))
 
 
-def _shows(frame: StoredFrame, index: int) -> bool:
-    share = frame.info[index].visib_fract if frame.info and index < len(frame.info) else None
+def _is_target(frame: StoredFrame, index: int) -> bool:
+    """Whether enough of an instance shows for BOP to score it. So it does where gt_info does not say."""
+    if not frame.info or index >= len(frame.info):
+        return True
+    share = frame.info[index].visib_fract
     return share is None or share >= MIN_TARGET_VISIBILITY

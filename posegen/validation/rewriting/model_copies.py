@@ -32,8 +32,10 @@ class ModelEdit:
     def embedded(self, name: str, old: bytes, changed: Mapping[str, bytes]) -> bytes:
         """The file that a shard of the copy carries in place of its old one, given the folder's changed files."""
         obj_id = model_id(name)
-        if name in changed or not old or obj_id is None or obj_id not in self.maps:
-            return changed.get(name, old)
+        if name in changed:
+            return changed[name]
+        if not old or obj_id is None or obj_id not in self.maps:
+            return old
         return write_ply(read_ply(old).transformed(self.maps[obj_id]), "")
 
 
@@ -42,7 +44,8 @@ def copy_models(folder: Path, target: Path, edit: ModelEdit, main: Path | None =
 
     A folder beside the `main` one, such as models_eval, has a mesh moved only if that agrees with the main folder's.
     """
-    models, info = Models(folder), read_models_info(folder)
+    models = Models(folder)
+    info = read_models_info(folder)
     changed: dict[str, bytes] = {}
     old_info = to_json(info)
     for obj_id, T in edit.maps.items():
@@ -59,26 +62,30 @@ def copy_models(folder: Path, target: Path, edit: ModelEdit, main: Path | None =
         changed[MODELS_INFO] = to_json(info, 1)
     target.mkdir(parents=True)
     for file in folder.iterdir():
-        if file.is_file() and file.name not in changed and not file.is_symlink():
-            shutil.copyfile(file, target / file.name)
-        elif file.is_file() and file.name not in changed:
+        if not file.is_file() or file.name in changed:
+            continue
+        if file.is_symlink():
             (target / file.name).symlink_to(file.resolve())
+        else:
+            shutil.copyfile(file, target / file.name)
     for name, data in changed.items():
         (target / name).write_bytes(data)
     return changed
 
 
 def _has_the_same_fault(mesh: Mesh, main: Models, obj_id: int, T: Array) -> bool:
+    """Whether a mesh lies nearer to the main folder's faulty one than it would if it were already right."""
     if obj_id not in main:
         return True
-    points, surface = sample_surface(mesh, 300)[0], surface_of(main[obj_id])
+    points = sample_surface(mesh, 300)[0]
+    surface = surface_of(main[obj_id])
     as_it_is = surface.distance(points).mean() / surface.mesh.radius
     if_right = surface.distance(transform(np.linalg.inv(T), points)).mean() / surface.mesh.radius
     return bool(as_it_is <= if_right + 1e-6)
 
 
 def _moved_files(obj_id: int, path: Path, T: Array) -> dict[str, bytes]:
-    """The model in its own format."""
+    """The files of the moved model, in its own format."""
     T_mm = pose(T[:3, :3], T[:3, 3] / MM)
     if path.suffix == ".obj":
 
@@ -99,7 +106,8 @@ def _moved_files(obj_id: int, path: Path, T: Array) -> dict[str, bytes]:
 def _moved_entry(entry: dict[str, Any], mesh: Mesh, T: Array) -> dict[str, Any]:
     """An entry moves with its mesh only if it described it: a mesh that was swapped for another leaves it right."""
     moved = mesh.transformed(T)
-    was, now = measure(mesh), measure(moved)
+    was = measure(mesh)
+    now = measure(moved)
     stated = {key: value for key, value in entry.items() if key in was and type(value) in (int, float)}
     described = all(abs(value - was[key]) < 0.01 * was["diameter"] for key, value in stated.items())
     if not described or (symmetry_problems(mesh, entry) and not symmetry_problems(moved, entry)):

@@ -10,7 +10,7 @@ from posegen.errors import DataRejected, InputError
 from posegen.runtime.staging import staged
 from posegen.runtime.workers import Workers
 from posegen.validation.checking.findings import CORRUPT
-from posegen.validation.diagnosing.diagnose import Explanation
+from posegen.validation.diagnosing.explanation import Explanation
 from posegen.validation.report import Fault, Report, indented
 from posegen.validation.rewriting.corrections import Correction, PartCorrection, Uncorrectable
 from posegen.validation.rewriting.model_copies import ModelEdit
@@ -23,12 +23,19 @@ _ROUNDS = 3  # One fault can hide another, such as flipped masks a flipped colou
 
 @dataclass(frozen=True)
 class Repair:
-    """What `repair` wrote."""
+    """What `repair` wrote.
+
+    Attributes:
+        path: The folder of the corrected copy.
+        undone: The faults that were undone, in order. It is empty if the original had none.
+        report: The verdict on the copy.
+        changes: How the copy differs from the original, in words.
+    """
 
     path: Path
     undone: list[Fault]
-    report: Report  # of the copy
-    changes: list[str] = field(default_factory=list)  # how the copy differs from the original, in words
+    report: Report
+    changes: list[str] = field(default_factory=list)
 
     def __str__(self) -> str:
         lines = [f"undid {fault.id}: {fault.message}" for fault in self.undone] or ["There was nothing to undo."]
@@ -48,10 +55,20 @@ def repair(
     """Write a corrected copy, with every file of the original. The original is only read.
 
     Args:
+        source: A shard, a dataset folder, or a BOP root, split or scene.
+        out: The folder to create for the copy.
+        profile: The tolerances with which the original and the copy are checked, as in `verify`.
+        models: The BOP models folder, where the dataset has none or others are to be used.
         assume: The explanations to apply where the evidence does not settle it, by the names that the report gives.
+        workers: Processes; by default, as many cores as the data can keep busy.
+        progress: Show a bar on standard error.
+
+    Returns:
+        What was undone and changed, and the report on the copy.
 
     Raises:
         DataRejected: A fault cannot be undone, two explanations fit, or the copy does not verify. Nothing is written.
+        InputError: The source cannot be read, or has nothing to check its labels against.
     """
     assumed = {assume} if isinstance(assume, str) else set(assume)
     dataset = Dataset(source, models)
@@ -68,7 +85,7 @@ def repair(
                 copy = draft.with_name(str(number))
                 changes += _write_round(examination, chosen, copy, pool, progress)
                 faults += [explanation.fault for explanation in chosen]
-                faults += [fault for fault in examination.report.faults if fault.id == "metadata" and not fault.frames]
+                faults += _models_info_faults(examination.report)
                 shutil.rmtree(draft.with_name(str(number - 1)), ignore_errors=True)
                 examination = examine(Dataset(copy), profile, pool, progress)
                 if examination.report.ok and examination.report.fitting_labels >= original.fitting_labels:
@@ -76,7 +93,8 @@ def repair(
                     return Repair(Path(out), faults, examination.report, changes)
             raise Uncorrectable("the corrected copy still fails")
         except Uncorrectable as reason:
-            after = f", once {' and '.join(dict.fromkeys(f.id for f in faults))} is undone" if faults else ""
+            undone = " and ".join(dict.fromkeys(fault.id for fault in faults))
+            after = f", once {undone} is undone" if undone else ""
             message = f"{source} cannot be repaired{after}: {reason}. Nothing was written.\n{examination.report}"
             raise DataRejected(message) from None
 
@@ -96,23 +114,33 @@ def _choose(explanation: Explanation, assumed: set[str]) -> Explanation:
     raise Uncorrectable(f"{reason}. If you know what happened, say so with {options}")
 
 
+def _models_info_faults(report: Report) -> list[Fault]:
+    return [fault for fault in report.faults if fault.id == "metadata" and not fault.frames]
+
+
+def _has_lost_data(examination: Examination, chosen: list[Explanation]) -> bool:
+    """An edit by hand breaks a checksum too. That is forgiven only for what the repair replaces or checks."""
+    for result in examination.results:
+        if result.damage or "is missing" in result.mismatches.values():
+            return True
+        if any(frame.has_failed(CORRUPT) for frame in result.tally.failed.values()):
+            return True
+    return not chosen and any(fault.id == "corrupt" for fault in examination.report.faults)
+
+
 def _write_round(
     examination: Examination, chosen: list[Explanation], out: Path, pool: Workers, progress: bool
 ) -> list[str]:
-    """Returns what was changed."""
-    dataset, results, report = examination.dataset, examination.results, examination.report
-    # An edit by hand breaks a checksum too. That is forgiven only for what the repair replaces or checks.
-    lost = any(result.damage or any(how == "is missing" for how in result.mismatches.values()) for result in results)
-    lost |= any(fault.id == "corrupt" for fault in report.faults) and not chosen
-    if lost or any(f.check == CORRUPT for r in results for frame in r.tally.failed.values() for f in frame.failures):
+    """Write a copy with the chosen faults undone, and return what was changed."""
+    if _has_lost_data(examination, chosen):
         raise Uncorrectable("part of it is missing or damaged")
-    false_info = [fault for fault in report.faults if fault.id == "metadata" and not fault.frames]
+    false_info = _models_info_faults(examination.report)
     if any(not fault.repairable for fault in false_info):
         raise Uncorrectable("the right symmetries are not known")
 
     corrections = [Correction(explanation.hypothesis, explanation.everywhere) for explanation in chosen]
     maps = {obj_id: T for explanation in chosen for obj_id, T in explanation.hypothesis.model_maps.items()}
     model_edit = ModelEdit(maps, [obj_id for fault in false_info for obj_id in fault.objects])
-    edits = (PartCorrection(corrections, maps, result) for result in results)
+    edits = (PartCorrection(corrections, maps, result) for result in examination.results)
     out.mkdir()
-    return rewrite(dataset, out, edits, model_edit, pool, progress, derived_too=True)
+    return rewrite(examination.dataset, out, edits, model_edit, pool, progress, derived_too=True)

@@ -1,56 +1,71 @@
 """Checks that have no bound for one frame, and judge a part or the whole dataset."""
 
+from collections.abc import Iterable
+from functools import partial
+
 from posegen.data.dataset import Dataset
 from posegen.validation.checking.colour import colour_fault
-from posegen.validation.checking.findings import COLOUR, SCALE, UNSEEN, Failure, FrameResult
+from posegen.validation.checking.findings import COLOUR, SCALE, UNSEEN, CheckSummary, Failure, FrameResult
 from posegen.validation.checking.plausibility import WorldScale
 from posegen.validation.scanning.scan import PartResult
 
 # Depth errors that are spread evenly over the tolerance use half of it. Those of right labels use about 0.3.
 _SUSPICIOUS_SLACK = 0.55
+_ENOUGH_COLOUR_FRAMES = 50  # A part with fewer is also judged by the whole dataset's colour images.
 
 
 def add_pooled_failures(dataset: Dataset, results: list[PartResult], suspicious: bool = False) -> None:
-    """In a `suspicious` dataset, a frame fails also if its labels meet the data only as they might by chance."""
-    overall = colour_fault([evidence for result in results for evidence in result.tally.colour])
-    tallies = [result.tally for result in results]
+    """Fail the frames that the checks of colour, inliers and scale reject.
+
+    In a `suspicious` dataset, a frame fails also if its labels meet the data only as they might by chance.
+    """
+    summaries = [result.tally for result in results]
+    overall_colour_fault = colour_fault([evidence for summary in summaries for evidence in summary.colour])
     # Labels can be hidden, but not all those of most frames.
-    unseen = suspicious or sum(tally.untouched for tally in tallies) > sum(tally.checked for tally in tallies) / 2
-    world = WorldScale(max((t.largest for t in tallies), default=0), max((t.farthest for t in tallies), default=0))
-    unfounded = _objects_without_support(results) if suspicious else set()
+    untouched = sum(summary.untouched for summary in summaries)
+    unseen = suspicious or untouched > sum(summary.checked for summary in summaries) / 2
+    world = WorldScale(
+        size=max((summary.largest for summary in summaries), default=0),
+        distance=max((summary.farthest for summary in summaries), default=0),
+    )
+    unconfirmed = _objects_without_support(results) if suspicious else set()
     for part, result in enumerate(results):
-        tally, found = result.tally, []
-        if what := result.colour_fault or (overall if result.colour_frames < 50 else None):
-            found += [(index, Failure(COLOUR, what)) for index in range(tally.frames)]
+        summary = result.tally
+        fail = partial(_fail, dataset, part, summary)
+        wrong_colour = result.colour_fault
+        if not wrong_colour and result.colour_frames < _ENOUGH_COLOUR_FRAMES:
+            wrong_colour = overall_colour_fault
+        if wrong_colour:
+            fail(range(summary.frames), Failure(COLOUR, wrong_colour))
         if unseen:
-            found += [
-                (index, Failure(UNSEEN, "few or none of the labels have pixels on their models"))
-                for index in tally.unsupported
-            ]
-        for obj_id in unfounded & tally.doubtful.keys():
+            fail(summary.unsupported, Failure(UNSEEN, "few or none of the labels have pixels on their models"))
+        for obj_id in unconfirmed & summary.unconfirmed_objects.keys():
             failure = Failure(UNSEEN, f"no label of object {obj_id} has a pixel on its model", obj_id=obj_id)
-            found += [(index, failure) for index in tally.doubtful[obj_id]]
+            fail(summary.unconfirmed_objects[obj_id], failure)
         if world.is_microscopic and not result.profile.exact:
-            found += [(index, Failure(SCALE, f"As millimetres, they give {world}.")) for index in range(tally.frames)]
-        for index, failure in found:
-            if index not in tally.failed:
-                tally.failed[index] = FrameResult(dataset.reader(part).keys[index], pooled=True)
-            tally.failed[index].failures.append(failure)
+            fail(range(summary.frames), Failure(SCALE, f"As millimetres, they give {world}."))
+
+
+def _fail(dataset: Dataset, part: int, summary: CheckSummary, indices: Iterable[int], failure: Failure) -> None:
+    for index in indices:
+        if index not in summary.failed:
+            summary.failed[index] = FrameResult(dataset.reader(part).keys[index], pooled=True)
+        summary.failed[index].failures.append(failure)
 
 
 def lacks_support(results: list[PartResult]) -> bool:
     """Whether frames or objects are borne out so poorly that a fault should be looked for, though nothing fails."""
     # An empty visible mask confirms that a label is hidden.
-    without_masks = [result.tally for result in results if result.tally.doubtful]
+    without_masks = [result.tally for result in results if result.tally.unconfirmed_objects]
     return sum(len(tally.unsupported) for tally in without_masks) >= 2 or bool(_objects_without_support(results))
 
 
 def fits_loosely(results: list[PartResult]) -> bool:
     """Whether noisy depth lies no nearer to the models than chance would put it."""
-    tallies = [result.tally for result in results]
-    return sum(tally.slack_used for tally in tallies) > _SUSPICIOUS_SLACK * sum(tally.fitting for tally in tallies)
+    slack_used = sum(result.tally.slack_used for result in results)
+    return slack_used > _SUSPICIOUS_SLACK * sum(result.tally.fitting for result in results)
 
 
 def _objects_without_support(results: list[PartResult]) -> set[int]:
-    doubtful = {obj_id for result in results for obj_id in result.tally.doubtful}
-    return doubtful.difference(*(result.tally.borne_out for result in results))
+    unconfirmed = {obj_id for result in results for obj_id in result.tally.unconfirmed_objects}
+    return unconfirmed.difference(*(result.tally.confirmed_objects for result in results))

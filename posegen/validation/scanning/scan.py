@@ -1,7 +1,6 @@
 """Checks every frame of a dataset, on all cores."""
 
 import math
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -22,7 +21,7 @@ if TYPE_CHECKING:
 _BYTES_PER_WORKER = 40 << 20  # Less is checked before a process has started.
 _CALIBRATION_FRAMES = 12
 _POOLED_FRAMES = 5000  # whose colour evidence is kept, from all parts alike, to judge the short ones by
-_OPTIONAL = ("rgb", "gray", "depth", "gt_info", "mask", "mask_visib")
+_OPTIONAL_MEMBERS = ("rgb", "gray", "depth", "gt_info", "mask", "mask_visib")
 
 
 @dataclass(frozen=True)
@@ -51,39 +50,57 @@ class PartResult:
     notes: list[str] = field(default_factory=list)
     sha256: str = ""
     colour_fault: str | None = None
-    colour_frames: int = 0  # that had a say in it
+    colour_frames: int = 0  # those whose contrast could be measured
 
     @property
-    def standard(self) -> "CalibratedProfile":
+    def calibrated(self) -> "CalibratedProfile":
+        """The profile with this part's pixel centres."""
         from posegen.validation.checking.comparison import CalibratedProfile
 
         return CalibratedProfile(self.profile, self.mask_offset, self.depth_offset)
 
 
 def scan(dataset: Dataset, profile: Profile | None, pool: Workers, progress: bool) -> list[PartResult]:
-    """One result for each part. With no profile, posegen's shards get `strict` and other data `synthetic`."""
-    parts = len(dataset.parts)
-    slices = 1 if parts > 2 * pool.count else pool.count // math.gcd(pool.count, parts)
-    if 0 < parts <= 2 * pool.count and dataset.parts[0].layout.is_folder:  # A scene can be long; the bar should move.
-        slices *= min(1 + dataset.parts[0].weight() // (slices * _BYTES_PER_WORKER), 8)
+    """Check all frames, and return one result for each part.
+
+    With no profile, posegen's shards get `strict` and other data `synthetic`.
+    """
+    slices = _slices_per_part(dataset, pool.count)
     sources = set(dataset.model_sources())
     tasks = [
-        _ScanTask(part, profile, index, slices, index == 0 and number in sources)
+        _ScanTask(part, profile, index, slices, checks_models=index == 0 and number in sources)
         for number, part in enumerate(dataset.parts)
         for index in range(slices)
     ]
     results: list[PartResult] = []
-    running = bar(pool.map(_run, tasks), "verifying", len(tasks), "part", progress)
+    running = bar(pool.map(_check_slice, tasks), "verifying", len(tasks), "part", progress)
     for result, task in zip(running, tasks, strict=True):
         if task.slice == 0:
             results.append(result)
         else:
             results[-1].tally.extend(result.tally)
         if task.slice == slices - 1:
-            whole, evidence = results[-1], results[-1].tally.colour
-            whole.colour_fault, whole.colour_frames = colour_fault(evidence), len(evidence)
-            whole.tally.colour = evidence[: math.ceil(_POOLED_FRAMES / parts)]
+            _judge_colour(results[-1], keep=math.ceil(_POOLED_FRAMES / len(dataset.parts)))
     return results
+
+
+def _slices_per_part(dataset: Dataset, workers: int) -> int:
+    """Enough to give every worker the same number of tasks, where the parts are few."""
+    parts = len(dataset.parts)
+    if parts > 2 * workers:
+        return 1
+    slices = workers // math.gcd(workers, parts)
+    if parts and dataset.parts[0].layout.is_folder:  # A scene can be long, and the bar should move.
+        slices *= min(1 + dataset.parts[0].weight() // (slices * _BYTES_PER_WORKER), 8)
+    return slices
+
+
+def _judge_colour(result: PartResult, keep: int) -> None:
+    """Judge a whole part's colour images, and drop the evidence of all but `keep` frames."""
+    evidence = result.tally.colour
+    result.colour_fault = colour_fault(evidence)
+    result.colour_frames = len(evidence)
+    result.tally.colour = evidence[:keep]
 
 
 def worker_count(dataset: Dataset) -> int:
@@ -91,12 +108,13 @@ def worker_count(dataset: Dataset) -> int:
     return default_count(1 + sum(part.weight() for part in dataset.parts[:1024]) // _BYTES_PER_WORKER)
 
 
-def _run(task: _ScanTask) -> PartResult:
+def _check_slice(task: _ScanTask) -> PartResult:
     from posegen.validation.checking.offsets import calibrate
     from posegen.validation.checking.validator import POSEGEN_MEMBERS, FrameValidator
 
     reader = task.part.open()
-    result = PartResult(task.profile or load_profile("strict" if reader.is_posegen else "synthetic"))
+    default_profile = "strict" if reader.is_posegen else "synthetic"
+    result = PartResult(task.profile or load_profile(default_profile))
     result.damage += reader.damage
     try:
         models = task.part.models(reader)
@@ -110,17 +128,17 @@ def _run(task: _ScanTask) -> PartResult:
 
     count = len(reader.keys)
     spread = (reader.frame(index) for index in range(0, count, max(count // _CALIBRATION_FRAMES, 1)))
-    standard = calibrate(((frame, models) for frame in spread), result.profile)
-    result.mask_offset, result.depth_offset = standard.mask_offset, standard.depth_offset
-    expected = POSEGEN_MEMBERS if reader.is_posegen else [kind for kind in _OPTIONAL if kind in reader.kinds]
-    inspector = FrameValidator(models, standard, expected)
-    inspector.check(map(reader.frame, _share(count, task) if "gt" in reader.kinds or reader.is_posegen else ()))
-    result.tally = inspector.tally
+    calibrated = calibrate(((frame, models) for frame in spread), result.profile)
+    result.mask_offset = calibrated.mask_offset
+    result.depth_offset = calibrated.depth_offset
+    expected = POSEGEN_MEMBERS if reader.is_posegen else [kind for kind in _OPTIONAL_MEMBERS if kind in reader.kinds]
+    validator = FrameValidator(models, calibrated, expected)
+    if "gt" in reader.kinds or reader.is_posegen:
+        start = count * task.slice // task.slices
+        stop = count * (task.slice + 1) // task.slices
+        validator.check(map(reader.frame, range(start, stop)))
+    result.tally = validator.tally
     return result
-
-
-def _share(count: int, task: _ScanTask) -> Iterator[int]:
-    return iter(range(count * task.slice // task.slices, count * (task.slice + 1) // task.slices))
 
 
 def _false_info(models: Models) -> dict[int, list[str]]:
@@ -129,7 +147,9 @@ def _false_info(models: Models) -> dict[int, list[str]]:
     found = {}
     for obj_id, entry in models.info.items():
         with suppress(CorruptData):  # The frames that use the model report that.
-            if obj_id in models and (problems := info_problems(models[obj_id], entry)):
+            if obj_id not in models:
+                continue
+            if problems := info_problems(models[obj_id], entry):
                 found[obj_id] = problems
     return found
 

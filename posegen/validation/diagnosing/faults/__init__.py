@@ -1,4 +1,4 @@
-"""The candidate faults. Each proposer looks at a sample of frames and yields hypotheses, which `trial` tests."""
+"""The candidate faults. Each proposer looks at a `CaseSet` and yields hypotheses, which are then tested."""
 
 from collections.abc import Callable, Iterator
 
@@ -25,4 +25,5 @@ STAGES: list[list[Proposer]] = [
     [camera.pixel_centre, poses.combined, models.all_but_the_models],
     [masks.redrawn, records.boxes],
 ]
+# These fit numbers to the data. They are slow, and are tried last.
 FITTED: list[Proposer] = [depth.fitted_scale, camera.fitted, model_frame.fitted, poses.common_offset]

@@ -8,62 +8,67 @@ import numpy as np
 from posegen.data.stored import StoredFrame
 from posegen.geometry.arrays import MM, Array
 from posegen.validation.diagnosing.cases import Case, CaseSet
+from posegen.validation.diagnosing.faults.conventions import UNIT_FACTORS, significant
 from posegen.validation.diagnosing.faults.models import with_translations
-from posegen.validation.diagnosing.faults.poses import UNIT_FACTORS
 from posegen.validation.diagnosing.hypothesis import Hypothesis
-from posegen.validation.edits import ray_factors
 
 # Factors between the units in which depth is commonly stored. Fifths and quarters of a millimetre are among those.
-_USUAL_FACTORS = [digit * 10.0**power for power in range(-5, 6) for digit in (1, 1.25, 2, 2.5, 4, 5, 8)] + [
-    25.4,
-    1 / 25.4,
-]
+_METRIC_FACTORS = [digit * 10.0**power for power in range(-5, 6) for digit in (1, 1.25, 2, 2.5, 4, 5, 8)]
+_USUAL_FACTORS = [*_METRIC_FACTORS, 25.4, 1 / 25.4]
 
 
-def round_scale(sample: CaseSet) -> Iterator[Hypothesis]:
-    """The roundest number that fits is the likely truth."""
-    fitted, first = _ratio(sample), sample.failed[0]
-    if fitted is None:
+def round_scale(case_set: CaseSet) -> Iterator[Hypothesis]:
+    """The depth is off by a round factor. The roundest one that fits is the likely truth."""
+    ratio = _ratio(case_set)
+    if ratio is None:
         return
-    profile = first.standard.profile
+    first = case_set.failed[0]
+    profile = first.calibrated.profile
     if profile.noisy:
-        tolerance, factors = 0.03, _USUAL_FACTORS
-    else:
-        # A factor may be round either way up. Writers that truncate depth shift it by half a step.
-        tolerance = (
-            2e-5 if profile.exact else 2e-4 + 0.6 * first.frame.depth_scale * MM * fitted / first.result.farthest
-        )
-        factors = [f(float(f"{f(fitted):.{digits}g}")) for digits in (1, 2, 3) for f in (float, lambda x: 1 / x)]
-        stated = first.frame.stated_depth_scale
-        factors = [1.0, float(f"{stated * fitted:.1g}") / stated, *factors]
-    factor = next((factor for factor in factors if abs(factor / fitted - 1) < tolerance), 1.0)
+        tolerance = 0.03
+    elif profile.exact:
+        tolerance = 2e-5
+    else:  # Writers that truncate depth shift it by half a step.
+        tolerance = 2e-4 + 0.6 * first.frame.depth_scale * MM * ratio / first.result.farthest
+    factors = _USUAL_FACTORS if profile.noisy else _roundings(ratio, first.frame.stated_depth_scale)
+    factor = next((factor for factor in factors if abs(factor / ratio - 1) < tolerance), 1.0)
     if factor != 1:
         yield from _scaled_by(factor, first, fitted=False)
     for name, unit in UNIT_FACTORS.items():
-        if abs(unit * fitted - 1) < max(tolerance, 0.002):
+        if abs(unit * ratio - 1) < max(tolerance, 0.002):
             yield with_translations(first, name)
 
 
-def fitted_scale(sample: CaseSet) -> Iterator[Hypothesis]:
-    factor = _ratio(sample)
+def _roundings(ratio: float, depth_scale: float) -> list[float]:
+    """Factors near the ratio, the roundest first. A factor may be round either way up, or give a round depth_scale."""
+    factors = [1.0, significant(depth_scale * ratio, 1) / depth_scale]
+    for digits in (1, 2, 3):
+        factors += [significant(ratio, digits), 1 / significant(1 / ratio, digits)]
+    return factors
+
+
+def fitted_scale(case_set: CaseSet) -> Iterator[Hypothesis]:
+    """The depth is off by any one factor."""
+    factor = _ratio(case_set)
     if factor is not None and abs(factor - 1) > 1e-4:
-        yield from _scaled_by(factor, sample.failed[0], fitted=True)
+        yield from _scaled_by(factor, case_set.failed[0], fitted=True)
 
 
-def ray_length(sample: CaseSet) -> Iterator[Hypothesis]:
+def ray_length(case_set: CaseSet) -> Iterator[Hypothesis]:
+    """The depth is measured along each pixel's ray."""
     yield Hypothesis(
         "ray-depth",
         "The depth images hold the length of each pixel's ray, not z,",
         "Divide each value by sqrt(1 + ((u - cx) / fx)^2 + ((v - cy) / fy)^2).",
-        lambda case: None if case.frame.stored_depth is None else _divided(ray_factors(case.frame), case),
+        _as_z,
         lossy=True,
     )
 
 
-def _ratio(sample: CaseSet) -> float | None:
+def _ratio(case_set: CaseSet) -> float | None:
     """The models' depth over the stored one. Without masks, occluders give other ratios, so the commonest counts."""
     ratios = []
-    for case in sample.failed[:4]:
+    for case in case_set.failed[:4]:
         pairs = [case.depth_pairs(index) for index in case.drawable]
         if sum(len(stored) for stored, _ in pairs):
             stored, drawn = np.concatenate(pairs, axis=1)
@@ -73,8 +78,10 @@ def _ratio(sample: CaseSet) -> float | None:
     agree = np.ptp([np.median(ratio) for ratio in ratios]) < 0.02 * np.median(ratios[0])
     ratio = np.sort(np.concatenate(ratios if agree else ratios[:1]))
     third = len(ratio) // 3
+    # The mode lies in the narrowest range that holds a third of the ratios.
     start = int((ratio[third:] / ratio[: len(ratio) - third]).argmin())
-    middle, width = ratio[start + third // 2], ratio[start + third] - ratio[start]
+    middle = ratio[start + third // 2]
+    width = ratio[start + third] - ratio[start]
     if not 0 < middle < np.inf:
         return None
     return float(ratio[np.abs(ratio - middle) <= 3 * width].mean())
@@ -91,11 +98,18 @@ def _scaled_by(factor: float, case: Case, fitted: bool) -> Iterator[Hypothesis]:
 
 
 def _digits(number: float) -> int:
+    """How many significant digits a number has."""
     return len(f"{number:.9e}".partition("e")[0].rstrip("0"))
 
 
 def _rescaled(factor: float, case: Case) -> StoredFrame:
-    return case.frame.replace(depth_scale=float(f"{case.frame.depth_scale * factor:.12g}"))
+    return case.frame.replace(depth_scale=significant(case.frame.depth_scale * factor, 12))
+
+
+def _as_z(case: Case) -> StoredFrame | None:
+    if case.frame.stored_depth is None:
+        return None
+    return _divided(case.frame.camera.ray_lengths(), case)
 
 
 def _divided(divisor: Array | float, case: Case) -> StoredFrame | None:

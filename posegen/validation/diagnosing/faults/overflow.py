@@ -6,6 +6,7 @@ import numpy as np
 
 from posegen.geometry.arrays import MM, Array
 from posegen.validation.diagnosing.cases import Case
+from posegen.validation.diagnosing.point_cloud import MIN_POINTS
 
 _RANGE = 65536
 
@@ -14,24 +15,24 @@ def overflow(case: Case) -> tuple[str, int] | None:
     """How the depth of a frame was cut, and how many labels show it."""
     if case.frame.stored_depth is None:
         return None
-    doubtful = [index for index in case.drawable if index not in case.result.fitting]
-    signs = Counter(how for index in doubtful if (how := _sign(case, index)))
+    found = (_sign(case, index) for index in case.drawable if index not in case.result.fitting)
+    signs = Counter(how for how in found if how)
     if not signs or 2 * signs.total() < len(case.failing):
         return None
     return signs.most_common(1)[0]
 
 
 def _sign(case: Case, index: int) -> str | None:
+    """How the depth under one label was cut, if a cut explains most of it."""
     frame = case.frame
     stored, drawn = case.depth_pairs(index)
-    if len(stored) < 30 or frame.stored_depth is None:
+    if len(stored) < MIN_POINTS or frame.stored_depth is None:
         return None
     expected = drawn / (frame.depth_scale * MM)
     top = int(frame.stored_depth.max())
-    profile = case.standard.profile
-    slack = (
-        2 + (2 / abs(frame.K[0, 0]) + profile.depth_share) * np.median(expected) + profile.depth_mm / frame.depth_scale
-    )
+    profile = case.calibrated.profile
+    relative_slack = 2 / abs(frame.camera.K[0, 0]) + profile.depth_share
+    slack = 2 + relative_slack * np.median(expected) + profile.depth_mm / frame.depth_scale  # in stored units
     fits = np.abs(stored - expected) <= slack
 
     def wraps(period: int) -> Array:

@@ -9,42 +9,47 @@ from posegen.validation.checking.colour import FLIPS, NEIGHBOURS
 from posegen.validation.checking.findings import Failure
 from posegen.validation.diagnosing.cases import Case, CaseSet
 from posegen.validation.diagnosing.hypothesis import Hypothesis
-from posegen.validation.edits import flipped, with_colour_of
+from posegen.validation.edits import DEPTH_FIELDS, MASK_FIELDS, flipped, with_colour_of
 
 _IMAGES = {
-    "depth images": ("stored_depth", "float_depth"),
-    "masks": ("visible_masks", "amodal_masks"),
-    "depth images and masks": ("stored_depth", "float_depth", "visible_masks", "amodal_masks"),
+    "depth images": DEPTH_FIELDS,
+    "masks": MASK_FIELDS,
+    "depth images and masks": (*DEPTH_FIELDS, *MASK_FIELDS),
     "visible masks": ("visible_masks",),
     "amodal masks": ("amodal_masks",),
-    "depth images and visible masks": ("stored_depth", "float_depth", "visible_masks"),
+    "depth images and visible masks": (*DEPTH_FIELDS, "visible_masks"),
 }
 
 
-def flips(sample: CaseSet) -> Iterator[Hypothesis]:
+def flips(case_set: CaseSet) -> Iterator[Hypothesis]:
+    """The depth images, the masks or both are flipped."""
     for (what, fields), (how, axes) in itertools.product(_IMAGES.items(), FLIPS.items()):
-        if all(getattr(sample.failed[0].frame, name) is None for name in fields):
+        if all(getattr(case_set.failed[0].frame, name) is None for name in fields):
             continue
         yield Hypothesis(
             "image-flip",
             f"The {what} are {how} against the labels",
             "Flip them back. OpenGL reads pixels from the bottom row up.",
             partial(_flipped_back, fields, axes),
-            kinds_changed=1 + (" and " in what),
+            kinds_changed=2 if " and " in what else 1,
         )
 
 
 def colour(failure: Failure) -> Hypothesis:
-    what, fix = failure.size, "Write each colour image from the same render as its depth and masks, the same way up."
+    """The fault that the colour check has named."""
+    what = failure.size
     claim = f"The colour image is {what}"
+    fix = "Write each colour image from the same render as its depth and masks, the same way up."
     if what in FLIPS:
-        return Hypothesis("colour", claim, fix, lambda case: flipped(case.frame, ["rgb"], FLIPS[what]))
+        return Hypothesis("colour", claim, fix, partial(_flipped_back, ["rgb"], FLIPS[what]))
     if what in NEIGHBOURS:
-        return Hypothesis(
-            "colour", claim, fix, lambda case: with_colour_of(case.frame, case.neighbour(NEIGHBOURS[what]))
-        )
+        return Hypothesis("colour", claim, fix, partial(_with_neighbours_colour, NEIGHBOURS[what]))
     return Hypothesis("colour", claim, fix, repairable=False)
 
 
 def _flipped_back(fields: Collection[str], axes: tuple[int, ...], case: Case) -> StoredFrame:
     return flipped(case.frame, fields, axes)
+
+
+def _with_neighbours_colour(step: int, case: Case) -> StoredFrame | None:
+    return with_colour_of(case.frame, case.neighbour(step))

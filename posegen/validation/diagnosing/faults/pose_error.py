@@ -6,12 +6,13 @@ from contextlib import suppress
 import numpy as np
 
 from posegen.errors import InputError
-from posegen.geometry.arrays import MM, Array
+from posegen.geometry.arrays import MM, Pose
 from posegen.geometry.surface import sample_surface, surface_of
 from posegen.geometry.symmetries import Symmetries
 from posegen.geometry.transforms import pose, rotation_angle, rotation_between, transform
+from posegen.validation.checking.comparison import outline_masks
 from posegen.validation.diagnosing.cases import Case
-from posegen.validation.diagnosing.faults.poses import AXIS_TURNS
+from posegen.validation.diagnosing.faults.conventions import AXIS_TURNS
 from posegen.validation.diagnosing.locate import locate
 
 _SPINS = 1440
@@ -19,7 +20,7 @@ _SAME_SURFACE = 0.012  # of the radius
 
 
 def describe(case: Case, index: int) -> str:
-    """A sentence, or nothing where the data cannot tell."""
+    """Say how far a label is off in one sentence, or nothing where the data cannot tell."""
     if index not in case.drawable:
         return ""
     if case.frame.stored_depth is None:
@@ -33,11 +34,11 @@ def describe(case: Case, index: int) -> str:
     point = np.zeros(3) if np.linalg.norm(mesh.centre) < 1.5 * mesh.radius else mesh.centre
     shift_mm = np.linalg.norm(transform(error, point) - point) / MM
     degrees = np.degrees(rotation_angle(error[:3, :3]))
-    digits = 0 if case.standard.profile.noisy else 2
+    digits = 0 if case.calibrated.profile.noisy else 2
     return f"The pose that fits the depth is {shift_mm:.{digits}f} mm and {degrees:.{digits}f} degrees from the label."
 
 
-def _least_error(case: Case, index: int, error: Array) -> Array:
+def _least_error(case: Case, index: int, error: Pose) -> Pose:
     """Of all the motions that leave the model's surface where `error` does, the one that turns least.
 
     models_info.json may not list a symmetry, so the turns about the model's axes are tried besides.
@@ -54,20 +55,22 @@ def _least_error(case: Case, index: int, error: Array) -> Array:
         turned.append(pose(R, place - R @ mesh.centre))
     points = sample_surface(mesh, 400)[0]
 
-    def turns(T: Array) -> float:
+    def angle(T: Pose) -> float:
         return rotation_angle(T[:3, :3])
 
-    def is_equivalent(T: Array) -> bool:
+    def is_equivalent(T: Pose) -> bool:
         distances = surface_of(mesh).distance(transform(np.linalg.solve(error, T), points))
         return bool(distances.max() < _SAME_SURFACE * mesh.radius)
 
-    best: Array = listed[np.trace(listed, axis1=1, axis2=2).argmax()]
-    return next((T for T in sorted(turned, key=turns) if turns(T) < turns(best) and is_equivalent(T)), best)
+    best_listed: Pose = listed[np.trace(listed, axis1=1, axis2=2).argmax()]
+    for T in sorted(turned, key=angle):
+        if angle(T) < angle(best_listed) and is_equivalent(T):
+            return T
+    return best_listed
 
 
 def _in_the_image(case: Case, index: int) -> str:
-    frame = case.frame
-    masks = frame.amodal_masks or frame.visible_masks
+    masks = outline_masks(case.frame)
     drawn = case.comparisons[index].amodal_mask()
     if not masks or not masks[index].count or not drawn.count:
         return ""
