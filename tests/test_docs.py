@@ -2,8 +2,11 @@ import re
 from pathlib import Path
 
 import pytest
+from support import run
 
 import posegen
+from posegen.cli import cli
+from posegen.validation.fault_list import FAULTS
 from posegen.recipe.loading import load_recipe
 
 ROOT = Path(__file__).parent.parent
@@ -24,6 +27,20 @@ def test_the_python_examples_run_in_order(tmp_path, monkeypatch):
     assert scope["depth_mm"].max() > 300 and scope["batch"]["rgb"].shape == (8, 3, 240, 320)
     assert len(scope["rows"]["train"]) == 40
     assert (tmp_path / "exports/yolo/data.yaml").is_file()
+
+
+def test_the_reference_lists_the_api():
+    listed = re.findall(r"^\| `(\w+)", (ROOT / "docs/api.md").read_text(), re.MULTILINE)
+    assert sorted(listed) == sorted(posegen.__all__) == [name for name in dir(posegen) if name != "__version__"]
+    assert all(getattr(posegen, name).__doc__ for name in listed)
+
+
+def test_the_help_lists_every_command_and_explains_every_option():
+    text = " ".join(run("--help").output.split())
+    for name, command in cli.commands.items():
+        assert f"{name} {command.help.splitlines()[0]}" in text
+        assert all(option.help for option in command.params if option.param_type_name == "option")
+    assert all(fault in run("inject", "--help").output for fault in FAULTS)
 
 
 def test_the_example_policy_runs():
