@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from posegen.pushing.record import record
     from posegen.pushing.tracking.track import track
     from posegen.recipe.schema import Recipe
+    from posegen.validation.auditing.table import Measurement
     from posegen.validation.report import Fault, Report
     from posegen.validation.rewriting.inject import inject
     from posegen.validation.rewriting.repair import Repair, repair
@@ -50,6 +51,7 @@ _MODULES = {
     "Frames": "data.load",
     "Input": "pushing.inputs",
     "Instance": "data.instance",
+    "Measurement": "validation.auditing.table",
     "ObjectModel": "data.catalogue",
     "PushEnv": "pushing.env",
     "Recipe": "recipe.schema",
@@ -90,6 +92,7 @@ __all__ = [
     "Input",
     "InputError",
     "Instance",
+    "Measurement",
     "ObjectModel",
     "PosegenError",
     "PushEnv",

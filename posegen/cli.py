@@ -18,6 +18,7 @@ from posegen.exports import FORMATS
 from posegen.formats.outputs import (
     EVALUATION_JSON,
     FOLDER,
+    LABELS_CSV,
     PAGES,
     VERIFY_JSON,
     VERIFY_PAGE,
@@ -204,6 +205,7 @@ def build(recipe: Path | None, **flags: Any) -> None:
 @_models
 @_json
 @click.option("--html", type=_PATH, metavar="FILE", help="Write a page that shows the worst frames.")
+@click.option("--labels", type=_PATH, metavar="FILE", help="Write every label's offset as CSV, the worst first.")
 @_workers
 @_ray
 def verify(paths: tuple[Path, ...], json_file: Path | None, **options: Any) -> None:
@@ -211,9 +213,9 @@ def verify(paths: tuple[Path, ...], json_file: Path | None, **options: Any) -> N
 
     PATHS are shards, dataset folders, or the root, a split or a scene of a BOP dataset.
     """
-    check_outputs((json_file, VERIFY_JSON), (options["html"], VERIFY_PAGE))
+    check_outputs((json_file, VERIFY_JSON), (options["html"], VERIFY_PAGE), (options["labels"], LABELS_CSV))
     report = posegen.verify(paths, progress=True, **options)
-    _summarise(report, json_file, options["html"])
+    _summarise(report, json_file, options["html"], options["labels"])
     if json_file:
         report.write_json(json_file)
     sys.exit(report.exit_status)
@@ -247,6 +249,7 @@ def inject(fault: str, source: Path, out: Path, **options: Any) -> None:
     metavar="TEXT",
     help="Where two explanations fit, the one to apply, as the refusal names it.",
 )
+@click.option("--refine", is_flag=True, help="Give each label the pose that fits its images, where the fit is firm.")
 @_workers
 def repair(source: Path, out: Path, **options: Any) -> None:
     """Write a copy of a dataset with its faults undone, if it then verifies."""
@@ -287,6 +290,7 @@ def view(source: Path, **options: Any) -> None:
     help="Leave out instances that show less.  [default: 0.1 for COCO and YOLO, else 0]",
 )
 @click.option("--objects", metavar="LIST", help="The names or ids of the objects to keep, with commas.  [default: all]")
+@click.option("--skip-off", is_flag=True, help="Leave out the labels that verifying finds to be off.")
 @click.option("--xyz", is_flag=True, help="Add maps of object coordinates to a bop export.")
 @click.option("--depth-noise", is_flag=True, help="Add a real sensor's noise to the exported depth.")
 @click.option(

@@ -135,6 +135,8 @@ class StoredFrame:
             return images.half_grey(self.changes["rgb"])
         if self.colour_member is None:
             return None
+        if "rgb" in vars(self) and ".jp" not in self.colour_member and vars(self)["rgb"].shape[:2] == self.shape:
+            return images.half_grey(vars(self)["rgb"])  # Only a JPEG decodes to other values at half its size.
         return self.decoder.half_grey(self.shape)
 
     @cached_property

@@ -31,6 +31,7 @@ class Plan:
     min_visibility: float
     min_pixels: int
     xyz: bool
+    skipped: frozenset[tuple[str, str, int]]  # the labels that are off: their part's path, frame's key and instance
 
     def keeps(self, instance: Instance) -> bool:
         """Whether the instance is of a chosen object, and shows enough to be exported."""

@@ -25,8 +25,9 @@ from posegen.data.selection import (
     without_unknown_roles,
 )
 from posegen.data.stored import frame_key, image_of
-from posegen.errors import DataRejected, InputError, choose
+from posegen.errors import InputError, choose
 from posegen.exports import FORMATS
+from posegen.exports.admission import admit
 from posegen.exports.common import ExportEntry, Format, Plan
 from posegen.exports.sides import validation_scenes
 from posegen.runtime.progress import bar
@@ -86,6 +87,7 @@ def export(
     sensor: str | None = None,
     min_visibility: float | None = None,
     objects: str | Iterable[str | int] | None = None,
+    skip_off: bool = False,
     xyz: bool = False,
     depth_noise: "DepthNoise | bool" = False,
     seed: int = 0,
@@ -107,6 +109,7 @@ def export(
         min_visibility: Leave out instances whose `visib_fract` is lower. Their frames stay. By default COCO and YOLO
             leave out those that show under 10% or under 10 pixels, and the other formats none.
         objects: The names or ids of the objects to keep.
+        skip_off: Leave out the labels that are off, in place of refusing or warning of them. Their frames stay.
         xyz: Add object-coordinate maps to a `bop` export.
         depth_noise: Add a real sensor's noise to the exported depth: `True` for the default, or a `DepthNoise`.
         seed: The seed of the validation split and of the depth noise.
@@ -146,13 +149,12 @@ def export(
     warn_of_unfinished(dataset.paths)
     with staged(Path(out), *dataset.paths) as draft, Workers(workers or worker_count(dataset)) as pool:
         names = _chosen_objects(dataset, objects)
-        report = examine(dataset, profile, pool, progress).report
-        if not report.ok:
-            error = DataRejected if report.verdict == "rejected" else InputError
-            raise error(f"{dataset.paths[0]} does not verify, so nothing was exported.\n{report}")
+        examination = examine(dataset, profile, pool, progress)
+        report = examination.report
+        skipped = admit(examination, skip_off)
         runs = _with_validation_split(_runs(dataset, roles, pool), val, seed)
         counts = _frame_counts(runs)
-        plan = Plan(dataset, draft, names, list(counts), min_visibility, min_pixels, xyz)
+        plan = Plan(dataset, draft, names, list(counts), min_visibility, min_pixels, xyz, skipped)
         frames_per_task = min(_TASK_FRAMES, math.ceil(report.frames / (2 * pool.count)))
         groups = list(_whole_scenes(runs, frames_per_task))
         noise = noise_from(depth_noise, seed)
@@ -275,7 +277,11 @@ def _write(task: _ExportTask) -> Any:
         for run in task.runs:
             for offset, index in enumerate(run.indices):
                 frame = frames.at(run.part, index)
-                chosen = [instance for instance in frame.instances if plan.keeps(instance)]
+                path = str(plan.dataset.parts[run.part].path)
+                kept = [
+                    instance for instance in frame.instances if (path, frame.key, instance.index) not in plan.skipped
+                ]
+                chosen = [instance for instance in kept if plan.keeps(instance)]
                 yield ExportEntry(frame, chosen, run.split, run.number + offset)
 
     return _format(task.name).write(plan, entries())

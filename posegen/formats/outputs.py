@@ -23,6 +23,7 @@ from posegen.runtime.staging import check_folder, write_atomically
 from posegen.runtime.store import refuse_url
 
 _HEAD_BYTES = 2048
+_LABELS_HEADER = b"key,instance,obj_id,status,offset_px,offset_mm,offset_deg,evidence,score,path\n"
 _STANDARD_STREAMS = {"/dev/stdout": 1, "/dev/stderr": 2}
 GENERATOR_TAG = b'<meta name="generator" content="posegen">'
 # A page bears one of these. The second is the style sheet of release 0.2.0, which wrote no generator tag.
@@ -83,6 +84,7 @@ _EVALUATIONS = "`posegen score`, `axes`, `track` or `push`"
 VERIFY_JSON = Kind("a JSON report of `posegen verify`", _is_verify_json)
 VERIFY_PAGE = _page("`posegen verify`", b"posegen verify")
 EVALUATION_JSON = Kind(f"a JSON report of {_EVALUATIONS}", _is_evaluation_json)
+LABELS_CSV = Kind("a table of `posegen verify --labels`", lambda path: head_of(path).startswith(_LABELS_HEADER))
 CHECKPOINT = Kind("a whole posegen checkpoint", _is_checkpoint, streams=False)
 FOLDER = Kind("a folder", Path.is_dir, streams=False)
 PAGES = {  # by template

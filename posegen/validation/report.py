@@ -3,11 +3,14 @@
 import json
 import os
 import textwrap
-from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
+from dataclasses import asdict, dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Literal
 
 from posegen.formats.outputs import VERIFY_JSON, write_output
 from posegen.runtime.text import count_of
+
+if TYPE_CHECKING:
+    from posegen.validation.auditing.table import Measurements
 
 Verdict = Literal["verified", "consistent", "rejected", "unchecked"]
 indented = textwrap.TextWrapper(116, "  ", "    ", break_long_words=False, break_on_hyphens=False).fill
@@ -57,6 +60,8 @@ class Report:
         fitting_labels: How many of them fit their pixels.
         unchecked_labels: How many of them are unchecked.
         unchecked: The first thousand of those, each as its frame's key and its place in gt.json.
+        measurements: Each label's `Measurement`, the worst first. It is `None` where rendered depth judged all labels,
+            unless `verify` was asked to measure them.
     """
 
     verdict: Verdict
@@ -71,6 +76,7 @@ class Report:
     fitting_labels: int = 0
     unchecked_labels: int = 0
     unchecked: list[tuple[str, int]] = field(default_factory=list)
+    measurements: "Measurements | None" = field(default=None, repr=False, compare=False)
 
     @property
     def exit_status(self) -> int:
@@ -93,6 +99,8 @@ class Report:
         if self.verdict == "rejected":
             if self.failed_frames:
                 return f"rejected: {self.failed_frames:,} of {frames} failed the {self.profile} profile."
+            if self.faults[0].frames and self.faults[0].id != "corrupt":
+                return f"rejected: the labels do not fit the images of {self.faults[0].frames:,} of {frames}."
             if self.faults[0].id == "metadata":
                 return "rejected: models_info.json is wrong."
             return "rejected: the dataset is damaged."
@@ -116,8 +124,10 @@ class Report:
         return f"{text}. Those are unchecked, and may be hidden, misplaced or without a model: {shown}{more}"
 
     def as_dict(self) -> dict[str, Any]:
-        """Return the fields as plain dictionaries and lists."""
-        return asdict(self)
+        """Return the fields as plain dictionaries and lists, without the measurements."""
+        fields = asdict(replace(self, measurements=None))
+        del fields["measurements"]
+        return fields
 
     def write_json(self, path: str | os.PathLike[str]) -> None:
         """Write the fields as JSON, as `posegen verify --json` does.

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from posegen.data.dataset import Dataset, PathArg, Paths
-from posegen.formats.outputs import VERIFY_PAGE, check_outputs
+from posegen.formats.outputs import LABELS_CSV, VERIFY_PAGE, check_outputs
 from posegen.runtime.text import count_of
 from posegen.runtime.workers import Workers
+from posegen.validation.audit import gather_measurements, with_audit
 from posegen.validation.checking.findings import AMODAL_MASKS, VISIBLE_MASKS, CheckSummary
 from posegen.validation.checking.profiles import load_profile
 from posegen.validation.report import Fault, Report, Verdict
@@ -38,6 +39,7 @@ class Examination:
     results: list[PartResult]
     report: Report
     explanations: "list[Explanation]" = field(default_factory=list)
+    passed_checks: bool = False  # whether it passed the checks of depth and masks, whatever the fitted poses say
 
 
 def verify(
@@ -46,11 +48,13 @@ def verify(
     profile: PathArg | None = None,
     models: PathArg | None = None,
     html: PathArg | None = None,
+    labels: PathArg | None = None,
+    measure: bool = False,
     workers: int | None = None,
     ray: str | None = None,
     progress: bool = False,
 ) -> Report:
-    """Check every label against its masks and depth. Wrong data gives a report, not an exception.
+    """Check every label against its depth, masks and colour image. Wrong data gives a report, not an exception.
 
     Args:
         paths: Shards, a dataset folder, or a BOP root, split or scene.
@@ -58,6 +62,8 @@ def verify(
             synthetic for other data.
         models: The BOP models folder, where the dataset has none or others are to be used.
         html: Write a page that shows the worst frames.
+        labels: Write a CSV file with every label's offset from the pose that fits its frame, the worst first.
+        measure: Fit every label's pose, for `Report.measurements`. By default that is done only without rendered depth.
         workers: Processes; by default, as many cores as the data can keep busy.
         ray: The address of a Ray cluster to work on, or "auto".
         progress: Show a bar on standard error.
@@ -68,12 +74,14 @@ def verify(
     Raises:
         InputError: A path holds no dataset, or the profile cannot be read.
     """
-    check_outputs((html, VERIFY_PAGE))
+    check_outputs((html, VERIFY_PAGE), (labels, LABELS_CSV))
     dataset = Dataset(paths, models)
     if not workers:
         workers = 0 if ray else worker_count(dataset)
     with Workers(workers, ray=ray) as pool:
-        examination = examine(dataset, profile, pool, progress)
+        examination = examine(dataset, profile, pool, progress, measure or labels is not None or None)
+    if labels is not None and examination.report.measurements is not None:
+        examination.report.measurements.write_csv(labels)
     if html is not None:
         from posegen.validation.page import write_page
 
@@ -81,10 +89,15 @@ def verify(
     return examination.report
 
 
-def examine(dataset: Dataset, profile: PathArg | None, pool: Workers, progress: bool) -> Examination:
-    """Check every frame of an open dataset, and diagnose what fails."""
+def examine(
+    dataset: Dataset, profile: PathArg | None, pool: Workers, progress: bool, measure: bool | None = None
+) -> Examination:
+    """Check every frame of an open dataset, and diagnose what fails. `measure` is as in `scan`."""
     chosen = None if profile is None else load_profile(profile)
-    results = scan(dataset, chosen, pool, progress)
+    results = scan(dataset, chosen, pool, progress, measure)
+    measurements = (
+        gather_measurements(dataset, results) if measure or any(result.measured for result in results) else None
+    )
     add_pooled_failures(dataset, results)
     notes = [note for result in results for note in result.notes]
     explanations = _explain(dataset, results, notes, progress)
@@ -103,7 +116,9 @@ def examine(dataset: Dataset, profile: PathArg | None, pool: Workers, progress: 
         faults += _models_info_faults(results)
     if damage := find_damage(dataset, results, notes):
         faults.append(damage)
-    return Examination(dataset, results, _report(results, faults, notes), explanations)
+    report = _report(results, faults, notes)
+    audited = report if measure is False else with_audit(report, dataset, results, measurements)
+    return Examination(dataset, results, audited, explanations, report.ok)
 
 
 def _report(results: list[PartResult], faults: list[Fault], notes: list[str]) -> Report:
@@ -126,7 +141,7 @@ def _report(results: list[PartResult], faults: list[Fault], notes: list[str]) ->
         if any(name.startswith("object") for name in total.skipped):
             notes.append("No models were found for these objects. Give their folder with --models DIR.")
         elif total.frames and not faults and not total.obstacles:
-            notes.append("Labels are checked against depth or masks, and this dataset has neither.")
+            notes.append("The dataset has neither depth nor masks, so only its colour images speak for the labels.")
     if not faults:
         notes += _pixel_centre_notes(results)
     return Report(

@@ -30,6 +30,9 @@ class Profile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     box_px: _Bound
     max_offset_px: _Bound
     noisy: bool = False
+    off_px: _Bound = 7
+    off_mm: _Bound = 15
+    off_deg: _Bound = 12
     name: str = ""
 
     def depth_tolerance(self, depth_scale: float, distance: float) -> float:

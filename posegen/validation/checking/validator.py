@@ -3,7 +3,7 @@
 import itertools
 import math
 import sys
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 
 from posegen.data.stored import StoredFrame
@@ -23,9 +23,17 @@ class FrameValidator:
     """Checks frames in order, and sums up the results in `tally`."""
 
     def __init__(
-        self, models: MeshLookup, calibrated: CalibratedProfile, expected: Collection[str] = POSEGEN_MEMBERS
+        self,
+        models: MeshLookup,
+        calibrated: CalibratedProfile,
+        expected: Collection[str] = POSEGEN_MEMBERS,
+        on_checked: Callable[[StoredFrame, FrameResult], object] | None = None,
     ) -> None:
-        """A frame that lacks one of the `expected` kinds of member is damaged. Without another, a check is skipped."""
+        """A frame that lacks one of the `expected` kinds of member is damaged. Without another, a check is skipped.
+
+        `on_checked` is given each frame and its result, while the images are still decoded.
+        """
+        self._on_checked = on_checked
         self._models = models
         self._calibrated = calibrated
         self._expected = expected
@@ -44,6 +52,8 @@ class FrameValidator:
                 for frame, drawn in zip(group, outlines, strict=True)
             ]
             for frame, result, drawn in zip(group, results, outlines, strict=True):
+                if self._on_checked is not None:
+                    self._on_checked(frame, result)
                 self._check_members(frame, result, drawn)
                 self.tally.add(result)
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from posegen.geometry import raster
 from posegen.geometry.arrays import Array, Pixels, Points, Pose
-from posegen.geometry.masks import window
 from posegen.geometry.camera import intrinsics
+from posegen.geometry.masks import window
 from posegen.geometry.raster import Drawing
 from posegen.geometry.transforms import invert, transform
 from posegen.runtime.jit import kernel

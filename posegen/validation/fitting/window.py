@@ -1,6 +1,7 @@
 """The part of a frame around one label, as the fields that a model's features are compared with."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -35,7 +36,7 @@ class Observation:
     rgb: Image | None = None
     depth: Depth | None = None
     mask: Mask | None = None  # its visible pixels, if they were found without the label
-    others: Array | None = None  # 1 / z of the nearest other labelled object, and 0 where there is none
+    others: Callable[[Box], Array] | None = None  # gives 1 / z of the nearest other labelled object, or 0
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,7 @@ class Window:
         if seen.mask is not None:
             fields[MASK_EDGE : MASK_EDGE + 2] = outward_field(_shrunk(seen.mask.window(crop).astype(np.float32), step))
         if seen.others is not None:
-            others = np.ascontiguousarray(window(seen.others, 0, 0, crop)[step // 2 :: step, step // 2 :: step])
+            others = np.ascontiguousarray(seen.others(crop)[step // 2 :: step, step // 2 :: step])
         return cls(
             seen.camera.warped(A, width, height), crop, step, inside, rgb, depth, others, seen.mask is not None, fields
         )

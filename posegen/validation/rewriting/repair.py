@@ -14,6 +14,7 @@ from posegen.validation.diagnosing.explanation import Explanation
 from posegen.validation.report import Fault, Report, indented
 from posegen.validation.rewriting.corrections import Correction, PartCorrection, Uncorrectable
 from posegen.validation.rewriting.model_copies import ModelEdit
+from posegen.validation.rewriting.refinement import PartRefinement
 from posegen.validation.rewriting.rewrite import rewrite
 from posegen.validation.scanning.scan import worker_count
 from posegen.validation.verify import Examination, examine
@@ -38,7 +39,9 @@ class Repair:
     changes: list[str] = field(default_factory=list)
 
     def __str__(self) -> str:
-        lines = [f"undid {fault.id}: {fault.message}" for fault in self.undone] or ["There was nothing to undo."]
+        lines = [f"undid {fault.id}: {fault.message}" for fault in self.undone]
+        if not (lines or self.changes):
+            lines = ["There was nothing to undo."]
         return "\n".join([f"Wrote {self.path}.", *map(indented, lines + self.changes), str(self.report)])
 
 
@@ -49,6 +52,7 @@ def repair(
     profile: PathArg | None = None,
     models: PathArg | None = None,
     assume: str | Iterable[str] = (),
+    refine: bool = False,
     workers: int | None = None,
     progress: bool = False,
 ) -> Repair:
@@ -60,6 +64,7 @@ def repair(
         profile: The tolerances with which the original and the copy are checked, as in `verify`.
         models: The BOP models folder, where the dataset has none or others are to be used.
         assume: The explanations to apply where the evidence does not settle it, by the names that the report gives.
+        refine: Undo no fault, but give each label the pose that fits its images, where that fit is firm.
         workers: Processes; by default, as many cores as the data can keep busy.
         progress: Show a bar on standard error.
 
@@ -75,11 +80,17 @@ def repair(
     faults: list[Fault] = []
     changes: list[str] = []
     with staged(Path(out), *dataset.paths) as draft, Workers(workers or worker_count(dataset)) as pool:
+        if refine:
+            return _refine(dataset, draft, Path(out), profile, pool, progress)
         examination = examine(dataset, profile, pool, progress)
         original = examination.report
         if original.verdict == "unchecked":
             raise InputError(f"{source} cannot be checked, and so not repaired.\n{original}")
         try:
+            if _only_the_fits_object(examination):
+                raise Uncorrectable(
+                    "no convention explains its offsets. With --refine, its labels are fitted to the images"
+                )
             for number in range(_ROUNDS):
                 chosen = [_choose(explanation, assumed) for explanation in examination.explanations]
                 copy = draft.with_name(str(number))
@@ -97,6 +108,29 @@ def repair(
             after = f", once {undone} is undone" if undone else ""
             message = f"{source} cannot be repaired{after}: {reason}. Nothing was written.\n{examination.report}"
             raise DataRejected(message) from None
+
+
+def _refine(dataset: Dataset, draft: Path, out: Path, profile: PathArg | None, pool: Workers, progress: bool) -> Repair:
+    """The copy need not verify: fitted poses are not exact, and weak labels stay as they were."""
+    examination = examine(dataset, profile, pool, progress, measure=False)
+    report = examination.report
+    if any(fault.repairable or fault.id == "corrupt" for fault in report.faults):
+        raise DataRejected(
+            f"{dataset.paths[0]} has a fault that fitting would only hide. Mend that first, with `posegen repair` and "
+            f"no --refine. Nothing was written.\n{report}"
+        )
+    if not report.labels:
+        raise InputError(f"{dataset.paths[0]} has no labels to refine.\n{report}")
+    edits = (PartRefinement(result) for result in examination.results)
+    changes = rewrite(dataset, draft, edits, ModelEdit({}, []), pool, progress, derived_too=True)
+    changes = changes or ["No fit is both firm and different from its label."]
+    return Repair(out, [], examine(Dataset(draft), profile, pool, progress).report, changes)
+
+
+def _only_the_fits_object(examination: Examination) -> bool:
+    """Whether it is rejected for offsets that only fitting its poses has shown."""
+    faults = examination.report.faults
+    return not examination.explanations and any(fault.frames and fault.id != "corrupt" for fault in faults)
 
 
 def _choose(explanation: Explanation, assumed: set[str]) -> Explanation:

@@ -9,6 +9,7 @@ from posegen.data.dataset import Dataset
 from posegen.data.models import Models
 from posegen.data.readers.base import Part, Reader
 from posegen.errors import CorruptData, InputError
+from posegen.geometry.arrays import Array
 from posegen.runtime.progress import bar
 from posegen.runtime.workers import Workers, default_count
 from posegen.validation.checking.colour import colour_fault
@@ -33,6 +34,7 @@ class _ScanTask:
     slice: int
     slices: int
     checks_models: bool  # whether it is the one task that checks its part's models_info.json
+    measure: bool | None
 
 
 @dataclass
@@ -51,6 +53,8 @@ class PartResult:
     sha256: str = ""
     colour_fault: str | None = None
     colour_frames: int = 0  # those whose contrast could be measured
+    keys: list[str] = field(default_factory=list)  # of its frames, if its labels were measured
+    measured: list[Array] = field(default_factory=list)  # rows of `auditing.table.ROW`, in runs
 
     @property
     def calibrated(self) -> "CalibratedProfile":
@@ -60,15 +64,18 @@ class PartResult:
         return CalibratedProfile(self.profile, self.mask_offset, self.depth_offset)
 
 
-def scan(dataset: Dataset, profile: Profile | None, pool: Workers, progress: bool) -> list[PartResult]:
+def scan(
+    dataset: Dataset, profile: Profile | None, pool: Workers, progress: bool, measure: bool | None = False
+) -> list[PartResult]:
     """Check all frames, and return one result for each part.
 
-    With no profile, posegen's shards get `strict` and other data `synthetic`.
+    With no profile, posegen's shards get `strict` and other data `synthetic`. With `measure`, every label's
+    pose is fitted too; with `None`, only where no depth without noise can judge it.
     """
     slices = _slices_per_part(dataset, pool.count)
     sources = set(dataset.model_sources())
     tasks = [
-        _ScanTask(part, profile, index, slices, checks_models=index == 0 and number in sources)
+        _ScanTask(part, profile, index, slices, checks_models=index == 0 and number in sources, measure=measure)
         for number, part in enumerate(dataset.parts)
         for index in range(slices)
     ]
@@ -79,6 +86,7 @@ def scan(dataset: Dataset, profile: Profile | None, pool: Workers, progress: boo
             results.append(result)
         else:
             results[-1].tally.extend(result.tally)
+            results[-1].measured += result.measured
         if task.slice == slices - 1:
             _judge_colour(results[-1], keep=math.ceil(_POOLED_FRAMES / len(dataset.parts)))
     return results
@@ -132,11 +140,22 @@ def _check_slice(task: _ScanTask) -> PartResult:
     result.mask_offset = calibrated.mask_offset
     result.depth_offset = calibrated.depth_offset
     expected = POSEGEN_MEMBERS if reader.is_posegen else [kind for kind in _OPTIONAL_MEMBERS if kind in reader.kinds]
-    validator = FrameValidator(models, calibrated, expected)
+    start = count * task.slice // task.slices
+    stop = count * (task.slice + 1) // task.slices
+    measure = task.measure
+    if measure is None:
+        measure = result.profile.noisy or not (reader.is_posegen or "depth" in reader.kinds)
+    recorder = None
+    if measure:
+        from posegen.validation.auditing.measure import LabelMeter, Recorder
+
+        recorder = Recorder(LabelMeter(models, calibrated), start)
+    validator = FrameValidator(models, calibrated, expected, recorder and recorder.add)
     if "gt" in reader.kinds or reader.is_posegen:
-        start = count * task.slice // task.slices
-        stop = count * (task.slice + 1) // task.slices
         validator.check(map(reader.frame, range(start, stop)))
+    if recorder is not None:
+        result.keys = reader.keys if task.slice == 0 else []
+        result.measured = [recorder.rows()]
     result.tally = validator.tally
     return result
 

@@ -1,0 +1,53 @@
+"""Turns the measurements of a dataset into the faults and notes of its report."""
+
+import numpy as np
+
+from posegen.geometry.arrays import Array
+from posegen.runtime.text import count_of
+from posegen.validation.auditing.causes import find_causes
+from posegen.validation.auditing.table import OFF, UNCHECKED, Measurements
+from posegen.validation.checking.findings import MAX_LISTED
+from posegen.validation.report import Fault
+
+_MANY = 0.2  # of the checked labels. Fewer that are off are reported, and reject nothing.
+_NAMED = 3
+REFINE = "`posegen repair --refine` writes a copy with the fitted poses."
+
+
+def shared_faults(measurements: Measurements) -> tuple[list[Fault], list[str]]:
+    """The causes that many offsets share, and notes on smaller ones."""
+    found, notes = find_causes(measurements.rows, measurements.keys)
+    faults = []
+    for cause, rows in found:
+        fix = cause.fix if cause.id in ("depth-registration", "depth-bias") else f"{cause.fix} {REFINE}"
+        faults.append(
+            _fault(cause.id, f"{cause.claim} It shows in {count_of(len(rows), 'label')}.", fix, rows, measurements)
+        )
+    return faults, notes
+
+
+def too_many_off(measurements: Measurements) -> Fault | None:
+    """A fault if so many labels are off that the dataset cannot be trusted."""
+    rows = measurements.rows
+    off = rows[rows["status"] == OFF]
+    if len(off) <= _MANY * (len(rows) - measurements.count_with(UNCHECKED)):
+        return None
+    message = f"The labels are off: {len(off):,} of {len(rows):,} lie beside what the images show. {worst_labels(measurements)}"
+    return _fault("pose-error", message, f"Correct them at their source. {REFINE}", off, measurements)
+
+
+def worst_labels(measurements: Measurements) -> str:
+    """A sentence that names the labels that are farthest off."""
+    named = [
+        f"instance {label.instance} of frame {label.key} ({label.offset_px:.0f} pixels)"
+        for label in measurements[: 10 * _NAMED]
+        if label.status == "off" and label.offset_px is not None
+    ]
+    return f"The worst: {'; '.join(named[:_NAMED])}." if named else ""
+
+
+def _fault(id: str, message: str, fix: str, rows: Array, measurements: Measurements) -> Fault:
+    worst_first = rows[np.argsort(-np.nan_to_num(rows["offset_px"]), kind="stable")]
+    _, firsts = np.unique(worst_first[["part", "frame"]], return_index=True)
+    keys = [measurements.key_of(row) for row in worst_first[np.sort(firsts)[:MAX_LISTED]]]
+    return Fault(id, len(firsts), keys[0], message, fix, np.unique(rows["obj_id"]).tolist(), keys)

@@ -1,0 +1,241 @@
+"""Measures the labels of one frame, and gives each its status."""
+
+import itertools
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from pathlib import Path
+
+import numpy as np
+
+from posegen.data.models import Models, read_model
+from posegen.data.records import Unsupported
+from posegen.data.stored import StoredFrame
+from posegen.errors import CorruptData, InputError
+from posegen.geometry import raster
+from posegen.geometry.arrays import MM, Array, Pose
+from posegen.geometry.camera import Camera
+from posegen.geometry.masks import window
+from posegen.geometry.mesh import Mesh
+from posegen.geometry.raster import Drawing
+from posegen.geometry.symmetries import Symmetries
+from posegen.geometry.transforms import transform
+from posegen.validation.auditing.table import COLOUR, DEPTH, FITS, MASK, OFF, new_rows
+from posegen.validation.checking.comparison import CalibratedProfile, shifted
+from posegen.validation.checking.findings import CORRUPT, COUNT, ROTATION, FrameResult
+from posegen.validation.checking.profiles import FEW_PIXELS, Profile
+from posegen.validation.fitting.fit import Fit, fit_pose
+from posegen.validation.fitting.model import FitModel
+from posegen.validation.fitting.occluders import Occluders
+from posegen.validation.fitting.window import Observation
+
+_FIRM_SCORE = 4.5
+_FIRM_MARGIN = 1.0
+_WEAK_SCORE = 1.5  # Under it, the best shift is as likely to be chance, and no offset is given.
+_FIRM_DEPTH_SHARE = 0.6
+_DRAWN_MASK = 0.03  # A mask that differs from its label's drawing by less may have been drawn from it.
+_REFERENCE_DIAGONAL = 800  # pixels, for which a profile gives `off_px`
+
+
+@dataclass(frozen=True)
+class LabelFit:
+    """A label's model, and the pose that was fitted from it."""
+
+    model: FitModel
+    fit: Fit
+    used_mask: bool
+
+    @property
+    def is_firm(self) -> bool:
+        """Whether no other pose nearby fits nearly as well."""
+        peak = self.fit.search.joint
+        if self.fit.search.depth is not None and self.fit.depth_share < _FIRM_DEPTH_SHARE and not self.used_mask:
+            peak = self.fit.search.colour or peak
+            return peak.score >= _FIRM_SCORE + 1 and peak.margin >= 2 * _FIRM_MARGIN
+        return peak.score >= _FIRM_SCORE and peak.margin >= _FIRM_MARGIN
+
+    @property
+    def has_depth(self) -> bool:
+        """Whether the depth lies on the fitted model."""
+        return self.fit.search.depth is not None and self.fit.depth_share >= _FIRM_DEPTH_SHARE
+
+
+class LabelMeter:
+    """Fits and measures labels with one set of models."""
+
+    def __init__(self, models: Models, calibrated: CalibratedProfile) -> None:
+        self._models = models
+        self._calibrated = calibrated
+        self._model: Callable[[int], FitModel | None] = lru_cache(64)(self._load)
+
+    def measure(self, frame: StoredFrame, result: FrameResult) -> Array:
+        """A row of `table.ROW` for each label. `result` is that of the frame's checks."""
+        rows = new_rows(result.labels)
+        if not result.labels:
+            return rows
+        rows["obj_id"] = frame.obj_ids
+        fits = self.fit(frame, result)
+        for index, row in enumerate(rows):
+            label = fits.get(index)
+            if label is not None and label.fit.search.joint.score >= _WEAK_SCORE:
+                _fill(row, label, frame.poses[index], frame.camera)
+            self._judge(row, label, frame, result)
+        return rows
+
+    def fit(self, frame: StoredFrame, result: FrameResult) -> dict[int, LabelFit]:
+        """The fit of each label that has a model and shows in the frame."""
+        if result.has_failed(CORRUPT, COUNT):
+            return {}
+        try:
+            with np.errstate(all="ignore"):
+                return self._fit(frame, result)
+        except CorruptData:
+            return {}  # The checks report it.
+
+    def _fit(self, frame: StoredFrame, result: FrameResult) -> dict[int, LabelFit]:
+        # Other renderers' images are sampled up to a pixel from OpenCV's centres.
+        camera = shifted(frame.camera, self._calibrated.depth_offset)
+        if min(camera.K[0, 0], camera.K[1, 1]) <= 0:
+            return {}
+        not_rotations = {failure.instance for failure in result.failures if failure.check == ROTATION}
+        models = {
+            index: model
+            for index, obj_id in enumerate(frame.obj_ids)
+            if index not in not_rotations and (model := self._model(obj_id)) and _is_before(model, frame.poses[index])
+        }
+        drawings = {index: raster.draw(model.mesh, frame.poses[index], camera) for index, model in models.items()}
+        occluders = Occluders(camera, drawings) if len(drawings) > 1 else None
+        depth = None
+        if frame.stored_depth is not None:
+            with suppress(Unsupported):  # It has no unit.
+                depth = np.multiply(frame.stored_depth, np.float32(frame.depth_scale * MM), dtype=np.float32)
+        fits = {}
+        for index, model in models.items():
+            mask = None
+            if frame.visible_masks and frame.visible_masks[index].count:
+                mask = None if may_be_drawn(frame, index, drawings[index]) else frame.visible_masks[index]
+            others = None if occluders is None else partial(occluders.other_than, index)
+            fit = fit_pose(
+                model, frame.poses[index], drawings[index], Observation(camera, frame.rgb, depth, mask, others)
+            )
+            if fit is not None and np.isfinite(fit.T_cam_obj).all():
+                fits[index] = LabelFit(model, fit, mask is not None)
+        return fits
+
+    def _judge(self, row: np.void, label: LabelFit | None, frame: StoredFrame, result: FrameResult) -> None:
+        """The checks of pixels decide where they can. Masks alone support nothing, since they may be the label's own."""
+        index = int(row["instance"])
+        profile = self._calibrated.profile
+        depth_supports = index in result.fitting and "depth" not in result.skipped
+        if index in result.off:
+            row["status"] = OFF
+        elif depth_supports and not profile.noisy:
+            row["status"] = FITS
+        elif label is not None and label.is_firm and _is_beyond_tolerance(row, label, profile, frame.camera):
+            row["status"] = OFF
+        elif depth_supports or (label is not None and _bears_out(row, label, profile, frame.camera)):
+            row["status"] = FITS
+        if depth_supports:
+            row["evidence"] |= DEPTH
+
+    def _load(self, obj_id: int) -> FitModel | None:
+        if obj_id not in self._models:
+            return None
+        try:
+            symmetries = Symmetries.from_bop(self._models.info.get(obj_id, {}))
+        except (InputError, ValueError, TypeError, KeyError):  # Another check reports a malformed entry.
+            symmetries = Symmetries()
+        path = self._models.file(obj_id)
+        try:
+            mesh = self._models[obj_id] if path is None else _coloured_mesh(path, path.stat().st_mtime_ns)
+        except CorruptData:
+            return None
+        return FitModel(mesh, symmetries) if mesh.radius > 0 else None
+
+
+class Recorder:
+    """Measures frames in their order, from the place `start` in their part on."""
+
+    def __init__(self, meter: LabelMeter, start: int) -> None:
+        self._meter = meter
+        self._places = itertools.count(start)
+        self._rows = [new_rows(0)]
+
+    def add(self, frame: StoredFrame, result: FrameResult) -> None:
+        rows = self._meter.measure(frame, result)
+        rows["frame"] = next(self._places)
+        self._rows.append(rows)
+
+    def rows(self) -> Array:
+        return np.concatenate(self._rows)
+
+
+@lru_cache(48)
+def _coloured_mesh(path: Path, modified: int) -> Mesh:
+    """A worker keeps it from task to task."""
+    return read_model(path)
+
+
+def _is_before(model: FitModel, T_cam_obj: Pose) -> bool:
+    """Whether the model's centre lies well before the camera. One that is around it is slow to draw, and hopeless."""
+    return bool(transform(T_cam_obj, model.mesh.centre)[2] > 0.5 * model.mesh.radius)
+
+
+def may_be_drawn(frame: StoredFrame, index: int, drawing: Drawing) -> bool:
+    """Whether a label's masks lie within its drawing, as they do if they were made from it."""
+    masks = frame.amodal_masks or frame.visible_masks
+    if not masks:
+        return True
+    mask = masks[index]
+    drawn = window(drawing.inverse_depth, drawing.x0, drawing.y0, mask.box) > 0
+    return bool(np.count_nonzero(mask.crop & ~drawn) <= _DRAWN_MASK * mask.count + FEW_PIXELS)
+
+
+def _fill(row: np.void, label: LabelFit, T_label: Pose, camera: Camera) -> None:
+    fit = label.fit
+    found = fit.search
+    row["offset_px"], offset, angle = label.model.offsets(T_label, fit.T_cam_obj, camera)
+    row["offset_mm"] = offset / MM
+    row["offset_deg"] = math.degrees(angle)
+    row["score"] = found.joint.score
+    row["firm"] = label.is_firm
+    row["evidence"] = DEPTH * (found.depth is not None) + MASK * label.used_mask + COLOUR * (found.colour is not None)
+    centre = transform(T_label, label.model.mesh.centre)
+    fitted_centre = transform(fit.T_cam_obj, label.model.mesh.centre)
+    row["centre"] = camera.project(centre)
+    row["shift"] = camera.project(fitted_centre) - camera.project(centre)
+    if label.has_depth:
+        row["away"] = fitted_centre[2] - centre[2]
+    if found.colour and found.depth and min(found.colour.score, found.depth.score) >= _FIRM_SCORE - 1:
+        row["depth_shift"] = found.depth.shift - found.colour.shift
+    row["distance"] = centre[2]
+    row["image_scale"] = image_scale(camera)
+    row["pixels_per_metre"] = camera.K[0, 0] / centre[2]
+    row["R_label"] = T_label[:3, :3]
+    row["T_fitted"] = fit.T_cam_obj[:3]
+
+
+def image_scale(camera: Camera) -> float:
+    """By how much an image is larger than 640x480, and 1 if it is not."""
+    return max(math.hypot(camera.width, camera.height) / _REFERENCE_DIAGONAL, 1)
+
+
+def tolerance_px(profile: Profile, camera: Camera) -> float:
+    """The `offset_px` past which a label is off. It grows with images that are larger than 640x480."""
+    return profile.off_px * image_scale(camera)
+
+
+def _is_beyond_tolerance(row: np.void, label: LabelFit, profile: Profile, camera: Camera) -> bool:
+    if label.has_depth:
+        far = row["offset_mm"] > profile.off_mm * max(row["distance"], 1)
+        turned = row["offset_deg"] > profile.off_deg and row["offset_px"] > tolerance_px(profile, camera) / 2
+        return bool(far or turned or row["offset_px"] > tolerance_px(profile, camera))
+    # From colour alone, only a shift is sure.
+    return bool(row["offset_px"] > tolerance_px(profile, camera) and label.fit.search.joint.gain >= _FIRM_MARGIN)
+
+
+def _bears_out(row: np.void, label: LabelFit, profile: Profile, camera: Camera) -> bool:
+    """Whether the images show the model about where its label puts it."""
+    return bool(label.fit.search.joint.score >= _FIRM_SCORE - 0.5 and row["offset_px"] <= tolerance_px(profile, camera))

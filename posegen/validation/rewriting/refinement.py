@@ -1,0 +1,101 @@
+"""Gives the frames of one shard or scene the poses that fit their images, where the fit is firm."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from posegen.data.dataset import Dataset
+from posegen.data.models import Models
+from posegen.data.silhouette import Silhouette
+from posegen.data.stored import StoredFrame
+from posegen.geometry import raster
+from posegen.geometry.arrays import MM, Pose
+from posegen.geometry.camera import Camera
+from posegen.validation.auditing.measure import LabelFit, LabelMeter, may_be_drawn
+from posegen.validation.auditing.still_scene import JointFit, SceneView, fit_jointly
+from posegen.validation.checking.comparison import shifted
+from posegen.validation.checking.findings import FrameResult
+from posegen.validation.checking.frame_checks import check_frame
+from posegen.validation.diagnosing.faults.records import with_fresh_info
+from posegen.validation.scanning.scan import PartResult
+
+
+@dataclass(frozen=True)
+class PartRefinement:
+    """Called with a dataset, it yields the refined frames of its first part, and adds a note for each change."""
+
+    result: PartResult
+
+    def __call__(self, dataset: Dataset, notes: list[str]) -> Iterator[StoredFrame]:
+        reader = dataset.reader(0)
+        models = dataset.models(0)
+        calibrated = self.result.calibrated
+        meter = LabelMeter(models, calibrated)
+        for _, places in itertools.groupby(range(len(reader.keys)), lambda index: reader.keys[index].partition("_")[0]):
+            indices = list(places)
+            results = []
+            views = []
+            for frame in map(reader.frame, indices):
+                results.append(check_frame(frame, models, calibrated))
+                views.append(_view_of(frame, meter.fit(frame, results[-1])))
+            joint = fit_jointly(views)
+            for number, (index, view, result) in enumerate(zip(indices, views, results, strict=True)):
+                frame = reader.frame(index)
+                poses = self._new_poses(view, number, joint, result)
+                notes += [
+                    _describe(frame.key, instance, view, T, (number, instance) in joint.poses)
+                    for instance, T in poses.items()
+                ]
+                if number in joint.cameras:
+                    frame = frame.replace(T_cam_world=joint.cameras[number])
+                yield self._with_poses(frame, poses, models) if poses else frame
+
+    def _new_poses(self, view: SceneView, number: int, joint: JointFit, result: FrameResult) -> dict[int, Pose]:
+        poses = {}
+        for index, label in view.fits.items():
+            if not self.result.profile.noisy and "depth" not in result.skipped and index in result.fitting:
+                continue  # Depth without noise has shown it to be right.
+            if (number, index) in joint.poses:
+                poses[index] = joint.poses[number, index]
+            elif (
+                (number, index) not in joint.kept and label.is_firm and view.is_worth_moving(index, label.fit.T_cam_obj)
+            ):
+                poses[index] = label.fit.T_cam_obj
+        return poses
+
+    def _with_poses(self, frame: StoredFrame, poses: dict[int, Pose], models: Models) -> StoredFrame:
+        """Masks that were the old labels' drawings are drawn again, and gt_info follows."""
+        new_poses = frame.poses.copy()
+        visible = frame.visible_masks and list(frame.visible_masks)
+        amodal = frame.amodal_masks and list(frame.amodal_masks)
+        camera = shifted(frame.camera, self.result.mask_offset)
+        for index, T_cam_obj in poses.items():
+            new_poses[index] = T_cam_obj
+            mesh = models[frame.obj_ids[index]]
+            if not may_be_drawn(frame, index, raster.draw(mesh, frame.poses[index], camera)):
+                continue
+            silhouette = Silhouette.at(mesh, T_cam_obj, camera)
+            if amodal:
+                amodal[index] = silhouette.amodal_mask()
+            if visible:
+                visible[index] = silhouette.visible_mask(frame)
+        frame = frame.replace(poses=new_poses, visible_masks=visible, amodal_masks=amodal)
+        return with_fresh_info(frame, models, self.result.calibrated)
+
+
+def _view_of(frame: StoredFrame, fits: dict[int, LabelFit]) -> SceneView:
+    """What is kept of a frame while the others of its scene are fitted."""
+    if not fits:
+        return SceneView(Camera(np.eye(3), 1, 1), None, [], np.zeros((0, 4, 4)), {})
+    return SceneView(frame.camera, frame.T_cam_world, frame.obj_ids, frame.poses, fits)
+
+
+def _describe(key: str, instance: int, view: SceneView, T_cam_obj: Pose, jointly: bool) -> str:
+    pixels, metres, angle = view.fits[instance].model.offsets(view.labels[instance], T_cam_obj, view.camera)
+    how = ", by all views" if jointly else ""
+    return (
+        f"moved instance {instance} (object {view.obj_ids[instance]}) of frame {key} by {pixels:.1f} pixels, "
+        f"{metres / MM:.1f} mm and {np.degrees(angle):.1f} degrees{how}."
+    )
