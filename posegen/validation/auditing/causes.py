@@ -87,7 +87,7 @@ def _best_cause(rows: Array, shifts: Array, velocities: Array, scale: float) -> 
 def _image_shift(rows: Array, shifts: Array) -> Iterator[Cause]:
     x, y = np.median(shifts, axis=0)
     claim = f"The objects show a constant {x:+.1f} pixels in x and {y:+.1f} in y from their labels."
-    fix = "Check the principal point, any crop of the images, and the hand-eye calibration: one view cannot tell them apart."
+    fix = "Check the principal point, any crop of the images, and the hand-eye calibration, which all look alike."
     yield Cause("image-shift", claim, fix, np.ones(len(rows), bool), np.tile([x, y], (len(rows), 1)))
 
 
@@ -137,7 +137,7 @@ def _camera_poses(rows: Array, shifts: Array) -> Iterator[Cause]:
         return
     worst = _lengths(sums / counts[:, None])[counts > 1].max()
     claim = f"The labels of a frame are off together, each frame its own way, by up to {worst:.0f} pixels."
-    fix = "The camera's pose is wrong in those views: check the marker, odometry or robot poses that the labels come from."
+    fix = "The camera's pose is wrong in those views. Check the marker or robot poses that the labels come from."
     yield Cause("camera-pose", claim, fix, moved, predicted * moved[:, None])
 
 
@@ -176,7 +176,7 @@ def _depth_causes(rows: Array) -> Iterator[Cause]:
         size = abs(bias_mm) / (_FAULT_DEPTH_MM * scale)
         if obj_id is None:
             claim = f"The depth lies {where} the labels, which is {abs(bias_mm) * MM / distance:.1%} of their distance."
-            fix = "Calibrate the depth camera, or check depth_scale. If the depth is right, the labels' distances are not."
+            fix = "Calibrate the depth camera, or check depth_scale. If the depth is right, the labels are not."
             yield Cause("depth-bias", claim, fix, chosen, np.zeros((len(rows), 2)), size)
             return
         if size >= 1:
@@ -196,7 +196,7 @@ def _depth_registration(rows: Array, scale: float) -> Cause | None:
         f"The depth is not registered to the colour: it shows the objects about {np.median(gaps[apart]):.0f} pixels "
         f"away, at a median of {x:+.0f} in x and {y:+.0f} in y."
     )
-    fix = "Record the depth aligned to the colour camera, or reproject it with the two cameras' intrinsics and extrinsics."
+    fix = "Record the depth aligned to the colour camera, or reproject it with both cameras' calibration."
     return Cause("depth-registration", claim, fix, apart, np.zeros((len(rows), 2)), size=1)
 
 

@@ -32,7 +32,8 @@ def too_many_off(measurements: Measurements) -> Fault | None:
     off = rows[rows["status"] == OFF]
     if len(off) <= _MANY * (len(rows) - measurements.count_with(UNCHECKED)):
         return None
-    message = f"The labels are off: {len(off):,} of {len(rows):,} lie beside what the images show. {worst_labels(measurements)}"
+    message = f"The labels are off: {len(off):,} of {len(rows):,} lie beside what the images show. "
+    message += worst_labels(measurements)
     return _fault("pose-error", message, f"Correct them at their source. {REFINE}", off, measurements)
 
 

@@ -125,7 +125,7 @@ class LabelMeter:
         return fits
 
     def _judge(self, row: np.void, label: LabelFit | None, frame: StoredFrame, result: FrameResult) -> None:
-        """The checks of pixels decide where they can. Masks alone support nothing, since they may be the label's own."""
+        """The checks of pixels decide where they can. Masks alone support nothing: they may be the label's own."""
         index = int(row["instance"])
         profile = self._calibrated.profile
         depth_supports = index in result.fitting and "depth" not in result.skipped

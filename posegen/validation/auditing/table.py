@@ -109,7 +109,7 @@ class Measurement:
 
 
 class Measurements(Sequence[Measurement]):
-    """Every label's `Measurement`, ranked: those that are off, those that fit and the unchecked, each by `offset_px`."""
+    """Every label's `Measurement`: first those that are off, then those that fit, then the unchecked, by offset."""
 
     def __init__(self, rows: Array, keys: list[list[str]], paths: list[str]) -> None:
         """`keys` and `paths` are those of each part of the dataset."""

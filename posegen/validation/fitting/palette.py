@@ -11,7 +11,7 @@ _BINS = 16
 
 
 def palette_field(template: Template, crop: Window, shift: Array) -> Array:
-    """Points from the object's colours to others. Its own are those under the shifted template that its model has too."""
+    """Points from the object's colours to others. Its own lie under the shifted template, and its model has them."""
     assert crop.rgb is not None
     x, y = np.round(shift / crop.step).astype(int)
     inside = np.roll(template.visible, (y, x), axis=(0, 1))
