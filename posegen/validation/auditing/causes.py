@@ -15,6 +15,7 @@ from posegen.validation.auditing.table import OFF
 
 _FEWEST_LABELS = 6
 _FAULT_PX = 4.0  # A shared offset under this is a note. People's labels seldom do better.
+_OBJECT_FAULT_PX = 7.0  # One object of a still scene has one label behind all its frames, which may err by more.
 _NOTE_PX = 1.5
 _FAULT_DEPTH_MM = 7.0  # at up to 1 m, and in proportion beyond
 _NOTE_DEPTH_MM = 3.0
@@ -79,7 +80,8 @@ def _best_cause(rows: Array, shifts: Array, velocities: Array, scale: float) -> 
         halved = np.mean(left[cause.labels] < lengths[cause.labels] / 2)
         typical_left = float(np.minimum(left, 4 * _FAULT_PX * scale).mean())
         if size_px >= _NOTE_PX * scale and halved >= _EXPLAINED and typical_left * _SIMPLER < least_left:
-            best = replace(cause, size=size_px / (_FAULT_PX * scale))
+            least_px = _OBJECT_FAULT_PX if cause.id == "object-mesh" else _FAULT_PX
+            best = replace(cause, size=size_px / (least_px * scale))
             least_left = typical_left
     return best
 
@@ -187,8 +189,15 @@ def _depth_causes(rows: Array) -> Iterator[Cause]:
 def _depth_registration(rows: Array, scale: float) -> Cause | None:
     """The depth and the colour show the same objects at different pixels, wherever the labels are."""
     both = np.isfinite(rows["depth_shift"][:, 0])
+    if np.count_nonzero(both) < _FEWEST_LABELS - 2:
+        return None
+    # Another camera's image is shifted, and scaled by another lens. Gaps that come and go are not its doing.
+    measured = rows["depth_shift"][both]
+    centres = rows["centre"][both] - rows["centre"][both].mean(axis=0)
+    design = np.concatenate([np.tile(np.eye(2), (len(centres), 1, 1)), centres[..., None] / 100], axis=2)
     gaps = _lengths(rows["depth_shift"])
     apart = both & (gaps > _FAULT_PX * scale)
+    apart[both] &= _lengths(measured - design @ _robust_fit(design, measured)) < gaps[both] / 2
     if np.count_nonzero(apart) < max(_FEWEST_LABELS - 2, _EXPLAINED * np.count_nonzero(both)):
         return None
     x, y = np.median(rows["depth_shift"][apart], axis=0)

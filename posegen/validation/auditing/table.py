@@ -141,7 +141,7 @@ class Measurements(Sequence[Measurement]):
         return Measurement.from_row(self.rows[row], self.key_of(self.rows[row]), self.paths[self.rows[row]["part"]])
 
     def key_of(self, row: np.void) -> str:
-        return self.keys[row["part"]][row["frame"]]
+        return self.keys[int(row["part"])][int(row["frame"])]
 
     def count_with(self, status: int) -> int:
         return int(np.count_nonzero(self.rows["status"] == status))

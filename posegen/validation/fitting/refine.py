@@ -72,8 +72,8 @@ class Refinement:
         normals = template.surface_normals @ change[:3, :3].T
         residuals = _depth_residuals(points, normals, crop.camera.K, crop.depth)
         sizes = np.abs(residuals)
-        unhidden = np.count_nonzero(residuals < 3 * tolerance)
-        self.depth_share = np.count_nonzero(sizes < 1.5 * tolerance) / max(unhidden, len(points) / 8)
+        unhidden = int(np.count_nonzero(residuals < 3 * tolerance))
+        self.depth_share = int(np.count_nonzero(sizes < 1.5 * tolerance)) / max(unhidden, len(points) / 8)
         noise = min(self.depth_noise, 2 * tolerance)
         near = np.sort(sizes[sizes < max(4 * noise, 2 * tolerance)])
         if len(near) < 10:
@@ -107,7 +107,7 @@ def _line_odds(fields: Array, pixels: Array, directions: Array, weights: Array) 
                 upper = fields[number, y, x] + right * (fields[number, y, next_x] - fields[number, y, x])
                 lower = fields[number, next_y, x] + right * (fields[number, next_y, next_x] - fields[number, next_y, x])
                 score += weights[i, number] * (upper + down * (lower - upper))
-            odds[i, sample] = 2 * max(score - _FAINT, 0) ** 2
+            odds[i, sample] = 2 * max(float(score) - _FAINT, 0.0) ** 2
     return odds
 
 

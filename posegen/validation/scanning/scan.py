@@ -150,7 +150,7 @@ def _check_slice(task: _ScanTask) -> PartResult:
         from posegen.validation.auditing.measure import LabelMeter, Recorder
 
         recorder = Recorder(LabelMeter(models, calibrated), start)
-    validator = FrameValidator(models, calibrated, expected, recorder and recorder.add)
+    validator = FrameValidator(models, calibrated, expected, None if recorder is None else recorder.add)
     if "gt" in reader.kinds or reader.is_posegen:
         validator.check(map(reader.frame, range(start, stop)))
     if recorder is not None:
