@@ -101,10 +101,10 @@ def examine(
     add_pooled_failures(dataset, results)
     notes = [note for result in results for note in result.notes]
     explanations = _explain(dataset, results, notes, progress)
-    loose = chosen is not None and chosen.noisy and fits_loosely(results)
+    loose = fits_loosely(results)
     if not explanations and (loose or lacks_support(results)):
         # Weak support is no fault by itself, so the closer look counts only if it finds one that can be undone.
-        closer = scan(dataset, chosen.tightened(), pool, progress) if chosen and loose else deepcopy(results)
+        closer = scan(dataset, chosen, pool, progress, tightened=True) if loose else deepcopy(results)
         add_pooled_failures(dataset, closer, suspicious=True)
         explanations = _explain(dataset, closer, [], progress, tentative=True)
         if explanations:

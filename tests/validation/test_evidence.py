@@ -497,8 +497,8 @@ def test_one_mesh_in_metres_is_found_without_masks(bop):
     assert (fault.id, fault.objects) == ("units", [2])
 
 
-def test_noisy_depth_under_the_default_profile_blames_no_model(bop):
-    (fault,) = posegen.verify(add_noise(depth_only(bop))).faults
+def test_noisy_depth_under_the_synthetic_profile_blames_no_model(bop):
+    (fault,) = posegen.verify(add_noise(depth_only(bop)), profile="synthetic").faults
     assert fault.id == "pose-error" and "--profile sensor" in fault.fix
 
 

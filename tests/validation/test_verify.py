@@ -145,7 +145,8 @@ def test_a_truncated_model_file_is_damage(bop, name):
 @pytest.mark.parametrize("inside", ["", "train_pbr", "train_pbr/000000"])
 def test_a_bop_root_split_or_scene(bop, inside):
     report = posegen.verify(bop / inside)
-    assert (report.verdict, report.frames, report.profile, report.notes) == ("verified", 20, "synthetic", [])
+    assert (report.verdict, report.frames, report.profile) == ("verified", 20, "synthetic")
+    assert [note.partition(",")[0] for note in report.notes] == ["profile: `synthetic` was taken"]
 
 
 def test_what_is_missing_is_skipped_and_listed(bop):
@@ -160,7 +161,7 @@ def test_what_is_missing_is_skipped_and_listed(bop):
     for fault in ("camera-axes", "depth-scale", "transposed-rotation"):
         assert ids(posegen.verify(posegen.inject(fault, bop, bop.with_name(fault))))[0] == fault
     shutil.rmtree(scene / "depth")
-    assert (posegen.verify(bop).verdict, run("verify", bop).exit_code) == ("unchecked", 2)
+    assert (posegen.verify(bop).verdict, run("verify", bop).exit_code) == ("consistent", 0)  # by the colour images
 
 
 def test_masks_alone_show_a_fault(bop):
@@ -195,7 +196,7 @@ def test_one_missing_file_of_a_scene_is_damage(bop):
 
 def test_half_a_pixel_is_a_note_in_other_peoples_data(bop, tmp_path):
     report = posegen.verify(posegen.inject("pixel-centre", bop, tmp_path / "shifted"))
-    assert report.ok and [note.count("(+0.5, +0.5)") for note in report.notes] == [1, 1]
+    assert report.ok and [note.count("(+0.5, +0.5)") for note in report.notes] == [0, 1, 1]
 
 
 def test_sensor_noise_is_consistent_under_its_profile(bop):
@@ -206,8 +207,8 @@ def test_sensor_noise_is_consistent_under_its_profile(bop):
         cv2.imwrite(
             str(path), ((depth + rng.normal(20, 25, depth.shape)) * (rng.random(depth.shape) > 0.1)).astype(np.uint16)
         )
-    assert "--profile sensor" in posegen.verify(bop).notes[0]
-    assert posegen.verify(bop, profile="sensor").verdict == "consistent"
+    assert "--profile sensor" in posegen.verify(bop, profile="synthetic").notes[0]
+    assert posegen.verify(bop).verdict == "consistent"
     broken = posegen.inject("transposed-rotation", bop, bop.with_name("broken"))
     assert ids(posegen.verify(broken, profile="sensor"))[0] == "transposed-rotation"
 

@@ -36,7 +36,7 @@ def calibrate(frames: Iterable[tuple[StoredFrame, MeshLookup]], profile: Profile
     equations: list[Array] = []
     for frame, models in frames:
         try:
-            for index, comparison in _usable_comparisons(frame, models, profile):
+            for index, comparison in usable_comparisons(frame, models, profile):
                 shift = _mask_shift(frame, index, comparison)
                 if shift is not None:
                     shifts.append(shift)
@@ -52,7 +52,7 @@ def calibrate(frames: Iterable[tuple[StoredFrame, MeshLookup]], profile: Profile
     return CalibratedProfile(profile, _snapped(mask_offset, profile), _snapped(depth_offset, profile))
 
 
-def _usable_comparisons(frame: StoredFrame, models: MeshLookup, profile: Profile) -> Iterator[tuple[int, Comparison]]:
+def usable_comparisons(frame: StoredFrame, models: MeshLookup, profile: Profile) -> Iterator[tuple[int, Comparison]]:
     """Compare each label that puts its whole model in front of the camera."""
     for index, obj_id in enumerate(frame.obj_ids):
         if not (obj_id in models and (np.abs(frame.poses[index]) < 1e6).all() and (np.abs(frame.K) < 1e9).all()):

@@ -63,7 +63,7 @@ def lacks_support(results: list[PartResult]) -> bool:
 def fits_loosely(results: list[PartResult]) -> bool:
     """Whether noisy depth lies no nearer to the models than chance would put it."""
     slack_used = sum(result.tally.slack_used for result in results)
-    return slack_used > _SUSPICIOUS_SLACK * sum(result.tally.fitting for result in results)
+    return slack_used > _SUSPICIOUS_SLACK * sum(result.tally.fitting for result in results if result.profile.noisy)
 
 
 def _objects_without_support(results: list[PartResult]) -> set[int]:

@@ -2,7 +2,7 @@
 
 import math
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from posegen.data.dataset import Dataset
@@ -14,7 +14,8 @@ from posegen.runtime.progress import bar
 from posegen.runtime.workers import Workers, default_count
 from posegen.validation.checking.colour import colour_fault
 from posegen.validation.checking.findings import CheckSummary
-from posegen.validation.checking.profiles import Profile, load_profile
+from posegen.validation.checking.profiles import Profile
+from posegen.validation.scanning.defaults import Choice, choose_profile
 
 if TYPE_CHECKING:
     from posegen.validation.checking.comparison import CalibratedProfile
@@ -35,6 +36,7 @@ class _ScanTask:
     slices: int
     checks_models: bool  # whether it is the one task that checks its part's models_info.json
     measure: bool | None
+    tightened: bool
 
 
 @dataclass
@@ -42,6 +44,7 @@ class PartResult:
     """What checking a shard or scene has found."""
 
     profile: Profile
+    choice: Choice | None = None  # how the profile was chosen, if by default
     mask_offset: tuple[float, float] = (0.0, 0.0)
     depth_offset: tuple[float, float] = (0.0, 0.0)
     tally: CheckSummary = field(default_factory=CheckSummary)
@@ -64,20 +67,51 @@ class PartResult:
         return CalibratedProfile(self.profile, self.mask_offset, self.depth_offset)
 
 
+def default_profile(reader: Reader) -> Profile:
+    """`strict` for posegen's shards. Otherwise `sensor` or `synthetic`, as the depth itself shows, or else `rgb`."""
+    return choose_profile(reader).profile
+
+
 def scan(
-    dataset: Dataset, profile: Profile | None, pool: Workers, progress: bool, measure: bool | None = False
+    dataset: Dataset,
+    profile: Profile | None,
+    pool: Workers,
+    progress: bool,
+    measure: bool | None = False,
+    tightened: bool = False,
 ) -> list[PartResult]:
     """Check all frames, and return one result for each part.
 
-    With no profile, posegen's shards get `strict` and other data `synthetic`. With `measure`, every label's
-    pose is fitted too; with `None`, only where no depth without noise can judge it.
+    With no profile, each part gets its default one. With `measure`, every label's pose is fitted too; with `None`,
+    only where no depth without noise can judge it. `tightened` halves the allowance of profiles for noise.
     """
     slices = _slices_per_part(dataset, pool.count)
     sources = set(dataset.model_sources())
-    tasks = [
-        _ScanTask(part, profile, index, slices, checks_models=index == 0 and number in sources, measure=measure)
+    parts = [
+        _ScanTask(part, profile, 0, slices, number in sources, measure, tightened)
         for number, part in enumerate(dataset.parts)
-        for index in range(slices)
+    ]
+    keep = math.ceil(_POOLED_FRAMES / max(len(parts), 1))
+    results = _run(parts, pool, progress, keep)
+
+    # Parts whose depth shows nothing either way go with the others.
+    choices = [result.choice for result in results if result.choice and result.choice.firm]
+    real = [choice for choice in choices if choice.profile.noisy]
+    if 2 * len(real) > sum(choice.profile.name != "rgb" for choice in choices):
+        unsure = [number for number, result in enumerate(results) if result.choice and not result.choice.firm]
+        again = [replace(parts[number], profile=real[0].profile) for number in unsure]
+        for number, result in zip(unsure, _run(again, pool, progress and bool(again), keep), strict=True):
+            results[number] = result
+    _note_choices(results)
+    return results
+
+
+def _run(parts: list[_ScanTask], pool: Workers, progress: bool, keep: int) -> list[PartResult]:
+    """Check all slices of the parts, each of which is given by the task of its first."""
+    tasks = [
+        replace(first, slice=index, checks_models=first.checks_models and index == 0)
+        for first in parts
+        for index in range(first.slices)
     ]
     results: list[PartResult] = []
     running = bar(pool.map(_check_slice, tasks), "verifying", len(tasks), "part", progress)
@@ -87,9 +121,18 @@ def scan(
         else:
             results[-1].tally.extend(result.tally)
             results[-1].measured += result.measured
-        if task.slice == slices - 1:
-            _judge_colour(results[-1], keep=math.ceil(_POOLED_FRAMES / len(dataset.parts)))
+        if task.slice == task.slices - 1:
+            _judge_colour(results[-1], keep)
     return results
+
+
+def _note_choices(results: list[PartResult]) -> None:
+    """Say once for each profile that was taken by default, and has judged some pixels, why it was taken."""
+    noted = set()
+    for result in results:
+        if result.choice and result.choice.reason and result.tally.checked and result.profile.name not in noted:
+            noted.add(result.profile.name)
+            result.notes.append(f"profile: `{result.profile.name}` was taken, because {result.choice.reason}.")
 
 
 def _slices_per_part(dataset: Dataset, workers: int) -> int:
@@ -121,14 +164,19 @@ def _check_slice(task: _ScanTask) -> PartResult:
     from posegen.validation.checking.validator import POSEGEN_MEMBERS, FrameValidator
 
     reader = task.part.open()
-    default_profile = "strict" if reader.is_posegen else "synthetic"
-    result = PartResult(task.profile or load_profile(default_profile))
-    result.damage += reader.damage
+    damage = list(reader.damage)
     try:
         models = task.part.models(reader)
     except CorruptData as error:
-        result.damage.append(str(error))
+        damage.append(str(error))
         models = Models(task.part.models_folder)
+    if task.profile is None:
+        choice = choose_profile(reader, models)
+        result = PartResult(choice.profile, choice, damage=damage)
+    else:
+        result = PartResult(task.profile, damage=damage)
+    if task.tightened and result.profile.noisy:
+        result.profile = result.profile.tightened()
     if task.slice == 0:
         _check_integrity(reader, models, result)
     if task.checks_models and not result.damage:

@@ -10,6 +10,7 @@ from posegen.data.model_info import diameter_problems
 from posegen.errors import CorruptData, InputError
 from posegen.geometry.arrays import MM
 from posegen.validation.checking.comparison import CalibratedProfile
+from posegen.validation.checking.depth_source import depth_signs
 from posegen.validation.checking.findings import BLANK, BOXES, COUNT, FLOAT_DEPTH, NO_MODEL, ROTATION
 from posegen.validation.checking.frame_checks import check_frame
 from posegen.validation.checking.offsets import calibrate
@@ -166,8 +167,11 @@ def _pose_error(cases: list[Case]) -> Hypothesis:
 
 
 def passes_as_sensor(cases: list[Case]) -> bool:
-    """Whether frames that failed the synthetic profile are within a depth camera's noise."""
+    """Whether frames that failed the synthetic profile may be a depth camera's, and are within its noise."""
     if cases[0].calibrated.profile.name != "synthetic" or cases[0].frame.stored_depth is None:
+        return False
+    signs = depth_signs(cases[0].frame.stored_depth)
+    if signs and signs.is_exact:
         return False
     calibrated = calibrate(((case.frame, case.models) for case in cases), load_profile("sensor"))
     results = (check_frame(case.frame, case.models, calibrated, max_contradicted=0) for case in cases)
