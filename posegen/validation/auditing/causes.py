@@ -181,8 +181,9 @@ def _depth_causes(rows: Array) -> Iterator[Cause]:
             fix = "Calibrate the depth camera, or check depth_scale. If the depth is right, the labels are not."
             yield Cause("depth-bias", claim, fix, chosen, np.zeros((len(rows), 2)), size)
             return
-        if size >= 1:
-            claim = f"The depth lies {where} the labels of object {obj_id}, and of no other."
+        others = rows["away"][measured & ~chosen] / MM
+        if size >= 1 and len(others) and abs(np.median(others)) < abs(bias_mm) / 3:
+            claim = f"The depth lies {where} the labels of object {obj_id}, while it meets the others'."
             yield Cause("object-mesh", claim, _MESH_FIX, chosen, np.zeros((len(rows), 2)), size)
 
 

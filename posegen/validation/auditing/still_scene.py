@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from posegen.geometry.arrays import MM, Array, Pose
+from posegen.geometry.arrays import MM, Array, Points, Pose
 from posegen.geometry.camera import Camera
 from posegen.geometry.icp import motion
 from posegen.geometry.mesh import Mesh
@@ -45,7 +45,6 @@ class SceneView:
 class _Body:
     """An instance that several views show at one place in the world."""
 
-    obj_id: int
     model: FitModel
     T_world_obj: Pose
     sightings: dict[int, int] = field(default_factory=dict)  # its instance in each view
@@ -92,23 +91,31 @@ def fit_jointly(views: list[SceneView]) -> JointFit:
 
 
 def _bodies(views: list[SceneView]) -> list[_Body]:
-    bodies: list[_Body] = []
+    bodies: dict[int, list[_Body]] = defaultdict(list)  # by object
+    centres: dict[int, Points] = defaultdict(lambda: np.zeros((0, 3)))
     for number, view in enumerate(views):
         if view.T_cam_world is None or abs(np.linalg.det(view.T_cam_world) - 1) > 0.05:
             continue
         for index, label in view.fits.items():
-            T_world_obj = np.linalg.solve(view.T_cam_world, view.labels[index])
+            obj_id = view.obj_ids[index]
             mesh = label.model.mesh
-            free = [body for body in bodies if body.obj_id == view.obj_ids[index] and number not in body.sightings]
-            gaps = [_motion_between(body.T_world_obj, T_world_obj, mesh) / mesh.radius for body in free]
-            sizes = [max(np.linalg.norm(gap[:3]) / _SAME_PLACE, np.linalg.norm(gap[3:]) / _SAME_TURN) for gap in gaps]
-            if sizes and min(sizes) < 1:
-                nearest = int(np.argmin(sizes))
-                free[nearest].sightings[number] = index
-                free[nearest].rigid &= bool(np.linalg.norm(gaps[nearest]) < _RIGID)
+            T_world_obj = np.linalg.solve(view.T_cam_world, view.labels[index])
+            centre = transform(T_world_obj, mesh.centre)
+            distances = np.linalg.norm(centres[obj_id] - centre, axis=1) / mesh.radius
+            for place in np.argsort(distances)[: np.count_nonzero(distances < _SAME_PLACE)]:
+                body = bodies[obj_id][place]
+                gap = _motion_between(body.T_world_obj, T_world_obj, mesh) / mesh.radius
+                if (
+                    number not in body.sightings
+                    and rotation_angle(T_world_obj[:3, :3] @ body.T_world_obj[:3, :3].T) < _SAME_TURN
+                ):
+                    body.sightings[number] = index
+                    body.rigid &= bool(np.linalg.norm(gap) < _RIGID)
+                    break
             else:
-                bodies.append(_Body(view.obj_ids[index], label.model, T_world_obj, {number: index}))
-    return bodies
+                bodies[obj_id].append(_Body(label.model, T_world_obj, {number: index}))
+                centres[obj_id] = np.vstack([centres[obj_id], centre])
+    return [body for own in bodies.values() for body in own]
 
 
 def _firm_sightings(body: _Body, views: list[SceneView]) -> dict[int, Fit]:
