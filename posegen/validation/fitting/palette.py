@@ -19,7 +19,7 @@ def palette_field(template: Template, crop: Window, shift: Array) -> Array:
     within = _histogram(bins[inside.ravel()])
     if template.colours is not None and len(template.colours):
         own = _histogram(_bins(template.colours.astype(np.uint8)), blur=3)
-        within *= own + 0.1 * own.max()
+        within *= own + 0.02 * own.max()
         within /= within.sum() + 1e-12
     around = _histogram(bins[~inside.ravel()])
     chances = (within + 1e-6) / (within + around + 2e-6)

@@ -23,7 +23,7 @@ _FAINT = 0.25  # A lower score is no edge.
 _INDEPENDENT_POINTS = 40.0  # Neighbours err together, so more points than these add no certainty.
 _LEAST_NOISE = 0.0005  # of the distance
 _FIELD_WEIGHTS = np.zeros(FIELDS, np.float32)
-for _first, _weight in {EDGE: 1, PALETTE: 0.5, DEPTH_STEP: 0.3, MASK_EDGE: 2, COLOUR: 0.7}.items():
+for _first, _weight in {EDGE: 1, PALETTE: 0.9, DEPTH_STEP: 0.3, MASK_EDGE: 2, COLOUR: 0.7}.items():
     _FIELD_WEIGHTS[_first:] = _weight
 _INNER_WEIGHT = 0.6
 # How far a pose is expected to move, in radii. What the evidence cannot tell, such as a can's spin, then stays.

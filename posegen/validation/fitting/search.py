@@ -98,12 +98,12 @@ def _palette_cue(template: Template, crop: Window, by_edges: Peak | None) -> lis
     pixels = template.edges.pixels[outline]
     weights = template.edges.weights[outline, PALETTE : PALETTE + 2]
     scores = np.max([_slide(palette_field(template, crop, shift), pixels, weights) for shift in shifts], axis=0)
-    return [(_standardised(scores) * math.sqrt(min(len(pixels) / _ENOUGH_POINTS, 1)), 1)]
+    return [(_standardised(scores) * math.sqrt(min(len(pixels) / _ENOUGH_POINTS, 1)), 1.4)]
 
 
 def _standardised(scores: Array) -> Array:
     """Blurred, since a label that is also turned or scaled has no one shift."""
-    scores = cv2.GaussianBlur(scores, (7, 7), 1.3)
+    scores = cv2.GaussianBlur(scores, (9, 9), 1.8)
     mean, deviation = cv2.meanStdDev(scores)
     return np.asarray((scores - mean.item()) / (deviation.item() + 1e-6))
 

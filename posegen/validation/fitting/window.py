@@ -96,7 +96,7 @@ def colour_fields(rgb: Array) -> tuple[Array, Array]:
     """
     smooth = cv2.GaussianBlur(cv2.transform(rgb.astype(np.float32), _OPPONENT), (3, 3), 0.7)
     gradients, energy = _gradients(np.array(cv2.split(smooth)))
-    return _normalised(gradients, energy, cv2.blur(energy, (9, 9)))
+    return _normalised(gradients, energy, cv2.blur(energy, (15, 15)))
 
 
 def outward_field(membership: Array) -> Array:
