@@ -30,7 +30,7 @@ def gather_measurements(dataset: Dataset, results: list[PartResult]) -> Measurem
 def with_audit(
     report: Report, dataset: Dataset, results: list[PartResult], measurements: Measurements | None
 ) -> Report:
-    """A shared cause comes before `pose-error`. Where another fault is named, that explains the offsets."""
+    """A shared cause comes before `pose-error`, and after a convention, which may not be the only explanation."""
     unexplained = all(fault.id in ("pose-error", "corrupt") or not fault.frames for fault in report.faults)
     has_pose_errors = any(fault.id == "pose-error" for fault in report.faults)
     if measurements is None:
@@ -40,9 +40,13 @@ def with_audit(
         return replace(report, faults=[*faults, *report.faults])
 
     report = _with_counts(report, results, measurements)
-    if not unexplained:
-        return report
     faults, notes = shared_faults(measurements)
+    if faults and faults[0].id == "depth-registration":  # The conventions were judged without the colour images.
+        return replace(report, verdict="rejected", faults=[*faults, *report.faults])
+    if any(fault.repairable and fault.frames for fault in report.faults):
+        return report
+    if not unexplained:
+        return replace(report, faults=[*report.faults, *faults])
     if not (faults or has_pose_errors) and (fault := too_many_off(measurements)):
         faults.append(fault)
     elif worst := worst_labels(measurements):

@@ -124,7 +124,7 @@ def test_moved_labels_lead_the_table_with_their_true_offsets(copy, tmp_path, dep
     edit_labels(copy, lambda n, i, _, T: sideways(T, *shifts[n, i]) if (n, i) in shifts else None)
     run("verify", copy if depth else without_depth(copy), "--labels", tmp_path / "labels.csv", "--workers", 1)
     rows = list(csv.DictReader((tmp_path / "labels.csv").open()))
-    assert list(rows[0])[:8] == "key instance obj_id status offset_px offset_mm offset_deg evidence".split()
+    assert ",".join(list(rows[0])[:8]) == "key,instance,obj_id,status,offset_px,offset_mm,offset_deg,evidence"
     assert len(rows) == sum(len(frame.instances) for frame in posegen.load(copy))
     assert [(int(row["key"][7:]), int(row["instance"]), row["status"]) for row in rows[:2]] == [
         (*first, "off"),

@@ -33,8 +33,10 @@ from posegen.validation.fitting.window import Observation
 
 _FIRM_SCORE = 4.5
 _FIRM_MARGIN = 1.0
-_WEAK_SCORE = 1.5  # Under it, the best shift is as likely to be chance, and no offset is given.
 _FIRM_DEPTH_SHARE = 0.6
+# Some shift always stands out, even in clutter. The contrast along the outline tells whether the object is there.
+_CLEAR_CONTRAST = 0.55
+_NO_CONTRAST = 0.1
 _DRAWN_MASK = 0.03  # A mask that differs from its label's drawing by less may have been drawn from it.
 _REFERENCE_DIAGONAL = 800  # pixels, for which a profile gives `off_px`
 
@@ -48,13 +50,22 @@ class LabelFit:
     used_mask: bool
 
     @property
+    def is_found(self) -> bool:
+        """Whether the images show the model at the fitted pose."""
+        score = self.fit.search.joint.score
+        contrast = self.fit.contrast + 0.1 * max(score - _FIRM_SCORE - 1, 0)  # A partly hidden outline has less.
+        return score >= _FIRM_SCORE - 1 and (self.has_depth or self.used_mask or contrast >= _CLEAR_CONTRAST)
+
+    @property
     def is_firm(self) -> bool:
-        """Whether no other pose nearby fits nearly as well."""
+        """Whether, besides, no other pose nearby fits nearly as well."""
         peak = self.fit.search.joint
-        if self.fit.search.depth is not None and self.fit.depth_share < _FIRM_DEPTH_SHARE and not self.used_mask:
-            peak = self.fit.search.colour or peak
-            return peak.score >= _FIRM_SCORE + 1 and peak.margin >= 2 * _FIRM_MARGIN
-        return peak.score >= _FIRM_SCORE and peak.margin >= _FIRM_MARGIN
+        return self.is_found and peak.score >= _FIRM_SCORE and peak.margin >= _FIRM_MARGIN
+
+    @property
+    def tells_something(self) -> bool:
+        """Whether the fit is better than a guess, so that its offsets are worth giving."""
+        return self.has_depth or self.used_mask or self.fit.contrast >= _NO_CONTRAST
 
     @property
     def has_depth(self) -> bool:
@@ -79,7 +90,7 @@ class LabelMeter:
         fits = self.fit(frame, result)
         for index, row in enumerate(rows):
             label = fits.get(index)
-            if label is not None and label.fit.search.joint.score >= _WEAK_SCORE:
+            if label is not None and label.tells_something:
                 _fill(row, label, frame.poses[index], frame.camera)
             self._judge(row, label, frame, result)
         return rows
@@ -238,4 +249,4 @@ def _is_beyond_tolerance(row: np.void, label: LabelFit, profile: Profile, camera
 
 def _bears_out(row: np.void, label: LabelFit, profile: Profile, camera: Camera) -> bool:
     """Whether the images show the model about where its label puts it."""
-    return bool(label.fit.search.joint.score >= _FIRM_SCORE - 0.5 and row["offset_px"] <= tolerance_px(profile, camera))
+    return bool(label.is_found and row["offset_px"] <= tolerance_px(profile, camera))

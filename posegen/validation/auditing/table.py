@@ -71,7 +71,7 @@ class Measurement:
         offset_mm: The same in space. From colour alone, it holds little of any error along the line of sight.
         offset_deg: The angle between the two poses, up to symmetry.
         evidence: Which of "depth", "mask" and "colour" were used, joined by "+".
-        score: How well the fit stands out among all shifts nearby, in standard deviations. From 5 on it is sure.
+        score: How well the fit stands out among all shifts nearby, in standard deviations. Clutter gives about 4.
         path: The shard or scene that holds the frame.
         T_fitted: The fitted `T_cam_obj`.
     """

@@ -26,6 +26,7 @@ class Fit:
     search: Search
     information: Array  # the inverse covariance of an `icp.motion` of the pose about the model's centre
     depth_share: float  # of the model's unhidden points that the depth meets
+    contrast: float  # of the colour image along the fitted outline
 
 
 def fit_pose(model: FitModel, T_cam_obj: Pose, drawing: Drawing, seen: Observation) -> Fit | None:
@@ -50,4 +51,10 @@ def fit_pose(model: FitModel, T_cam_obj: Pose, drawing: Drawing, seen: Observati
     refinement.run(template, crop, _COARSE_WIDTHS)
     template = make_template(model, refinement.T_cam_obj, crop, earlier=template)
     refinement.run(template, crop, _FINE_WIDTHS)
-    return Fit(refinement.T_cam_obj, found, refinement.information, refinement.depth_share)
+    return Fit(
+        refinement.T_cam_obj,
+        found,
+        refinement.information,
+        refinement.depth_share,
+        refinement.outline_contrast(template, crop),
+    )

@@ -13,7 +13,7 @@ from posegen.geometry.icp import motion
 from posegen.geometry.mesh import Mesh
 from posegen.geometry.transforms import invert, transform
 from posegen.runtime.jit import kernel
-from posegen.validation.fitting.template import CREASE, OVERLAP, Template
+from posegen.validation.fitting.template import CREASE, OUTLINE, OVERLAP, Template
 from posegen.validation.fitting.window import COLOUR, DEPTH_STEP, EDGE, FIELDS, MASK_EDGE, PALETTE, Window
 
 _LINE_REACH = 7  # pixels either way
@@ -64,6 +64,19 @@ class Refinement:
             step = np.linalg.solve(self.information + prior, equations[:, 6] - prior @ self._moved)
             self._moved += step
             self.T_cam_obj = motion(step, centre, radius) @ self.T_cam_obj
+
+    def outline_contrast(self, template: Template, crop: Window) -> float:
+        """How clearly the colour image shows the outline at this pose: about 0.2 in clutter, and 1 or more if well."""
+        edges = template.edges
+        outline = edges.kinds == OUTLINE
+        if crop.rgb is None or not outline.any():
+            return 0.0
+        points = transform(self.T_cam_obj @ invert(template.T_cam_obj), edges.points[outline])
+        u, v = np.round(np.nan_to_num(crop.camera.project(points)).clip(0, 1e6)).astype(int).T
+        values = crop.fields[
+            EDGE:DEPTH_STEP, np.minimum(v, crop.camera.height - 1), np.minimum(u, crop.camera.width - 1)
+        ]
+        return float((values.T * edges.weights[outline, EDGE:DEPTH_STEP]).sum(axis=1).mean())
 
     def _depth_equations(self, template: Template, crop: Window, change: Pose, centre: Array) -> Array:
         assert crop.depth is not None
