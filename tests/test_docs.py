@@ -6,8 +6,8 @@ from support import run
 
 import posegen
 from posegen.cli import cli
-from posegen.validation.fault_list import FAULTS
 from posegen.recipe.loading import load_recipe
+from posegen.validation.fault_list import FAULTS
 
 ROOT = Path(__file__).parent.parent
 

@@ -9,7 +9,7 @@ from PIL import Image
 from support import chiral_part, edited, in_json, members_of, run, write_tar
 
 import posegen
-from posegen.data import stored as frames
+from posegen.data import members
 from posegen.data.stored import StoredFrame
 from posegen.formats.jsonfiles import from_json
 from posegen.formats.model_ply import write_ply
@@ -32,7 +32,7 @@ def test_a_mesh_with_too_many_faces_is_refused_before_it_is_parsed(tmp_path):
 
 
 def test_masks_cannot_claim_unbounded_memory(monkeypatch):
-    monkeypatch.setattr(frames, "MAX_MASK_PIXELS", 25_000)
+    monkeypatch.setattr(members, "MAX_MASK_PIXELS", 25_000)
     masks = {index: {"size": [100, 100], "counts": [0, 10_000]} for index in range(3)}
     with pytest.raises(posegen.CorruptData, match="25,000 pixels"):
         StoredFrame.from_members(KEY, {"mask.json": json.dumps(masks).encode()}).amodal_masks  # noqa: B018

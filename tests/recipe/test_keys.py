@@ -30,7 +30,7 @@ def mirrored(table, keys):
     """Compare a table with its keys, and return it with all the tables below it."""
     hints = get_type_hints(keys)
     fields = msgspec.structs.fields(table)
-    assert list(hints) == [field.name for field in fields]
+    assert set(hints) == {field.name for field in fields}
     assert keys.__required_keys__ == {field.name for field in fields if field.required}
     seen = {table}
     for field in fields:

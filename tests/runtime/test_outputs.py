@@ -36,7 +36,7 @@ THEIRS = {
 }
 HOLD_A_DRAFT = """
 import sys, pathlib
-from posegen.formats.staging import staged
+from posegen.runtime.staging import staged
 with staged(pathlib.Path(sys.argv[1])) as draft:
     (draft / "file").write_text("whole")
     print(flush=True)
