@@ -13,12 +13,12 @@ if TYPE_CHECKING:
     from posegen.data.load import Frames, load
     from posegen.data.noise import DepthNoise
     from posegen.estimator.estimator import Estimator
-    from posegen.estimator.predict import predict
-    from posegen.estimator.train import train
+    from posegen.estimator.predict import PredictionSummary, predict
+    from posegen.estimator.train import TrainingSummary, train
     from posegen.evaluation.axes import axes
     from posegen.evaluation.scoring.score import score
     from posegen.evaluation.table import Evaluation
-    from posegen.exports.export import export
+    from posegen.exports.export import Export, export
     from posegen.exports.viewer import view
     from posegen.generation.building.build import build
     from posegen.generation.building.stream import stream
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from posegen.geometry.camera import Camera
     from posegen.pushing.env import PushEnv
     from posegen.pushing.inputs import Input
+    from posegen.pushing.leaks import Checks
     from posegen.pushing.push import check_push, push
     from posegen.pushing.record import record
     from posegen.pushing.tracking.track import track
@@ -41,21 +42,25 @@ __version__ = "0.3.0"
 # Each name is loaded from its module on first use, so that `posegen --help` is instant and `verify` never imports GL.
 _MODULES = {
     "Camera": "geometry.camera",
+    "Checks": "pushing.leaks",
     "Crop": "data.instance",
     "DepthNoise": "data.noise",
     "Estimator": "estimator.estimator",
     "Evaluation": "evaluation.table",
+    "Export": "exports.export",
     "Fault": "validation.report",
     "Frame": "data.frame",
     "Frames": "data.load",
     "Input": "pushing.inputs",
     "Instance": "data.instance",
     "ObjectModel": "data.catalogue",
+    "PredictionSummary": "estimator.predict",
     "PushEnv": "pushing.env",
     "Recipe": "recipe.schema",
     "Repair": "validation.rewriting.repair",
     "Report": "validation.report",
     "Summary": "generation.building.summary",
+    "TrainingSummary": "estimator.train",
     "axes": "evaluation.axes",
     "build": "generation.building.build",
     "check_push": "pushing.push",
@@ -77,12 +82,14 @@ _MODULES = {
 
 __all__ = [
     "Camera",
+    "Checks",
     "CorruptData",
     "Crop",
     "DataRejected",
     "DepthNoise",
     "Estimator",
     "Evaluation",
+    "Export",
     "Fault",
     "Frame",
     "Frames",
@@ -92,11 +99,13 @@ __all__ = [
     "Instance",
     "ObjectModel",
     "PosegenError",
+    "PredictionSummary",
     "PushEnv",
     "Recipe",
     "Repair",
     "Report",
     "Summary",
+    "TrainingSummary",
     "axes",
     "build",
     "check_push",
@@ -117,12 +126,14 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
-    if name == "conditions":
-        return importlib.import_module("posegen.conditions")
-    if name not in _MODULES:
-        raise AttributeError(f"module 'posegen' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"posegen.{_MODULES[name]}"), name)
+if not TYPE_CHECKING:  # A checker would take any misspelt name for one that this loads.
+
+    def __getattr__(name: str) -> Any:
+        if name == "conditions":
+            return importlib.import_module("posegen.conditions")
+        if name not in _MODULES:
+            raise AttributeError(f"module 'posegen' has no attribute {name!r}")
+        return getattr(importlib.import_module(f"posegen.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

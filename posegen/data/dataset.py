@@ -12,9 +12,9 @@ from posegen.data.readers.webdataset import Shard
 from posegen.data.roles import role_of
 from posegen.data.stored import StoredFrame
 from posegen.errors import InputError
+from posegen.runtime.store import PathArg as PathArg
 from posegen.runtime.store import store_of
 
-PathArg = str | os.PathLike[str]
 Paths = PathArg | Iterable[PathArg]
 
 _OPEN_PARTS = 4

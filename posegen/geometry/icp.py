@@ -40,7 +40,7 @@ def fit(
     for round_ in range(rounds + 1):
         groups = place(parameters)
         points = np.concatenate(groups)
-        targets, normals = _closest_points(surfaces, groups)
+        targets, normals = closest_points(surfaces, groups)
         offsets = points - targets
         distances = np.linalg.norm(offsets, axis=1)
         # Beyond an edge, the way back to the surface is not the face's normal.
@@ -54,8 +54,7 @@ def fit(
         weights = 1 / np.hypot(1, distances / (2 * typical + 1e-9)) ** 2
         moves = [np.concatenate(place(parameters + 1e-6 * axis)) - points for axis in np.eye(len(parameters))]
         jacobian = np.stack([(move * normals).sum(axis=1) * 1e6 for move in moves], axis=1) * weights[:, None]
-        residuals = (offsets * normals).sum(axis=1) * weights
-        step = np.linalg.lstsq(jacobian, -residuals, rcond=2e-3)[0]
+        step = plane_step(jacobian, -offsets, normals, 2e-3, weights)
         parameters += step
         if np.abs(jacobian @ step).max() < 1e-3 * typical + 1e-9:
             break
@@ -90,7 +89,15 @@ def motion(parameters: Array, centre: Points, size: float) -> Array:
     return pose(linear, centre + parameters[:3] - linear @ centre)
 
 
-def _closest_points(surfaces: Sequence[Surface], groups: list[Points]) -> tuple[Points, Array]:
+def plane_step(jacobian: Array, gaps: Points, normals: Points, rcond: float, weights: Array | float = 1.0) -> Array:
+    """The least-squares step that closes the gaps along their normals. The Jacobian has the weights applied.
+
+    A direction whose singular value is under `rcond` times the largest is left alone.
+    """
+    return np.asarray(np.linalg.lstsq(jacobian, (gaps * normals).sum(axis=1) * weights, rcond=rcond)[0])
+
+
+def closest_points(surfaces: Sequence[Surface], groups: list[Points]) -> tuple[Points, Array]:
     """For all groups together, the closest point of each one's surface and the normal there."""
     targets = []
     normals = []

@@ -4,13 +4,12 @@ Each dictionary mirrors a table of schema.py, whose docstring says what the keys
 arguments may take the short forms that flags do.
 """
 
-import os
 from collections.abc import Sequence
 from typing import Literal, Required, TypedDict
 
 from posegen.recipe import schema
+from posegen.runtime.store import PathArg
 
-PathArg = str | os.PathLike[str]
 Range = float | Sequence[float]  # one value, or the (low, high) to draw from
 WholeRange = int | Sequence[int]
 Vector = Sequence[float]

@@ -14,7 +14,7 @@ from msgspec import inspect
 from posegen.errors import InputError, suggestion
 from posegen.recipe.placements import PLACEMENTS
 from posegen.recipe.schema import Recipe
-from posegen.runtime.store import refuse_url
+from posegen.runtime.store import LOCAL, refuse_url, store_of
 
 Settings = dict[str, Any]
 
@@ -94,7 +94,7 @@ def _anchored_name(name: Any, folder: Path) -> Any:
 
 
 def _anchor_path(table: Settings, key: str, folder: Path) -> None:
-    if isinstance(table.get(key), str):
+    if isinstance(table.get(key), str) and store_of(table[key]) is LOCAL:
         table[key] = str(folder / Path(table[key]).expanduser())
 
 

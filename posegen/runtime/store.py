@@ -12,6 +12,8 @@ from typing import Protocol
 
 from posegen.errors import InputError
 
+PathArg = str | os.PathLike[str]
+
 _CHUNK_BYTES = 1 << 20
 
 
@@ -83,12 +85,12 @@ LOCAL = LocalStore()
 STORES: dict[str, Store] = {"": LOCAL}  # by URL scheme
 
 
-def store_of(path: str | os.PathLike[str]) -> Store:
+def store_of(path: PathArg) -> Store:
     """The store that holds a path."""
     return STORES.get(_scheme(path), LOCAL)
 
 
-def refuse_url(path: str | os.PathLike[str]) -> None:
+def refuse_url(path: PathArg) -> None:
     """Refuse an output such as s3://bucket/x, for which there is no store."""
     scheme = _scheme(path)
     if scheme not in STORES:
@@ -136,7 +138,7 @@ class LazyFiles(Mapping[str, bytes]):
         return len(self._readers)
 
 
-def _scheme(path: str | os.PathLike[str]) -> str:
+def _scheme(path: PathArg) -> str:
     """Also where `Path` has made s3:/bucket/x of s3://bucket/x."""
     match = re.match(r"([A-Za-z][\w+.:-]+):(/|$)", os.fspath(path))
     return match[1] if match else ""

@@ -4,7 +4,7 @@ import math
 import os
 import sys
 import tempfile
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
@@ -44,7 +44,7 @@ def stream(
     depth_noise: "DepthNoise | bool" = False,
     progress: bool = False,
     **settings: Unpack[RecipeKeys],
-) -> Iterator[Frame]:
+) -> Generator[Frame, None, None]:
     """Yield the frames that `build` would write, without files. Closing the iterator ends its workers.
 
     Args:
@@ -66,7 +66,7 @@ def stream(
     return _counted(_frames(loaded, sources, indices, noise, progress), count or math.inf, progress)
 
 
-def _counted(frames: Generator[Frame, None, None], total: float, shown: bool) -> Iterator[Frame]:
+def _counted(frames: Generator[Frame, None, None], total: float, shown: bool) -> Generator[Frame, None, None]:
     with closing(frames), bar(None, "streaming", total, "frame", shown) as progress:
         for frame in frames:
             progress.update()

@@ -65,13 +65,14 @@ class _Shape:
 
     def polished(self, R: Array) -> Array:
         """The nearby rotation that fits best."""
-        points = self.points[::8] @ R.T
-
-        def turned(rotation_vector: Array) -> Array:
-            return rotation(rotation_vector, float(np.linalg.norm(rotation_vector)))
-
-        best, _ = icp.fit(lambda vector: [points @ turned(vector).T], [self.surface], np.zeros(3), rounds=8, share=0.98)
-        return np.asarray(turned(best) @ R)
+        for _ in range(6):
+            points = self.points[::8] @ R.T
+            targets, normals = icp.closest_points([self.surface], [points])
+            turn = icp.plane_step(np.cross(points, normals), targets - points, normals, rcond=0.02)
+            if np.linalg.norm(turn) < 1e-7:
+                break
+            R = rotation(turn, float(np.linalg.norm(turn))) @ R
+        return R
 
 
 def _shuffler() -> np.random.Generator:
