@@ -6,14 +6,19 @@ from contextlib import suppress
 import numpy as np
 
 from posegen.errors import InputError
+from posegen.geometry import raster
 from posegen.geometry.arrays import MM, Pose
 from posegen.geometry.surface import sample_surface, surface_of
 from posegen.geometry.symmetries import Symmetries
 from posegen.geometry.transforms import pose, rotation_angle, rotation_between, transform
+from posegen.validation.auditing.measure import LabelFit, tolerance_px
 from posegen.validation.checking.comparison import outline_masks
 from posegen.validation.diagnosing.cases import Case
 from posegen.validation.diagnosing.faults.conventions import AXIS_TURNS
 from posegen.validation.diagnosing.locate import locate
+from posegen.validation.fitting.fit import fit_pose
+from posegen.validation.fitting.model import FitModel
+from posegen.validation.fitting.window import Observation
 
 _SPINS = 1440
 _SAME_SURFACE = 0.012  # of the radius
@@ -26,7 +31,7 @@ def describe(case: Case, index: int) -> str:
     if case.frame.stored_depth is None:
         return _in_the_image(case, index)
     found = locate(case, index)
-    if found is None:
+    if found is None or (case.calibrated.profile.noisy and _colour_denies(case, index, found)):
         return "No pose near the label fits the depth, so the size of the error is not known."
     error = _least_error(case, index, np.linalg.solve(case.frame.poses[index], found))
     mesh = case.mesh(index)
@@ -36,6 +41,22 @@ def describe(case: Case, index: int) -> str:
     degrees = np.degrees(rotation_angle(error[:3, :3]))
     digits = 0 if case.calibrated.profile.noisy else 2
     return f"The pose that fits the depth is {shift_mm:.{digits}f} mm and {degrees:.{digits}f} degrees from the label."
+
+
+def _colour_denies(case: Case, index: int, T_cam_obj: Pose) -> bool:
+    """Noisy depth can hold a model in clutter, so a pose that is far from its label must show in the colour too."""
+    frame = case.frame
+    mesh = case.mesh(index)
+    shift = transform(T_cam_obj, mesh.centre) - transform(frame.poses[index], mesh.centre)
+    if frame.rgb is None or np.linalg.norm(shift) < 2 * mesh.radius:
+        return False
+    model = FitModel(mesh, Symmetries())
+    fit = fit_pose(model, T_cam_obj, raster.draw(mesh, T_cam_obj, frame.camera), Observation(frame.camera, frame.rgb))
+    if fit is None or not LabelFit(model, fit, used_mask=False).is_found:
+        return True
+    return model.offsets(T_cam_obj, fit.T_cam_obj, frame.camera)[0] > tolerance_px(
+        case.calibrated.profile, frame.camera
+    )
 
 
 def _least_error(case: Case, index: int, error: Pose) -> Pose:
