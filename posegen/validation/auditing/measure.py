@@ -29,7 +29,7 @@ from posegen.validation.checking.profiles import FEW_PIXELS, Profile
 from posegen.validation.fitting.fit import Fit, fit_pose
 from posegen.validation.fitting.model import FitModel
 from posegen.validation.fitting.occluders import Occluders
-from posegen.validation.fitting.window import Observation
+from posegen.validation.fitting.window import Evidence
 
 _FIRM_SCORE = 4.5
 _FIRM_MARGIN = 1.0
@@ -128,9 +128,7 @@ class LabelMeter:
             if frame.visible_masks and frame.visible_masks[index].count:
                 mask = None if may_be_drawn(frame, index, drawings[index]) else frame.visible_masks[index]
             others = None if occluders is None else partial(occluders.other_than, index)
-            fit = fit_pose(
-                model, frame.poses[index], drawings[index], Observation(camera, frame.rgb, depth, mask, others)
-            )
+            fit = fit_pose(model, frame.poses[index], drawings[index], Evidence(camera, frame.rgb, depth, mask, others))
             if fit is not None and np.isfinite(fit.T_cam_obj).all():
                 fits[index] = LabelFit(model, fit, mask is not None)
         return fits

@@ -11,7 +11,7 @@ from posegen.validation.fitting.palette import palette_field
 from posegen.validation.fitting.refine import Refinement
 from posegen.validation.fitting.search import Search, search
 from posegen.validation.fitting.template import make_template
-from posegen.validation.fitting.window import PALETTE, Observation, Window
+from posegen.validation.fitting.window import PALETTE, Evidence, Window
 
 _FEWEST_POINTS = 12
 _COARSE_WIDTHS = (3.0, 2.5, 2.0, 1.5)
@@ -29,7 +29,7 @@ class Fit:
     contrast: float  # of the colour image along the fitted outline
 
 
-def fit_pose(model: FitModel, T_cam_obj: Pose, drawing: Drawing, seen: Observation) -> Fit | None:
+def fit_pose(model: FitModel, T_cam_obj: Pose, drawing: Drawing, seen: Evidence) -> Fit | None:
     """`drawing` is the model's at the rough pose. Returns `None` where too little of it is in view."""
     box = intersection(drawing.box, (0, 0, seen.camera.width, seen.camera.height))
     centre = transform(T_cam_obj, model.mesh.centre)

@@ -29,7 +29,7 @@ _OPPONENT = np.array([[1 / 3, 1 / 3, 1 / 3], [1, -1, 0], [0.5, 0.5, -1]], np.flo
 
 
 @dataclass(frozen=True)
-class Observation:
+class Evidence:
     """What one frame shows of one instance. Any of the images may be missing."""
 
     camera: Camera
@@ -54,7 +54,7 @@ class Window:
     fields: Array  # (FIELDS, H, W)
 
     @classmethod
-    def around(cls, box: Box, area: int, seen: Observation) -> Self:
+    def around(cls, box: Box, area: int, seen: Evidence) -> Self:
         """`box` holds the part of the drawn model that is in the image, and `area` counts the model's pixels."""
         side = max(box[2] - box[0], box[3] - box[1])
         step = max(min(math.ceil(side / _LARGEST), area // side // _THINNEST), math.ceil(side / _LARGEST_THIN))
