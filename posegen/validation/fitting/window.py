@@ -41,7 +41,7 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Window:
-    """A crop of an observation, which may reach beyond the image."""
+    """A crop of the evidence, which may reach beyond the image."""
 
     camera: Camera
     box: Box  # of the image
