@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from posegen.data.models import Models
+from posegen.data.models import Models, stated_diameter_mm
 from posegen.errors import InputError
 from posegen.geometry.arrays import MM, Array, Points, Pose
 from posegen.geometry.extent import measure
@@ -49,10 +49,7 @@ class ObjectModel:
     @cached_property
     def diameter(self) -> float:
         """The largest distance between two of its points, in metres."""
-        diameter_mm = self.info.get("diameter")
-        if not (isinstance(diameter_mm, int | float) and 1e-6 < diameter_mm < 1e9):
-            diameter_mm = measure(self.mesh)["diameter"]
-        return float(diameter_mm) * MM
+        return float(stated_diameter_mm(self.info) or measure(self.mesh)["diameter"]) * MM
 
     @cached_property
     def symmetries(self) -> Symmetries:
@@ -84,21 +81,21 @@ class Catalogue:
     """The `ObjectModel` of each id, made when it is first asked for."""
 
     def __init__(self, models: Models) -> None:
-        self._models = models
+        self.models = models
         self._known: dict[int, ObjectModel] = {}
 
     def __getitem__(self, obj_id: int) -> ObjectModel:
         if obj_id not in self._known:
             self._known[obj_id] = ObjectModel(
-                obj_id, self._models.info.get(obj_id, {}), partial(self._models.__getitem__, obj_id)
+                obj_id, self.models.info.get(obj_id, {}), partial(self.models.__getitem__, obj_id)
             )
         return self._known[obj_id]
 
     def __contains__(self, obj_id: int) -> bool:
-        return obj_id in self._models
+        return obj_id in self.models
 
     def all(self) -> list[ObjectModel]:
-        return [self[obj_id] for obj_id in self._models.ids()]
+        return [self[obj_id] for obj_id in self.models.ids()]
 
 
 def _best_spin(R: Array, axis: Array, point: Array) -> Array:

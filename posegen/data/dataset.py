@@ -1,13 +1,16 @@
 """Finds the shards or scene folders behind the paths that a user gives."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, lru_cache
 from pathlib import Path
 
+from posegen.data.manifest import MANIFEST
+from posegen.data.model_sources import named_meshes
 from posegen.data.models import Models, holds_models
 from posegen.data.readers import READERS
 from posegen.data.readers.base import Part, Reader
+from posegen.data.readers.converted import ConvertedFolder
 from posegen.data.readers.webdataset import Shard
 from posegen.data.roles import role_of
 from posegen.data.stored import StoredFrame
@@ -19,6 +22,10 @@ Paths = PathArg | Iterable[PathArg]
 
 _OPEN_PARTS = 4
 _DEEPEST = 2  # A BOP root holds splits, which hold scenes.
+_DEEPEST_OF_OTHERS = 4
+_BOP_LAYOUTS = [layout for layout in READERS if not issubclass(layout, ConvertedFolder)]
+_OTHER_LAYOUTS = [layout for layout in READERS if issubclass(layout, ConvertedFolder)]
+_NO_MODELS = "--models {} holds no obj_000001.ply or the like. Give the folder of the dataset's meshes."
 
 
 class Dataset:
@@ -27,10 +34,14 @@ class Dataset:
     def __init__(self, paths: Paths, models: PathArg | None = None) -> None:
         self.paths = as_paths(paths)
         models_folder = None if models is None else Path(models)
-        if models_folder is not None and not holds_models(models_folder):
-            raise InputError(f"--models {models_folder} holds no obj_000001.ply or the like. Give a BOP models folder.")
+        if models_folder is not None and not named_meshes(models_folder):
+            raise InputError(_NO_MODELS.format(models_folder))
         found = [part for path in self.paths for part in _find_parts(path, models_folder)]
-        self.parts = list({(part.path.resolve(), part.sensor): part for part in found}.values())
+        # A build whose shards are all missing is a dataset, and `verify` reports what it lacks.
+        if self.paths and not found and not any((path / MANIFEST).exists() for path in self.paths):
+            raise InputError(f"{self.paths[0]} holds no dataset that posegen reads. {known_layouts()}")
+        distinct = {(part.path.resolve(), part.sensor): part for part in found}
+        self.parts = _numbered(list(distinct.values()), models_folder)
 
     def __getstate__(self) -> dict[str, object]:
         return {"paths": self.paths, "parts": self.parts}
@@ -85,27 +96,69 @@ def as_paths(paths: Paths) -> list[Path]:
     return [Path(path) for path in paths]
 
 
+def known_layouts() -> str:
+    """Lines that say what is read, and by which files."""
+    lines = [f"  {layout.title}: {layout.signs}" for layout in READERS]
+    advice = "For any other, make frames with posegen.Frame.from_arrays in Python, and save them with posegen.write."
+    return "\n".join(["It reads these layouts:", *lines, advice])
+
+
+def _numbered(parts: list[Part], models: Path | None) -> list[Part]:
+    """The parts in their order, once each layout has given ids to its scenes and objects."""
+    layouts = dict.fromkeys(part.layout for part in parts)
+    if models is not None and any(layout in _BOP_LAYOUTS for layout in layouts) and not holds_models(models):
+        raise InputError(_NO_MODELS.format(models))
+    done = {layout: iter(layout.numbered([p for p in parts if p.layout is layout], models)) for layout in layouts}
+    return [next(done[part.layout]) for part in parts]
+
+
 def _find_parts(path: Path, models: Path | None) -> list[Part]:
-    """The parts that lie least deep below the path."""
     if not path.exists():
         raise InputError(f"{path} does not exist. Give shards, a dataset folder or a BOP dataset.")
     if path.is_file():
         if path.suffix != ".tar":
             raise InputError(f"{path} is not a .tar shard. Give shards, or the folder of a dataset.")
         return [Shard.named(path, models)]
+    return _find_bop_parts(path, models) or _find_other_parts(path, models)
+
+
+def _find_bop_parts(path: Path, models: Path | None) -> list[Part]:
+    """The shards and scenes that lie least deep below the path."""
     folders = [path]
     for depth in range(_DEEPEST + 1):
         if depth:
             folders = [below for folder in folders for below in _subfolders(folder)]
-        parts = [part for layout in READERS for folder in folders for part in layout.find(folder, depth, models)]
+        parts = [part for layout in _BOP_LAYOUTS for folder in folders for part in layout.find(folder, depth, models)]
         if parts and depth == 1:  # One split may be shards, and another scene folders.
             taken = {folder for part in parts for folder in (part.path, part.path.parent)}
             others = [folder for folder in folders if folder not in taken and role_of(folder.name)]
-            parts += [part for folder in others for part in _find_parts(folder, models)]
+            parts += [part for folder in others for part in _find_bop_parts(folder, models)]
         if parts:
             return parts
     return []
 
 
+def _find_other_parts(path: Path, models: Path | None) -> list[Part]:
+    """The folders of another layout, at whatever depth each lies."""
+    parts = list(_walk(path, 0, models))
+    examples = {part.layout.title: part.path for part in reversed(parts)}
+    if len(examples) > 1:  # Each would number its objects in its own way.
+        listed = " and ".join(f"{title} in {folder}" for title, folder in sorted(examples.items()))
+        raise InputError(f"{path} holds several datasets: {listed}. Give one of them.")
+    return parts
+
+
+def _walk(folder: Path, depth: int, models: Path | None) -> Iterator[Part]:
+    for layout in _OTHER_LAYOUTS:
+        if parts := layout.find(folder, depth, models):
+            yield from parts
+            if not layout.nests:
+                return
+            break
+    if depth < _DEEPEST_OF_OTHERS:
+        for below in _subfolders(folder):
+            yield from _walk(below, depth + 1, models)
+
+
 def _subfolders(folder: Path) -> list[Path]:
-    return [path for path in store_of(folder).list(folder, "*") if path.is_dir() and not path.name.startswith(".")]
+    return store_of(folder).list(folder, "[!.]*/")

@@ -2,7 +2,9 @@
 
 import io
 import json
+from collections.abc import Callable, Iterable
 from functools import cache
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -53,6 +55,17 @@ def camera_record(camera: Camera, T_cam_world: Pose) -> dict[str, list[float]]:
     return {"cam_K": camera.K.ravel().tolist(), "cam_R_w2c": R, "cam_t_w2c": t_mm}
 
 
+def label_record(obj_id: int, T_cam_obj: Pose) -> dict[str, Any]:
+    """A label with the keys and units of gt.json."""
+    R, t_mm = _split(T_cam_obj)
+    return {"obj_id": obj_id, "cam_R_m2c": R, "cam_t_m2c": t_mm}
+
+
+def encode_masks(masks: Iterable[Mask], as_rle: Callable[[Mask], Any] = Mask.as_rle) -> bytes:
+    """The content of mask.json or mask_visib.json."""
+    return msgspec.json.encode({index: as_rle(mask) for index, mask in enumerate(masks)})
+
+
 def _encode_camera(frame: StoredFrame, old: bytes) -> bytes:
     record = json.loads(old)
     if "K" in frame.changes:
@@ -72,8 +85,7 @@ def _encode_labels(frame: StoredFrame, old: bytes) -> bytes:
     if len(records) != len(frame.poses):
         records = [{} for _ in frame.poses]
     for record, obj_id, T_cam_obj in zip(records, frame.obj_ids, frame.poses, strict=True):
-        record["obj_id"] = obj_id
-        record["cam_R_m2c"], record["cam_t_m2c"] = _split(T_cam_obj)
+        record |= label_record(obj_id, T_cam_obj)
     return to_json(records)
 
 
@@ -98,7 +110,7 @@ def _replace_masks(frame: StoredFrame, members: dict[str, bytes]) -> None:
             for index, mask in enumerate(masks):
                 members[mask_file(kind, index)] = images.encode_mask(mask.as_array())
         else:
-            members[f"{kind}.json"] = msgspec.json.encode({index: as_rle(mask) for index, mask in enumerate(masks)})
+            members[f"{kind}.json"] = encode_masks(masks, as_rle)
 
 
 def _encode_colour(name: str, rgb: Image, jpeg_quality: int) -> bytes:

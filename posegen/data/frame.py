@@ -4,10 +4,12 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from posegen.conditions import Condition
 from posegen.data.catalogue import Catalogue
 from posegen.data.instance import Instance
+from posegen.data.models import Models
 from posegen.data.stored import StoredFrame
 from posegen.errors import InputError
 from posegen.geometry.arrays import MM, Array, Depth, Image, Pose
@@ -28,6 +30,41 @@ class Frame:
         self.stored = stored
         self.catalogue = catalogue
         self._noise = noise
+
+    @classmethod
+    def from_arrays(
+        cls,
+        *,
+        rgb: ArrayLike,
+        K: ArrayLike,
+        poses: ArrayLike,
+        obj_ids: ArrayLike,
+        depth: ArrayLike | None = None,
+        masks: ArrayLike | None = None,
+        amodal_masks: ArrayLike | None = None,
+        T_cam_world: ArrayLike | None = None,
+        key: str | None = None,
+    ) -> "Frame":
+        """A frame of your own data, for `write` or `verify`. The arrays are copied.
+
+        Args:
+            rgb: (H, W, 3) uint8. A fourth channel is dropped, and (H, W) is grey.
+            K: The 3x3 matrix of the intrinsics.
+            poses: (N, 4, 4) or (N, 3, 4): `T_cam_obj` of each instance, in metres.
+            obj_ids: The id of each instance's model.
+            depth: (H, W) floats: z in metres, with 0, NaN or infinity where there is none.
+            masks: (N, H, W): the pixels at which each instance shows.
+            amodal_masks: (N, H, W): each instance's whole silhouette.
+            T_cam_world: The 4x4 extrinsics, in metres.
+            key: "<scene>_<image>", such as "3_17". Without one, `write` numbers the frame as an image of scene 0.
+
+        Raises:
+            InputError: An array has the wrong shape or type.
+        """
+        from posegen.data.from_arrays import stored_frame
+
+        stored = stored_frame(key, rgb, K, poses, obj_ids, depth, masks, amodal_masks, T_cam_world)
+        return cls(stored, Catalogue(Models()))
 
     def __repr__(self) -> str:
         return f"<frame {self.key}>"

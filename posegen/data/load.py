@@ -34,13 +34,13 @@ def load(
     models: PathArg | None = None,
     depth_noise: "DepthNoise | bool" = False,
 ) -> "Frames":
-    """Open shards, a dataset folder or any BOP dataset. It does not verify them.
+    """Open shards, or a dataset in any layout that posegen reads. It does not verify them.
 
     Args:
         paths: One path or several.
         split: A split's name, several, or "all". It is needed where training and held-out splits lie together.
         sensor: The sensor to take from multi-sensor scenes. By default, all.
-        models: The BOP models folder, where the dataset has none.
+        models: The folder of the meshes, where the dataset has none.
         depth_noise: `True`, or a `DepthNoise`, gives each frame's `depth` the errors of a real sensor.
     """
     dataset = Dataset(paths, models)

@@ -1,22 +1,22 @@
-"""Finds the model of each object id, in a BOP models folder or inside a shard."""
+"""Finds the model of each object id, in a models folder or inside a shard."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
-from posegen.data.records import Unsupported
+from posegen.data.model_sources import ModelSource, named_meshes, numbered_sources
 from posegen.errors import CorruptData, InputError
 from posegen.formats.images import encode_png
 from posegen.formats.jsonfiles import from_json
-from posegen.formats.meshes.reading import NoTriangles
 from posegen.formats.model_ply import model_name, read_ply, write_ply
 from posegen.geometry.arrays import MM
 from posegen.geometry.mesh import Mesh
 
 MODELS_INFO = "models_info.json"
-_SUFFIXES = (".ply", ".obj", ".stl")  # These state no unit, so BOP's millimetres hold.
+_LINEMOD_INFO = "models_info.yml"
 _KEPT = 48  # meshes held in memory by a process
 
 
@@ -26,10 +26,11 @@ class Models:
 
     folder: Path | None = None
     embedded: Mapping[str, bytes] = field(default_factory=dict)
+    objects: Mapping[int, ModelSource] | None = None  # where a layout has numbered them, and not their files' names
     _embedded_is_current: dict[int, bool] = field(default_factory=dict)
 
     def __contains__(self, obj_id: int) -> bool:
-        return model_name(obj_id) in self.embedded or self.file(obj_id) is not None
+        return model_name(obj_id) in self.embedded or obj_id in self._paths
 
     def __getitem__(self, obj_id: int) -> Mesh:
         return self._meshes(obj_id)
@@ -44,47 +45,72 @@ class Models:
                 return read_ply(self.embedded[model_name(obj_id)])
             except ValueError as error:
                 raise CorruptData(f"the shard's {model_name(obj_id)} cannot be read: {error}") from None
-        if (path := self.file(obj_id)) is None:
-            raise KeyError(obj_id)
-        return _load(path, path.stat().st_mtime_ns)
+        return _load(self.source(obj_id), self._paths[obj_id].stat().st_mtime_ns)
 
     def with_colours(self, obj_id: int) -> Mesh:
         """The mesh with its colours or texture. It is read anew at each call."""
-        path = self.file(obj_id)
-        return read_model(path) if path else self[obj_id]
+        source = self.source(obj_id)
+        return source.read() if source else self[obj_id]
 
     def as_ply(self, obj_id: int) -> dict[str, bytes]:
         """The model's PLY file by name, with its texture if it had to be converted."""
         name = model_name(obj_id)
-        path = self.file(obj_id)
-        if path is None:
+        if obj_id not in self._paths:
             return {name: self.embedded[name]}
-        if path.name == name:
+        path = self.file(obj_id)
+        if path is not None and path.name == name:
             return {name: path.read_bytes()}
-        return ply_files(obj_id, read_model(path))
+        return ply_files(obj_id, self.with_colours(obj_id))
 
     def __getstate__(self) -> dict[str, Any]:
         """Another process starts with empty caches."""
-        return {"folder": self.folder, "embedded": self.embedded, "_embedded_is_current": {}}
+        return {"folder": self.folder, "embedded": self.embedded, "objects": self.objects, "_embedded_is_current": {}}
 
     def may_lack(self, obj_id: int) -> bool:
         """Whether an id without a model could still be right, because nothing lists the valid ones."""
-        return not self.info or obj_id in self.info
+        return not self._stated_info or obj_id in self.info
 
     @cached_property
     def info(self) -> dict[int, dict[str, Any]]:
+        """The entries of models_info.json, with the names that the layout gives."""
+        named = {obj_id: {"name": source.name} for obj_id, source in self._sources.items() if source.name is not None}
+        return named | {obj_id: named.get(obj_id, {}) | entry for obj_id, entry in self._stated_info.items()}
+
+    @cached_property
+    def _stated_info(self) -> dict[int, dict[str, Any]]:
         own = _parse_info(self.embedded.get(MODELS_INFO, b"{}"), f"the shard's {MODELS_INFO}")
         return own | (read_models_info(self.folder) if self.folder else {})
 
+    def source(self, obj_id: int) -> ModelSource | None:
+        """The object's mesh file, with all that is known of its unit."""
+        if obj_id not in self._paths:
+            return None
+        source = self._sources[obj_id]
+        if source.unit:
+            return source
+        with suppress(InputError):  # Whatever needs the entries reports that they cannot be read.
+            diameter_mm = stated_diameter_mm(self.info.get(obj_id, {}))
+            if diameter_mm is not None:
+                return replace(source, size=diameter_mm * MM)
+        return source
+
     def file(self, obj_id: int) -> Path | None:
-        return self._files.get(obj_id)
+        """The object's file, if it is one of BOP's own, in millimetres."""
+        source = self._sources.get(obj_id)
+        return source.path if source and source.unit == MM else None
 
     @cached_property
-    def _files(self) -> dict[int, Path]:
-        return model_files(self.folder) if self.folder else {}
+    def _sources(self) -> Mapping[int, ModelSource]:
+        if self.objects is not None:
+            return self.objects
+        return numbered_sources(named_meshes(self.folder), is_bop=True) if self.folder else {}
+
+    @cached_property
+    def _paths(self) -> dict[int, Path]:
+        return {obj_id: source.path for obj_id, source in self._sources.items() if source.path}
 
     def ids(self) -> list[int]:
-        return sorted({*self._embedded_ids(), *self._files})
+        return sorted({*self._embedded_ids(), *self._paths})
 
     def edited(self) -> list[str]:
         """The shard's models that the folder lacks, or holds another version of."""
@@ -99,7 +125,7 @@ class Models:
     def _uses_embedded(self, obj_id: int) -> bool:
         if obj_id not in self._embedded_is_current:
             data = self.embedded.get(model_name(obj_id))
-            path = self.file(obj_id)
+            path = self._paths.get(obj_id)
             self._embedded_is_current[obj_id] = data is not None and (path is None or path.read_bytes() == data)
         return self._embedded_is_current[obj_id]
 
@@ -110,19 +136,15 @@ def model_id(name: str) -> int | None:
     return int(digits) if digits.isdecimal() and name == model_name(int(digits)) else None
 
 
-def model_files(folder: Path) -> dict[int, Path]:
-    """The mesh file of each object id. A PLY wins over other formats."""
-    found: dict[int, Path] = {}
-    for suffix in _SUFFIXES:
-        for path in folder.glob(f"obj_*{suffix}"):
-            obj_id = model_id(f"{path.stem}.ply")
-            if obj_id is not None and path.is_file():
-                found.setdefault(obj_id, path)
-    return found
+def stated_diameter_mm(entry: Mapping[str, Any]) -> float | None:
+    """The diameter in an entry of models_info.json, if it is a length at all."""
+    diameter = entry.get("diameter")
+    return float(diameter) if isinstance(diameter, int | float) and 1e-6 < diameter < 1e9 else None
 
 
 def holds_models(folder: Path) -> bool:
-    return bool(model_files(folder))
+    """Whether it has meshes whose names give their ids."""
+    return bool(numbered_sources(named_meshes(folder), is_bop=True))
 
 
 def find_models(folder: Path, levels: int) -> Path | None:
@@ -136,15 +158,7 @@ def find_models(folder: Path, levels: int) -> Path | None:
 
 def read_model(path: Path) -> Mesh:
     """A BOP model in metres, with its colours."""
-    from posegen.formats.meshes.files import read_mesh
-
-    try:
-        mesh = read_mesh(path, confined=True).mesh
-    except NoTriangles:
-        raise Unsupported(f"{path} has no faces, and a surface is needed. Give meshes with --models DIR") from None
-    except InputError as error:
-        raise CorruptData(str(error).rstrip(".")) from None
-    return replace(mesh, vertices=mesh.vertices * MM)
+    return ModelSource(path, unit=MM).read()
 
 
 def ply_files(obj_id: int, mesh: Mesh) -> dict[str, bytes]:
@@ -156,18 +170,24 @@ def ply_files(obj_id: int, mesh: Mesh) -> dict[str, bytes]:
 
 
 def read_models_info(folder: Path) -> dict[int, dict[str, Any]]:
-    path = folder / MODELS_INFO
-    return _parse_info(path.read_bytes(), path) if path.is_file() else {}
+    """The folder's models_info.json, or else LINEMOD's models_info.yml."""
+    if (path := folder / MODELS_INFO).is_file():
+        return _parse_info(path.read_bytes(), path)
+    if (path := folder / _LINEMOD_INFO).is_file():
+        from posegen.formats.yamlfiles import from_yaml
+
+        return _parse_info(path.read_bytes(), path, from_yaml)
+    return {}
 
 
-def _parse_info(data: bytes, origin: object) -> dict[int, dict[str, Any]]:
+def _parse_info(data: bytes, origin: object, parse: Callable[[bytes], Any] = from_json) -> dict[int, dict[str, Any]]:
     try:
-        return {int(key): dict(value) for key, value in from_json(data).items()}
-    except (ValueError, TypeError, AttributeError) as error:
+        return {int(key): dict(value) for key, value in parse(data).items()}
+    except (ValueError, TypeError, AttributeError, OverflowError) as error:
         raise InputError(f"{origin} cannot be read ({error}). It must map object ids to tables.") from None
 
 
 @lru_cache(_KEPT)
-def _load(path: Path, modified: int) -> Mesh:
-    mesh = read_model(path)
+def _load(source: ModelSource, modified: int) -> Mesh:
+    mesh = source.read()
     return Mesh(mesh.vertices, mesh.faces)

@@ -12,7 +12,9 @@ import msgspec
 import numpy as np
 
 from posegen.data.annotations import MIN_TARGET_VISIBILITY, coco_annotation, encode_xyz
+from posegen.data.instance import Instance
 from posegen.data.members import mask_file
+from posegen.data.records import InfoRecord
 from posegen.data.scenes import SceneWriter
 from posegen.exports.common import (
     ExportEntry,
@@ -73,7 +75,7 @@ def _members(entry: ExportEntry) -> dict[str, bytes]:
     stored = entry.frame.stored
     suffix, colour = entry.colour_file
     gt = json.loads(stored.members["gt.json"])
-    info = [msgspec.to_builtins(instance.info) for instance in entry.instances]
+    info = [msgspec.to_builtins(_whole_info(instance)) for instance in entry.instances]
     members = {f"rgb{suffix}": colour, "camera.json": stored.members["camera.json"]}
     if entry.frame.noise is None and "depth.png" in stored.members:
         members["depth.png"] = stored.members["depth.png"]
@@ -90,6 +92,13 @@ def _members(entry: ExportEntry) -> dict[str, bytes]:
         members[mask_file("mask_visib", index)] = encode_mask(instance.mask_visib)
         labels.append(gt[instance.index] | {"instance_id": instance.instance_id})
     return members | {"gt.json": to_json(labels), "gt_info.json": to_json(info)}
+
+
+def _whole_info(instance: Instance) -> InfoRecord:
+    """A layout may state the visible share alone, and BOP's tools need the boxes and counts too."""
+    if instance.info.bbox_obj is not None:
+        return instance.info
+    return instance.silhouette.info(instance.visible, instance.amodal, instance.frame.stored.stored_depth)
 
 
 def _write_xyz(entry: ExportEntry, folder: Path) -> None:

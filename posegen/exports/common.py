@@ -10,14 +10,14 @@ from typing import Any, BinaryIO
 from posegen.data.dataset import Dataset
 from posegen.data.frame import Frame
 from posegen.data.instance import Instance
-from posegen.data.models import MODELS_INFO, model_id
+from posegen.data.model_writing import copy_model, copy_textures
+from posegen.data.models import MODELS_INFO
 from posegen.data.stored import image_of
 from posegen.errors import InputError
 from posegen.formats import images
 from posegen.formats.jsonfiles import to_json
 from posegen.geometry.arrays import MM, Array
 from posegen.geometry.camera import Camera
-from posegen.geometry.extent import measure
 
 
 @dataclass(frozen=True)
@@ -154,20 +154,7 @@ def write_models(plan: Plan, folder: Path) -> None:
         for obj_id in plan.names:
             if obj_id in info or obj_id not in models:
                 continue
-            for name, data in models.as_ply(obj_id).items():
-                put(folder / name, data)
-            known = models.info.get(obj_id, {})
-            info[obj_id] = known if "diameter" in known else measure(models[obj_id]) | known
-    _copy_textures(plan, folder)
-    put(folder / MODELS_INFO, to_json(dict(sorted(info.items())), 1))
-
-
-def _copy_textures(plan: Plan, folder: Path) -> None:
-    """Textures may have any name, so every image is copied but those named after an object that is left out."""
+            info[obj_id] = copy_model(models, obj_id, folder)
     for source in {part.models_folder for part in plan.dataset.parts if part.models_folder}:
-        for file in source.iterdir():
-            if file.suffix.lower() not in (".png", ".jpg", ".jpeg") or (folder / file.name).exists():
-                continue
-            owner = model_id(f"{file.stem}.ply")
-            if owner is None or owner in plan.names:
-                shutil.copyfile(file, folder / file.name)
+        copy_textures(source, folder, plan.names)
+    put(folder / MODELS_INFO, to_json(dict(sorted(info.items())), 1))

@@ -4,8 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import ClassVar, Self
 
+from posegen.data.model_sources import ModelSource
 from posegen.data.models import Models
 from posegen.data.stored import StoredFrame
 from posegen.geometry.arrays import Array
@@ -20,6 +21,10 @@ class Part:
     models_folder: Path | None
     sensor: str = ""  # the suffix of one sensor's files, such as "_xyz"
     unlabelled: bool = False  # whether a scene without labels counts
+    # Of layouts whose files do not number their scenes and objects:
+    scene_id: int = 0
+    objects: Mapping[int, ModelSource] | None = field(default=None, compare=False)
+    obj_ids: Mapping[str, int] = field(default_factory=dict, compare=False)  # by the names that labels use
 
     def open(self) -> "Reader":
         return self.layout.open(self)
@@ -28,7 +33,7 @@ class Part:
         return self.layout.weight(self)
 
     def models(self, reader: "Reader") -> Models:
-        return Models(self.models_folder, reader.embedded)
+        return Models(self.models_folder, reader.embedded, self.objects)
 
 
 @dataclass
@@ -44,6 +49,8 @@ class Integrity:
 class Reader(ABC):
     """The index of one part. Damage to its structure is listed, and what can be read stays readable."""
 
+    title: ClassVar[str]  # the layout's name
+    signs: ClassVar[str]  # the files by which it is recognised
     path: Path
     keys: list[str]  # of its frames, in order
     kinds: set[str]  # the kinds of member that any frame has: gt, rgb, depth, mask_visib and so on
@@ -61,6 +68,11 @@ class Reader(ABC):
             depth: How many levels the folder lies below the path that the user gave.
             models: The user's models folder. Without one, the layout looks for its own.
         """
+
+    @classmethod
+    def numbered(cls, parts: list[Part], models: Path | None) -> list[Part]:
+        """All of a dataset's parts of this layout, with ids for the scenes and objects that their files only name."""
+        return parts
 
     @classmethod
     @abstractmethod

@@ -10,10 +10,10 @@ import numpy as np
 from posegen.data.members import BopDecoder, mask_file
 from posegen.data.models import find_models
 from posegen.data.readers.base import Integrity, Part, Reader
+from posegen.data.readers.files import read_file
 from posegen.data.scenes import IMAGES, RECORDS
 from posegen.data.stored import StoredFrame, frame_key
 from posegen.formats.jsonfiles import from_json, to_json, unique_keys
-from posegen.runtime.limits import MAX_MEMBER_BYTES
 from posegen.runtime.store import LazyFiles, store_of
 
 _IMAGE_NAME = re.compile(r"(\d+)(?:_(\d+))?\.(png|jpg|jpeg|tif|tiff)", re.IGNORECASE)
@@ -22,6 +22,9 @@ _BYTES_PER_LABEL_BYTE = 200  # A shard is about this much larger than its labels
 
 class SceneFolder(Reader):
     """The index of one sensor's files in a scene folder."""
+
+    title = "BOP"
+    signs = "a root, split or scene, with scene_gt.json"
 
     def __init__(self, path: Path, sensor: str = "", unlabelled: bool = False) -> None:
         """A scene without labels has no frames, unless `unlabelled` is set."""
@@ -80,7 +83,7 @@ class SceneFolder(Reader):
             if "cam_model" in camera and "cam_K" not in camera:
                 records["camera"].pop("cam_K", None)
         readers = {f"{kind}.json": partial(to_json, value) for kind, value in records.items()}
-        readers |= {name: partial(_read_file, path) for name, path in self.files.get(image_id, {}).items()}
+        readers |= {name: partial(read_file, path) for name, path in self.files.get(image_id, {}).items()}
         return StoredFrame(frame_key(self._scene_id, image_id), BopDecoder(LazyFiles(readers), has_cameras))
 
     def check_integrity(self) -> Integrity:
@@ -94,7 +97,7 @@ class SceneFolder(Reader):
         if not path.is_file():
             return {}
         try:
-            table = from_json(_read_file(path), object_pairs_hook=unique_keys)
+            table = from_json(read_file(path), object_pairs_hook=unique_keys)
             return {int(key): value for key, value in table.items()}
         except (ValueError, AttributeError) as error:
             self.damage.append(f"{name} is not a JSON table of image ids ({error})")
@@ -114,7 +117,7 @@ def read_nominal_camera(path: Path | None) -> dict[str, Any]:
     if path is None:
         return {}
     try:
-        camera = from_json(_read_file(path))
+        camera = from_json(read_file(path))
         record = {"cam_K": [camera["fx"], 0, camera["cx"], 0, camera["fy"], camera["cy"], 0, 0, 1]}
     except (OSError, ValueError, LookupError, TypeError):
         return {}
@@ -146,10 +149,3 @@ def _find_images(scene: Path, sensor: str) -> dict[int, dict[str, Path]]:
             elif not kind.startswith("mask") and instance is None:
                 files.setdefault(int(image_id), {})[f"{kind}.{suffix.lower()}"] = path
     return files
-
-
-def _read_file(path: Path) -> bytes:
-    store = store_of(path)
-    if not path.is_file() or (size := store.size(path)) > MAX_MEMBER_BYTES:
-        raise ValueError(f"it is not a file of at most {MAX_MEMBER_BYTES:,} bytes, the limit")
-    return store.read(path, 0, size)

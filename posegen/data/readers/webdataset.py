@@ -32,6 +32,8 @@ _ZIP_ENTRY_BYTES = 30  # in front of each file's name
 class Shard(Reader):
     """The index of a tar file."""
 
+    title = "BOP-WebDataset"
+    signs = "*.tar shards, such as posegen builds"
     is_folder = False
 
     def __init__(self, path: Path) -> None:

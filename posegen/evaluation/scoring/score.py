@@ -76,7 +76,7 @@ def score(
     """Score a BOP results file against a dataset's labels.
 
     Args:
-        paths: Shards, a dataset folder or a BOP dataset, or several.
+        paths: Shards or a dataset in any layout that posegen reads, or several.
         results: The CSV file of estimates.
         split: A split's name, several, or "all". By default the one that the results say they are of, or else the
             test split.
@@ -190,7 +190,7 @@ def _with_evaluation_models(dataset: Dataset) -> Dataset:
     """BOP measures errors on the resampled meshes of `models_eval`."""
     folders = {part.models_folder for part in dataset.parts}
     folder = folders.pop()
-    if folders or folder is None:
+    if folders or folder is None or any(part.objects is not None for part in dataset.parts):
         return dataset
     resampled = folder.with_name("models_eval")
     if not holds_models(resampled):

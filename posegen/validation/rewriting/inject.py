@@ -18,7 +18,7 @@ from posegen.runtime.workers import Workers
 from posegen.validation.edits import fields_of
 from posegen.validation.fault_list import FAULTS
 from posegen.validation.rewriting.model_copies import ModelEdit
-from posegen.validation.rewriting.rewrite import rewrite
+from posegen.validation.rewriting.rewrite import require_writable, rewrite
 from posegen.validation.rewriting.variants import VARIANTS, FaultTarget, Variant
 from posegen.validation.scanning.scan import worker_count
 
@@ -59,6 +59,7 @@ def inject(
     if not 0 < strength <= 100:
         raise InputError("--strength must lie above 0 and at most at 100.")
     dataset = Dataset(source, models)
+    require_writable(dataset)
     with staged(Path(out), *dataset.paths) as draft, Workers(workers or worker_count(dataset)) as pool:
         parts = range(len(dataset.parts))
         rng = np.random.default_rng(seed)

@@ -66,6 +66,10 @@ def write_part(task: WriteTask) -> WrittenPart:
     return _WRITERS[type(reader)](reader, task)
 
 
+def can_write(part: Part) -> bool:
+    return part.layout in _WRITERS
+
+
 def _write_scene(reader: SceneFolder, task: WriteTask) -> WrittenPart:
     """Files keep their names, and tables all their entries."""
     task.path.mkdir(parents=True, exist_ok=True)

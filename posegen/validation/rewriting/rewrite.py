@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from posegen.data.dataset import Dataset
-from posegen.data.models import holds_models
+from posegen.data.models import Models, holds_models
 from posegen.data.readers.base import Part
 from posegen.errors import InputError
 from posegen.runtime.progress import bar
@@ -12,7 +12,7 @@ from posegen.runtime.workers.pool import Workers
 from posegen.validation.rewriting.changes import Changes
 from posegen.validation.rewriting.dataset_files import copy_the_rest, write_beside_splits, write_indexes
 from posegen.validation.rewriting.model_copies import ModelEdit, copy_models
-from posegen.validation.rewriting.part_writers import Edit, WriteTask, write_part
+from posegen.validation.rewriting.part_writers import Edit, WriteTask, can_write, write_part
 
 
 def rewrite(
@@ -29,6 +29,7 @@ def rewrite(
     It has a models folder even where the original's lies elsewhere. With `derived_too`, the files that follow from the
     changed data are mended.
     """
+    require_writable(dataset)
     source = dataset.paths[0]
     changes = Changes()
     home = _home(dataset, out)
@@ -46,6 +47,17 @@ def rewrite(
     if source.is_dir():
         copy_the_rest(source, home)
     return changes.lines()
+
+
+def require_writable(dataset: Dataset) -> None:
+    """Refuse a layout that is read but not written, and say how to get one that is."""
+    for part in dataset.parts:
+        if not can_write(part):
+            raise InputError(
+                f"{dataset.paths[0]} has the layout {part.layout.title}, which posegen reads but does not rewrite. "
+                "Convert it first with `posegen export bop IN COPY`, and give the copy. Data that does not verify is "
+                'not exported; in Python, posegen.write(posegen.load("IN"), "COPY") converts it as it is.'
+            )
 
 
 def _home(dataset: Dataset, out: Path) -> Path:
@@ -72,6 +84,13 @@ def _write_models(dataset: Dataset, home: Path, out: Path, edit: ModelEdit, chan
     if not folders:
         return {}
     folder = folders.pop()
+    models = Models(folder)
+    for obj_id in edit.maps:
+        if (source := models.source(obj_id)) and not models.file(obj_id):
+            raise InputError(
+                f"{source.path} would have to change, and only BOP's own model files are rewritten. Convert the "
+                'dataset first: in Python, posegen.write(posegen.load("IN", models="MODELS"), "COPY").'
+            )
     has_bop_name = folder.name.startswith("models")
     if has_bop_name and folder.parent == dataset.paths[0].resolve():
         target = home / folder.name
