@@ -4,6 +4,9 @@ import pytest
 from fuzz.cases import READERS, outcome
 
 CASES = {"shards": 60, "bop": 40, "masks": 1000, "meshes": 500, "results": 200, "recipes": 150}
+CASES |= dict.fromkeys(("linemod", "ycb-video", "nvisii", "ndds", "dope", "foundationpose"), 25) | {
+    "layout-files": 2000
+}
 
 
 @pytest.mark.parametrize("name", READERS)

@@ -45,7 +45,7 @@ def load(
     """
     dataset = Dataset(paths, models)
     if not dataset.parts:
-        raise InputError(f"{dataset.paths[0] if dataset.paths else 'the list'} holds no shards or BOP scenes.")
+        raise InputError(f"{dataset.paths[0] if dataset.paths else 'the list'} holds no shards.")
     warn_of_unfinished(dataset.paths)
     return Frames(select(dataset, split, sensor), noise_from(depth_noise))
 

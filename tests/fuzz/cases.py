@@ -7,10 +7,18 @@ from pathlib import Path
 import posegen
 from fuzz.datasets import BopFolders, Shards
 from fuzz.files import Masks, Meshes, Recipes, Results
+from fuzz.layouts import DopeExport, FoundationPose, LayoutFiles, Linemod, Ndds, Nvisii, YcbVideo
 
 READERS = {
     "shards": Shards,
     "bop": BopFolders,
+    "linemod": Linemod,
+    "ycb-video": YcbVideo,
+    "nvisii": Nvisii,
+    "ndds": Ndds,
+    "dope": DopeExport,
+    "foundationpose": FoundationPose,
+    "layout-files": LayoutFiles,
     "masks": Masks,
     "meshes": Meshes,
     "results": Results,

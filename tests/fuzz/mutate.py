@@ -96,4 +96,4 @@ def file(rng, name, data):
         return raw(rng, data)
     if name.endswith((".json", "sums__")):
         return json.dumps(tree(rng, json.loads(data))).encode()
-    return {"png": png, "jpg": raw}.get(name[-3:], words)(rng, data)
+    return {"png": png, "jpg": raw, "exr": raw, "mat": raw}.get(name[-3:], words)(rng, data)

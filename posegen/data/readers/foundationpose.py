@@ -23,6 +23,7 @@ from posegen.data.readers.files import by_stem, decoding, listing, natural_order
 from posegen.data.records import Unsupported
 from posegen.errors import InputError
 from posegen.formats.jsonfiles import to_json
+from posegen.formats.model_ply import model_name
 from posegen.geometry.arrays import Array
 from posegen.runtime.store import sha256_of
 from posegen.runtime.text import count_of
@@ -45,6 +46,9 @@ class FoundationPoseFolder(ConvertedFolder):
         self._depth = by_stem(self.path / "depth")
         self._masks = by_stem(self.path / "masks")
         self._poses = self._find_poses()
+        if self._poses and self._has_only_a_prompt():
+            self._masks = {}
+            self.notes.append("its one mask only starts the tracker and may be rough, so it was not used.")
         self.kinds |= {"rgb", "depth"} if self._depth else {"rgb"}
         if not (self.path / _INTRINSICS).exists():
             self.notes.append(f"it has no {_INTRINSICS}. Add one, with the 3x3 matrix of the intrinsics.")
@@ -100,6 +104,11 @@ class FoundationPoseFolder(ConvertedFolder):
         elif not self.part.unlabelled:
             members["gt.json"] = partial(to_json, [])
         return members
+
+    def _has_only_a_prompt(self) -> bool:
+        """Whether the first frame alone has a mask. One that posegen exported is exact."""
+        is_export = (self.path.resolve().parent.parent / "meshes" / model_name(self.part.obj_ids[""], "")).is_dir()
+        return not is_export and list(self._masks) == sorted(self._colour, key=natural_order)[:1]
 
     def _find_poses(self) -> dict[str, Path]:
         """The pose file of each frame that has one. Annotations come before results."""
@@ -185,7 +194,7 @@ def _chosen_object(video: Path, objects: dict[int, ModelSource], own: _OwnMeshes
         return next(iter(objects))
     if (obj_id := own.exported_id(video)) in objects:
         return obj_id
-    ids = {source.name or f"obj_{obj_id:06d}": obj_id for obj_id, source in objects.items()}
+    ids = {source.name or model_name(obj_id, ""): obj_id for obj_id, source in objects.items()}
     name = video.resolve().name
     if match := best_match(name, ids) or best_match(name.rstrip("0123456789"), ids):
         return ids[match]
