@@ -68,12 +68,15 @@ def _fields(element: bytes, count: int) -> list[tuple[int, bytes]]:
     at = 8
     for _ in range(count):
         kind, size = struct.unpack_from("<II", element, at)
-        if kind >> 16:  # Up to four bytes share their tag with their size.
-            fields.append((kind & 0xFFFF, element[at + 4 : at + 4 + (kind >> 16)]))
-            at += 8
-        else:
-            fields.append((kind, element[at + 8 : at + 8 + size]))
-            at += 8 + size + -size % 8
+        start = at + 8
+        at = start + size + -size % 8
+        if kind >> 16:  # Up to four bytes lie within the tag, whose first half then holds their number too.
+            size, kind = divmod(kind, 1 << 16)
+            at = start
+            start -= 4
+        if start + size > min(at, len(element)):
+            raise ValueError("the MATLAB file is truncated or damaged")
+        fields.append((kind, element[start : start + size]))
     return fields
 
 
