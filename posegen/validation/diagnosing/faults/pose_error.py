@@ -18,7 +18,7 @@ from posegen.validation.diagnosing.faults.conventions import AXIS_TURNS
 from posegen.validation.diagnosing.locate import locate
 from posegen.validation.fitting.fit import fit_pose
 from posegen.validation.fitting.model import FitModel
-from posegen.validation.fitting.window import Observation
+from posegen.validation.fitting.window import Evidence
 
 _SPINS = 1440
 _SAME_SURFACE = 0.012  # of the radius
@@ -51,7 +51,7 @@ def _colour_denies(case: Case, index: int, T_cam_obj: Pose) -> bool:
     if frame.rgb is None or np.linalg.norm(shift) < 2 * mesh.radius:
         return False
     model = FitModel(mesh, Symmetries())
-    fit = fit_pose(model, T_cam_obj, raster.draw(mesh, T_cam_obj, frame.camera), Observation(frame.camera, frame.rgb))
+    fit = fit_pose(model, T_cam_obj, raster.draw(mesh, T_cam_obj, frame.camera), Evidence(frame.camera, frame.rgb))
     if fit is None or not LabelFit(model, fit, used_mask=False).is_found:
         return True
     return model.offsets(T_cam_obj, fit.T_cam_obj, frame.camera)[0] > tolerance_px(
