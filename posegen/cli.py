@@ -266,11 +266,22 @@ def repair(source: Path, out: Path, **options: Any) -> None:
 @click.option(
     "--frames", type=click.IntRange(1, 200), default=24, show_default=True, help="The number of frames shown."
 )
-def view(source: Path, **options: Any) -> None:
-    """Write a page with a gallery and statistics, and a PNG contact sheet."""
+@click.option("--serve", is_flag=True, help="Write nothing, and serve every frame on 127.0.0.1 until Ctrl-C.")
+@click.option("--port", type=click.IntRange(0, 65535), metavar="N", help="The port for --serve.  [default: a free one]")
+def view(source: Path, out: Path | None, frames: int, serve: bool, port: int | None, **options: Any) -> None:
+    """Write a page of frames and charts with a PNG contact sheet, or serve every frame."""
+    from posegen.exports import viewer
     from posegen.pages.sheet import sheet_path
 
-    page = posegen.view(source, progress=True, **options)
+    if serve:
+        if out or click.get_current_context().get_parameter_source("frames") != click.core.ParameterSource.DEFAULT:
+            raise click.UsageError("--serve shows every frame and writes no file. Drop --out and --frames.")
+        message = "Serving at {} until Ctrl-C."
+        viewer.serve(source, port=port or 0, progress=True, on_ready=lambda url: click.echo(message.format(url)), **options)
+        return
+    if port is not None:
+        raise click.UsageError("--port needs --serve.")
+    page = posegen.view(source, out, frames=frames, progress=True, **options)
     if sheet := sheet_path(page):
         click.echo(f"Wrote {page} and {sheet}.")
 

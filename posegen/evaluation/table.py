@@ -49,6 +49,8 @@ class Evaluation:
         data: Further results, which JSON holds beside the rows.
         figure: Pictures for the end of the HTML page.
         ok: False if a policy's input leaks the simulator's state.
+        alerts: The notes that void the scores, such as a leak. The HTML page starts with them.
+        conclusion: What the rows show, in paragraphs, for the top of the HTML page.
     """
 
     title: str
@@ -59,6 +61,8 @@ class Evaluation:
     data: dict[str, Any] = field(default_factory=dict)
     figure: Figure | None = None
     ok: bool = True
+    alerts: list[str] = field(default_factory=list)
+    conclusion: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         """Order the rows by subject and axis as first met, with the nominal one first, and then by size."""

@@ -1,37 +1,31 @@
-"""`posegen.view`: a page with a gallery and statistics, and a contact sheet."""
+"""`posegen.view`: a page of frames and charts with a contact sheet, or a server that shows every frame."""
 
-import bisect
-import colorsys
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+import logging
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
-import cv2
 import numpy as np
 
-from posegen import pages
-from posegen.data.catalogue import BOX_EDGES
-from posegen.data.dataset import PathArg, Paths
-from posegen.data.frame import Frame
-from posegen.data.instance import Instance
-from posegen.data.load import Frames, load
-from posegen.data.selection import ALL, Split, sensors_of, split_of, splits
-from posegen.errors import InputError
-from posegen.formats.outputs import PAGES, check_outputs
-from posegen.geometry.arrays import Array, Image
-from posegen.geometry.transforms import transform
-from posegen.pages.sheet import sheet_kind, sheet_path, write_sheet
+from posegen.data.dataset import Dataset, PathArg, Paths
+from posegen.data.load import load
+from posegen.data.selection import ALL, Split
+from posegen.errors import CorruptData, InputError, PosegenError
+from posegen.formats.outputs import PAGES, check_outputs, write_output
+from posegen.geometry.arrays import Image
+from posegen.pages.sheet import posed_picture, sheet_kind, sheet_path, write_sheet
 from posegen.runtime.grouping import spread
 from posegen.runtime.progress import bar
+from posegen.runtime.text import count_of
+from posegen.validation.auditing.table import new_rows
+from posegen.validation.viewing.charts import offset_charts, statistics
+from posegen.validation.viewing.document import Gallery, render
+from posegen.validation.viewing.inspector import Inspection, Inspector
+from posegen.validation.viewing.listing import Listing, damage_warnings
+from posegen.validation.viewing.records import Record
 
-_STATISTICS_PARTS = 40  # shards or scenes, spread over the dataset
-_STATISTICS_FRAMES = 250  # of each
-_OBJECTS = 24  # with a map of viewpoints
-_SIDE = 400  # of a picture, in pixels
-_AXES = ((255, 40, 40), (40, 220, 40), (60, 110, 255))
-_SUBPIXEL_BITS = 4
-_HISTOGRAMS = ("Distance (m)", "Visible share", "Longer side of the visible box (pixels)")
+_STATISTICS_FRAMES = 10_000
+_LOGGED_WARNINGS = 5
 
 
 def view(
@@ -46,6 +40,9 @@ def view(
 ) -> Path:
     """Write one self-contained HTML page, and a PNG of the same name. Their size does not grow with the dataset's.
 
+    The frames shown are checked and measured. Labels that are off and damaged data give a warning, on the page and in
+    the log.
+
     Args:
         paths: The dataset: a folder or a shard, or several of them.
         out: The page. By default it is <dataset>-view.html in the working folder.
@@ -58,141 +55,111 @@ def view(
     Returns:
         The page's path.
     """
-    data = load(paths, split=split or ALL, sensor=sensor, models=models)
-    name = data.dataset.paths[0].resolve().name.removesuffix(".tar")
-    page = Path(out or f"{name}-view.html")
+    if frames < 1:
+        raise InputError(f"cannot show {frames} frames. Give 1 or more.")
+    listing = Listing(_open(paths, split, sensor, models), progress)
+    page = Path(out or f"{listing.name}-view.html")
     check_outputs((page, PAGES["view"]), (sheet_path(page), sheet_kind(page)))
-    if not len(data):
-        raise InputError(f"{data.dataset.paths[0]} holds no labelled frames.")
-    gallery = []
+    _require_frames(listing)
+    parts = listing.dataset.parts
+    inspector = Inspector()
+    numbers = spread(range(listing.total), frames)
+    gallery = Gallery(listing, len(numbers))
     sheet = []
-    positions = spread(range(len(data)), frames)
-    for position, caption in zip(positions, _captions(data, positions), strict=True):
-        pictures = {kind: pages.fitted(image, _SIDE) for kind, image in _pictures(data[position])}
-        gallery.append({"key": caption, "pictures": {kind: pages.data_uri(image) for kind, image in pictures.items()}})
-        sheet.append(pictures["Poses"])
-    statistics = _statistics(data, progress)
-    write_sheet(page, sheet)
-    pages.write("view", page, name=name, total=len(data), gallery=gallery, **statistics)
+    rows = [new_rows(0)]
+    damage = []
+    for part, index in bar(map(listing.place, numbers), "measuring", len(numbers), "frame", progress):
+        inspection = inspector.inspect(parts[part], index)
+        damage += damage_warnings(parts[part], inspector.reader(parts[part]).damage)
+        if not gallery.add(inspection):
+            break
+        rows.append(inspection.rows)
+        sheet.append(_sheet_picture(inspection, gallery.records[-1]))
+    charts = {
+        "offsets": offset_charts(np.concatenate(rows)),
+        "statistics": statistics(inspector, parts, listing.total, _STATISTICS_FRAMES, progress),
+    }
+    warnings = [*_label_warnings(gallery.records), *listing.warnings, *damage, *inspector.warnings]
+    _log(warnings)
+    if sheet:
+        write_sheet(page, sheet)
+    coverage = gallery.coverage(listing.total, "evenly spaced")
+    write_output(page, PAGES["view"], render(listing, {"frames": gallery.records, "charts": charts}, coverage, warnings))
     return page
 
 
-def _captions(data: Frames, positions: Sequence[int]) -> Iterator[str]:
-    """Each frame's key, with its split and sensor where there are several, since keys repeat among those."""
-    several_splits = len(splits(data.dataset)) > 1
-    several_sensors = len(sensors_of(data.dataset)) > 1
-    for position in positions:
-        part = data.dataset.parts[bisect.bisect_right(data.starts, position) - 1]
-        caption = data[position].key
-        if several_splits:
-            caption = f"{split_of(part)}/{caption}"
-        if several_sensors and part.sensor:
-            caption += f", {part.sensor[1:]}"
-        yield caption
+def serve(
+    paths: Paths,
+    *,
+    port: int = 0,
+    split: Split = None,
+    sensor: str | None = None,
+    models: PathArg | None = None,
+    progress: bool = False,
+    on_ready: Callable[[str], object] = print,
+) -> None:
+    """Serve the page of `view` with every frame, on 127.0.0.1, until Ctrl-C. Other arguments are those of `view`.
+
+    Args:
+        port: The port. By default, a free one.
+        on_ready: It is given the page's URL, once the server answers.
+    """
+    from posegen.validation.viewing.server import serve_until_interrupted
+
+    with suppress(KeyboardInterrupt):
+        listing = Listing(_open(paths, split, sensor, models), progress, with_keys=True)
+        _require_frames(listing)
+        _log(listing.warnings)
+        serve_until_interrupted(listing, port, on_ready)
 
 
-def _pictures(frame: Frame) -> Iterator[tuple[str, Image]]:
-    rgb = frame.stored.rgb
-    if rgb is None:
-        rgb = np.zeros((*frame.stored.shape, 3), np.uint8)
-    yield "Colour", rgb
-    depth = frame.depth
-    if depth is not None and depth.any():
-        near, far = np.quantile(depth[depth > 0], [0.002, 0.95])
-        nearness = np.clip((far - depth) / (far - near + 1e-9), 0, 1)
-        yield "Depth", _viridis(nearness) * (depth > 0)[..., None]
-    masks = rgb // 3
-    poses = rgb.copy()
-    for instance in frame.instances:
-        colour = _colour(instance.instance_id)
-        masks[instance.visible.slices][instance.visible.crop] = colour
-        pages.outline(masks, instance.amodal, colour)
-        if instance.visible.count:
-            _draw_pose(poses, instance, colour)
-    yield "Masks", masks
-    yield "Poses", poses
+def _open(paths: Paths, split: Split, sensor: str | None, models: PathArg | None) -> Dataset:
+    return load(paths, split=split or ALL, sensor=sensor, models=models).dataset
 
 
-def _colour(number: int) -> tuple[int, int, int]:
-    red, green, blue = (round(255 * value) for value in colorsys.hsv_to_rgb(number * 0.618 % 1, 0.6, 1))
-    return red, green, blue
+def _require_frames(listing: Listing) -> None:
+    if listing.total:
+        return
+    if listing.warnings:
+        raise CorruptData(f"no frame can be read. {listing.warnings[0]} Copy it again, or rebuild it.")
+    raise InputError(f"{listing.dataset.paths[0]} holds no labelled frames.")
 
 
-def _viridis(values: Array) -> Image:
-    """The colours of values from 0 to 1."""
-    shades = cv2.convertScaleAbs(values, alpha=255)
-    return np.asarray(cv2.applyColorMap(shades, cv2.COLORMAP_VIRIDIS)[..., ::-1])
+def _label_warnings(records: list[Record]) -> list[str]:
+    """Say what is wrong in the frames shown."""
+    labels = [label for record in records for label in record["labels"]]
+    warnings = []
+    if off := sum(label["status"] == "off" for label in labels):
+        verb = "is" if off == 1 else "are"
+        warnings.append(f"{off:,} of the {count_of(len(labels), 'label')} shown {verb} off. `posegen verify` says why.")
+    problems = {}
+    for record in records:
+        of_labels = [text for label in record["labels"] if label["status"] != "off" for text in label["problems"]]
+        if texts := record["problems"] + record["skipped"] + of_labels:
+            problems[record["name"]] = texts[0]
+    for name, text in list(problems.items())[:1]:
+        frames = count_of(len(problems), "frame")
+        warnings.append(f"Something is wrong with the data of {frames} shown, such as {name} ({text}).")
+    if lacking := sorted({label["obj_id"] for label in labels if not label["has_model"]}):
+        warnings.append(
+            f"No model was found for {count_of(len(lacking), 'object')}, such as object {lacking[0]}, so those labels "
+            "are not drawn. Give the models folder with --models DIR."
+        )
+    return warnings
 
 
-def _draw_pose(image: Image, instance: Instance, colour: tuple[int, int, int]) -> None:
-    """Draw the model's box and axes."""
-    keypoints = instance.model.keypoints  # the box's 8 corners and its centre
-    origin_and_tips = np.eye(4, 3, -1) * np.linalg.norm(keypoints[0] - keypoints[8]) * 0.8
-    pixels = instance.keypoints(np.concatenate([keypoints, origin_and_tips]), canonical=False)
-    origin = len(keypoints)
-    lines = [(a, b, colour, 1) for a, b in BOX_EDGES]
-    lines += [(origin, origin + 1 + axis, _AXES[axis], 2) for axis in range(3)]
-    scale = 1 + max(image.shape) // 700
-    for a, b, shade, width in lines:
-        if (np.abs(pixels[[a, b]]) < 1e5).all():
-            start, end = np.round(pixels[[a, b]] * 2**_SUBPIXEL_BITS).astype(int).tolist()
-            cv2.line(image, start, end, shade, width * scale, cv2.LINE_AA, _SUBPIXEL_BITS)
+def _log(warnings: list[str]) -> None:
+    distinct = list(dict.fromkeys(warnings))
+    logger = logging.getLogger("posegen")
+    for text in distinct[:_LOGGED_WARNINGS]:
+        logger.warning(text)
+    if len(distinct) > _LOGGED_WARNINGS:
+        logger.warning(f"and {len(distinct) - _LOGGED_WARNINGS:,} more.")
 
 
-def _spread_frames(data: Frames, progress: bool) -> Iterator[Frame]:
-    """The frames that the statistics are taken from. Where the parts are small, more of them are read."""
-    total = len(data.dataset.parts)
-    count = max(_STATISTICS_PARTS, _STATISTICS_PARTS * _STATISTICS_FRAMES * total // len(data))
-    parts = spread(range(total), count)
-    for part in bar(parts, "reading", len(parts), "part", progress):
-        indices = range(data.starts[part + 1] - data.starts[part])
-        yield from data.of_part(part, spread(indices, _STATISTICS_FRAMES))
-
-
-def _measurements(instance: Instance) -> list[float]:
-    """Its distance, visibility and size in pixels, and the azimuth and z of the camera's direction from it."""
-    centre = transform(instance.T_cam_obj, instance.model.keypoints[8])
-    distance = float(np.linalg.norm(centre))
-    x, y, z = -centre @ instance.T_cam_obj[:3, :3] / distance
-    _, _, width, height = instance.info.bbox_visib or [0] * 4
-    return [distance, instance.visib_fract, max(width, height) + 1, np.arctan2(y, x), z]
-
-
-def _statistics(data: Frames, progress: bool) -> dict[str, Any]:
-    rows: dict[int, list[list[float]]] = defaultdict(list)
-    names = {}
-    read = 0
-    for frame in _spread_frames(data, progress):
-        read += 1
-        for instance in frame.instances:
-            names[instance.obj_id] = instance.name
-            rows[instance.obj_id].append(_measurements(instance))
-    tables = {obj_id: np.array(values) for obj_id, values in sorted(rows.items())}
-    objects = [
-        {
-            "id": obj_id,
-            "name": names[obj_id],
-            "count": len(table),
-            "medians": np.median(table[:, :3], axis=0),
-            "map": _viewpoints(table),
-        }
-        for obj_id, table in list(tables.items())[:_OBJECTS]
-    ]
-    histograms = []
-    if tables:
-        everything = np.concatenate(list(tables.values()))
-        histograms = [_histogram(title, everything[:, column]) for column, title in enumerate(_HISTOGRAMS)]
-    return {"read": read, "objects": objects, "kinds": len(tables), "histograms": histograms}
-
-
-def _histogram(title: str, values: Array) -> dict[str, Any]:
-    values = values[np.abs(values) < 1e6].round(6)  # numpy cannot bin values that differ by rounding alone.
-    counts, edges = np.histogram(values, 30)
-    return {"title": title, "heights": (counts / max(counts.max(), 1)).round(3).tolist(), "ticks": edges[::10].tolist()}
-
-
-def _viewpoints(table: Array) -> str:
-    """The camera's direction from the model, in cells of equal area."""
-    counts = np.histogram2d(-table[:, 4], table[:, 3], (12, 24), [(-1, 1), (-np.pi, np.pi)])[0]
-    cells = _viridis(np.sqrt(counts / max(counts.max(), 1)))
-    return pages.data_uri(cells.repeat(12, axis=0).repeat(12, axis=1))
+def _sheet_picture(inspection: Inspection, record: Record) -> Image:
+    picture = np.zeros((record.get("height", 1), record.get("width", 1), 3), np.uint8)
+    with suppress(PosegenError):
+        picture = inspection.frame.rgb
+    shown = [label for label in record["labels"] if label.get("outline") and label["visibility"] != 0]
+    return posed_picture(picture, [(label["box"], label["axes"]) for label in shown])

@@ -4,8 +4,8 @@ Before the work starts, give `check_outputs` all of a command's outputs. Paths t
 
     check_outputs((json_file, VERIFY_JSON), (html, VERIFY_PAGE))
 
-Afterwards, `write_output(path, VERIFY_JSON, data)` checks the path again and writes atomically. `pages.write` calls it
-for every page. A folder that is written whole goes through `staging.staged`. For any other output folder, call
+Afterwards, `write_output(path, VERIFY_JSON, data)` checks the path again and writes atomically. Every page goes
+through it. A folder that is written whole goes through `staging.staged`. For any other output folder, call
 `staging.check_folder`, or `store.refuse_url` alone.
 """
 
@@ -87,8 +87,7 @@ EVALUATION_JSON = Kind(f"a JSON report of {_EVALUATIONS}", _is_evaluation_json)
 LABELS_CSV = Kind("a table of `posegen verify --labels`", lambda path: head_of(path).startswith(_LABELS_HEADER))
 CHECKPOINT = Kind("a whole posegen checkpoint", _is_checkpoint, streams=False)
 FOLDER = Kind("a folder", Path.is_dir, streams=False)
-PAGES = {  # by template
-    "report": VERIFY_PAGE,
+PAGES = {
     "view": _page("`posegen view`", b"posegen view"),
     "evaluation": _page(_EVALUATIONS, b"posegen: "),
 }

@@ -1,17 +1,25 @@
 """The contact sheet that goes beside the page of `view`."""
 
+import colorsys
 import io
 import math
 from collections.abc import Sequence
 from pathlib import Path
 
+import cv2
 import numpy as np
 from PIL import Image, PngImagePlugin
 
 from posegen.formats.outputs import GENERATOR_TAG, PAGES, Kind, head_of, is_stream, write_output
 from posegen.geometry.arrays import Array
+from posegen.pages import fitted
+
+Lines = list[list[float]]  # each is u and v of one end, and then of the other
 
 _COLUMNS = 4
+_SIDE = 400  # of a picture, in pixels
+_AXES = ((255, 40, 40), (40, 220, 40), (60, 110, 255))
+_SUBPIXEL_BITS = 4
 _SOFTWARE = "posegen view"
 
 
@@ -33,6 +41,20 @@ def sheet_kind(page: Path) -> Kind:
         return page.is_file() and PAGES["view"].recognises(page) and GENERATOR_TAG not in head_of(page)
 
     return Kind("a contact sheet of `posegen view`", recognises)
+
+
+def posed_picture(rgb: Array, boxes_and_axes: Sequence[tuple[Lines, Lines]]) -> Array:
+    """A cell of the sheet: the picture with each model's box and axes."""
+    picture = rgb.copy()
+    thickness = 1 + max(picture.shape) // 700
+    for number, (box, axes) in enumerate(boxes_and_axes, 1):
+        colour = tuple(round(255 * value) for value in colorsys.hsv_to_rgb(number * 0.618 % 1, 0.6, 1))
+        lines = [(line, colour, thickness) for line in box]
+        lines += [(line, shade, 2 * thickness) for line, shade in zip(axes, _AXES, strict=False)]
+        for line, shade, width in lines:
+            start, end = np.round(np.reshape(line, (2, 2)) * 2**_SUBPIXEL_BITS).astype(int).tolist()
+            cv2.line(picture, start, end, shade, width, cv2.LINE_AA, _SUBPIXEL_BITS)
+    return fitted(picture, _SIDE)
 
 
 def write_sheet(page: Path, images: Sequence[Array]) -> None:

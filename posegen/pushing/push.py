@@ -11,6 +11,7 @@ from posegen.conditions import PUSH_AXES, Condition, expand, find_axis, listed
 from posegen.errors import InputError, choose
 from posegen.evaluation.table import Evaluation
 from posegen.pushing import leaks, replay
+from posegen.pushing.conclusion import conclusion
 from posegen.pushing.env import PRIVILEGED, PushEnv
 from posegen.pushing.episodes import Trial
 from posegen.pushing.inputs import PRESETS, TRACKED, Input
@@ -101,7 +102,8 @@ def push(
     notes = _input_notes(sources, leaked, only_privileged)
     if tracked and not only_privileged:
         notes.append(f"The trackers' mask came from {MASKS[mask]}.")
-    notes += [f"Sweep with {subject}: {result}." for subject, result in sweeps]
+    sweep_notes = [f"Sweep with {subject}: {result}." for subject, result in sweeps]
+    notes += sweep_notes
     data = {
         "policy": source.policy.name,
         "mask": mask if tracked else None,
@@ -113,7 +115,7 @@ def push(
     title = f"Pushing with {policy_name}, {episodes} episodes a row"
     failure = runner.worst_failure
     figure = replay.figure(failure.trial, failure.episode) if failure else None
-    return Evaluation(title, "tracker", "success", runner.rows, notes, data, figure, ok=not leaked)
+    return Evaluation(title, "tracker", "success", runner.rows, notes, data, figure, ok=not leaked, alerts=_leak_notes(leaked), conclusion=conclusion(runner.rows, bool(leaked)) + sweep_notes)
 
 
 def check_push(
@@ -142,12 +144,14 @@ def _with_reference_goals(trial: Trial) -> Trial:
 
 def _input_notes(sources: dict[str, str], leaked: dict[str, list[str]], only_privileged: bool) -> list[str]:
     origins = "; ".join(f"{name} from {origin}" for name, origin in sources.items())
-    notes = [f"Inputs: {origins}."]
-    for name, causes in leaked.items():
-        notes.append(f"LEAK in {name}: {'; '.join(causes)}. These rates say nothing of a robot.")
+    notes = [f"Inputs: {origins}.", *_leak_notes(leaked)]
     if not leaked:
         notes.append("No other leak was found." if only_privileged else "No leak was found.")
     return notes
+
+
+def _leak_notes(leaked: dict[str, list[str]]) -> list[str]:
+    return [f"LEAK in {name}: {'; '.join(causes)}. These rates say nothing of a robot." for name, causes in leaked.items()]
 
 
 def _check(trial: Trial) -> leaks.Checks:
