@@ -277,7 +277,9 @@ def view(source: Path, out: Path | None, frames: int, serve: bool, port: int | N
         if out or click.get_current_context().get_parameter_source("frames") != click.core.ParameterSource.DEFAULT:
             raise click.UsageError("--serve shows every frame and writes no file. Drop --out and --frames.")
         message = "Serving at {} until Ctrl-C."
-        viewer.serve(source, port=port or 0, progress=True, on_ready=lambda url: click.echo(message.format(url)), **options)
+        viewer.serve(
+            source, port=port or 0, progress=True, on_ready=lambda url: click.echo(message.format(url)), **options
+        )
         return
     if port is not None:
         raise click.UsageError("--port needs --serve.")

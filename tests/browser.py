@@ -87,6 +87,7 @@ class Browser:
 
     def settle(self):
         """Wait until the open frame, or else every card, is drawn."""
+        self.evaluate("new Promise(requestAnimationFrame)")  # A dialog's close event comes with the next frame.
         busy = "dialog[open][aria-busy=true], body:not(:has(dialog[open])) .card[aria-busy=true]"
         self.wait_for(f"!document.querySelector('{busy}')")
 
@@ -125,7 +126,6 @@ class Browser:
     def press(self, key):
         for kind in ("rawKeyDown", "keyUp"):
             self.send("Input.dispatchKeyEvent", type=kind, key=key, windowsVirtualKeyCode=KEY_CODES.get(key, 0))
-        self.evaluate("new Promise(requestAnimationFrame)")
         self.settle()
 
     def fill(self, selector, value):

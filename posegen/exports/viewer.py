@@ -21,7 +21,7 @@ from posegen.validation.auditing.table import new_rows
 from posegen.validation.viewing.charts import offset_charts, statistics
 from posegen.validation.viewing.document import Gallery, render
 from posegen.validation.viewing.inspector import Inspection, Inspector
-from posegen.validation.viewing.listing import Listing, damage_warnings
+from posegen.validation.viewing.listing import Listing
 from posegen.validation.viewing.records import Record
 
 _STATISTICS_FRAMES = 10_000
@@ -67,10 +67,8 @@ def view(
     gallery = Gallery(listing, len(numbers))
     sheet = []
     rows = [new_rows(0)]
-    damage = []
     for part, index in bar(map(listing.place, numbers), "measuring", len(numbers), "frame", progress):
         inspection = inspector.inspect(parts[part], index)
-        damage += damage_warnings(parts[part], inspector.reader(parts[part]).damage)
         if not gallery.add(inspection):
             break
         rows.append(inspection.rows)
@@ -79,12 +77,14 @@ def view(
         "offsets": offset_charts(np.concatenate(rows)),
         "statistics": statistics(inspector, parts, listing.total, _STATISTICS_FRAMES, progress),
     }
-    warnings = [*_label_warnings(gallery.records), *listing.warnings, *damage, *inspector.warnings]
+    warnings = [*_label_warnings(gallery.records), *listing.warnings, *inspector.warnings]
     _log(warnings)
     if sheet:
         write_sheet(page, sheet)
     coverage = gallery.coverage(listing.total, "evenly spaced")
-    write_output(page, PAGES["view"], render(listing, {"frames": gallery.records, "charts": charts}, coverage, warnings))
+    write_output(
+        page, PAGES["view"], render(listing, {"frames": gallery.records, "charts": charts}, coverage, warnings)
+    )
     return page
 
 

@@ -15,7 +15,6 @@ from posegen.formats.outputs import PAGES, write_output
 from posegen.geometry.arrays import Image
 from posegen.geometry.masks import Mask
 
-
 _FOLDER = Path(__file__).parent
 
 

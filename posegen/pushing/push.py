@@ -115,7 +115,18 @@ def push(
     title = f"Pushing with {policy_name}, {episodes} episodes a row"
     failure = runner.worst_failure
     figure = replay.figure(failure.trial, failure.episode) if failure else None
-    return Evaluation(title, "tracker", "success", runner.rows, notes, data, figure, ok=not leaked, alerts=_leak_notes(leaked), conclusion=conclusion(runner.rows, bool(leaked)) + sweep_notes)
+    return Evaluation(
+        title,
+        "tracker",
+        "success",
+        runner.rows,
+        notes,
+        data,
+        figure,
+        ok=not leaked,
+        alerts=_leak_notes(leaked),
+        conclusion=conclusion(runner.rows, bool(leaked)) + sweep_notes,
+    )
 
 
 def check_push(
@@ -151,7 +162,9 @@ def _input_notes(sources: dict[str, str], leaked: dict[str, list[str]], only_pri
 
 
 def _leak_notes(leaked: dict[str, list[str]]) -> list[str]:
-    return [f"LEAK in {name}: {'; '.join(causes)}. These rates say nothing of a robot." for name, causes in leaked.items()]
+    return [
+        f"LEAK in {name}: {'; '.join(causes)}. These rates say nothing of a robot." for name, causes in leaked.items()
+    ]
 
 
 def _check(trial: Trial) -> leaks.Checks:

@@ -46,9 +46,20 @@ def write_page(dataset: Dataset, results: list[PartResult], report: Report, path
     else:
         offsets = offset_charts(np.concatenate(shown_rows))
     charts = {"offsets": offsets, "statistics": statistics(inspector, dataset.parts, report.frames, _STATISTICS_FRAMES)}
-    choice = "the worst" if report.failed_frames or measurements else "a sample"
-    page = render(listing, {"frames": gallery.records, "charts": charts}, gallery.coverage(report.frames, choice), report=report)
+    coverage = gallery.coverage(
+        report.frames, "the worst first" if report.failed_frames or measurements else "a sample"
+    )
+    if off := _frames_off(results, measurements) - set(places[: len(gallery.records)]):
+        coverage += f" Of the frames left out, {len(off):,} failed a check or have a label that is off."
+    page = render(listing, {"frames": gallery.records, "charts": charts}, coverage, report=report)
     write_output(path, VERIFY_PAGE, page)
+
+
+def _frames_off(results: list[PartResult], measurements: Measurements | None) -> set[Place]:
+    places = {(part, index) for part, result in enumerate(results) for index in result.tally.failed}
+    if measurements is not None:
+        places.update(_by_offset(measurements.rows, OFF))
+    return places
 
 
 def _rows_at(measurements: Measurements | None, part: int, index: int) -> Array | None:

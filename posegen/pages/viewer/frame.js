@@ -21,6 +21,7 @@ class FrameDialog {
     this.layers = new Set(["outline", "fitted", "names"]);
     refill(byId("layers"), LAYERS.map(({ name, title }) => html("label", {},
       html("input", { type: "checkbox", id: `layer-${name}`, change: () => this.toggle(name) }), ` ${title}`, html("span"))));
+    byId("alone").onchange = () => this.draw();
     byId("close").onclick = () => this.dialog.close();
     byId("previous-frame").onclick = () => this.step(-1);
     byId("next-frame").onclick = () => this.step(1);
@@ -83,7 +84,7 @@ class FrameDialog {
       refill(input.parentElement.lastChild, input.disabled && " (none)");
     }
     const onPick = (index) => this.pick(index);
-    this.stage.show(drawPicture(record, this.layers, this.marked, onPick), box);
+    this.stage.show(drawPicture(record, this.layers, this.marked, onPick, byId("alone").checked), box);
     refill(byId("scales"), LAYERS.map(({ name }) => byId(`layer-${name}`).checked && this.explain(name)));
     refill(byId("details"), frameDetails(record, this.marked, onPick));
     byId("details").querySelector("[aria-selected=true]")?.scrollIntoView({ block: "nearest" });
@@ -111,6 +112,7 @@ class FrameDialog {
       ArrowRight: () => this.step(1),
       ArrowUp: () => this.pick(this.marked - 1),
       ArrowDown: () => this.pick(this.marked + 1),
+      9: () => byId("alone").click(),
     };
     LAYERS.forEach(({ name }, place) => { actions[place + 1] = () => byId(`layer-${name}`).click(); });
     if (!Object.hasOwn(actions, event.key)) return;

@@ -17,6 +17,10 @@ class FrameList {
     });
     byId("previous-page").onclick = () => this.turnTo(this.page - 1);
     byId("next-page").onclick = () => this.turnTo(this.page + 1);
+    byId("more").onclick = () => {
+      this.turnTo(this.page + 1);
+      byId("filters").scrollIntoView();
+    };
     byId("page").onchange = () => this.turnTo(Math.floor(byId("page").value) - 1);
   }
 
@@ -73,6 +77,7 @@ class FrameList {
     refill(byId("pages"), grouped(pages));
     byId("previous-page").disabled = this.page === 0;
     byId("next-page").disabled = this.page === pages - 1;
+    byId("more").hidden = this.page === pages - 1;
     refill(byId("count"), this.describe(first, matches.length));
 
     const signature = JSON.stringify([this.query(), byId("close-ups").checked, matches.map((match) => match.frame.number)]);

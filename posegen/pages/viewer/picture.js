@@ -32,7 +32,7 @@ function segment([x1, y1, x2, y2], attributes) {
 
 // Corners around a label, clear of its outline.
 function mark([x0, y0, x1, y1]) {
-  const gap = 2 + 0.08 * Math.max(x1 - x0, y1 - y0);
+  const gap = 3 + 0.04 * Math.max(x1 - x0, y1 - y0);
   const arm = 2 * gap;
   const corners = [[x0 - gap, y0 - gap, 1, 1], [x1 + gap, y0 - gap, -1, 1], [x0 - gap, y1 + gap, 1, -1], [x1 + gap, y1 + gap, -1, -1]];
   const d = corners.map(([x, y, right, down]) => `M${x + right * arm} ${y}H${x}V${y + down * arm}`).join("");
@@ -40,23 +40,26 @@ function mark([x0, y0, x1, y1]) {
 }
 
 function nameTag(record, label, index, isMarked) {
-  const [x0, y0, x1, y1] = label.bounds;
-  const below = y0 < 0.06 * record.height;
-  const place = { x: (x0 + x1) / 2, y: below ? y1 : y0, dy: below ? "1.1em" : "-.4em", "text-anchor": "middle" };
-  return svg("text", { ...place, class: isMarked ? "marked" : "" }, titleOf(label, index).slice(0, 40));
+  const [x, y] = label.top;
+  const anchor = ["start", "middle", "end"][(x > 0.1 * record.width) + (x > 0.9 * record.width)];
+  const place = { x, y, dy: y < 0.04 * record.height ? "1.1em" : "-.3em", "text-anchor": anchor };
+  const text = titleOf(label, index).replace(/ obj_0*(?=\d+$)/, " obj ").slice(0, 40);
+  return svg("text", { ...place, class: isMarked ? "marked" : "" }, text);
 }
 
-// `layers` is a set of names. With `onPick`, a click on a label gives its index.
-function drawPicture(record, layers, marked, onPick) {
+// `layers` is a set of names. With `onPick`, a click on a label gives its index. `alone` hides all but the marked.
+function drawPicture(record, layers, marked, onPick, alone) {
   if (!record.width) return html("p", {}, "No image of this frame can be read.");
   const size = { width: record.width, height: record.height, preserveAspectRatio: "none" };
   const image = (name, href, more) => href && svg("image", { "data-layer": name, href, ...size, ...more });
-  const layer = (name, draw) => layers.has(name) && svg("g", { "data-layer": name }, record.labels.map(draw));
+  const others = alone ? [] : [...record.labels.keys()].filter((index) => index !== marked);
+  const order = marked < 0 ? others : [...others, marked]; // The marked one lies on top.
+  const layer = (name, draw) => layers.has(name) && svg("g", { "data-layer": name }, order.map((index) => draw(record.labels[index], index)));
   const path = (d, classes, more) => d && svg("path", { d, class: classes, ...more });
   const showsResidual = layers.has("residual") && record.residual;
 
   return svg("svg", { class: "picture", role: "img", "aria-label": record.name },
-    svg("g", { opacity: showsResidual ? 0.35 : 1 },
+    svg("g", { opacity: showsResidual ? 0.3 : 1 },
       image("colour", record.picture),
       layers.has("depth") && image("depth", record.depth?.picture)),
     showsResidual && image("residual", record.residual.picture),

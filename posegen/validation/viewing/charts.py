@@ -66,7 +66,13 @@ def statistics(inspector: Inspector, parts: Sequence[Part], total: int, frames: 
         entry["viewpoints"] = _viewpoints(table)
     everything = np.concatenate([np.zeros((0, 5)), *tables.values()])
     histograms = [_histogram(title, {"labels": everything[:, column]}) for column, title in enumerate(_MEASURES)]
-    return {"frames": read, "labels": len(everything), "histograms": histograms, "objects": objects, "kinds": len(tables)}
+    return {
+        "frames": read,
+        "labels": len(everything),
+        "histograms": histograms,
+        "objects": objects,
+        "kinds": len(tables),
+    }
 
 
 def _spread_frames(

@@ -18,7 +18,7 @@ from posegen.validation.checking.profiles import Profile
 
 VIRIDIS = cv2.applyColorMap(np.arange(256, dtype=np.uint8), cv2.COLORMAP_VIRIDIS).reshape(256, 3)[:, ::-1]
 RESIDUAL_RAMP = np.array([(30, 80, 220), (245, 245, 245), (220, 40, 30)])  # blue, white and red
-OCCLUDED_COLOUR = (110, 110, 110)
+OCCLUDED_COLOUR = (135, 135, 135)
 _STEPS = 33  # of the residual's colours. The palette's next two entries are for occluders and for nothing.
 _OCCLUDED = _STEPS
 _BLANK = _STEPS + 1
@@ -86,7 +86,7 @@ def residual_layer(frame: StoredFrame, labels: list[DrawnLabel], profile: Profil
     values = residual[known]
     limit = max(2 * profile.depth_tolerance(frame.depth_scale, 1) / MM, 1)
     if len(values):
-        limit = max(limit, float(np.quantile(np.abs(values), 0.8)))
+        limit = max(limit, 1.5 * float(np.median(np.abs(values))))
     limit = float(f"{limit:.2g}")
     entries = np.where(occluded, _OCCLUDED, _BLANK).astype(np.uint8)
     entries[known] = np.rint((np.clip(values / limit, -1, 1) + 1) / 2 * (_STEPS - 1))

@@ -43,7 +43,9 @@ class Gallery:
         if shown == total:
             text = f"This file holds {'the only frame' if total == 1 else f'all {total:,} frames'}."
         else:
-            text = f"This file holds {shown:,} of {count_of(total, 'frame')}, {choice}, and leaves out {total - shown:,}."
+            text = (
+                f"This file holds {shown:,} of {count_of(total, 'frame')}, {choice}, and leaves out {total - shown:,}."
+            )
             text += " Search, filters and sorting cover only those that it holds."
         if shown < self.planned:
             text += f" It reached its limit of {MAX_BYTES >> 20} MB."
@@ -68,9 +70,11 @@ def render(
 ) -> bytes:
     """The page. `data` is what its script reads."""
     colours = {"viridis": VIRIDIS[::15].tolist(), "residual": RESIDUAL_RAMP.tolist(), "occluded": OCCLUDED_COLOUR}
+    unfinished = [f"{folder} is unfinished. Run its build again to complete it." for folder in listing.unfinished]
+    warnings = [*warnings, *unfinished]
     return pages.render(
         "viewer",
-        name=listing.name,
+        listing=listing,
         paths=listing.dataset.paths,
         coverage=coverage,
         report=report,

@@ -20,6 +20,7 @@ from posegen.validation.checking.findings import CORRUPT, Failure, FrameResult
 from posegen.validation.checking.frame_checks import check_frame
 from posegen.validation.checking.offsets import calibrate
 from posegen.validation.scanning.defaults import choose_profile
+from posegen.validation.viewing.listing import damage_warnings
 
 _OPEN_PARTS = 8
 _CALIBRATION_FRAMES = 12
@@ -41,25 +42,26 @@ class Inspector:
     """Keeps the open parts, models and tolerances, so that a jump to another part costs little."""
 
     def __init__(self) -> None:
-        self.reader: Callable[[Part], Reader] = lru_cache(_OPEN_PARTS)(Part.open)
-        self.warnings: list[str] = []
-        self._models: dict[Path, tuple[Models, Catalogue]] = {}
-        self._calibrations: dict[object, CalibratedProfile] = {}
-        self._default_calibration = lru_cache(None)(self._calibrate)
+        self.warnings: list[str] = []  # about the parts and models that have been opened
+        self.reader: Callable[[Part], Reader] = lru_cache(_OPEN_PARTS)(self._open)
+        self._indices = lru_cache(_OPEN_PARTS)(self._index_keys)
+        self._models = lru_cache(_OPEN_PARTS)(self._read_models)
         self._meter = lru_cache(_OPEN_PARTS)(self._new_meter)
+        self._default_calibration = lru_cache(None)(self._calibrate)
+        self._first_users: dict[Path, Part] = {}  # of each models folder
+        self._calibrations: dict[object, CalibratedProfile] = {}
 
     def frame(self, part: Part, where: int | str) -> Frame:
-        """The frame of this index or key. One that its part has lost has no files, which the checks report."""
+        """The frame of this index or key. One that its part has lost has no files."""
         reader = self.reader(part)
         if isinstance(where, str):
-            stored = StoredFrame.from_fields(where)
-            with suppress(ValueError):
-                stored = reader.frame(reader.keys.index(where))
-        elif where < len(reader.keys):
-            stored = reader.frame(where)
+            index = self._indices(part).get(where, len(reader.keys))
+            name = where
         else:
-            stored = StoredFrame.from_fields(f"frame {where} of {part.path.name}")
-        return Frame(stored, self._models_of(part)[1])
+            index = where
+            name = f"frame {where} of {part.path.name}"
+        stored = reader.frame(index) if index < len(reader.keys) else StoredFrame.from_fields(name)
+        return Frame(stored, self._models(self._owner_of_models(part))[1])
 
     def inspect(
         self,
@@ -77,14 +79,14 @@ class Inspector:
             result = self._check(part, frame.stored, calibrated)
             result.failures += pooled
         if rows is None:
-            rows = self._meter(_source_of_models(part), calibrated).measure(frame.stored, result)
+            rows = self._meter(self._owner_of_models(part), calibrated).measure(frame.stored, result)
         return Inspection(part, frame, calibrated, result, rows)
 
     def _check(self, part: Part, frame: StoredFrame, calibrated: CalibratedProfile) -> FrameResult:
         reader = self.reader(part)
-        if frame.key not in reader.keys:
+        if frame.key not in self._indices(part):
             return FrameResult(frame.key, [Failure(CORRUPT, f"{part.path} lacks this frame, which its index lists")])
-        result = check_frame(frame, self._models_of(part)[0], calibrated)
+        result = check_frame(frame, self._models_of(part), calibrated)
         for kind in sorted(_EXPECTED_MEMBERS & reader.kinds - frame.kinds):
             result.failures.append(Failure(CORRUPT, f"its {kind} is missing"))
         try:
@@ -93,29 +95,43 @@ class Inspector:
             result.failures.append(Failure(CORRUPT, str(error)))
         return result
 
-    def _models_of(self, part: Part) -> tuple[Models, Catalogue]:
-        source = _source_of_models(part)
-        if source not in self._models:
-            try:
-                models = part.models(self.reader(part))
-            except CorruptData as error:
-                self.warnings.append(f"{part.path}: {error}.")
-                models = Models(part.models_folder)
-            try:
-                models.info  # noqa: B018 (reading it is the check)
-            except InputError as error:
-                self.warnings.append(str(error))
-                models.info = {}
-            self._models[source] = models, Catalogue(models)
-        return self._models[source]
+    def _open(self, part: Part) -> Reader:
+        reader = part.open()
+        self.warnings += damage_warnings(part, reader.damage)
+        return reader
 
-    def _new_meter(self, source: Path, calibrated: CalibratedProfile) -> LabelMeter:
-        return LabelMeter(self._models[source][0], calibrated)
+    def _index_keys(self, part: Part) -> dict[str, int]:
+        return {key: index for index, key in enumerate(self.reader(part).keys)}
+
+    def _owner_of_models(self, part: Part) -> Part:
+        """One part stands for all that share a models folder, so that jumping between them reloads no mesh."""
+        if part.models_folder is None:
+            return part
+        return self._first_users.setdefault(part.models_folder, part)
+
+    def _models_of(self, part: Part) -> Models:
+        return self._models(self._owner_of_models(part))[0]
+
+    def _read_models(self, part: Part) -> tuple[Models, Catalogue]:
+        try:
+            models = part.models(self.reader(part))
+        except CorruptData as error:
+            self.warnings.append(f"{part.path}: {error}.")
+            models = Models(part.models_folder)
+        try:
+            models.info  # noqa: B018 (reading it is the check)
+        except InputError as error:
+            self.warnings.append(str(error))
+            models.info = {}
+        return models, Catalogue(models)
+
+    def _new_meter(self, owner: Part, calibrated: CalibratedProfile) -> LabelMeter:
+        return LabelMeter(self._models_of(owner), calibrated)
 
     def _calibrate(self, part: Part) -> CalibratedProfile:
         """Each part chooses its profile. The parts of a split that choose alike share their pixel centres."""
         reader = self.reader(part)
-        models = self._models_of(part)[0]
+        models = self._models_of(part)
         profile = choose_profile(reader, models).profile
         kin = part.path.parent, part.sensor, profile
         if kin not in self._calibrations:
@@ -130,7 +146,3 @@ def stated_visibilities(frame: StoredFrame) -> list[float | None]:
         if frame.info and len(frame.info) == len(frame.obj_ids):
             return [record.visib_fract for record in frame.info]
     return [None] * len(frame.obj_ids)
-
-
-def _source_of_models(part: Part) -> Path:
-    return part.models_folder or part.path

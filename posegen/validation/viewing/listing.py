@@ -26,6 +26,7 @@ class Listing:
         self._with_keys = with_keys
         self.dataset = dataset
         self.warnings: list[str] = []
+        self.unfinished: list[Path] = []  # folders whose builds have not ended
         self._progress = progress
         self._several_splits = len(splits(dataset)) > 1
         self._several_sensors = len(sensors_of(dataset)) > 1
@@ -93,7 +94,7 @@ class Listing:
             if manifest is None:
                 continue
             if not manifest.complete:
-                self.warnings.append(f"{folder} is unfinished. Run its build again to complete it.")
+                self.unfinished.append(folder)
             for shard in manifest.shards:
                 path = folder / shard.name
                 counts[path] = shard.frames

@@ -17,7 +17,7 @@ from posegen.validation.checking.comparison import shifted
 from posegen.validation.checking.findings import COUNT
 from posegen.validation.viewing.depth_layers import DrawnLabel, depth_layer, residual_layer
 from posegen.validation.viewing.inspector import Inspection, stated_visibilities
-from posegen.validation.viewing.shapes import box_and_axes, svg_path
+from posegen.validation.viewing.shapes import box_and_axes, svg_path, top_pixel
 
 Record = dict[str, Any]
 
@@ -152,7 +152,8 @@ def _shapes(inspection: Inspection, index: int, drawn: DrawnLabel) -> Record:
     # A label that lies outside the image is found by its mask.
     for mask in (outline, drawn.visible):
         if mask is not None and mask.count:
-            record.setdefault("bounds", mask.box)
+            record |= {"bounds": mask.box, "top": top_pixel(mask)}
+            break
     if drawn.visible is not None and drawn.visible.count and not inspection.calibrated.profile.exact:
         record["mask_may_be_drawn"] = may_be_drawn(inspection.frame.stored, index, drawn.labelled.drawing)
     return record

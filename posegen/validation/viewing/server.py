@@ -11,6 +11,7 @@ from typing import Any
 
 from posegen import pages
 from posegen.errors import InputError, PosegenError
+from posegen.runtime.grouping import spread
 from posegen.runtime.text import count_of
 from posegen.validation.viewing.document import longest_side, render
 from posegen.validation.viewing.inspector import Inspector
@@ -20,6 +21,7 @@ from posegen.validation.viewing.survey import Survey
 
 _ADDRESS = "127.0.0.1"
 _MAX_PIXELS = 25_000_000  # of a picture
+_WARMING_FRAMES = 4
 _NUMBERED = re.compile(r"/(frames|survey)/([0-9]{1,12})")
 _JSON = "application/json"
 _HEADERS = {
@@ -40,7 +42,9 @@ class Site:
         self._lock = threading.Lock()
         parts = zip(listing.dataset.parts, listing.keys, strict=True)
         names = [listing.caption(part, key) for part, keys in parts for key in keys]
-        self._frame(0)  # It loads the kernels and the models, which would otherwise delay the first request.
+        # They load the kernels and the commoner models, which would otherwise delay the first requests.
+        for number in spread(range(listing.total), _WARMING_FRAMES):
+            self._frame(number)
         coverage = f"{count_of(listing.total, 'frame')}, read from the dataset as you open them."
         self._page = render(listing, {"names": names}, coverage, listing.warnings)
 
@@ -90,7 +94,7 @@ class _Handler(BaseHTTPRequestHandler):
         # Another site's name can be made to resolve to loopback, and its scripts could then read the answers.
         port = self.server.server_address[1]
         hosts = [f"{name}:{port}".removesuffix(":80") for name in (_ADDRESS, "localhost")]
-        if self.headers.get_all("Host") not in ([host] for host in hosts):
+        if self.headers.get_all("Host") not in [[host] for host in hosts]:
             self._send(HTTPStatus.FORBIDDEN, "text/plain", f"Open http://{hosts[0]}/ instead.".encode())
             return
         try:

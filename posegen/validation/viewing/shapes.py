@@ -5,6 +5,7 @@ import numpy as np
 
 from posegen.data.catalogue import BOX_EDGES
 from posegen.data.instance import Instance
+from posegen.geometry.arrays import Pixels
 from posegen.geometry.masks import Mask
 
 Line = list[float]  # u and v of one end, and then of the other
@@ -29,7 +30,16 @@ def box_and_axes(instance: Instance) -> tuple[list[Line], list[Line]]:
     origin_and_tips = np.eye(4, 3, -1) * np.linalg.norm(keypoints[0] - keypoints[8]) * _AXIS_LENGTH
     box = instance.keypoints(keypoints, canonical=False)[np.array(BOX_EDGES)]
     axes = instance.keypoints(origin_and_tips, canonical=False)[np.array([(0, 1), (0, 2), (0, 3)])]
-    box_lines, axis_lines = (
-        lines.reshape(-1, 4).round(1).tolist() if (np.abs(lines) < _FARTHEST_PIXEL).all() else [] for lines in (box, axes)
-    )
-    return box_lines, axis_lines
+    return _as_lines(box), _as_lines(axes)
+
+
+def top_pixel(mask: Mask) -> tuple[int, int]:
+    """The middle one of the mask's topmost pixels, where its name goes."""
+    columns = np.flatnonzero(mask.crop[0])
+    return mask.x0 + int(columns[len(columns) // 2]), mask.y0
+
+
+def _as_lines(ends: Pixels) -> list[Line]:
+    if not (np.abs(ends) < _FARTHEST_PIXEL).all():
+        return []
+    return list(ends.reshape(-1, 4).round(1).tolist())

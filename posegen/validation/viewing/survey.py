@@ -19,7 +19,7 @@ from posegen.runtime.workers.worker import ENVIRONMENT
 from posegen.validation.auditing.table import STATUSES, new_rows
 from posegen.validation.viewing.charts import OFFSET_FIELDS, Chart, offset_charts, statistics
 from posegen.validation.viewing.inspector import Inspector, stated_visibilities
-from posegen.validation.viewing.listing import Listing, damage_warnings
+from posegen.validation.viewing.listing import Listing
 from posegen.validation.viewing.records import visibilities
 
 _LISTED_AT_ONCE = 2000  # frames
@@ -112,8 +112,9 @@ def _list(run: _Run) -> str:
                 names[obj_id] = frame.catalogue[obj_id].name
                 labels.append([obj_id, visibility and round(visibility, 3), None, None])
         frames.append([number, None, labels])
-    warnings = damage_warnings(run.part, inspector.reader(run.part).damage) + inspector.warnings
-    return pages.to_json({"frames": frames, "names": names, "warnings": warnings})
+    entry = pages.to_json({"frames": frames, "names": names, "warnings": inspector.warnings})
+    inspector.warnings.clear()
+    return entry
 
 
 def _statistics(parts_and_total: tuple[list[Part], int]) -> Chart:
