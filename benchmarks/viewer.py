@@ -35,9 +35,9 @@ _LARGE_EVERY = 40  # shards
 
 def make_dataset(folder: Path, frames: int, indexed: bool) -> Path:
     """Every fortieth shard has frames of the larger size. `indexed` adds the manifest and the index of keys."""
-    sources = [
-        posegen.build(objects="puck,block,bracket", n=10, size=size, out=folder / size, workers=1) for size in _SIZES
-    ]
+    sources = [folder / size for size in _SIZES]
+    for source in sources:
+        posegen.build(objects="puck,block,bracket", n=10, size=source.name, out=source, workers=1)
     shards = [Shard(source / shard_name(0)) for source in sources]
     members = [[dict(shard.frame(index).members) for index in range(len(shard.keys))] for shard in shards]
     header = folder / "header.zip"

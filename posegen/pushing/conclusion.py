@@ -26,6 +26,7 @@ def _effects(nominal: Row, others: list[Row]) -> list[str]:
     """A fall is clear where the row's 95% interval lies wholly below the nominal one."""
     if not others:
         return []
+    # All rows have as many episodes, so the clear falls come first.
     lower = sorted((row for row in others if _rate(row) < _rate(nominal)), key=_rate)
     clear = [row for row in lower if row.data["ci95"][1] < nominal.data["ci95"][0]]
     unclear = lower[len(clear) :]

@@ -10,7 +10,7 @@ const problemLines = (texts) => texts.map((text) => html("p", { class: "problem"
 
 function labelTable(record, marked, onPick) {
   const rows = record.labels.map((label, index) => row("td",
-    [titleOf(label, index), badge(label.status), fixed(label.offset_px, 1, " px"), percent(label.visibility)],
+    [titleOf(label, index), badge(label.status), offsetOf(label), percent(label.visibility)],
     { tabindex: 0, "aria-selected": index === marked, click: () => onPick(index), keydown: (event) => event.key === "Enter" && onPick(index) }));
   return html("div", { class: "label-list" }, html("table", {}, row("th", ["Label", "Status", "Offset", "Visible"]), rows));
 }

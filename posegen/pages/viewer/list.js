@@ -133,7 +133,7 @@ class FrameList {
       const count = record.labels.filter((each) => each.status === status).length;
       return count > 0 && badge(status, `${count} ${status === "fits" && count > 1 ? "fit" : status}`);
     });
-    const offset = label?.offset_px == null ? "" : `, ${fixed(label.offset_px, 1)} px`;
+    const offset = label?.offset_px == null ? "" : `, ${offsetOf(label)}`;
     const problem = [...record.problems, ...record.skipped, ...(label?.problems ?? [])][0];
     filled(element, {}, [
       html("p", {}, counts),

@@ -6,6 +6,7 @@ const CLOSE_UP_MARGIN = 0.6; // of the label's longer side
 const LEAST_CLOSE_UP = 64; // pixels
 
 const titleOf = (label, index) => `#${index} ${label.name}`;
+const offsetOf = (label) => fixed(label.offset_px, 1, label.status === "unchecked" ? " px?" : " px");
 const wholeView = (record) => [0, 0, record.width, record.height];
 
 function closeUp(record, label) {
