@@ -4,7 +4,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
 
 from posegen.data.catalogue import Catalogue
 from posegen.data.frame import Frame
@@ -48,7 +47,7 @@ class Inspector:
         self._models = lru_cache(_OPEN_PARTS)(self._read_models)
         self._meter = lru_cache(_OPEN_PARTS)(self._new_meter)
         self._default_calibration = lru_cache(None)(self._calibrate)
-        self._first_users: dict[Path, Part] = {}  # of each models folder
+        self._first_users: dict[object, Part] = {}  # of each models folder
         self._calibrations: dict[object, CalibratedProfile] = {}
 
     def frame(self, part: Part, where: int | str) -> Frame:
@@ -86,7 +85,10 @@ class Inspector:
         reader = self.reader(part)
         if frame.key not in self._indices(part):
             return FrameResult(frame.key, [Failure(CORRUPT, f"{part.path} lacks this frame, which its index lists")])
-        result = check_frame(frame, self._models_of(part), calibrated)
+        try:
+            result = check_frame(frame, self._models_of(part), calibrated)
+        except InputError as error:  # models_info.json cannot say whether an id without a model is valid.
+            return FrameResult(frame.key, obstacles={str(error)}, labels=len(frame.obj_ids))
         for kind in sorted(_EXPECTED_MEMBERS & reader.kinds - frame.kinds):
             result.failures.append(Failure(CORRUPT, f"its {kind} is missing"))
         try:
@@ -107,7 +109,7 @@ class Inspector:
         """One part stands for all that share a models folder, so that jumping between them reloads no mesh."""
         if part.models_folder is None:
             return part
-        return self._first_users.setdefault(part.models_folder, part)
+        return self._first_users.setdefault((part.layout, part.models_folder), part)
 
     def _models_of(self, part: Part) -> Models:
         return self._models(self._owner_of_models(part))[0]
@@ -122,7 +124,7 @@ class Inspector:
             models.info  # noqa: B018 (reading it is the check)
         except InputError as error:
             self.warnings.append(str(error))
-            models.info = {}
+            models.info = {}  # The meshes still serve.
         return models, Catalogue(models)
 
     def _new_meter(self, owner: Part, calibrated: CalibratedProfile) -> LabelMeter:
