@@ -7,6 +7,7 @@ import numpy as np
 
 from posegen.data.instance import Instance
 from posegen.exports.common import ExportEntry, Format, Plan, pinhole_parameters, put, write_models
+from posegen.formats.exr import encode_exr
 from posegen.formats.jsonfiles import to_json
 from posegen.geometry.transforms import quaternion_xyzw, transform
 
@@ -19,6 +20,10 @@ def write(plan: Plan, entries: Iterator[ExportEntry]) -> None:
         camera = {**entry.size, "intrinsics": pinhole_parameters(entry.frame.camera)}
         objects = [_object(instance) for instance in entry.instances]
         stem = plan.out / entry.split / entry.frame.key
+        # DOPE does not read the ids, which NViSII writes too. With them, `verify` can hold each label to its pixels.
+        if entry.frame.stored.visible_masks or not entry.instances:
+            put(stem.with_suffix(".seg.exr"), encode_exr(entry.frame.instance_map(entry.instances)))
+            objects = [each | {"segmentation_id": each["instance_id"]} for each in objects]
         put(stem.with_suffix(".png"), entry.colour_png())
         put(stem.with_suffix(".json"), to_json({"camera_data": camera, "objects": objects}))
 

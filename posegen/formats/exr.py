@@ -1,9 +1,10 @@
-"""Decodes one channel of an OpenEXR image, as renderers write depth and ids. None of the image libraries reads them."""
+"""OpenEXR images of one channel, as renderers write depth and ids. None of the image libraries handles them."""
 
 import struct
 import zlib
 
 import numpy as np
+from isal import isal_zlib
 
 from posegen.geometry.arrays import Array
 from posegen.runtime.limits import MAX_IMAGE_SIDE
@@ -11,10 +12,38 @@ from posegen.runtime.limits import MAX_IMAGE_SIDE
 _MAGIC = b"v/1\x01"
 _NOT_SCAN_LINES = 0x1A00  # the flags of tiled, deep and multi-part files
 _PIXEL_TYPES = {0: "<u4", 1: "<f2", 2: "<f4"}
-_ROWS_PER_BLOCK = {0: 1, 2: 1, 3: 16}  # by compression: none, ZIPS and ZIP
+_ZIP = 3
+_ROWS_PER_BLOCK = {0: 1, 2: 1, _ZIP: 16}  # by compression: none, ZIPS and ZIP
 _MAX_CHANNELS = 16
 _MAX_ATTRIBUTES = 1000
 _PREFERRED_CHANNELS = (b"Z", b"R", b"Y")
+
+
+def encode_exr(image: Array) -> bytes:
+    """Encode (H, W) numbers as the channel R, in float32."""
+    height, width = image.shape
+    window = struct.pack("<4i", 0, 0, width - 1, height - 1)
+    attributes = (
+        (b"channels", b"chlist", b"R\0" + struct.pack("<4i", 2, 0, 1, 1) + b"\0"),
+        (b"compression", b"compression", bytes([_ZIP])),
+        (b"dataWindow", b"box2i", window),
+        (b"displayWindow", b"box2i", window),
+        (b"lineOrder", b"lineOrder", b"\0"),
+        (b"pixelAspectRatio", b"float", struct.pack("<f", 1)),
+        (b"screenWindowCenter", b"v2f", bytes(8)),
+        (b"screenWindowWidth", b"float", struct.pack("<f", 1)),
+    )
+    header = _MAGIC + struct.pack("<I", 2)
+    for name, kind, value in attributes:
+        header += b"\0".join((name, kind, struct.pack("<I", len(value)) + value))
+    header += b"\0"
+    blocks = []
+    for top in range(0, height, _ROWS_PER_BLOCK[_ZIP]):
+        block = image[top : top + _ROWS_PER_BLOCK[_ZIP]].astype("<f4").tobytes()
+        block = min(block, _deflate(block), key=len)
+        blocks.append(struct.pack("<iI", top, len(block)) + block)
+    offsets = np.cumsum([len(header) + 8 * len(blocks), *map(len, blocks[:-1])])
+    return b"".join([header, offsets.astype("<u8").tobytes(), *blocks])
 
 
 def decode_exr(data: bytes) -> Array:
@@ -85,6 +114,11 @@ def _channels(listing: bytes) -> dict[bytes, str]:
         channels[listing[at:name_end]] = _PIXEL_TYPES[kind]
         at = name_end + 17
     return channels
+
+
+def _deflate(block: bytes) -> bytes:
+    halves = np.frombuffer(block, np.uint8).reshape(-1, 2).T.ravel()
+    return bytes(isal_zlib.compress(np.diff(halves, prepend=np.uint8(128)) + np.uint8(128), 1))
 
 
 def _inflate(block: bytes, size: int) -> bytes:

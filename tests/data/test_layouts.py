@@ -13,7 +13,7 @@ from support import files, in_json, run
 import posegen
 from posegen.data.model_sources import ModelSource, best_match
 from posegen.data.writing import write
-from posegen.formats.exr import decode_exr
+from posegen.formats.exr import decode_exr, encode_exr
 from posegen.formats.matfiles import read_arrays
 from posegen.formats.yamlfiles import from_yaml
 
@@ -170,6 +170,23 @@ def test_a_changed_field_of_our_dope_export_is_caught(field, exports, tmp_path):
     assert report.verdict == "rejected" and report.faults[-1].keys == ["000000_000001"]
 
 
+def test_a_label_of_our_dope_export_that_is_moved_in_all_its_fields_is_caught(exports, tmp_path):
+    root = shutil.copytree(exports / "dope", tmp_path / "dope")
+    frame = posegen.load(root)["000000_000001"]
+    instance = max(frame.instances, key=lambda each: each.visible.count)
+    T = instance.T_cam_obj.copy()
+    T[0, 3] += 0.008
+    corners = instance.model.keypoints @ instance.model.canonical(T)[:3, :3].T + instance.model.canonical(T)[:3, 3]
+    moved = {
+        "raw_T_cam_obj": T.tolist(),
+        "location": corners[8].tolist(),
+        "projected_cuboid": frame.camera.project(corners).tolist(),
+    }
+    edit(root / "train/000000_000001.json", lambda record: record["objects"][instance.index].update(moved))
+    (fault,) = posegen.verify(root, workers=1).faults
+    assert (fault.id, fault.keys) == ("pose-error", ["000000_000001"])
+
+
 def test_our_foundationpose_export_verifies_until_a_label_is_moved(exports, tmp_path):
     root = shutil.copytree(exports / "foundationpose", tmp_path / "copy")
     report = posegen.verify(root, workers=1)
@@ -310,6 +327,7 @@ def test_a_lost_file_is_damage(name, lost, truth, tmp_path):
 def test_exr(compression, dtype):
     image = np.random.default_rng(0).integers(0, 4, (35, 21)) / 4
     assert (decode_exr(samples.exr(image, compression, dtype)) == image).all()
+    assert (decode_exr(encode_exr(image)) == image).all()
     with pytest.raises(ValueError, match="ZIP"):
         decode_exr(samples.exr(image, 4))
 

@@ -40,7 +40,8 @@ _COLOUR = (".png", ".jpg", ".jpeg")
 _RAY_LENGTHS = ".depth.exr"
 _UNNAMED_DEPTH = ".depth.png"  # in tenths of a millimetre if it has 16 bits, and with no unit otherwise
 _DEPTH_STEPS_MM = {".depth.mm.16.png": 1.0, _UNNAMED_DEPTH: 0.1, ".depth.cm.16.png": 10.0}
-_LABEL_IMAGES = (".seg.exr", ".seg.png", ".cs.png")
+_INSTANCE_IDS = ".seg.exr"
+_LABEL_IMAGES = (_INSTANCE_IDS, ".seg.png", ".cs.png")  # The others hold classes.
 _SAMPLED_FRAMES = 16
 _SIZED_LABELS = 9  # of each class
 
@@ -74,6 +75,8 @@ class DopeFolder(ConvertedFolder):
         self._depth_suffix = next((each for each in (_RAY_LENGTHS, *_DEPTH_STEPS_MM) if self._has_unit(each)), None)
         self._label_suffix = next((suffix for suffix in _LABEL_IMAGES if suffix in suffixes), None)
         self.kinds |= {"rgb", "depth"} if self._depth_suffix else {"rgb"}
+        if all(_INSTANCE_IDS in self._files[name] for name in self.names):
+            self.kinds.add("mask_visib")
         if not self._depth_suffix and any(suffix.startswith(".depth") for suffix in suffixes):
             self.notes.append("its depth images have no stated unit, and were not used.")
         if self._scale != 1:
@@ -119,7 +122,7 @@ class DopeFolder(ConvertedFolder):
         if all(label.raw_T_cam_obj and label.visibility is not None for label in record.objects):
             members["gt_info.json"] = partial(to_json, [{"visib_fract": label.visibility} for label in record.objects])
         values = [value for value in map(self._value_in_label_image, record.objects) if value is not None]
-        if self._label_suffix and len(values) == len(record.objects):
+        if self._label_suffix and values and len(values) == len(record.objects):
             members |= label_member(self._file(name, self._label_suffix), values)
         return members
 

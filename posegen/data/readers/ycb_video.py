@@ -147,6 +147,8 @@ def _class_names(meshes: list[str], scene: Path, models: Path) -> dict[int, str]
             if path.is_file():
                 with decoding(path, 1 << 20) as data:
                     lines = [line.strip() for line in data.decode("utf-8-sig").splitlines()]
+                    if not any(lines):
+                        raise ValueError("it names no class")
                 return dict(enumerate((line for line in lines if line and line != "__background__"), start=1))
     if set(meshes) & set(_YCB_VIDEO_CLASSES):
         return dict(enumerate(_YCB_VIDEO_CLASSES, start=1))
