@@ -7,6 +7,9 @@ imagecodecs reads PNG and TIFF. OpenCV and Pillow print to standard error when s
 import io
 import math
 import struct
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
 
 import imagecodecs
 import numpy as np
@@ -23,7 +26,9 @@ _TIFF = (b"II*\0", b"MM\0*")
 _PNG_GREY = 0
 _PNG_RGB = 2
 _UP_FILTER = 2  # A row of a PNG holds each byte less the one above it.
+_LAST_FILTER = 4
 _BLOCK_ROWS = 16
+_SMALL_MASK_BYTES = 3000  # Such a file inflates to 3 MB at most.
 
 # glibc maps and zeroes every image-sized array anew, until it has seen a larger block freed. This is that block.
 np.empty(30 << 20, np.uint8)
@@ -94,7 +99,7 @@ def decode_image(data: bytes) -> Array:
     return np.asarray(imagecodecs.png_decode(data))
 
 
-def _filtered_rows(data: bytes, bits: int) -> Array | None:
+def _filtered_rows(data: bytes, bits: int, inflate: Callable[..., Any]) -> Array | None:
     """The inflated rows, each led by its filter's number, of a whole grey PNG with one data chunk. Otherwise `None`."""
     # In such a file the data starts at byte 41, and is followed by its checksum and an end chunk of 12 bytes.
     plain = data[24:29] == bytes([bits, _PNG_GREY, 0, 0, 0]) and data[37:41] == b"IDAT"
@@ -104,7 +109,7 @@ def _filtered_rows(data: bytes, bits: int) -> Array | None:
         return None
     width, height = image_size(data)
     row_bytes = 1 + width * bits // 8
-    inflated = imagecodecs.deflate_decode(memoryview(data)[41:-16], out=height * row_bytes)
+    inflated = inflate(memoryview(data)[41:-16], out=height * row_bytes)
     return np.frombuffer(inflated, np.uint8).reshape(height, row_bytes)
 
 
@@ -113,7 +118,7 @@ def _decode_own_depth(data: bytes) -> Array | None:
 
     With libpng or Pillow in its place, verifying posegen's own shards takes a third longer.
     """
-    filtered = _filtered_rows(data, 16)
+    filtered = _filtered_rows(data, 16, imagecodecs.deflate_decode)
     if filtered is None or (filtered[:, 0] != _UP_FILTER).any():
         return None
     width, height = image_size(data)
@@ -130,15 +135,43 @@ def _decode_own_depth(data: bytes) -> Array | None:
 
 def decode_mask(data: bytes) -> Mask:
     """Decode the pixels whose first channel is not zero."""
-    from PIL import PngImagePlugin
+    if len(data) <= _SMALL_MASK_BYTES:
+        return _decode_small_mask(data)
+    return _decode_mask(data)
 
-    # Pillow decodes BOP's masks several times as fast as libpng. It takes missing rows for black, so it gets only files
-    # that are known to be whole.
-    if _filtered_rows(data, 8) is None:
-        pixels = np.atleast_3d(decode_image(data))[..., 0]
-    else:
-        pixels = np.asarray(PngImagePlugin.PngImageFile(io.BytesIO(data)))
-    return Mask.from_array(pixels > 0)
+
+def _decode_mask(data: bytes) -> Mask:
+    """Most of a mask's image is empty, and empty pixels are zeros under every filter. Only the rest is unfiltered."""
+    filtered = _filtered_rows(data, 8, imagecodecs.zlibng_decode)  # It is the fastest at long runs.
+    if filtered is None or filtered[:, 0].max() > _LAST_FILTER:
+        return Mask.from_array(np.atleast_3d(decode_image(data))[..., 0] > 0)
+    height, width = shape = filtered[:, 1:].shape
+    rows = np.flatnonzero(filtered[:, 1:].max(axis=1))
+    if not len(rows):
+        return Mask.from_array(np.zeros((0, 0), bool), shape=shape)
+    top, bottom = int(rows[0]), int(rows[-1]) + 2
+    columns = np.flatnonzero(filtered[top:bottom, 1:].max(axis=0))
+    left, right = int(columns[0]), int(columns[-1]) + 2
+    pixels = _unfiltered(filtered[top:bottom], left, right)
+    # A filter can carry pixels on to the image's border. They then show in the spare row or column.
+    if (bottom < height and pixels[-1].any()) or (right < width and pixels[:, -1].any()):
+        pixels = _unfiltered(filtered[top:], left, width)
+    return Mask.from_array(pixels > 0, left, top, shape)
+
+
+# Where nothing hides an instance its two masks are the same file, and so are all empty ones.
+_decode_small_mask = lru_cache(64)(_decode_mask)
+
+
+def _unfiltered(filtered: Array, left: int, right: int) -> Array:
+    """These columns of an 8-bit grey PNG's rows, of which all pixels above and to the left are zero."""
+    from PIL import Image as PillowImage
+
+    window = filtered[:, left : 1 + right].copy()
+    window[:, 0] = filtered[:, 0]
+    height, width = window[:, 1:].shape
+    image = PillowImage.frombytes("L", (width, height), imagecodecs.zlibng_encode(window, 0), "zip", "L")
+    return np.frombuffer(image.tobytes(), np.uint8).reshape(height, width)
 
 
 def decode_rgb(data: bytes) -> Image:

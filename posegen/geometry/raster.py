@@ -16,6 +16,10 @@ from posegen.runtime.jit import kernel
 
 NEAR = 1e-4  # Whatever is nearer to the camera's plane than this, in metres, is cut away.
 _REMEMBERED_BYTES = 64 << 20
+_SMALL = 4  # A face whose box holds at most this many pixel centres a side is tested at each of them.
+_BATCH = 10_000  # faces that are sorted by size together
+_LANES = 200  # faces that are tested together
+_ON_EDGE = 1e-6  # square pixels: a centre that spans less with an edge may lie on either side of it
 
 
 @dataclass(frozen=True)
@@ -137,38 +141,113 @@ def _project(vertices: Points, P: Array) -> tuple[Array, Array]:
 
 
 @kernel
-def _candidates(points: Array, faces: Array, x0: int, y0: int, x1: int, y1: int) -> Array:
-    """The faces whose box holds several pixel centres, or one that is not plainly beside them. It does not branch."""
-    found = np.empty(len(faces), np.uint32)
-    count = 0
-    for face in range(len(faces)):
-        a, b, c = np.uint32(faces[face, 0]), np.uint32(faces[face, 1]), np.uint32(faces[face, 2])
-        ua, ub, uc = points[a, 0], points[b, 0], points[c, 0]
-        va, vb, vc = points[a, 1], points[b, 1], points[c, 1]
-        u = max(np.ceil(min(ua, ub, uc)), x0)
-        v = max(np.ceil(min(va, vb, vc)), y0)
-        columns = min(np.ceil(max(ua, ub, uc)), x1) - u
-        rows = min(np.ceil(max(va, vb, vc)), y1) - v
-        ua, ub, uc = ua - u, ub - u, uc - u
-        va, vb, vc = va - v, vb - v, vc - v
-        sides = ua * vb - va * ub, ub * vc - vb * uc, uc * va - vc * ua
-        beside = (min(sides) < -1e-6) & (max(sides) > 1e-6) & (columns * rows == 1)
-        found[count] = face
-        count += (columns > 0) & (rows > 0) & ~beside
-    return found[:count]
+def _fill(points: Array, faces: Array, x0: int, y0: int, out: Array) -> tuple[int, int, int, int, int]:
+    """Draw both sides of every face. Returns the number of covered pixels, and their box.
+
+    Most faces of a scan cover a pixel or none. Those of one size are drawn together, so that no branch is mispredicted.
+    """
+    height, width = out.shape
+    cells = _cells(points, x0, y0, width, height)
+    side = _SMALL + 2
+    by_size = np.empty((side * side, min(len(faces), _BATCH)), np.uint32)
+    counts = np.empty(side * side, np.uint32)
+    for start in range(0, len(faces), _BATCH):
+        counts[:] = 0
+        for face in range(np.uint32(start), np.uint32(min(start + _BATCH, len(faces)))):
+            a, b, c = np.uint32(faces[face, 0]), np.uint32(faces[face, 1]), np.uint32(faces[face, 2])
+            columns = max(cells[a, 0], cells[b, 0], cells[c, 0]) - min(cells[a, 0], cells[b, 0], cells[c, 0])
+            rows = max(cells[a, 1], cells[b, 1], cells[c, 1]) - min(cells[a, 1], cells[b, 1], cells[c, 1])
+            size = np.uint32(min(rows, side - 1) * side + min(columns, side - 1))
+            by_size[size, counts[size]] = face
+            counts[size] += 1
+        for rows in range(1, side):
+            for columns in range(1, side):
+                chosen = by_size[rows * side + columns, : counts[rows * side + columns]]
+                if not len(chosen):
+                    continue
+                if max(rows, columns) <= _SMALL:
+                    chosen = _test_centres(points, cells, faces, chosen, rows, columns, x0, y0, out)
+                _scan_convert(points, faces, chosen, x0, y0, out)
+    return _coverage(out, x0, y0)
 
 
 @kernel
-def _fill(points: Array, faces: Array, x0: int, y0: int, out: Array) -> tuple[int, int, int, int, int]:
-    """Scan-convert both sides of every face. An edge is always walked downwards, so neighbours leave no gap."""
+def _cells(points: Array, x0: int, y0: int, width: int, height: int) -> Array:
+    """For each point, the window's first column and row at or after it."""
+    cells = np.empty((len(points), 2), np.int32)
+    for i in range(len(points)):
+        u = np.ceil(points[i, 0]) - x0
+        v = np.ceil(points[i, 1]) - y0
+        cells[i, 0] = min(u, width) if u > 0 else 0
+        cells[i, 1] = min(v, height) if v > 0 else 0
+    return cells
+
+
+@kernel
+def _test_centres(
+    points: Array, cells: Array, faces: Array, chosen: Array, rows: int, columns: int, x0: int, y0: int, out: Array
+) -> Array:
+    """Draw faces whose boxes have this size. Returns those that have a pixel centre on an edge, reusing `chosen`."""
+    width = out.shape[1]
+    pixels = out.reshape(-1)
+    corners = np.empty((9, _LANES))  # u, v and 1 / z of each corner, about the first pixel of the face's box
+    firsts = np.empty(_LANES, np.uint32)
+    values = np.empty(_LANES, np.float32)
+    on_edge = np.empty(_LANES, np.int32)
+    undecided = 0
+    for start in range(0, len(chosen), _LANES):
+        lanes = chosen[start : start + _LANES]
+        for i in range(len(lanes)):
+            face = lanes[i]
+            a, b, c = np.uint32(faces[face, 0]), np.uint32(faces[face, 1]), np.uint32(faces[face, 2])
+            left = min(cells[a, 0], cells[b, 0], cells[c, 0])
+            top = min(cells[a, 1], cells[b, 1], cells[c, 1])
+            firsts[i] = top * width + left
+            on_edge[i] = 0
+            u, v = float(left + x0), float(top + y0)
+            corners[0, i], corners[1, i], corners[2, i] = points[a, 0] - u, points[a, 1] - v, points[a, 2]
+            corners[3, i], corners[4, i], corners[5, i] = points[b, 0] - u, points[b, 1] - v, points[b, 2]
+            corners[6, i], corners[7, i], corners[8, i] = points[c, 0] - u, points[c, 1] - v, points[c, 2]
+        for y in range(rows):
+            for x in range(columns):
+                _depths_at(corners, len(lanes), float(x), float(y), values, on_edge)
+                offset = np.uint32(y * width + x)
+                for i in range(len(lanes)):
+                    pixels[firsts[i] + offset] = max(pixels[firsts[i] + offset], values[i])
+        for i in range(len(lanes)):
+            chosen[undecided] = lanes[i]
+            undecided += on_edge[i]
+    return chosen[:undecided]
+
+
+@kernel
+def _depths_at(corners: Array, count: int, x: float, y: float, values: Array, on_edge: Array) -> None:
+    """Each face's 1 / z at one pixel of its box, or 0 off it. The compiler takes several faces in one instruction."""
+    for i in range(count):
+        ua, ub, uc = corners[0, i] - x, corners[3, i] - x, corners[6, i] - x
+        va, vb, vc = corners[1, i] - y, corners[4, i] - y, corners[7, i] - y
+        # Twice the signed area between the centre and the edge that faces each corner.
+        sa, sb, sc = ub * vc - vb * uc, uc * va - vc * ua, ua * vb - va * ub
+        least, most = min(sa, sb, sc), max(sa, sb, sc)
+        inside = (least > _ON_EDGE) | (most < -_ON_EDGE)
+        beside = (least < -_ON_EDGE) & (most > _ON_EDGE)
+        on_edge[i] |= not (inside | beside)
+        w = (sa * corners[2, i] + sb * corners[5, i] + sc * corners[8, i]) / (sa + sb + sc)
+        values[i] = w if inside else 0.0
+
+
+@kernel
+def _scan_convert(points: Array, faces: Array, chosen: Array, x0: int, y0: int, out: Array) -> None:
+    """Draw faces row by row. An edge is always walked downwards, so neighbours leave no gap."""
     height, width = out.shape
     x1, y1 = x0 + width, y0 + height
-    left, top, right, bottom = x1, y1, x0, y0
-    for face in _candidates(points, faces, x0, y0, x1, y1):
+    for face in chosen:
         a, b, c = np.uint32(faces[face, 0]), np.uint32(faces[face, 1]), np.uint32(faces[face, 2])
         va, vb, vc = points[a, 1], points[b, 1], points[c, 1]
         first = max(np.ceil(min(va, vb, vc)), y0)
         last = min(np.ceil(max(va, vb, vc)), y1)
+        if not first < last:
+            continue
         # Sort the corners from top to bottom.
         a, b = (b, a) if va > vb else (a, b)
         b, c = (c, b) if points[b, 1] > vc else (b, c)
@@ -190,10 +269,21 @@ def _fill(points: Array, faces: Array, x0: int, y0: int, out: Array) -> tuple[in
             row, column = np.uint32(y - y0), np.uint32(start - x0)
             for step in range(np.uint32(stop - start)):
                 out[row, column + step] = max(out[row, column + step], np.float32(w0 + step * slope))
-            left, top = min(left, int(start)), min(top, y)
-            right, bottom = max(right, int(stop)), max(bottom, y + 1)
-    count = 0
+
+
+@kernel
+def _coverage(out: Array, x0: int, y0: int) -> tuple[int, int, int, int, int]:
+    height, width = out.shape
+    in_row = np.zeros(height, np.int32)
+    in_column = np.zeros(width, np.int32)
     for y in range(height):
+        covered = 0
         for x in range(width):
-            count += out[y, x] > 0
-    return (count, left, top, right, bottom) if count else (0, 0, 0, 0, 0)
+            covered += out[y, x] > 0
+            in_column[x] += out[y, x] > 0
+        in_row[y] = covered
+    rows = np.flatnonzero(in_row)
+    columns = np.flatnonzero(in_column)
+    if not len(rows):
+        return 0, 0, 0, 0, 0
+    return in_row.sum(), x0 + columns[0], y0 + rows[0], x0 + columns[-1] + 1, y0 + rows[-1] + 1

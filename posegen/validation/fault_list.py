@@ -33,7 +33,11 @@ FAULTS: dict[str, FaultEntry] = {
     "instance-order": FaultEntry("Masks and labels are paired wrongly.", ("masks", "labels")),
     "wrong-object": FaultEntry("Labels have another object's obj_id.", ("next-id",)),
     "stale-frame": FaultEntry("Labels belong to a neighbouring frame.", ("previous",)),
-    "colour": FaultEntry("The colour image is flipped, blank or another frame's.", ("flipped", "blank", "previous")),
+    "colour": FaultEntry(
+        "The colour image is flipped, blank, noise, another frame's, shifted or zoomed, or has red and blue swapped.",
+        ("flipped", "blank", "previous", "noise", "shifted", "zoomed", "red-blue"),
+    ),
+    "camera-pose": FaultEntry("Camera poses are no rigid motions, or disagree.", ("inverse", "scaled", "shift")),
     "mask": FaultEntry("Masks are eroded, dilated or blank.", ("eroded", "dilated", "blank")),
     "metadata": FaultEntry("The boxes or pixel counts in gt_info are false.", ("boxes", "counts")),
     "pose-error": FaultEntry("Each pose is shifted or turned at random.", ("shift", "turn")),

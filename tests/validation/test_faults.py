@@ -10,7 +10,14 @@ from posegen.geometry.transforms import transform
 from posegen.validation.rewriting.variants import VARIANTS
 
 CASES = [f"{fault}:{variant}" for fault, variants in VARIANTS.items() for variant in variants]
-BEYOND_REPAIR = ("bad-rotation:nan", "colour:blank", "corrupt", "depth-overflow", "pose-error")
+BEYOND_REPAIR = (
+    "bad-rotation:nan",
+    *(f"colour:{name}" for name in ("blank", "noise", "shifted", "zoomed")),
+    "camera-pose",
+    "corrupt",
+    "depth-overflow",
+    "pose-error",
+)
 
 
 def posed_models(path):

@@ -14,8 +14,10 @@ from posegen.generation.building.batches import BatchResult
 from posegen.generation.building.crack_limit import lasting_cracks_note
 from posegen.generation.building.job import Job
 from posegen.runtime.store import read_chunks
+from posegen.validation.checking.camera_poses import wrong_cameras
 from posegen.validation.checking.colour import colour_fault
 from posegen.validation.checking.findings import CheckSummary
+from posegen.validation.checking.profiles import load_profile
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,9 @@ class Draft:
             pieces=[result.path for result in results if result.path],
             obj_ids=set().union(*(result.obj_ids for result in results)),
             sums=Sums(crc32, tally.residuals, [crack.key for crack in cracks if crack.mended]),
-            passed=not (tally.failed or colour_fault(tally.colour)),
+            passed=not (
+                tally.failed or colour_fault(tally.colour) or wrong_cameras(tally.views, load_profile("strict"))
+            ),
             note=lasting_cracks_note(cracks, len(tally.failed), drivers),
         )
 

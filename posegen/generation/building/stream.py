@@ -88,7 +88,7 @@ def _frames(
             colour = (colour + result.tally.colour)[-_POOLED:]
             fault = colour_fault(colour) if len(colour) == _POOLED else None
             if fault:
-                raise DataRejected(f"the colour images are {fault}. Check the recipe's lighting and exposure.")
+                raise DataRejected(f"a colour image is {fault}. Check the recipe's lighting and exposure.")
             for key, members in result.frames:
                 yield Frame(StoredFrame.from_members(key, members), catalogue, noise)
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
+from posegen.validation.checking.camera_poses import WorldView
 from posegen.validation.checking.colour import ColourEvidence
 
 MAX_LISTED = 1000  # frames or labels that a report names
@@ -16,6 +17,7 @@ ROTATION = "rotation"
 IN_FRONT = "in front"
 METADATA = "metadata"
 COLOUR = "colour"
+CAMERA = "camera pose"
 NO_MODEL = "model"
 BOXES = "gt_info"  # The drawing disagrees with gt_info, and no mask says which of them is right.
 UNSEEN = "support"  # In most frames, no label has a pixel on its model.
@@ -25,7 +27,7 @@ SCALE = "scale"  # The world is too small to be in millimetres.
 VISIBLE_MASKS = "visible masks"
 AMODAL_MASKS = "amodal masks"
 
-_NOT_OF_GEOMETRY = (CORRUPT, METADATA, COLOUR, SCALE)
+_NOT_OF_GEOMETRY = (CORRUPT, METADATA, COLOUR, CAMERA, SCALE)
 
 
 @dataclass(frozen=True)
@@ -124,6 +126,7 @@ class CheckSummary:
     skipped: Counter[str] = field(default_factory=Counter)
     obstacles: Counter[str] = field(default_factory=Counter)
     colour: list[ColourEvidence] = field(default_factory=list)
+    views: list[WorldView] = field(default_factory=list)
     depth_mm: float = 0.0
     edge_pixels: int = 0
 
@@ -178,6 +181,7 @@ class CheckSummary:
         self.checked += later.checked
         self.skipped += later.skipped
         self.colour += later.colour
+        self.views += later.views
         self.depth_mm = max(self.depth_mm, later.depth_mm)
         self.edge_pixels = max(self.edge_pixels, later.edge_pixels)
 

@@ -14,6 +14,7 @@ from posegen.geometry.masks import Mask, box_slices
 from posegen.geometry.mesh import Mesh
 from posegen.geometry.transforms import transform
 from posegen.validation.checking import pixels
+from posegen.validation.checking.camera_poses import rotation_errors
 from posegen.validation.checking.comparison import (
     CalibratedProfile,
     Comparison,
@@ -64,10 +65,10 @@ class LabelChecker:
     def check(self, indices: Sequence[int], max_contradicted: int | None) -> None:
         """Check these labels, until pixels contradict more than `max_contradicted`."""
         result = self._result
-        rotation_errors = _rotation_errors(self._frame.poses[:, :3, :3])
+        errors = rotation_errors(self._frame.poses[:, :3, :3])
         for index in indices:
             obj_id = self._frame.obj_ids[index]
-            for check, size, count in self._check_label(index, rotation_errors[index]):
+            for check, size, count in self._check_label(index, errors[index]):
                 result.failures.append(Failure(check, size, index, obj_id, count))
             if max_contradicted is not None and len(result.contradicted) > max_contradicted:
                 return
@@ -132,7 +133,9 @@ class LabelChecker:
         supported = index in result.support
         fitting = comparison.stats[pixels.FITTING]
         result.checked += 1
-        if supported or fitting > 0.15 * comparison.stats[pixels.COMPARED]:
+        # posegen's amodal masks are exact, and so bear out a label that is wholly hidden.
+        outlined = profile.exact and bool(self._frame.amodal_masks) and not comparison.flags.any()
+        if supported or (outlined and comparison.flags.size) or fitting > 0.15 * comparison.stats[pixels.COMPARED]:
             result.touching = True
         result.depth_mm = max(result.depth_mm, float(comparison.stats[pixels.WORST]) / MM)
         result.edge_pixels += comparison.edge_pixels
@@ -172,13 +175,6 @@ class LabelChecker:
         calibrated = CalibratedProfile(self._profile, (mask_x / step, mask_y / step), (depth_x / step, depth_y / step))
         frame = subsampled(self._frame, step)
         return frame, calibrated, visible_union(frame)
-
-
-def _rotation_errors(R: Array) -> Array:
-    """How far each matrix is from orthonormal, plus 1 if it mirrors."""
-    with np.errstate(all="ignore"):
-        errors = np.abs(R @ R.transpose(0, 2, 1) - np.eye(3)).max(axis=(1, 2), initial=0)
-        return np.asarray(errors + (np.linalg.det(R) < 0))
 
 
 def _contradictions(frame: StoredFrame, index: int, comparison: Comparison, profile: Profile) -> Iterator[_Finding]:

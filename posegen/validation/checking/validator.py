@@ -10,10 +10,12 @@ from posegen.data.stored import StoredFrame
 from posegen.errors import CorruptData
 from posegen.geometry.masks import Mask
 from posegen.runtime.grouping import grouped
+from posegen.validation.checking.camera_poses import WorldView
 from posegen.validation.checking.comparison import CalibratedProfile, MeshLookup
 from posegen.validation.checking.contrast import ContrastMeter
 from posegen.validation.checking.findings import CORRUPT, COUNT, CheckSummary, Failure, FrameResult
 from posegen.validation.checking.frame_checks import check_frame
+from posegen.validation.checking.hues import HueMeter
 
 POSEGEN_MEMBERS = ("rgb", "depth", "gt_info", "mask", "mask_visib", "meta")
 _DECODED_AHEAD = ("stored_depth", "K", "T_cam_world", "poses", "info", "meta", "visible_masks", "amodal_masks")
@@ -28,16 +30,18 @@ class FrameValidator:
         calibrated: CalibratedProfile,
         expected: Collection[str] = POSEGEN_MEMBERS,
         on_checked: Callable[[StoredFrame, FrameResult], object] | None = None,
+        hues: HueMeter | None = None,
     ) -> None:
         """A frame that lacks one of the `expected` kinds of member is damaged. Without another, a check is skipped.
 
-        `on_checked` is given each frame and its result, while the images are still decoded.
+        `on_checked` is given each frame and its result, while the images are still decoded. With `hues`, some
+        pictures are also compared with the models' colours.
         """
         self._on_checked = on_checked
         self._models = models
         self._calibrated = calibrated
         self._expected = expected
-        self._contrast = ContrastMeter()
+        self._contrast = ContrastMeter(rendered=not calibrated.profile.noisy, hues=hues)
         self.tally = CheckSummary(colour=self._contrast.evidence)
 
     def check(self, frames: Iterable[StoredFrame]) -> None:
@@ -60,11 +64,13 @@ class FrameValidator:
     def _check_members(self, frame: StoredFrame, result: FrameResult, drawn: list[Mask]) -> None:
         if not result.has_failed(CORRUPT):
             try:
-                self._contrast.add(frame, drawn)
+                self._contrast.add(frame, drawn, fits=not result.geometric)
             except CorruptData as error:
                 result.failures.append(Failure(CORRUPT, str(error)))
             if self._expected is POSEGEN_MEMBERS and not frame.obj_ids:
                 result.failures.append(Failure(COUNT, "the frame lists no instance"))
+        if not result.failures and (view := WorldView.of(frame)):
+            self.tally.views.append(view)
         if frame.colour_member is None:
             result.skipped.add("colour")
         present = frame.kinds

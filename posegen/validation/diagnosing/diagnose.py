@@ -1,6 +1,6 @@
 """Names the faults of a dataset: tries the candidates on a sample of its frames, and describes those that stand."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -9,7 +9,7 @@ import numpy as np
 from posegen.data.dataset import Dataset
 from posegen.runtime.grouping import spread
 from posegen.runtime.progress import bar
-from posegen.validation.checking.findings import COLOUR, CORRUPT, METADATA, SCALE, FrameResult
+from posegen.validation.checking.findings import CAMERA, COLOUR, CORRUPT, METADATA, SCALE, FrameResult
 from posegen.validation.diagnosing.cases import Case, CaseSet, Place, majority
 from posegen.validation.diagnosing.explanation import Explanation, explanation_of
 from posegen.validation.diagnosing.faults import FITTED, STAGES, Proposer, leftovers, models, pictures, records
@@ -20,6 +20,7 @@ from posegen.validation.scanning.scan import PartResult
 
 _FAILED_CASES = 10
 _CONTROL_CASES = 8
+_KINDS = 6  # of wrong pictures that are listed
 _USE_SENSOR = "Use it if the depth is a real camera's."
 
 Tick = Callable[[], object]  # counts a candidate as tried
@@ -74,9 +75,12 @@ def diagnose(
 
     # A wrong pose spoils boxes and outlines too, so these are faults of their own only where the geometry holds.
     if len(geometric) < total / 2:
-        for check in (SCALE, METADATA, COLOUR):
-            places = [place for place, frame in failed.items() if frame.has_failed(check) and place not in geometric]
-            if places:
+        for check in (SCALE, METADATA, COLOUR, CAMERA):
+            kinds: dict[str, list[Place]] = defaultdict(list)
+            for place, frame in failed.items():
+                if place not in geometric and (failure := frame.first_failure(check)):
+                    kinds[failure.size if check == COLOUR else ""].append(place)
+            for places in sorted(kinds.values(), key=len, reverse=True)[:_KINDS]:
                 trial = HypothesisTest(_hypothesis_of_check(check, case_at(places[0])), everywhere=check == SCALE)
                 explanations.append(explanation_of([trial], [failed[place] for place in places], total))
     return explanations
@@ -96,13 +100,17 @@ def _with_sensor_advice(explanation: Explanation) -> Explanation:
 
 
 def _hypothesis_of_check(check: str, case: Case) -> Hypothesis:
-    """The checks of scale, metadata and colour each name their own fault."""
+    """The checks of scale, metadata, colour and camera poses each name their own fault."""
     failure = case.result.first_failure(check)
     assert failure is not None
     if check == SCALE:
         return replace(models.with_translations(case, "metres", depth_too=True), detail=failure.size)
     if check == METADATA:
         return records.metadata(case, failure)
+    if check == CAMERA:
+        fix = "cam_R_w2c and cam_t_w2c map the world to the camera, with R by rows and t in millimetres."
+        detail = f"In frame {case.result.key}, {failure.size}."
+        return Hypothesis("camera-pose", "The camera's pose is wrong", fix, detail=detail, repairable=False)
     return pictures.colour(failure)
 
 

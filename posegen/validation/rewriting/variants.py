@@ -54,6 +54,10 @@ class FaultTarget:
         """Change each instance's pose."""
         return self.frame.replace(poses=np.array([change(T) for T in self.frame.poses]).reshape(-1, 4, 4))
 
+    def change_camera_pose(self, change: Callable[[Pose], Pose]) -> StoredFrame:
+        """Change the pose of the world in the camera."""
+        return self.frame.replace(T_cam_world=change(self.require(self.frame.T_cam_world, "a camera pose")))
+
     def change_depth(self, change: Callable[[Array], Array]) -> StoredFrame:
         """Change the stored values. The unrounded depth, which would give the fault away, is dropped."""
         values = change(self.require(self.frame.stored_depth, "stored depth").astype(float))
@@ -108,7 +112,21 @@ def _world_poses(target: FaultTarget) -> StoredFrame:
 
 
 def _scaled_rotations(target: FaultTarget) -> StoredFrame:
-    return target.change_poses(lambda T: pose(T[:3, :3] * (1 + 0.1 * target.strength), T[:3, 3]))
+    return target.change_poses(lambda T: _with_scaled_rotation(T, target))
+
+
+def _with_scaled_rotation(T: Pose, target: FaultTarget) -> Pose:
+    return pose(T[:3, :3] * (1 + 0.1 * target.strength), T[:3, 3])
+
+
+def _warped_colour(target: FaultTarget, shift: float = 0.0, zoom: float = 1.0) -> StoredFrame:
+    """Zoom the picture about its centre, and shift it right and down by a share of its width."""
+    import cv2
+
+    height, width = target.frame.shape
+    x, y = round(shift * width) + (1 - zoom) * (np.array([width, height]) - 1) / 2
+    A = intrinsics(zoom, zoom, x, y)[:2]
+    return target.change_colour(lambda rgb: cv2.warpAffine(rgb, A, (width, height), borderMode=cv2.BORDER_REFLECT))
 
 
 def _shifted_poses(target: FaultTarget) -> StoredFrame:
@@ -266,6 +284,21 @@ VARIANTS: dict[str, dict[str, Variant]] = {
         "flipped": _of_colour(np.flipud),
         "blank": _of_colour(np.zeros_like),
         "previous": Variant(lambda target: with_colour_of(target.frame, target.previous())),
+        "noise": Variant(
+            lambda target: target.change_colour(lambda rgb: target.rng.integers(0, 256, rgb.shape, np.uint8))
+        ),
+        "shifted": Variant(lambda target: _warped_colour(target, shift=0.02 * target.strength)),
+        "zoomed": Variant(lambda target: _warped_colour(target, zoom=1 + 0.1 * target.strength)),
+        "red-blue": _of_colour(lambda rgb: rgb[..., ::-1].copy()),
+    },
+    "camera-pose": {
+        "inverse": Variant(lambda target: target.change_camera_pose(invert)),
+        "scaled": Variant(lambda target: target.change_camera_pose(lambda T: _with_scaled_rotation(T, target))),
+        "shift": Variant(
+            lambda target: target.change_camera_pose(
+                lambda T: pose(t=100 * MM * target.strength * target.random_direction()) @ T
+            )
+        ),
     },
     "mask": {
         "eroded": Variant(lambda target: _morphed_masks(target, grow=False)),

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from functools import partial
 
 from posegen.data.dataset import Dataset
-from posegen.validation.checking.colour import colour_fault
-from posegen.validation.checking.findings import COLOUR, SCALE, UNSEEN, CheckSummary, Failure, FrameResult
+from posegen.validation.checking.colour import ColourVerdict, judge_colour
+from posegen.validation.checking.findings import CAMERA, COLOUR, SCALE, UNSEEN, CheckSummary, Failure, FrameResult
 from posegen.validation.checking.plausibility import WorldScale
 from posegen.validation.scanning.scan import PartResult
 
@@ -15,12 +15,12 @@ _ENOUGH_COLOUR_FRAMES = 50  # A part with fewer is also judged by the whole data
 
 
 def add_pooled_failures(dataset: Dataset, results: list[PartResult], suspicious: bool = False) -> None:
-    """Fail the frames that the checks of colour, inliers and scale reject.
+    """Fail the frames that the checks of colour, camera poses, inliers and scale reject.
 
     In a `suspicious` dataset, a frame fails also if its labels meet the data only as they might by chance.
     """
     summaries = [result.tally for result in results]
-    overall_colour_fault = colour_fault([evidence for summary in summaries for evidence in summary.colour])
+    overall = judge_colour([evidence for summary in summaries for evidence in summary.colour])
     # Labels can be hidden, but not all those of most frames.
     untouched = sum(summary.untouched for summary in summaries)
     unseen = suspicious or untouched > sum(summary.checked for summary in summaries) / 2
@@ -32,11 +32,12 @@ def add_pooled_failures(dataset: Dataset, results: list[PartResult], suspicious:
     for part, result in enumerate(results):
         summary = result.tally
         fail = partial(_fail, dataset, part, summary)
-        wrong_colour = result.colour_fault
-        if not wrong_colour and result.colour_frames < _ENOUGH_COLOUR_FRAMES:
-            wrong_colour = overall_colour_fault
-        if wrong_colour:
-            fail(range(summary.frames), Failure(COLOUR, wrong_colour))
+        verdicts = [result.colour, overall] if result.colour_frames < _ENOUGH_COLOUR_FRAMES else [result.colour]
+        if everywhere := next((verdict.everywhere for verdict in verdicts if verdict.everywhere), None):
+            fail(range(summary.frames), Failure(COLOUR, everywhere))
+        else:
+            _fail_by_key(dataset, part, summary, COLOUR, _wrong_pictures(result, verdicts))
+        _fail_by_key(dataset, part, summary, CAMERA, result.wrong_cameras)
         if unseen:
             fail(summary.unsupported, Failure(UNSEEN, "few or none of the labels have pixels on their models"))
         for obj_id in unconfirmed & summary.unconfirmed_objects.keys():
@@ -44,6 +45,20 @@ def add_pooled_failures(dataset: Dataset, results: list[PartResult], suspicious:
             fail(summary.unconfirmed_objects[obj_id], failure)
         if world.is_microscopic and not result.profile.exact:
             fail(range(summary.frames), Failure(SCALE, f"As millimetres, they give {world}."))
+
+
+def _wrong_pictures(result: PartResult, verdicts: list[ColourVerdict]) -> dict[str, str]:
+    """What each wrong picture is, by key. The verdict on more frames comes later, and wins."""
+    found = ((frame.key, verdict.fault_of(frame)) for verdict in verdicts for frame in result.doubtful_pictures)
+    return {key: what for key, what in found if what}
+
+
+def _fail_by_key(dataset: Dataset, part: int, summary: CheckSummary, check: str, sizes: dict[str, str]) -> None:
+    if not sizes:
+        return
+    for index, key in enumerate(dataset.reader(part).keys):
+        if key in sizes:
+            _fail(dataset, part, summary, [index], Failure(check, sizes[key]))
 
 
 def _fail(dataset: Dataset, part: int, summary: CheckSummary, indices: Iterable[int], failure: Failure) -> None:

@@ -12,7 +12,8 @@ from posegen.errors import CorruptData, InputError
 from posegen.geometry.arrays import Array
 from posegen.runtime.progress import bar
 from posegen.runtime.workers import Workers, default_count
-from posegen.validation.checking.colour import colour_fault
+from posegen.validation.checking.camera_poses import wrong_cameras
+from posegen.validation.checking.colour import ColourEvidence, ColourVerdict, judge_colour
 from posegen.validation.checking.findings import CheckSummary
 from posegen.validation.checking.profiles import Profile
 from posegen.validation.scanning.defaults import Choice, choose_profile
@@ -54,7 +55,9 @@ class PartResult:
     false_info: dict[int, list[str]] = field(default_factory=dict)  # what is wrong in models_info.json, by object
     notes: list[str] = field(default_factory=list)
     sha256: str = ""
-    colour_fault: str | None = None
+    colour: ColourVerdict = field(default_factory=ColourVerdict)  # on its pictures, by themselves
+    doubtful_pictures: list[ColourEvidence] = field(default_factory=list)
+    wrong_cameras: dict[str, str] = field(default_factory=dict)  # what is wrong with a frame's camera pose, by key
     colour_frames: int = 0  # those whose contrast could be measured
     keys: list[str] = field(default_factory=list)  # of its frames, if its labels were measured
     measured: list[Array] = field(default_factory=list)  # rows of `auditing.table.ROW`, in runs
@@ -122,7 +125,7 @@ def _run(parts: list[_ScanTask], pool: Workers, progress: bool, keep: int) -> li
             results[-1].tally.extend(result.tally)
             results[-1].measured += result.measured
         if task.slice == task.slices - 1:
-            _judge_colour(results[-1], keep)
+            _judge_part(results[-1], keep)
     return results
 
 
@@ -146,12 +149,15 @@ def _slices_per_part(dataset: Dataset, workers: int) -> int:
     return slices
 
 
-def _judge_colour(result: PartResult, keep: int) -> None:
-    """Judge a whole part's colour images, and drop the evidence of all but `keep` frames."""
-    evidence = result.tally.colour
-    result.colour_fault = colour_fault(evidence)
-    result.colour_frames = len(evidence)
-    result.tally.colour = evidence[:keep]
+def _judge_part(result: PartResult, keep: int) -> None:
+    """Judge a whole part's pictures and camera poses. Of the evidence, `keep` frames stay for the whole dataset's."""
+    tally = result.tally
+    result.colour = judge_colour(tally.colour)
+    result.colour_frames = len(tally.colour)
+    result.doubtful_pictures = [frame for frame in tally.colour if frame.is_doubtful]
+    tally.colour = tally.colour[:keep]
+    result.wrong_cameras = wrong_cameras(tally.views, result.profile)
+    tally.views = []
 
 
 def worker_count(dataset: Dataset) -> int:
@@ -160,6 +166,7 @@ def worker_count(dataset: Dataset) -> int:
 
 
 def _check_slice(task: _ScanTask) -> PartResult:
+    from posegen.validation.checking.hues import HueMeter
     from posegen.validation.checking.offsets import calibrate
     from posegen.validation.checking.validator import POSEGEN_MEMBERS, FrameValidator
 
@@ -198,7 +205,9 @@ def _check_slice(task: _ScanTask) -> PartResult:
         from posegen.validation.auditing.measure import LabelMeter, Recorder
 
         recorder = Recorder(LabelMeter(models, calibrated), start)
-    validator = FrameValidator(models, calibrated, expected, None if recorder is None else recorder.add)
+    validator = FrameValidator(
+        models, calibrated, expected, None if recorder is None else recorder.add, HueMeter(models)
+    )
     if "gt" in reader.kinds or reader.is_posegen:
         validator.check(map(reader.frame, range(start, stop)))
     if recorder is not None:

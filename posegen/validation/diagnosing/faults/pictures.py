@@ -1,12 +1,12 @@
 """Faults of whole images: flipped against the labels, or showing something else."""
 
 import itertools
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
 
 from posegen.data.stored import StoredFrame
-from posegen.validation.checking.colour import FLIPS, NEIGHBOURS
-from posegen.validation.checking.findings import Failure
+from posegen.validation.checking.colour import FLIPS, NEIGHBOURS, SWAPPED
+from posegen.validation.checking.findings import COLOUR, Failure
 from posegen.validation.diagnosing.cases import Case, CaseSet
 from posegen.validation.diagnosing.hypothesis import Hypothesis
 from posegen.validation.edits import DEPTH_FIELDS, MASK_FIELDS, flipped, with_colour_of
@@ -40,11 +40,27 @@ def colour(failure: Failure) -> Hypothesis:
     what = failure.size
     claim = f"The colour image is {what}"
     fix = "Write each colour image from the same render as its depth and masks, the same way up."
+    undo: Callable[[Case], StoredFrame | None]
     if what in FLIPS:
-        return Hypothesis("colour", claim, fix, partial(_flipped_back, ["rgb"], FLIPS[what]))
-    if what in NEIGHBOURS:
-        return Hypothesis("colour", claim, fix, partial(_with_neighbours_colour, NEIGHBOURS[what]))
-    return Hypothesis("colour", claim, fix, repairable=False)
+        undo = partial(_flipped_back, ["rgb"], FLIPS[what])
+    elif what in NEIGHBOURS:
+        undo = partial(_with_neighbours_colour, NEIGHBOURS[what])
+    elif what == SWAPPED:
+        fix = "Store red first. OpenCV's imwrite expects blue first, so convert RGB arrays before it."
+        undo = _swapped_back
+    else:
+        return Hypothesis("colour", claim, fix, repairable=False)
+    return Hypothesis("colour", claim, fix, partial(_where_found, Failure(COLOUR, what), undo))
+
+
+def _where_found(failure: Failure, undo: Callable[[Case], StoredFrame | None], case: Case) -> StoredFrame | None:
+    """Other frames' pictures may have another fault."""
+    return undo(case) if failure in case.result.failures else None
+
+
+def _swapped_back(case: Case) -> StoredFrame | None:
+    rgb = case.frame.rgb
+    return None if rgb is None else case.frame.replace(rgb=rgb[..., ::-1].copy())
 
 
 def _flipped_back(fields: Collection[str], axes: tuple[int, ...], case: Case) -> StoredFrame:
