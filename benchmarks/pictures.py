@@ -25,7 +25,7 @@ def warped(x: int, y: int, zoom: float = 1.0) -> Callable[[Image, Image], Image]
         height, width = rgb.shape[:2]
         A = cv2.getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), 0, zoom)
         A[:, 2] += x, y
-        return cv2.warpAffine(rgb, A, (width, height), borderMode=cv2.BORDER_REFLECT)
+        return np.asarray(cv2.warpAffine(rgb, A, (width, height), borderMode=cv2.BORDER_REFLECT))
 
     return warp
 
@@ -58,8 +58,9 @@ def main(path: Path, models: Path | None, n: int) -> None:
         hit = set(rng.permutation(len(frames))[: int(np.ceil(share * len(frames)))].tolist())
         meter = ContrastMeter(rendered=True, hues=HueMeter(dataset.models(0)))
         for place, frame in enumerate(frames):
-            if place in hit:
-                wrong = frame.replace(rgb=change(frame.rgb, frames[place - len(frames) // 2].rgb))
+            other = frames[place - len(frames) // 2]
+            if place in hit and frame.rgb is not None and other.rgb is not None:
+                wrong = frame.replace(rgb=change(frame.rgb, other.rgb))
                 stored = {name: getattr(frame, name) for name in ("stored_depth", "visible_masks")}
                 meter.add(StoredFrame.from_members(frame.key, encode_frame(wrong), **stored))
             else:

@@ -21,6 +21,7 @@ from posegen.geometry.masks import Mask
 from posegen.runtime.limits import MAX_IMAGE_SIDE
 
 _PNG = b"\x89PNG\r\n\x1a\n"
+_PNG_END = b"\0\0\0\0IEND\xaeB`\x82"
 _JPEG = b"\xff\xd8"
 _TIFF = (b"II*\0", b"MM\0*")
 _PNG_GREY = 0
@@ -93,33 +94,47 @@ def decode_image(data: bytes) -> Array:
         return np.asarray(simplejpeg.decode_jpeg(data))
     if data.startswith(_TIFF):
         return np.asarray(imagecodecs.tiff_decode(data))
-    depth = _decode_own_depth(data)
+    depth = _decode_simple_depth(data)
     if depth is not None:
         return depth
     return np.asarray(imagecodecs.png_decode(data))
 
 
-def _filtered_rows(data: bytes, bits: int, inflate: Callable[..., Any]) -> Array | None:
-    """The inflated rows, each led by its filter's number, of a whole grey PNG with one data chunk. Otherwise `None`."""
-    # In such a file the data starts at byte 41, and is followed by its checksum and an end chunk of 12 bytes.
-    plain = data[24:29] == bytes([bits, _PNG_GREY, 0, 0, 0]) and data[37:41] == b"IDAT"
-    if not plain or len(data) != 57 + int.from_bytes(data[33:37]):
+def _deflated(data: bytes, bits: int) -> bytes | None:
+    """The data chunks of a whole grey PNG that has no others, joined. Any other file gives `None`."""
+    if data[8:16] != b"\0\0\0\rIHDR" or data[24:29] != bytes([bits, _PNG_GREY, 0, 0, 0]) or not data.startswith(_PNG):
         return None
-    if isal_zlib.crc32(memoryview(data)[37:-16]) != int.from_bytes(data[-16:-12]):
-        return None
+    view = memoryview(data)
+    chunks = []
+    start = len(_PNG)
+    while start == len(_PNG) or data[start + 4 : start + 8] == b"IDAT":
+        end = start + 8 + int.from_bytes(view[start : start + 4])
+        if isal_zlib.crc32(view[start + 4 : end]).to_bytes(4) != view[end : end + 4]:
+            return None
+        chunks.append(view[start + 8 : end])
+        start = end + 4
+    return b"".join(chunks[1:]) if view[start:] == _PNG_END else None
+
+
+def _filtered_rows(data: bytes, deflated: bytes, inflate: Callable[..., Any]) -> Array:
+    """The rows of a grey PNG, each led by its filter's number."""
     width, height = image_size(data)
-    row_bytes = 1 + width * bits // 8
-    inflated = inflate(memoryview(data)[41:-16], out=height * row_bytes)
-    return np.frombuffer(inflated, np.uint8).reshape(height, row_bytes)
+    row_bytes = 1 + width * data[24] // 8
+    return np.frombuffer(inflate(deflated, out=height * row_bytes), np.uint8).reshape(height, row_bytes)
 
 
-def _decode_own_depth(data: bytes) -> Array | None:
-    """Decode a 16-bit PNG that is laid out as `encode_png` does it. Any other gives `None`.
+def _decode_simple_depth(data: bytes) -> Array | None:
+    """Decode a 16-bit PNG that is filtered as `encode_png` does it, or not at all. Any other gives `None`.
 
-    With libpng or Pillow in its place, verifying posegen's own shards takes a third longer.
+    libpng takes more than twice as long.
     """
-    filtered = _filtered_rows(data, 16, imagecodecs.deflate_decode)
-    if filtered is None or (filtered[:, 0] != _UP_FILTER).any():
+    deflated = _deflated(data, 16)
+    if not deflated or _first_byte(deflated) not in (b"\0", bytes([_UP_FILTER])):
+        return None
+    filtered = _filtered_rows(data, deflated, imagecodecs.deflate_decode)
+    if not filtered[:, 0].any():
+        return filtered[:, 1:].copy().view(">u2").astype(np.uint16)
+    if (filtered[:, 0] != _UP_FILTER).any():
         return None
     width, height = image_size(data)
     # A running sum down the rows, in blocks, because numpy's own goes one byte at a time.
@@ -133,6 +148,13 @@ def _decode_own_depth(data: bytes) -> Array | None:
     return rows.view(">u2").astype(np.uint16)
 
 
+def _first_byte(deflated: bytes) -> bytes:
+    try:
+        return isal_zlib.decompressobj().decompress(deflated[:1024], 1)
+    except isal_zlib.error:
+        return b""
+
+
 def decode_mask(data: bytes) -> Mask:
     """Decode the pixels whose first channel is not zero."""
     if len(data) <= _SMALL_MASK_BYTES:
@@ -142,7 +164,8 @@ def decode_mask(data: bytes) -> Mask:
 
 def _decode_mask(data: bytes) -> Mask:
     """Most of a mask's image is empty, and empty pixels are zeros under every filter. Only the rest is unfiltered."""
-    filtered = _filtered_rows(data, 8, imagecodecs.zlibng_decode)  # It is the fastest at long runs.
+    deflated = _deflated(data, 8)
+    filtered = _filtered_rows(data, deflated, imagecodecs.zlibng_decode) if deflated else None  # fastest at long runs
     if filtered is None or filtered[:, 0].max() > _LAST_FILTER:
         return Mask.from_array(np.atleast_3d(decode_image(data))[..., 0] > 0)
     height, width = shape = filtered[:, 1:].shape

@@ -1,8 +1,10 @@
 """Checks every frame of a dataset, on all cores."""
 
 import math
+import uuid
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from posegen.data.dataset import Dataset
@@ -38,6 +40,7 @@ class _ScanTask:
     checks_models: bool  # whether it is the one task that checks its part's models_info.json
     measure: bool | None
     tightened: bool
+    run: str  # tells this scan from earlier ones, whose files may have changed since
 
 
 @dataclass
@@ -89,9 +92,10 @@ def scan(
     only where no depth without noise can judge it. `tightened` halves the allowance of profiles for noise.
     """
     slices = _slices_per_part(dataset, pool.count)
+    run = uuid.uuid4().hex
     sources = set(dataset.model_sources())
     parts = [
-        _ScanTask(part, profile, 0, slices, number in sources, measure, tightened)
+        _ScanTask(part, profile, 0, slices, number in sources, measure, tightened, run)
         for number, part in enumerate(dataset.parts)
     ]
     keep = math.ceil(_POOLED_FRAMES / max(len(parts), 1))
@@ -105,6 +109,7 @@ def scan(
         again = [replace(parts[number], profile=real[0].profile) for number in unsure]
         for number, result in zip(unsure, _run(again, pool, progress and bool(again), keep), strict=True):
             results[number] = result
+    _open_once.cache_clear()
     _note_choices(results)
     return results
 
@@ -165,35 +170,57 @@ def worker_count(dataset: Dataset) -> int:
     return default_count(1 + sum(part.weight() for part in dataset.parts[:1024]) // _BYTES_PER_WORKER)
 
 
-def _check_slice(task: _ScanTask) -> PartResult:
-    from posegen.validation.checking.hues import HueMeter
-    from posegen.validation.checking.offsets import calibrate
-    from posegen.validation.checking.validator import POSEGEN_MEMBERS, FrameValidator
+@dataclass(frozen=True)
+class _OpenPart:
+    """What all slices of a part need."""
 
-    reader = task.part.open()
+    reader: Reader
+    models: Models
+    damage: list[str]
+    choice: Choice | None
+    calibrated: "CalibratedProfile"
+
+
+def _open(part: Part, profile: Profile | None, tightened: bool, run: str) -> _OpenPart:
+    from posegen.validation.checking.offsets import calibrate
+
+    reader = part.open()
     damage = list(reader.damage)
     try:
-        models = task.part.models(reader)
+        models = part.models(reader)
     except CorruptData as error:
         damage.append(str(error))
-        models = Models(task.part.models_folder)
-    if task.profile is None:
+        models = Models(part.models_folder)
+    choice = None
+    if profile is None:
         choice = choose_profile(reader, models)
-        result = PartResult(choice.profile, choice, damage=damage)
-    else:
-        result = PartResult(task.profile, damage=damage)
-    if task.tightened and result.profile.noisy:
-        result.profile = result.profile.tightened()
+        profile = choice.profile
+    if tightened and profile.noisy:
+        profile = profile.tightened()
+    count = len(reader.keys)
+    spread = (reader.frame(index) for index in range(0, count, max(count // _CALIBRATION_FRAMES, 1)))
+    return _OpenPart(reader, models, damage, choice, calibrate(((frame, models) for frame in spread), profile))
+
+
+_open_once = lru_cache(1)(_open)  # A worker's next task is often another slice of the same part.
+
+
+def _check_slice(task: _ScanTask) -> PartResult:
+    from posegen.validation.checking.hues import HueMeter
+    from posegen.validation.checking.validator import POSEGEN_MEMBERS, FrameValidator
+
+    opened = (_open_once if task.slices > 1 else _open)(task.part, task.profile, task.tightened, task.run)
+    reader = opened.reader
+    models = opened.models
+    calibrated = opened.calibrated
+    result = PartResult(calibrated.profile, opened.choice, calibrated.mask_offset, calibrated.depth_offset)
+    result.damage += opened.damage
     if task.slice == 0:
         _check_integrity(reader, models, result)
     if task.checks_models and not result.damage:
         result.false_info = _false_info(models)
 
     count = len(reader.keys)
-    spread = (reader.frame(index) for index in range(0, count, max(count // _CALIBRATION_FRAMES, 1)))
-    calibrated = calibrate(((frame, models) for frame in spread), result.profile)
-    result.mask_offset = calibrated.mask_offset
-    result.depth_offset = calibrated.depth_offset
     expected = POSEGEN_MEMBERS if reader.is_posegen else [kind for kind in _OPTIONAL_MEMBERS if kind in reader.kinds]
     start = count * task.slice // task.slices
     stop = count * (task.slice + 1) // task.slices
