@@ -150,7 +150,7 @@ def _decode_simple_depth(data: bytes) -> Array | None:
 
 def _first_byte(deflated: bytes) -> bytes:
     try:
-        return isal_zlib.decompressobj().decompress(deflated[:1024], 1)
+        return bytes(isal_zlib.decompressobj().decompress(deflated[:1024], 1))
     except isal_zlib.error:
         return b""
 
