@@ -5,7 +5,6 @@ imagecodecs reads PNG and TIFF. OpenCV and Pillow print to standard error when s
 """
 
 import io
-import math
 import struct
 from collections.abc import Callable
 from functools import lru_cache
@@ -138,19 +137,19 @@ def _decode_simple_depth(data: bytes) -> Array | None:
         return None
     width, height = image_size(data)
     # A running sum down the rows, in blocks, because numpy's own goes one byte at a time.
-    blocks = np.zeros((math.ceil(height / _BLOCK_ROWS), _BLOCK_ROWS, 2 * width), np.uint8)
-    rows = blocks.reshape(-1, 2 * width)[:height]
-    rows[:] = filtered[:, 1:]
+    rows = np.empty((height, 2 * width), np.uint8)
+    rows[::_BLOCK_ROWS] = filtered[::_BLOCK_ROWS, 1:]
     for row in range(1, _BLOCK_ROWS):
-        blocks[:, row] += blocks[:, row - 1]
-    for block in range(1, len(blocks)):
-        blocks[block] += blocks[block - 1, -1]
+        own = filtered[row::_BLOCK_ROWS, 1:]
+        np.add(own, rows[row - 1 :: _BLOCK_ROWS][: len(own)], out=rows[row::_BLOCK_ROWS])
+    for start in range(_BLOCK_ROWS, height, _BLOCK_ROWS):
+        rows[start : start + _BLOCK_ROWS] += rows[start - 1].copy()
     return rows.view(">u2").astype(np.uint16)
 
 
 def _first_byte(deflated: bytes) -> bytes:
     try:
-        return bytes(isal_zlib.decompressobj().decompress(deflated[:1024], 1))
+        return bytes(isal_zlib.decompressobj().decompress(deflated[:300], 1))
     except isal_zlib.error:
         return b""
 

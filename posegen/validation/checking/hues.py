@@ -2,12 +2,11 @@
 
 from collections import Counter
 from contextlib import suppress
-from functools import lru_cache
-from pathlib import Path
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from posegen.data.models import Models, read_model
+from posegen.data.models import Models
 from posegen.data.stored import StoredFrame
 from posegen.errors import CorruptData
 from posegen.geometry.arrays import MM, Array, Points
@@ -24,6 +23,7 @@ _MIN_POINTS = 12
 _MIN_WARMTH = 0.3  # the logarithm of red over blue; ordinary light changes it by as much
 
 _Paint = tuple[Points, Array]  # points on a model, and their colours
+_read_paints: WeakKeyDictionary[Mesh, _Paint | None] = WeakKeyDictionary()
 
 
 class HueMeter:
@@ -62,16 +62,19 @@ class HueMeter:
             and (self._alerted or len(self._paints) < _MAX_OBJECTS)
         ):
             self._paints[obj_id] = None
-            if path := self._models.file(obj_id):
-                self._paints[obj_id] = _paint_of_file(path, path.stat().st_mtime_ns)
+            mesh = self._models[obj_id]
+            if mesh.colours is not None and mesh.uv is None:
+                self._paints[obj_id] = _paint_of(mesh)
             else:
-                self._paints[obj_id] = _paint_of(self._models.with_colours(obj_id))
+                self._paints[obj_id] = _paint_from_file(mesh, self._models, obj_id)
         return self._paints.get(obj_id)
 
 
-@lru_cache(1024)
-def _paint_of_file(path: Path, modified: int) -> _Paint | None:
-    return _paint_of(read_model(path))
+def _paint_from_file(mesh: Mesh, models: Models, obj_id: int) -> _Paint | None:
+    """A texture is read once for as long as the process keeps its mesh."""
+    if mesh not in _read_paints:
+        _read_paints[mesh] = _paint_of(models.with_colours(obj_id))
+    return _read_paints[mesh]
 
 
 def _paint_of(mesh: Mesh) -> _Paint | None:
