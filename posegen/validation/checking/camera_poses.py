@@ -48,14 +48,14 @@ class WorldView:
     still: bool  # whether posegen's record says that nothing in the scene moves
 
     @classmethod
-    def of(cls, frame: StoredFrame) -> Self | None:
-        """`None` for a frame without a camera pose."""
+    def of(cls, frame: StoredFrame, with_labels: bool = True) -> Self | None:
+        """`None` for a frame without a camera pose. Labels that may be wrong are better left out."""
         try:
             T_cam_world = frame.T_cam_world
             if T_cam_world is None:
                 return None
             ids = [instance["instance_id"] for instance in frame.meta.get("instances", [])] or frame.instance_ids
-            obj_ids = frame.obj_ids[:_INSTANCES]
+            obj_ids = frame.obj_ids[: _INSTANCES if with_labels else 0]
             if not frame.meta and ids == list(range(1, len(ids) + 1)):  # They are only places in a list.
                 ids = [obj_ids[:place].count(obj_id) for place, obj_id in enumerate(obj_ids)]
             names = tuple(zip(obj_ids, ids, strict=False))
@@ -89,7 +89,8 @@ def wrong_cameras(views: Sequence[WorldView], profile: Profile) -> dict[str, str
         for view, error in zip(itertools.compress(views, ~rigid), errors[~rigid], strict=True)
     }
     together, apart = _tolerances(profile)
-    for _, scene in itertools.groupby(itertools.compress(views, rigid), lambda view: view.scene):
+    labelled = (view for view in itertools.compress(views, rigid) if view.names)
+    for _, scene in itertools.groupby(labelled, lambda view: view.scene):
         scene_views = list(scene)
         if _all_agree(scene_views, apart):
             continue
@@ -116,7 +117,7 @@ def _all_agree(views: list[WorldView], apart: _Tolerance) -> bool:
     cameras = np.array([view.T_cam_world for view in views])
     if np.abs(cameras - cameras[0]).max() < 1e-6:
         return True
-    if len({view.names[:1] for view in views}) > 1 or not views[0].names:
+    if len({view.names[:1] for view in views}) > 1:
         return False
     stated = np.array([view.poses[0] for view in views])
     return bool(_excess(stated, cameras @ np.linalg.solve(cameras[0], stated[0]), apart).max() <= 1)

@@ -69,7 +69,8 @@ class FrameValidator:
                 result.failures.append(Failure(CORRUPT, str(error)))
             if self._expected is POSEGEN_MEMBERS and not frame.obj_ids:
                 result.failures.append(Failure(COUNT, "the frame lists no instance"))
-        if not result.failures and (view := WorldView.of(frame)):
+        borne_out = 2 * len(result.support) >= result.checked
+        if not result.failures and (view := WorldView.of(frame, borne_out)):
             self.tally.views.append(view)
         if frame.colour_member is None:
             result.skipped.add("colour")

@@ -109,6 +109,7 @@ def _hypothesis_of_check(check: str, case: Case) -> Hypothesis:
         return records.metadata(case, failure)
     if check == CAMERA:
         fix = "cam_R_w2c and cam_t_w2c map the world to the camera, with R by rows and t in millimetres."
+        fix += " If they are right, all labels of these frames are off together."
         detail = f"In frame {case.result.key}, {failure.size}."
         return Hypothesis("camera-pose", "The camera's pose is wrong", fix, detail=detail, repairable=False)
     return pictures.colour(failure)

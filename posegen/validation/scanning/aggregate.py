@@ -37,7 +37,6 @@ def add_pooled_failures(dataset: Dataset, results: list[PartResult], suspicious:
             fail(range(summary.frames), Failure(COLOUR, everywhere))
         else:
             _fail_by_key(dataset, part, summary, COLOUR, _wrong_pictures(result, verdicts))
-        _fail_by_key(dataset, part, summary, CAMERA, result.wrong_cameras)
         if unseen:
             fail(summary.unsupported, Failure(UNSEEN, "few or none of the labels have pixels on their models"))
         for obj_id in unconfirmed & summary.unconfirmed_objects.keys():
@@ -45,6 +44,8 @@ def add_pooled_failures(dataset: Dataset, results: list[PartResult], suspicious:
             fail(summary.unconfirmed_objects[obj_id], failure)
         if world.is_microscopic and not result.profile.exact:
             fail(range(summary.frames), Failure(SCALE, f"As millimetres, they give {world}."))
+        else:
+            _fail_by_key(dataset, part, summary, CAMERA, result.wrong_cameras)
 
 
 def _wrong_pictures(result: PartResult, verdicts: list[ColourVerdict]) -> dict[str, str]:
