@@ -22,6 +22,7 @@ from posegen.validation.viewing.charts import offset_charts, statistics
 from posegen.validation.viewing.document import Gallery, render
 from posegen.validation.viewing.inspector import Inspection, Inspector
 from posegen.validation.viewing.listing import Listing
+from posegen.validation.viewing.pictures import PictureCheck
 from posegen.validation.viewing.records import Record
 
 _STATISTICS_FRAMES = 10_000
@@ -65,6 +66,7 @@ def view(
     inspector = Inspector()
     numbers = spread(range(listing.total), frames)
     gallery = Gallery(listing, len(numbers))
+    pictures = PictureCheck(inspector)
     sheet = []
     rows = [new_rows(0)]
     for part, index in bar(map(listing.place, numbers), "measuring", len(numbers), "frame", progress):
@@ -72,7 +74,9 @@ def view(
         if not gallery.add(inspection):
             break
         rows.append(inspection.rows)
+        pictures.add(inspection, gallery.records[-1])
         sheet.append(_sheet_picture(inspection, gallery.records[-1]))
+    pictures.mark_wrong_pictures()
     charts = {
         "offsets": offset_charts(np.concatenate(rows)),
         "statistics": statistics(inspector, parts, listing.total, _STATISTICS_FRAMES, progress),

@@ -177,6 +177,11 @@ def test_view_warns_of_wrong_labels(browser, broken, tmp_path, caplog):
     assert "off" in browser.text("#warnings") and "labels shown are off" in caplog.text
 
 
+def test_view_warns_of_wrong_pictures(dataset, tmp_path, caplog):
+    posegen.view(posegen.inject("colour:flipped", dataset, tmp_path / "flipped"), tmp_path / "v.html")
+    assert "the image is upside down" in caplog.text
+
+
 def test_view_shows_what_is_left_of_damaged_data(browser, dataset, tmp_path):
     key = posegen.load(dataset)[1].key
     damaged = edited(dataset, tmp_path / "d", f"{key}.rgb.jpg", lambda data: data[:40])

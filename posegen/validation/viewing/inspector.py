@@ -62,6 +62,9 @@ class Inspector:
         stored = reader.frame(index) if index < len(reader.keys) else StoredFrame.from_fields(name)
         return Frame(stored, self._models(self._owner_of_models(part))[1])
 
+    def models(self, part: Part) -> Models:
+        return self._models(self._owner_of_models(part))[0]
+
     def inspect(
         self,
         part: Part,
@@ -86,7 +89,7 @@ class Inspector:
         if frame.key not in self._indices(part):
             return FrameResult(frame.key, [Failure(CORRUPT, f"{part.path} lacks this frame, which its index lists")])
         try:
-            result = check_frame(frame, self._models_of(part), calibrated)
+            result = check_frame(frame, self.models(part), calibrated)
         except InputError as error:  # models_info.json cannot say whether an id without a model is valid.
             return FrameResult(frame.key, obstacles={str(error)}, labels=len(frame.obj_ids))
         for kind in sorted(_EXPECTED_MEMBERS & reader.kinds - frame.kinds):
@@ -111,9 +114,6 @@ class Inspector:
             return part
         return self._first_users.setdefault((part.layout, part.models_folder), part)
 
-    def _models_of(self, part: Part) -> Models:
-        return self._models(self._owner_of_models(part))[0]
-
     def _read_models(self, part: Part) -> tuple[Models, Catalogue]:
         try:
             models = part.models(self.reader(part))
@@ -128,12 +128,12 @@ class Inspector:
         return models, Catalogue(models)
 
     def _new_meter(self, owner: Part, calibrated: CalibratedProfile) -> LabelMeter:
-        return LabelMeter(self._models_of(owner), calibrated)
+        return LabelMeter(self.models(owner), calibrated)
 
     def _calibrate(self, part: Part) -> CalibratedProfile:
         """Each part chooses its profile. The parts of a split that choose alike share their pixel centres."""
         reader = self.reader(part)
-        models = self._models_of(part)
+        models = self.models(part)
         profile = choose_profile(reader, models).profile
         kin = part.path.parent, part.sensor, profile
         if kin not in self._calibrations:
