@@ -48,7 +48,7 @@ def draw_camera(rng: np.random.Generator, small: bool) -> dict[str, float]:
 
 
 @click.command(help=__doc__)
-@click.option("--mesh", "meshes", multiple=True, type=(Path, str), metavar="PATH UNITS")
+@click.option("--mesh", "meshes", multiple=True, type=(click.Path(exists=True, path_type=Path), str), metavar="PATH UNITS")
 @click.option("--n", default=50_000, help="Frames in all.")
 @click.option("--seed", default=0)
 @click.option("--small", is_flag=True, help="Only images of up to 333x251.")
