@@ -15,12 +15,13 @@ from posegen.geometry.transforms import transform
 from posegen.validation.checking.picture_quality import Intent
 
 _FIRST_FRAMES = 3  # are all compared, and then one in so many, until one looks swapped
-_ONE_IN = 32
+_ONE_IN = 50
 _LABELS = 4  # of a frame
 _MAX_OBJECTS = 8  # whose colours are read, since a texture is slow to decode
 _POINTS = 400
 _MIN_POINTS = 12
 _MIN_WARMTH = 0.3  # the logarithm of red over blue; ordinary light changes it by as much
+_GREEN_LIGHT = 0.11  # by which ordinary light changes that of green over both
 
 _Paint = tuple[Points, Array]  # points on a model, and their colours
 _read_paints: WeakKeyDictionary[Mesh, _Paint | None] = WeakKeyDictionary()
@@ -124,7 +125,9 @@ def _vote(frame: StoredFrame, index: int, paint: _Paint) -> str | None:
     # Signed so that the model's warmth is positive.
     warmth = float(np.median(seen[:, 0] / model[:, 0]))
     greenness = float(np.median(seen[:, 1] - min(abs(warmth), 1) * model[:, 1]))
-    if abs(greenness) > 0.1 + 0.08 * float(np.median(np.abs(model[:, 0]))) or abs(warmth) < 0.35:
+    # White highlights raise the weakest channel most, which leaves a strong colour less green.
+    least_green = -_GREEN_LIGHT - 0.1 * float(np.median(np.abs(model[:, 0])))
+    if not least_green < greenness < _GREEN_LIGHT or abs(warmth) < 0.35:
         return "other"
     return "kept" if warmth > 0 else "swapped"
 
