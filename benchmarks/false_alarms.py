@@ -28,6 +28,7 @@ LOOKS: list[dict[str, Any]] = [
     {"sensor": {"exposure": (-11, 6)}},
     {"sensor": {"blur": (0, 4), "noise": (0, 8)}},
     {"sensor": {"blur": (0.5, 2)}, "output": {"jpeg_quality": 40}},
+    {"materials": {"recolour": True}, "output": {"jpeg_quality": 75}},
     {"sensor": {"noise": (5, 40)}},
     {"materials": {"recolour": True, "metal": 0.7}},
     {"materials": {"recolour": True}, "lighting": {"count": 0}},
@@ -48,7 +49,9 @@ def draw_camera(rng: np.random.Generator, small: bool) -> dict[str, float]:
 
 
 @click.command(help=__doc__)
-@click.option("--mesh", "meshes", multiple=True, type=(click.Path(exists=True, path_type=Path), str), metavar="PATH UNITS")
+@click.option(
+    "--mesh", "meshes", multiple=True, type=(click.Path(exists=True, path_type=Path), str), metavar="PATH UNITS"
+)
 @click.option("--n", default=50_000, help="Frames in all.")
 @click.option("--seed", default=0)
 @click.option("--small", is_flag=True, help="Only images of up to 333x251.")

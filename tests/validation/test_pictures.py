@@ -65,6 +65,7 @@ def test_imprecise_labels_of_real_data_are_no_colour_fault(bop, tmp_path):
         {"sensor": {"exposure": (-11, 6)}},
         {"sensor": {"blur": (1, 4), "noise": (0, 30)}},
         {"materials": {"recolour": True, "metal": 0.7}},
+        {"materials": {"recolour": True}, "output": {"jpeg_quality": 30}},
         {"lighting": {"tint": 1.0}},
     ],
 )

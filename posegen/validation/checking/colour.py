@@ -44,6 +44,7 @@ class ColourEvidence:
     edges: float | None = None  # the share of the outline that has an edge; `None` where a lack would prove nothing
     unsure: bool = False  # It lacks edges there, but is so grainy or soft that this proves little by itself.
     firm: bool = False  # The outline is long, and the picture well lit along it.
+    sequence: str | None = None  # the scene of a doubtful picture, if it is one of posegen's videos
     move: Move | None = None  # under which the outline has edges after all
     hues: str | None = None  # "kept", "swapped" or "other", against the models' colours, where they were compared
 
@@ -108,9 +109,11 @@ def judge_colour(evidence: Sequence[ColourEvidence]) -> ColourVerdict:
     telling = [frame for frame in evidence if frame.edges is not None]
     doubtful = [frame for frame in telling if frame.edges_below(SHOWS)]
     move = _common_move(doubtful)
-    lacking = sum(frame.edges_below(LACKS) or bool(move and frame.move) for frame in doubtful)
+    lacking = [frame for frame in doubtful if frame.edges_below(LACKS) or (move and frame.move)]
+    # An object that is hard to see stays so for many frames of a video.
+    several_scenes = len({frame.sequence or frame.key for frame in lacking}) > 1 or len(lacking) > 0.9 * count
     misfit = None
-    if lacking >= max(_MIN_WRONG, 0.12 * len(telling), 0.06 * count):
+    if len(lacking) >= max(_MIN_WRONG, 0.12 * len(telling), 0.06 * count) and (move or several_scenes):
         misfit = move or _UNRELATED
         if len(doubtful) > (0.7 if move else 0.95) * len(telling) and 2 * len(telling) > count:
             return ColourVerdict(everywhere=misfit)

@@ -115,9 +115,11 @@ def _look_for_edges(evidence: ColourEvidence, frame: StoredFrame, grey: Array, m
     share = max(_share(half, clear), _share(hues, clear), _share(rgb, _pairs(masks, frame, shrink=1)))
     if share >= SHOWS:
         evidence.edges = share
-    elif quality.is_crisp(rgb):
+    elif quality.is_crisp(rgb) and not quality.is_coarse_jpeg(frame.members.get(frame.colour_member or "", b"")):
         evidence.edges = share
-        evidence.firm = len(clear) >= _FIRM_PAIRS and quality.is_lit(grey, clear)
+        evidence.firm = len(clear) >= _FIRM_PAIRS and quality.is_lit(grey, clear) and not by_design.in_sequence
+        if by_design.in_sequence:
+            evidence.sequence = frame.key.partition("_")[0]
         evidence.move = _best_move(half, clear, share)
     else:
         evidence.unsure = share < LACKS

@@ -1,5 +1,6 @@
 """Whether a picture is good enough to show edges. Where it is not, their lack says nothing against it."""
 
+import io
 from dataclasses import dataclass
 from typing import Self
 
@@ -14,6 +15,7 @@ _BLACK = 20
 _WHITE = 235
 _MAX_NOISE = 3.5
 _MIN_SHARPNESS = 0.62  # A step that is blurred by 1.3 pixels makes this much of its rise within two.
+_MAX_JPEG_STEP = 33  # the mean of the table for brightness: 29 at quality 75, and 35 at 70
 _BLOCK = 8
 _STRONG_EDGES = 100
 
@@ -31,6 +33,7 @@ class _Sampled(msgspec.Struct):
 
     sensor: _Sensor = msgspec.field(default_factory=_Sensor)
     environment: tuple[float, float, float] = (1, 1, 1)
+    time: float | None = None
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,7 @@ class Intent:
     badly_exposed: bool = False
     degraded: bool = False  # blurred or noisy
     tinted: bool = False
+    in_sequence: bool = False
 
     @classmethod
     def of(cls, frame: StoredFrame) -> Self:
@@ -54,6 +58,7 @@ class Intent:
             badly_exposed=max(gain) > 3 or max(shadows) < 0.02,
             degraded=sampled.sensor.blur > 1 or sampled.sensor.noise > _MAX_NOISE,
             tinted=max(gain) > 2 * min(gain) or max(shadows) > 3 * min(shadows),
+            in_sequence=sampled.time is not None,
         )
 
 
@@ -100,6 +105,17 @@ def is_crisp(rgb: Image) -> bool:
     narrow[np.clip(ends[:, None] - np.arange(1, 9), 0, len(narrow) - 1)] = 0
     strongest = np.argpartition(narrow, -_STRONG_EDGES)[-_STRONG_EDGES:]
     return bool(np.median(narrow[strongest] / np.maximum(wide[strongest], 1)) > _MIN_SHARPNESS)
+
+
+def is_coarse_jpeg(data: bytes) -> bool:
+    """Whether the file is a JPEG that is compressed so much that faint edges are lost."""
+    from PIL import JpegImagePlugin
+
+    try:
+        tables = JpegImagePlugin.JpegImageFile(io.BytesIO(data)).quantization
+    except (SyntaxError, OSError, ValueError):
+        return False
+    return bool(np.mean(tables.get(0, [0])) > _MAX_JPEG_STEP)
 
 
 def _sides(grey: Array, pairs: Array) -> tuple[Array, Array]:
