@@ -480,11 +480,53 @@ def test_a_convention_of_one_scene_is_found_without_masks_and_mended_in_its_abse
         assert all(new[image][0]["cam_t_m2c"] == pytest.approx(old[image][0]["cam_t_m2c"]) for image in old)
 
 
-def test_one_scene_with_other_pixel_centres_is_repaired(bop):
-    def half_a_pixel(camera):
-        camera["cam_K"][2] += 0.5
-        camera["cam_K"][5] += 0.5
+def half_a_pixel(camera):
+    camera["cam_K"][2] += 0.5
+    camera["cam_K"][5] += 0.5
 
+
+def test_masks_are_redrawn_at_the_depths_pixel_centres(bop, tmp_path):
+    edit_cameras(bop, half_a_pixel)
+    posegen.inject("mask:blank", bop, tmp_path / "broken")
+    fixed = posegen.repair(tmp_path / "broken", tmp_path / "fixed").path
+    for old, new in zip(frames_of(bop), frames_of(fixed), strict=True):
+        for before, after in zip(old.amodal_masks, new.amodal_masks, strict=True):
+            assert np.count_nonzero(before.as_array() != after.as_array()) <= 3
+
+
+def test_labels_go_back_in_order_though_a_count_is_one_pixel_off(bop, exported, tmp_path):
+    def miscount(table):
+        for records in table.values():
+            records[0]["px_count_visib"] += 1
+
+    for path in bop.glob("*/*/scene_gt_info.json"):
+        edit_json(path, miscount)
+    posegen.inject("instance-order:labels", bop, tmp_path / "broken")
+    fixed = posegen.repair(tmp_path / "broken", tmp_path / "fixed").path
+    assert [frame.obj_ids for frame in frames_of(fixed)] == [frame.obj_ids for frame in frames_of(exported)]
+
+
+@pytest.mark.parametrize("shift", [(-8, 5, 3), (-10, 6, 6)])
+def test_noisy_depth_takes_no_half_turn_for_a_moved_origin(tmp_path, shift):
+    """A roof that is turned about an origin beside its centre comes to lie nearly where a shift would put it."""
+
+    def beside_the_centre(label):
+        R = np.reshape(label["cam_R_m2c"], (3, 3))
+        label["cam_t_m2c"] = (label["cam_t_m2c"] - R @ [-shift[0], 0, 0]).tolist()
+
+    corners = [(x * half, y, z) for x in (-1, 1) for y in (-30, 30) for half, z in ((50, -25), (15, 25))]
+    trimesh.convex.convex_hull(corners).export(tmp_path / "roof.stl")
+    built = posegen.build(objects=str(tmp_path / "roof.stl"), units="mm", n=10, camera=CAMERA, out=tmp_path / "data")
+    root = add_noise(depth_only(posegen.export("bop", built.path, tmp_path / "bop").path))
+    edit_labels(root, beside_the_centre)
+    edit_models(root, trimesh.transformations.translation_matrix(shift))
+    edit_json(root / "models/models_info.json", lambda info: info["1"].pop("symmetries_discrete"))
+    report = posegen.verify(root, profile="sensor")
+    assert ids(report)[0] == "model-frame" and "turned" not in str(report)
+    assert not any(fault.repairable for fault in report.faults)
+
+
+def test_one_scene_with_other_pixel_centres_is_repaired(bop):
     edit_cameras(bop, half_a_pixel)
     only_in(bop, ["000001"], edit_labels, mapped(FLIP, "cam_R_m2c", "cam_t_m2c"))
     assert [fault.id for fault in posegen.repair(bop, bop.with_name("fixed")).undone] == ["camera-axes"]

@@ -34,6 +34,7 @@ class Cause:
     labels: Array  # whether it applies to each row
     predicted: Array  # (N, 2) pixels
     size: float = 0.0  # in units of the least that makes a fault
+    away: Array | float = 0.0  # the metres along each label's ray that it predicts
 
 
 def find_causes(rows: Array, keys: list[list[str]]) -> tuple[list[tuple[Cause, Array]], list[str]]:
@@ -52,15 +53,17 @@ def find_causes(rows: Array, keys: list[list[str]]) -> tuple[list[tuple[Cause, A
     velocities = _velocities(rows, keys)[rows["firm"]]
     causes = []
     shifts = firm["shift"].astype(float)
+    away = firm["away"].astype(float)
     for _ in range(_MOST_ROUNDS):
         cause = _best_cause(firm, shifts, velocities, scale)
         if cause is None:
             break
         causes.append(cause)
         shifts = shifts - cause.predicted
+        away = away - cause.away
     if not any(cause.id == "object-mesh" for cause in causes):
         causes += _objects_that_are_off(firm, shifts, scale)
-    causes += _depth_causes(firm)
+    causes += _depth_causes(firm, away)
 
     faults = [(cause, firm[cause.labels]) for cause in causes if cause.size >= 1]
     notes = [f"{cause.id}: {cause.claim} That is too little to be a fault." for cause in causes if cause.size < 1]
@@ -81,7 +84,10 @@ def _best_cause(rows: Array, shifts: Array, velocities: Array, scale: float) -> 
         typical_left = float(np.minimum(left, 4 * _FAULT_PX * scale).mean())
         if size_px >= _NOTE_PX * scale and halved >= _EXPLAINED and typical_left * _SIMPLER < least_left:
             least_px = _OBJECT_FAULT_PX if cause.id == "object-mesh" else _FAULT_PX
-            best = replace(cause, size=size_px / (least_px * scale))
+            with_depth = cause.labels & np.isfinite(rows["away"])
+            away_mm = np.abs(cause.away / MM / np.maximum(rows["distance"], 1))[with_depth]
+            size_in_depth = float(np.median(away_mm)) / _FAULT_DEPTH_MM if len(away_mm) else 0.0
+            best = replace(cause, size=max(size_px / (least_px * scale), size_in_depth))
             least_left = typical_left
     return best
 
@@ -116,7 +122,8 @@ def _mesh_offsets(rows: Array, shifts: Array) -> Iterator[Cause]:
         offset = _robust_fit(design[own], shifts[own])
         numbers = ", ".join(f"{value:+.1f}" for value in offset / MM)
         claim = f"Object {obj_id} lies ({numbers}) mm from its labels, along its own axes."
-        yield Cause("object-mesh", claim, _MESH_FIX, own, design @ offset * own[:, None])
+        away = rows["R_label"][:, 2] @ offset * own
+        yield Cause("object-mesh", claim, _MESH_FIX, own, design @ offset * own[:, None], away=away)
 
 
 _MESH_FIX = (
@@ -159,16 +166,16 @@ def _objects_that_are_off(rows: Array, shifts: Array, scale: float) -> Iterator[
             yield Cause("object-mesh", claim, _MESH_FIX, own, np.zeros_like(shifts), size=1)
 
 
-def _depth_causes(rows: Array) -> Iterator[Cause]:
+def _depth_causes(rows: Array, away: Array) -> Iterator[Cause]:
     """The depth lies farther or nearer than the labels: for all objects, or for one whose mesh has the wrong size."""
-    measured = np.isfinite(rows["away"])
+    measured = np.isfinite(away)
     groups = {None: measured} | {
         obj_id: measured & (rows["obj_id"] == obj_id) for obj_id in np.unique(rows["obj_id"]).tolist()
     }
     for obj_id, chosen in groups.items():
         if np.count_nonzero(chosen) < _FEWEST_LABELS:
             continue
-        away_mm = rows["away"][chosen] / MM
+        away_mm = away[chosen] / MM
         bias_mm = float(np.median(away_mm))
         distance = float(np.median(rows["distance"][chosen]))
         scale = max(distance, 1)
@@ -181,7 +188,7 @@ def _depth_causes(rows: Array) -> Iterator[Cause]:
             fix = "Calibrate the depth camera, or check depth_scale. If the depth is right, the labels are not."
             yield Cause("depth-bias", claim, fix, chosen, np.zeros((len(rows), 2)), size)
             return
-        others = rows["away"][measured & ~chosen] / MM
+        others = away[measured & ~chosen] / MM
         if size >= 1 and len(others) and abs(np.median(others)) < abs(bias_mm) / 3:
             claim = f"The depth lies {where} the labels of object {obj_id}, while it meets the others'."
             yield Cause("object-mesh", claim, _MESH_FIX, chosen, np.zeros((len(rows), 2)), size)

@@ -34,9 +34,11 @@ def calibrate(frames: Iterable[tuple[StoredFrame, MeshLookup]], profile: Profile
         return CalibratedProfile(profile)
     shifts: list[Array] = []
     equations: list[Array] = []
+    has_outlines = False
     for frame, models in frames:
         try:
             for index, comparison in usable_comparisons(frame, models, profile):
+                has_outlines = has_outlines or bool(outline_masks(frame))
                 shift = _mask_shift(frame, index, comparison)
                 if shift is not None:
                     shifts.append(shift)
@@ -49,6 +51,8 @@ def calibrate(frames: Iterable[tuple[StoredFrame, MeshLookup]], profile: Profile
             break
     mask_offset = np.median(shifts, axis=0) if shifts else np.zeros(2)
     depth_offset = _regress(np.concatenate(equations)) if equations else mask_offset
+    if has_outlines and not shifts:  # Masks that do not tell are likeliest to be sampled as the depth is.
+        mask_offset = depth_offset
     return CalibratedProfile(profile, _snapped(mask_offset, profile), _snapped(depth_offset, profile))
 
 

@@ -81,9 +81,15 @@ def try_out(hypothesis: Hypothesis, case_set: CaseSet) -> HypothesisTest | None:
         return None
     if not _has_enough_labels(trial, case_set):
         return None
-    if calibrated.profile.noisy:
-        return _against_noise(trial)
-    return trial
+    if not calibrated.profile.noisy:
+        return trial
+    # A mesh is wrong in every frame or in none. Within the noise, a wrong turn can fit it from some sides.
+    still_off = sum(
+        outcome.after.frame.obj_ids[index] in hypothesis.model_maps
+        for outcome in outcomes
+        for index in outcome.after.result.contradicted
+    )
+    return None if still_off > len(trial.mended_labels) / 2 else _against_noise(trial)
 
 
 def _undo_in_failed(hypothesis: Hypothesis, cases: list[Case]) -> list[CaseResult]:
@@ -143,15 +149,17 @@ def _against_noise(trial: HypothesisTest) -> HypothesisTest | None:
         return trial
     if displacement < _BEYOND_NOISE and not trial.everywhere:
         return None
-    if displacement < 4 * _BEYOND_NOISE:
-        remaining = np.median([settling_distance(outcome.after, index) for outcome, index in labels])
-        if displacement < _DECISIVE * remaining:
-            return None
     # A turn of a nearly symmetric model moves its points far, but its surface no farther than a small error does.
     gap = np.inf
     if displacement < np.inf:
         gap = float(np.median([outcome.surface_gap(index) for outcome, index in labels]))
-    if trial.hypothesis.fitted or displacement < _BEYOND_NOISE or gap < _BEYOND_NOISE / 4:
+    remaining = 0.0
+    if displacement < 4 * _BEYOND_NOISE or gap < _BEYOND_NOISE:
+        remaining = float(np.median([settling_distance(outcome.after, index) for outcome, index in labels]))
+    if displacement < _DECISIVE * remaining or gap < _DECISIVE / 2 * remaining:
+        return None
+    unsettled = displacement < _BEYOND_NOISE or gap < max(_BEYOND_NOISE / 4, _DECISIVE * remaining)
+    if trial.hypothesis.fitted or unsettled:
         doubt = "depth as noisy as this would fit other corrections too"
         return replace(trial, hypothesis=replace(trial.hypothesis, doubt=doubt))
     return trial

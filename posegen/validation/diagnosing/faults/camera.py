@@ -96,6 +96,8 @@ def fitted(case_set: CaseSet) -> Iterator[Hypothesis]:
     if not np.isfinite(numbers).all():
         return
     # What is within noise of no change, or within a convention for pixel centres, is left as it is.
+    if abs(numbers[0] - numbers[1]) * 2000 < 1 and observations and not cases[0].calibrated.profile.exact:
+        numbers[:2] = numbers[:2].mean()
     stretched = np.abs(numbers[:2]) * 2000 > 1
     moved = np.abs(numbers[2:]) * focal > max(cases[0].calibrated.profile.max_offset_px, 0.01)
     significant = np.concatenate([stretched, moved])

@@ -166,9 +166,10 @@ def _reordered(case: Case) -> StoredFrame | None:
     # Where everything else agrees, it is the labels that are out of order. Hidden instances' empty masks say nothing.
     order = amodal_order or visible_order
     masks_agree = all(order[label] == index for label, index in enumerate(visible_order) if visible[index].count)
-    if masks_agree and all(
-        record.px_count_visib == mask.count for record, mask in zip(frame.info or [], visible, strict=False)
-    ):
+    counts = [record.px_count_visib for record in frame.info or []]
+    # Other tools' counts can be a pixel or two from their masks'.
+    miscounts = [abs((count or 0) - mask.count) for count, mask in zip(counts, visible, strict=False)]
+    if masks_agree and max(miscounts, default=0) <= 2:
         return with_labels_in_order(frame, np.argsort(order))
     if amodal:
         frame = frame.replace(amodal_masks=[amodal[index] for index in amodal_order])
