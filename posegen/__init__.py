@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from posegen.data.instance import Crop, Instance
     from posegen.data.load import Frames, load
     from posegen.data.noise import DepthNoise
+    from posegen.data.writing import write
     from posegen.estimator.estimator import Estimator
     from posegen.estimator.predict import PredictionSummary, predict
     from posegen.estimator.train import TrainingSummary, train
@@ -80,6 +81,7 @@ _MODULES = {
     "train": "estimator.train",
     "verify": "validation.verify",
     "view": "exports.viewer",
+    "write": "data.writing",
 }
 
 __all__ = [
@@ -126,6 +128,7 @@ __all__ = [
     "train",
     "verify",
     "view",
+    "write",
 ]
 
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from posegen.data.model_sources import ModelSource, named_meshes, numbered_sources
 from posegen.errors import CorruptData, InputError
@@ -45,12 +45,17 @@ class Models:
                 return read_ply(self.embedded[model_name(obj_id)])
             except ValueError as error:
                 raise CorruptData(f"the shard's {model_name(obj_id)} cannot be read: {error}") from None
+        return self._from_file(obj_id).shape
+
+    def _from_file(self, obj_id: int) -> "_Loaded":
         return _load(self.source(obj_id), self._paths[obj_id].stat().st_mtime_ns)
 
     def with_colours(self, obj_id: int) -> Mesh:
-        """The mesh with its colours or texture. It is read anew at each call."""
+        """The mesh with its colours or texture. A texture is too large to keep, and is read at each call."""
         source = self.source(obj_id)
-        return source.read() if source else self[obj_id]
+        if source is None:
+            return self[obj_id]
+        return self._from_file(obj_id).untextured or source.read()
 
     def as_ply(self, obj_id: int) -> dict[str, bytes]:
         """The model's PLY file by name, with its texture if it had to be converted."""
@@ -187,7 +192,14 @@ def _parse_info(data: bytes, origin: object, parse: Callable[[bytes], Any] = fro
         raise InputError(f"{origin} cannot be read ({error}). It must map object ids to tables.") from None
 
 
+class _Loaded(NamedTuple):
+    """A file's mesh without colours, and as it is if it has no texture."""
+
+    shape: Mesh
+    untextured: Mesh | None
+
+
 @lru_cache(_KEPT)
-def _load(source: ModelSource, modified: int) -> Mesh:
+def _load(source: ModelSource, modified: int) -> _Loaded:
     mesh = source.read()
-    return Mesh(mesh.vertices, mesh.faces)
+    return _Loaded(Mesh(mesh.vertices, mesh.faces), mesh if mesh.texture is None else None)

@@ -1,12 +1,17 @@
 """`posegen.verify`: checks a dataset, and says what is wrong with it."""
 
+import itertools
+import os
 from collections import Counter
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from copy import deepcopy
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from posegen.data.dataset import Dataset, PathArg, Paths
+from posegen.errors import InputError
 from posegen.formats.outputs import LABELS_CSV, VERIFY_PAGE, check_outputs
 from posegen.runtime.text import count_of
 from posegen.runtime.workers import Workers
@@ -19,6 +24,8 @@ from posegen.validation.scanning.integrity import damaged_frames, find_damage
 from posegen.validation.scanning.scan import PartResult, scan, worker_count
 
 if TYPE_CHECKING:
+    from posegen.data.frame import Frame
+    from posegen.data.given_models import GivenModels
     from posegen.validation.diagnosing.explanation import Explanation
 
 _SKIPPED = {
@@ -43,10 +50,11 @@ class Examination:
 
 
 def verify(
-    paths: Paths,
+    paths: "Paths | Frame | Iterable[Frame]",
     *,
     profile: PathArg | None = None,
-    models: PathArg | None = None,
+    models: "GivenModels | None" = None,
+    units: str | None = None,
     html: PathArg | None = None,
     labels: PathArg | None = None,
     measure: bool = False,
@@ -57,10 +65,11 @@ def verify(
     """Check every label against its depth, masks and colour image. Wrong data gives a report, not an exception.
 
     Args:
-        paths: Shards, a dataset folder, or a BOP root, split or scene.
-        profile: "strict", "synthetic", "sensor" or a TOML file. By default, strict for posegen's shards and
-            synthetic for other data.
-        models: The BOP models folder, where the dataset has none or others are to be used.
+        paths: Shards, a dataset folder in any layout that posegen reads, or frames, as from `Frame.from_arrays`.
+        profile: "strict", "synthetic", "sensor" or a TOML file. By default, strict for posegen's shards, sensor
+            for a real camera's depth, and otherwise synthetic.
+        models: The folder of the meshes, where the dataset has none or others are wanted. For frames, as in `write`.
+        units: For frames, the unit of the mesh files, as in `write`.
         html: Write a page that shows the worst frames.
         labels: Write a CSV file with every label's offset from the pose that fits its frame, the worst first.
         measure: Fit every label's pose, for `Report.measurements`. By default that is done only without rendered depth.
@@ -75,18 +84,31 @@ def verify(
         InputError: A path holds no dataset, or the profile cannot be read.
     """
     check_outputs((html, VERIFY_PAGE), (labels, LABELS_CSV))
-    dataset = Dataset(paths, models)
-    if not workers:
-        workers = 0 if ray else worker_count(dataset)
-    with Workers(workers, ray=ray) as pool:
-        examination = examine(dataset, profile, pool, progress, measure or labels is not None or None)
-    if labels is not None and examination.report.measurements is not None:
-        examination.report.measurements.write_csv(labels)
-    if html is not None:
-        from posegen.validation.page import write_page
+    with _opened(paths, models, units) as dataset:
+        if not workers:
+            workers = 0 if ray else worker_count(dataset)
+        with Workers(workers, ray=ray) as pool:
+            examination = examine(dataset, profile, pool, progress, measure or labels is not None or None)
+        if labels is not None and examination.report.measurements is not None:
+            examination.report.measurements.write_csv(labels)
+        if html is not None:
+            from posegen.validation.page import write_page
 
-        write_page(dataset, examination.results, examination.report, Path(html))
+            write_page(dataset, examination.results, examination.report, Path(html))
     return examination.report
+
+
+def _opened(source: Any, models: "GivenModels | None", units: str | None) -> AbstractContextManager[Dataset]:
+    """The dataset at some paths, or a temporary one that holds some frames."""
+    items = iter(source if isinstance(source, Iterable) and not isinstance(source, str) else [source])
+    first = list(itertools.islice(items, 1))
+    if all(isinstance(item, str | os.PathLike) for item in first):
+        if isinstance(models, Mapping) or units is not None:
+            raise InputError("`units` and a mapping of models go with frames. With paths, give the models' folder.")
+        return nullcontext(Dataset([*first, *items], models))
+    from posegen.data.writing import temporary_dataset
+
+    return temporary_dataset(itertools.chain(first, items), models, units)
 
 
 def examine(

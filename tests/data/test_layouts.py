@@ -102,10 +102,9 @@ def test_it_is_viewed_and_scored(layout, tmp_path):
     assert "1.000" in recalls[0] and "1.000" not in recalls[1]
 
 
-def test_it_is_not_rewritten(layout, tmp_path):
-    for command in (["inject", "units"], ["repair"]):
-        result = run(*command, layout[1], tmp_path / "out")
-        assert result.exit_code == 2 and "export bop" in result.output and not any(tmp_path.iterdir())
+def test_no_fault_is_injected_into_it(layout, tmp_path):
+    result = run("inject", "units", layout[1], tmp_path / "out")
+    assert result.exit_code == 2 and "export bop" in result.output and not any(tmp_path.iterdir())
 
 
 def test_wrong_data_is_repaired_by_way_of_shards(truth, tmp_path):
@@ -115,7 +114,7 @@ def test_wrong_data_is_repaired_by_way_of_shards(truth, tmp_path):
         meta["poses"][1:] *= -1
         scipy.io.savemat(path, meta)
     assert posegen.verify(root, workers=1).faults[0].id == "camera-axes"
-    posegen.repair(write(posegen.load(root), tmp_path / "shards"), tmp_path / "fixed", workers=1)
+    assert "as BOP-WebDataset shards" in str(posegen.repair(root, tmp_path / "fixed", workers=1))
     assert_same_frames("ycb-video", tmp_path / "fixed", truth)
 
 

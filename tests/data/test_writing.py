@@ -5,7 +5,7 @@ import trimesh
 from support import as_scenewise, members_of
 
 import posegen
-from posegen.data.writing import temporary_dataset, write
+from posegen import write
 
 
 def arrays_of(frame):
@@ -45,14 +45,16 @@ def test_arrays_become_shards_that_verify_load_and_export(truth, dataset, tmp_pa
     assert posegen.export("coco", out, tmp_path / "coco", workers=1).frames == {"train": 5}
 
 
-def test_wrong_labels_are_written_and_then_caught(truth, dataset):
+def test_wrong_labels_are_written_and_then_caught(truth, dataset, tmp_path):
     arrays = arrays_of(truth[0])
     arrays["poses"] = np.array(arrays["poses"])
     arrays["poses"][0, 0, 3] += 0.02
     frames = [posegen.Frame.from_arrays(**arrays, key="4_2"), *frames_from(truth[1:])]
-    with temporary_dataset(frames, dataset / "models") as temporary:
-        assert posegen.verify(temporary.paths, workers=1).faults[0].keys == ["000004_000002"]
-    assert not temporary.paths[0].exists()
+    report = posegen.verify(iter(frames), models=dataset / "models", html=tmp_path / "report.html", workers=1)
+    assert report.faults[0].keys == ["000004_000002"] and "000004_000002" in (tmp_path / "report.html").read_text()
+    assert posegen.verify(frames[1], models=dataset / "models").ok
+    with pytest.raises(posegen.InputError, match="go with frames"):
+        posegen.verify(dataset, units="mm")
 
 
 def test_frames_may_differ_in_what_they_have(truth, dataset, tmp_path):

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from pathlib import Path
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from posegen.data.models import Models, read_model
+from posegen.data.models import Models
 from posegen.data.records import Unsupported
 from posegen.data.stored import StoredFrame
 from posegen.errors import CorruptData, InputError
@@ -27,7 +27,7 @@ from posegen.validation.checking.comparison import CalibratedProfile, shifted
 from posegen.validation.checking.findings import CORRUPT, COUNT, ROTATION, FrameResult
 from posegen.validation.checking.profiles import FEW_PIXELS, Profile
 from posegen.validation.fitting.fit import Fit, fit_pose
-from posegen.validation.fitting.model import FitModel
+from posegen.validation.fitting.model import ColouredPoints, FitModel, coloured_points
 from posegen.validation.fitting.occluders import Occluders
 from posegen.validation.fitting.window import Evidence
 
@@ -39,6 +39,7 @@ _CLEAR_CONTRAST = 0.55
 _NO_CONTRAST = 0.1
 _DRAWN_MASK = 0.03  # A mask that differs from its label's drawing by less may have been drawn from it.
 _REFERENCE_DIAGONAL = 800  # pixels, for which a profile gives `off_px`
+_COLOURS = WeakKeyDictionary[Mesh, ColouredPoints | None]()  # A worker keeps them from task to task, with the meshes.
 
 
 @dataclass(frozen=True)
@@ -156,12 +157,15 @@ class LabelMeter:
             symmetries = Symmetries.from_bop(self._models.info.get(obj_id, {}))
         except (InputError, ValueError, TypeError, KeyError):  # Another check reports a malformed entry.
             symmetries = Symmetries()
-        path = self._models.file(obj_id)
         try:
-            mesh = self._models[obj_id] if path is None else _coloured_mesh(path, path.stat().st_mtime_ns)
+            mesh = self._models[obj_id]
+            if not mesh.radius > 0:
+                return None
+            if mesh not in _COLOURS:
+                _COLOURS[mesh] = coloured_points(self._models.with_colours(obj_id))
         except CorruptData:
             return None
-        return FitModel(mesh, symmetries) if mesh.radius > 0 else None
+        return FitModel(mesh, symmetries, _COLOURS[mesh])
 
 
 class Recorder:
@@ -179,12 +183,6 @@ class Recorder:
 
     def rows(self) -> Array:
         return np.concatenate(self._rows)
-
-
-@lru_cache(48)
-def _coloured_mesh(path: Path, modified: int) -> Mesh:
-    """A worker keeps it from task to task."""
-    return read_model(path)
 
 
 def _is_before(model: FitModel, T_cam_obj: Pose) -> bool:

@@ -129,12 +129,9 @@ def _group_by_fault(case_set: CaseSet, tick: Tick, tentative: bool) -> list[_Gro
     while remaining and len(unexplained) < 2:
         current = replace(case_set, failed=remaining + unexplained)
         trials = _best_tests(current, STAGES, tick)
-        is_open = not trials or _is_doubtful_turn(trials[0])
-        if is_open and may_fit and _may_share_numbers(current):
-            fitted = _best_tests(current, [FITTED], tick)
-            may_fit = bool(fitted)
-            if fitted and not (trials and trials[0].residual < 1.5 * fitted[0].residual):
-                trials = fitted
+        if not trials and may_fit and _may_share_numbers(current):
+            trials = _best_tests(current, [FITTED], tick)
+            may_fit = bool(trials)
         if not trials:
             unexplained.append(remaining[0])
             remaining = remaining[1:]
@@ -165,11 +162,6 @@ def _best_tests(case_set: CaseSet, stages: list[list[Proposer]], tick: Tick) -> 
         if trials:
             return rank(trials)
     return []
-
-
-def _is_doubtful_turn(trial: HypothesisTest) -> bool:
-    """Whether it turns a mesh, and noise leaves room for a correction that fits better."""
-    return trial.hypothesis.id == "model-frame" and bool(trial.hypothesis.doubt)
 
 
 def _may_share_numbers(case_set: CaseSet) -> bool:

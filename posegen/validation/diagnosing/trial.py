@@ -87,7 +87,7 @@ def try_out(hypothesis: Hypothesis, case_set: CaseSet) -> HypothesisTest | None:
     still_off = sum(
         outcome.after.frame.obj_ids[index] in hypothesis.model_maps
         for outcome in outcomes
-        for index in outcome.after.result.contradicted
+        for index in outcome.before.result.contradicted - outcome.fitting
     )
     return None if still_off > len(trial.mended_labels) / 2 else _against_noise(trial)
 
@@ -156,10 +156,10 @@ def _against_noise(trial: HypothesisTest) -> HypothesisTest | None:
     remaining = 0.0
     if displacement < 4 * _BEYOND_NOISE or gap < _BEYOND_NOISE:
         remaining = float(np.median([settling_distance(outcome.after, index) for outcome, index in labels]))
-    if displacement < _DECISIVE * remaining or gap < _DECISIVE / 2 * remaining:
+    is_turn = gap < displacement / 2
+    if (gap if is_turn else displacement) < _DECISIVE * remaining:
         return None
-    unsettled = displacement < _BEYOND_NOISE or gap < max(_BEYOND_NOISE / 4, _DECISIVE * remaining)
-    if trial.hypothesis.fitted or unsettled:
+    if trial.hypothesis.fitted or displacement < _BEYOND_NOISE or gap < _BEYOND_NOISE / 4:
         doubt = "depth as noisy as this would fit other corrections too"
         return replace(trial, hypothesis=replace(trial.hypothesis, doubt=doubt))
     return trial

@@ -17,13 +17,16 @@ _PROBES = 200
 _SPINS = 720
 _PLAIN = 2.0  # grey levels. Colours that vary less are a CAD program's, and say nothing of the part.
 
+ColouredPoints = tuple[Points, Array]
+
 
 @dataclass(frozen=True, eq=False)
 class FitModel:
-    """A mesh, which may have colours, and its symmetries."""
+    """A mesh, its symmetries and its colours."""
 
     mesh: Mesh
     symmetries: Symmetries
+    coloured_points: ColouredPoints | None
 
     @cached_property
     def probes(self) -> Points:
@@ -49,13 +52,13 @@ class FitModel:
     def _symmetric_poses(self) -> Array:
         return self.symmetries.sampled(_SPINS // (1 + len(self.symmetries.discrete) // 8))
 
-    @cached_property
-    def coloured_points(self) -> tuple[Points, Array] | None:
-        """Many points of the surface and their colours, unless the model has none of its own."""
-        if self.mesh.colours is None and self.mesh.texture is None:
-            return None
-        points, faces, weights = sample_surface(self.mesh, _COLOUR_SAMPLES)
-        colours = colours_at(self.mesh, faces, weights)
-        if colours is None or colours.std(axis=0).max() < _PLAIN:
-            return None
-        return points.astype(np.float32), colours.astype(np.float32)
+
+def coloured_points(mesh: Mesh) -> ColouredPoints | None:
+    """Many points of the surface and their colours, unless the mesh has none of its own."""
+    if mesh.colours is None and mesh.texture is None:
+        return None
+    points, faces, weights = sample_surface(mesh, _COLOUR_SAMPLES)
+    colours = colours_at(mesh, faces, weights)
+    if colours is None or colours.std(axis=0).max() < _PLAIN:
+        return None
+    return points.astype(np.float32), colours.astype(np.float32)

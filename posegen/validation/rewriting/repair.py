@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from posegen.data.dataset import Dataset, PathArg
+from posegen.data.load import Frames
+from posegen.data.writing import write
 from posegen.errors import DataRejected, InputError
 from posegen.runtime.staging import staged
 from posegen.runtime.workers import Workers
@@ -14,6 +16,7 @@ from posegen.validation.diagnosing.explanation import Explanation
 from posegen.validation.report import Fault, Report, indented
 from posegen.validation.rewriting.corrections import Correction, PartCorrection, Uncorrectable
 from posegen.validation.rewriting.model_copies import ModelEdit
+from posegen.validation.rewriting.part_writers import can_write
 from posegen.validation.rewriting.refinement import PartRefinement
 from posegen.validation.rewriting.rewrite import rewrite
 from posegen.validation.scanning.scan import worker_count
@@ -59,7 +62,7 @@ def repair(
     """Write a corrected copy, with every file of the original. The original is only read.
 
     Args:
-        source: A shard, a dataset folder, or a BOP root, split or scene.
+        source: A shard or a dataset folder. Other layouts than BOP's two are converted to shards.
         out: The folder to create for the copy.
         profile: The tolerances with which the original and the copy are checked, as in `verify`.
         models: The BOP models folder, where the dataset has none or others are to be used.
@@ -80,8 +83,13 @@ def repair(
     faults: list[Fault] = []
     changes: list[str] = []
     with staged(Path(out), *dataset.paths) as draft, Workers(workers or worker_count(dataset)) as pool:
+        if not all(map(can_write, dataset.parts)):
+            title = dataset.parts[0].layout.title
+            changes.append(f"The copy holds the frames and models as BOP-WebDataset shards, not in the layout {title}.")
+            dataset = Dataset(write(Frames(dataset), draft.with_name("converted")))
         if refine:
-            return _refine(dataset, draft, Path(out), profile, pool, progress)
+            refined = _refine(dataset, source, draft, profile, pool, progress)
+            return Repair(Path(out), [], examine(Dataset(draft), profile, pool, progress).report, changes + refined)
         examination = examine(dataset, profile, pool, progress)
         original = examination.report
         if original.verdict == "unchecked":
@@ -110,21 +118,22 @@ def repair(
             raise DataRejected(message) from None
 
 
-def _refine(dataset: Dataset, draft: Path, out: Path, profile: PathArg | None, pool: Workers, progress: bool) -> Repair:
-    """The copy need not verify: fitted poses are not exact, and weak labels stay as they were."""
+def _refine(
+    dataset: Dataset, source: PathArg, draft: Path, profile: PathArg | None, pool: Workers, progress: bool
+) -> list[str]:
+    """Returns the changes. The copy need not verify: fitted poses are not exact, and weak labels stay as they were."""
     examination = examine(dataset, profile, pool, progress, measure=False)
     report = examination.report
     if any(fault.repairable or fault.id == "corrupt" for fault in report.faults):
         raise DataRejected(
-            f"{dataset.paths[0]} has a fault that fitting would only hide. Mend that first, with `posegen repair` and "
+            f"{source} has a fault that fitting would only hide. Mend that first, with `posegen repair` and "
             f"no --refine. Nothing was written.\n{report}"
         )
     if not report.labels:
-        raise InputError(f"{dataset.paths[0]} has no labels to refine.\n{report}")
+        raise InputError(f"{source} has no labels to refine.\n{report}")
     edits = (PartRefinement(result) for result in examination.results)
     changes = rewrite(dataset, draft, edits, ModelEdit({}, []), pool, progress, derived_too=True)
-    changes = changes or ["No fit is both firm and different from its label."]
-    return Repair(out, [], examine(Dataset(draft), profile, pool, progress).report, changes)
+    return changes or ["No fit is both firm and different from its label."]
 
 
 def _only_the_fits_object(examination: Examination) -> bool:

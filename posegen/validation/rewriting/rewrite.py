@@ -55,8 +55,7 @@ def require_writable(dataset: Dataset) -> None:
         if not can_write(part):
             raise InputError(
                 f"{dataset.paths[0]} has the layout {part.layout.title}, which posegen reads but does not rewrite. "
-                "Convert it first with `posegen export bop IN COPY`, and give the copy. Data that does not verify is "
-                'not exported; in Python, posegen.write(posegen.load("IN"), "COPY") converts it as it is.'
+                "Convert it first with `posegen export bop IN COPY`, and give the copy."
             )
 
 

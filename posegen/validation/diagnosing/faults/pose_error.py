@@ -50,7 +50,7 @@ def _colour_denies(case: Case, index: int, T_cam_obj: Pose) -> bool:
     shift = transform(T_cam_obj, mesh.centre) - transform(frame.poses[index], mesh.centre)
     if frame.rgb is None or np.linalg.norm(shift) < 2 * mesh.radius:
         return False
-    model = FitModel(mesh, Symmetries())
+    model = FitModel(mesh, Symmetries(), None)
     fit = fit_pose(model, T_cam_obj, raster.draw(mesh, T_cam_obj, frame.camera), Evidence(frame.camera, frame.rgb))
     if fit is None or not LabelFit(model, fit, used_mask=False).is_found:
         return True
