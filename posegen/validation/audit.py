@@ -9,7 +9,7 @@ from posegen.runtime.text import count_of
 from posegen.validation.auditing.findings import REFINE, shared_faults, too_many_off, worst_labels
 from posegen.validation.auditing.table import FITS, OFF, UNCHECKED, Measurements, new_rows
 from posegen.validation.checking.findings import MAX_LISTED
-from posegen.validation.report import Report
+from posegen.validation.report import Fault, Report
 from posegen.validation.scanning.scan import PartResult
 
 _SAMPLED_FRAMES = 24
@@ -37,7 +37,7 @@ def with_audit(
         if not (unexplained and has_pose_errors and report.failed_frames > report.frames / 2):
             return report
         faults, _ = shared_faults(_measure_some(dataset, results))
-        return replace(report, faults=[*faults, *report.faults])
+        return replace(report, faults=_led_by(faults, report.faults))
 
     report = _with_counts(report, results, measurements)
     faults, notes = shared_faults(measurements)
@@ -59,7 +59,15 @@ def with_audit(
         verdict = "rejected"
     elif verdict == "unchecked" and report.fitting_labels:
         verdict = "consistent"
-    return replace(report, verdict=verdict, faults=[*faults, *report.faults], notes=[*report.notes, *notes])
+    return replace(report, verdict=verdict, faults=_led_by(faults, report.faults), notes=[*report.notes, *notes])
+
+
+def _led_by(causes: list[Fault], others: list[Fault]) -> list[Fault]:
+    """The shared causes, and then the other faults, of which a `pose-error` is no longer unexplained."""
+    if not causes:
+        return others
+    fix = f"Mend {causes[0].id} first, which may be all there is to it."
+    return causes + [replace(fault, fix=fix) if fault.id == "pose-error" else fault for fault in others]
 
 
 def _with_counts(report: Report, results: list[PartResult], measurements: Measurements) -> Report:

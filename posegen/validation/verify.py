@@ -230,8 +230,8 @@ def _pixel_centre_notes(results: list[PartResult]) -> list[str]:
             depth_offsets[result.depth_offset] += 1
     notes = []
     for subject, offsets in (("Masks are", mask_offsets), ("Depth is", depth_offsets)):
-        for (x, y), _ in offsets.most_common(2):
-            if not (x or y):
+        for (x, y), count in offsets.most_common(2):
+            if not (x or y) or count < offsets.total() / 4:  # The estimate from a small part may stray.
                 continue
             cause = "the half-pixel offset of OpenGL renderers"
             if (x, y) != (0.5, 0.5):

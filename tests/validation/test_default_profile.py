@@ -1,5 +1,6 @@
 """The profile that is taken by default follows from the depth, or without depth from the masks."""
 
+import json
 import shutil
 
 import cv2
@@ -81,6 +82,20 @@ def test_wrong_labels_do_not_make_depth_real(bop, tmp_path):
     assert default_profile(Dataset(moved).reader(0)).name == "synthetic"
     report = posegen.verify(moved, workers=1)
     assert report.verdict == "rejected" and "--profile sensor" not in str(report)
+
+
+def test_rendered_masks_do_not_pass_for_hand_drawn_because_their_labels_are_off(bop):
+    for path in [*bop.glob("*/*/depth"), *bop.glob("*/*/mask")]:
+        shutil.rmtree(path)
+    for path in bop.glob("*/*/scene_gt_info.json"):
+        path.unlink()
+    for path in bop.glob("*/*/scene_camera.json"):
+        cameras = json.loads(path.read_text())
+        for camera in cameras.values():
+            camera["cam_K"][2] += 4
+        path.write_text(json.dumps(cameras))
+    report = posegen.verify(bop, workers=1)
+    assert report.faults[0].id == "intrinsics" and not any(fault.repairable for fault in report.faults)
 
 
 def test_masks_without_depth_may_be_drawn_by_hand_but_not_dilated_by_a_program(bop, tmp_path):

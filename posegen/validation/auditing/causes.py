@@ -67,7 +67,7 @@ def find_causes(rows: Array, keys: list[list[str]]) -> tuple[list[tuple[Cause, A
 
     faults = [(cause, firm[cause.labels]) for cause in causes if cause.size >= 1]
     notes = [f"{cause.id}: {cause.claim} That is too little to be a fault." for cause in causes if cause.size < 1]
-    return faults, [*notes, _noise_note(firm, shifts, bool(causes))]
+    return faults, [*notes, _noise_note(firm, shifts, away, bool(causes))]
 
 
 def _best_cause(rows: Array, shifts: Array, velocities: Array, scale: float) -> Cause | None:
@@ -217,12 +217,12 @@ def _depth_registration(rows: Array, scale: float) -> Cause | None:
     return Cause("depth-registration", claim, fix, apart, np.zeros((len(rows), 2)), size=1)
 
 
-def _noise_note(rows: Array, shifts: Array, after_causes: bool) -> str:
+def _noise_note(rows: Array, shifts: Array, away: Array, after_causes: bool) -> str:
     scatter = float(np.median(_lengths(shifts)))
     text = (
         f"{'Beyond that, the' if after_causes else 'The'} {len(rows):,} firm fits lie a median of {scatter:.1f} pixels"
     )
-    away = rows["away"][np.isfinite(rows["away"])]
+    away = away[np.isfinite(away)]
     if len(away) >= _FEWEST_LABELS:
         text += f" sideways, and {np.median(np.abs(away - np.median(away))) / MM:.1f} mm in depth,"
     return f"{text} from their labels. No shared cause that is smaller than this noise can be named."

@@ -89,9 +89,12 @@ class LabelMeter:
             return rows
         rows["obj_id"] = frame.obj_ids
         fits = self.fit(frame, result)
+        has_rendered_depth = "depth" not in result.skipped and not self._calibrated.profile.noisy
         for index, row in enumerate(rows):
             label = fits.get(index)
-            if label is not None and label.tells_something:
+            # Where rendered depth does not show the model, a weak fit to the colour is chance.
+            is_chance = label is not None and has_rendered_depth and not label.is_found
+            if label is not None and label.tells_something and not is_chance:
                 _fill(row, label, frame.poses[index], frame.camera)
             self._judge(row, label, frame, result)
         return rows

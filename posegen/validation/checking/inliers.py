@@ -15,6 +15,7 @@ from posegen.validation.checking.profiles import FEW_PIXELS, Profile
 _MIN_SURFACE_SHARE = 0.1  # of the model's pixels, whose depth must lie on it
 _MIN_OUTLINE_SHARE = 0.08  # of its outline, which the data must show as an edge
 _MIN_OUTLINE_PIXELS = 8
+_MIN_SHOWN_SHARE = 0.05  # of the model's pixels, which a visible mask must hold where nothing else bounds the model
 
 
 def inlier_share(frame: StoredFrame, index: int, mesh: Mesh, comparison: Comparison, profile: Profile) -> float:
@@ -36,6 +37,8 @@ def inlier_share(frame: StoredFrame, index: int, mesh: Mesh, comparison: Compari
 def _shares_outline(frame: StoredFrame, index: int, comparison: Comparison) -> bool:
     """A visible mask alone lies within any model that is large or near enough, so their outlines must meet."""
     assert frame.visible_masks is not None
+    if frame.visible_masks[index].count < _MIN_SHOWN_SHARE * comparison.drawing.count:
+        return False
     drawn = np.pad(comparison.inverse_depth > 0, 2)
     x0, y0, x1, y1 = comparison.box
     inner = drawn[4:, 2:-2] & drawn[:-4, 2:-2] & drawn[2:-2, 4:] & drawn[2:-2, :-4]

@@ -8,8 +8,9 @@ import numpy as np
 from posegen.data.stored import StoredFrame
 from posegen.errors import CorruptData
 from posegen.geometry.arrays import Array
+from posegen.geometry.masks import Mask
 from posegen.validation.checking import pixels
-from posegen.validation.checking.comparison import MeshLookup, outline_masks
+from posegen.validation.checking.comparison import Comparison, MeshLookup, outline_masks
 from posegen.validation.checking.offsets import usable_comparisons
 from posegen.validation.checking.profiles import Profile
 
@@ -33,13 +34,24 @@ def are_hand_drawn(frames: Iterable[StoredFrame], models: MeshLookup, loose: Pro
                 drawn = comparison.inverse_depth > 0
                 near.append(np.count_nonzero(mask & ~drawn) <= loose.outline_share * outline)
                 # Nobody draws what is hidden, so amodal masks that are a pixel too large or small are a program's.
-                difference = _least_difference(mask, drawn, any_size=bool(frame.amodal_masks))
+                difference = min(
+                    _least_difference(placed, drawn, any_size=bool(frame.amodal_masks))
+                    for placed in (mask, _centred_on(masks[index], comparison))
+                )
                 exact.append(difference <= tight.outline_share * outline)
         except (CorruptData, IndexError, ValueError):  # The checks report what is wrong with this frame.
             continue
         if len(near) >= _ENOUGH_INSTANCES:
             break
     return 2 * sum(near) > len(near) and 4 * sum(exact) < len(exact)
+
+
+def _centred_on(mask: Mask, comparison: Comparison) -> Array:
+    """The comparison's window of the mask, once that is moved onto the drawing, wherever its label is."""
+    drawn = comparison.amodal_mask()
+    shift = np.subtract(mask.box, drawn.box).reshape(2, 2).sum(axis=0) // 2
+    x0, y0, x1, y1 = (comparison.box + np.tile(shift, 2)).tolist()
+    return mask.window((x0, y0, x1, y1))
 
 
 def _least_difference(mask: Array, drawn: Array, any_size: bool) -> int:

@@ -43,7 +43,7 @@ def wrong_ids(case_set: CaseSet) -> Iterator[Hypothesis]:
         undo,
         detail=" ".join(f"Object {stored} is really {right}." for stored, right in examples),
         doubt=f"models {' and '.join(map(str, twins))} fit the same pixels" if twins else "",
-        lone=masked and not first.calibrated.profile.noisy,
+        lone=masked and not first.calibrated.profile.noisy and first.calibrated.profile.outline_share < 1,
     )
 
 
