@@ -95,7 +95,7 @@ def test_rendered_masks_do_not_pass_for_hand_drawn_because_their_labels_are_off(
             camera["cam_K"][2] += 4
         path.write_text(json.dumps(cameras))
     report = posegen.verify(bop, workers=1)
-    assert report.faults[0].id == "intrinsics" and not any(fault.repairable for fault in report.faults)
+    assert [fault.id for fault in report.faults] == ["intrinsics"]
 
 
 def test_masks_without_depth_may_be_drawn_by_hand_but_not_dilated_by_a_program(bop, tmp_path):

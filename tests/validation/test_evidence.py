@@ -167,15 +167,17 @@ def test_a_label_moved_out_of_sight_is_never_passed_in_silence(bop, exported, di
     move_label(add_noise(drop(bop, "mask", "mask_visib")), label, along_ray=distance)
     assert ids(posegen.verify(bop, profile="sensor")) == ["pose-error"] and refused(bop, profile="sensor")
     report = posegen.verify(depth_only(bop), profile="sensor")
-    assert label in report.unchecked and f"{report.unchecked_labels} had no supporting pixel" in str(report)
-    assert report.fitting_labels + report.unchecked_labels == report.labels
+    statuses = {(row.key, row.instance): row.status for row in report.measurements}
+    assert statuses[label] == ("off" if distance == 30 else "unchecked")
+    assert f"instance {label[1]} of frame {label[0]}" in " ".join(str(report).split())
 
 
 def test_gt_info_is_not_rewritten_to_suit_labels_that_noise_cannot_judge(bop):
     edit_labels(
         add_noise(drop(bop, "mask", "mask_visib")), lambda r: r["cam_t_m2c"].__setitem__(0, r["cam_t_m2c"][0] + 10)
     )
-    assert ids(posegen.verify(bop, profile="sensor")) == ["pose-error"] and refused(bop, profile="sensor")
+    assert ids(posegen.verify(bop, profile="sensor")) == ["image-shift", "pose-error"]
+    assert refused(bop, profile="sensor")
 
 
 def test_one_pose_in_one_frame_does_not_blame_its_mesh(bop, exported):

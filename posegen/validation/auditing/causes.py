@@ -73,7 +73,7 @@ def find_causes(rows: Array, keys: list[list[str]]) -> tuple[list[tuple[Cause, A
 def _best_cause(rows: Array, shifts: Array, velocities: Array, scale: float) -> Cause | None:
     """Of the causes that explain these shifts, the one that leaves least, and else the simplest."""
     candidates = [*_image_shift(rows, shifts), *_lag(shifts, velocities), *_mesh_offsets(rows, shifts)]
-    candidates += _camera_poses(rows, shifts)
+    candidates += [*_displaced_camera(rows, shifts), *_camera_poses(rows, shifts)]
     lengths = _lengths(shifts)
     best = None
     least_left = math.inf
@@ -97,6 +97,20 @@ def _image_shift(rows: Array, shifts: Array) -> Iterator[Cause]:
     claim = f"The objects show a constant {x:+.1f} pixels in x and {y:+.1f} in y from their labels."
     fix = "Check the principal point, any crop of the images, and the hand-eye calibration, which all look alike."
     yield Cause("image-shift", claim, fix, np.ones(len(rows), bool), np.tile([x, y], (len(rows), 1)))
+
+
+def _displaced_camera(rows: Array, shifts: Array) -> Iterator[Cause]:
+    """A camera that is displaced shifts near objects more, and one that is rolled turns the image."""
+    nearness = rows["pixels_per_metre"] / np.median(rows["pixels_per_metre"]) - 1
+    u, v = (rows["centre"] - rows["centre"].mean(axis=0)).T / 200
+    constant = np.tile(np.eye(2), (len(rows), 1, 1))
+    roll = np.column_stack([-v, u])[..., None]
+    design = np.concatenate([constant, constant * nearness[:, None, None], roll], axis=2)
+    predicted = design @ _robust_fit(design, shifts)
+    typical = np.median(_lengths(predicted))
+    claim = f"The objects show about {typical:.1f} pixels from their labels, as from one displaced or rolled camera."
+    fix = "Check the hand-eye calibration, and that the labels are the colour camera's and not another sensor's."
+    yield Cause("image-shift", claim, fix, np.ones(len(rows), bool), predicted)
 
 
 def _lag(shifts: Array, velocities: Array) -> Iterator[Cause]:

@@ -5,7 +5,7 @@ import numpy as np
 from posegen.geometry.arrays import Array
 from posegen.runtime.text import count_of
 from posegen.validation.auditing.causes import find_causes
-from posegen.validation.auditing.table import OFF, UNCHECKED, Measurements
+from posegen.validation.auditing.table import OFF, UNCHECKED, Measurement, Measurements
 from posegen.validation.checking.findings import MAX_LISTED
 from posegen.validation.report import Fault
 
@@ -40,11 +40,16 @@ def too_many_off(measurements: Measurements) -> Fault | None:
 def worst_labels(measurements: Measurements) -> str:
     """A sentence that names the labels that are farthest off."""
     named = [
-        f"instance {label.instance} of frame {label.key} ({label.offset_px:.0f} pixels)"
+        f"instance {label.instance} of frame {label.key} ({_size_of(label)})"
         for label in measurements[: 10 * _NAMED]
         if label.status == "off" and label.offset_px is not None
     ]
     return f"The worst: {'; '.join(named[:_NAMED])}." if named else ""
+
+
+def _size_of(label: Measurement) -> str:
+    pixels = f"{label.offset_px:.0f} pixels"
+    return f"{pixels}, {label.offset_mm:.0f} mm" if "depth" in label.evidence else pixels
 
 
 def _fault(id: str, message: str, fix: str, rows: Array, measurements: Measurements) -> Fault:
