@@ -40,7 +40,8 @@ _models = click.option("--models", type=_PATH, metavar="DIR", help="The BOP mode
 _profile = click.option(
     "--profile",
     metavar="NAME|FILE",
-    help="The tolerances: strict, synthetic or sensor.  [default: strict for posegen's data, else synthetic]",
+    help="The tolerances: strict, synthetic, sensor, rgb or a TOML file.  "
+    "[default: strict for posegen's data, else as the depth shows]",
 )
 _workers = click.option(
     "--workers", type=click.IntRange(1), help="The number of worker processes.  [default: all cores, memory permitting]"

@@ -43,7 +43,7 @@ class LocalStore:
     """A file system, which may be shared among machines."""
 
     def list(self, folder: Path, pattern: str) -> list[Path]:
-        return sorted(folder.glob(pattern))
+        return sorted(folder.glob(pattern), key=lambda path: path.parts)
 
     def size(self, path: Path) -> int:
         return path.stat().st_size

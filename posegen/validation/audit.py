@@ -31,7 +31,9 @@ def with_audit(
     report: Report, dataset: Dataset, results: list[PartResult], measurements: Measurements | None
 ) -> Report:
     """A shared cause comes before `pose-error`, and after a convention, which may not be the only explanation."""
-    unexplained = all(fault.id in ("pose-error", "corrupt") or not fault.frames for fault in report.faults)
+    unexplained = all(
+        fault.id in ("pose-error", "corrupt", "camera-pose") or not fault.frames for fault in report.faults
+    )
     has_pose_errors = any(fault.id == "pose-error" for fault in report.faults)
     if measurements is None:
         if not (unexplained and has_pose_errors and report.failed_frames > report.frames / 2):
@@ -67,7 +69,9 @@ def _led_by(causes: list[Fault], others: list[Fault]) -> list[Fault]:
     if not causes:
         return others
     fix = f"Mend {causes[0].id} first, which may be all there is to it."
-    return causes + [replace(fault, fix=fix) if fault.id == "pose-error" else fault for fault in others]
+    named = {fault.id for fault in others}
+    others = [replace(fault, fix=fix) if fault.id == "pose-error" else fault for fault in others]
+    return [cause for cause in causes if cause.id not in named] + others
 
 
 def _with_counts(report: Report, results: list[PartResult], measurements: Measurements) -> Report:

@@ -46,7 +46,7 @@ class Examination:
     results: list[PartResult]
     report: Report
     explanations: "list[Explanation]" = field(default_factory=list)
-    passed_checks: bool = False  # whether it passed the checks of depth and masks, whatever the fitted poses say
+    passed_checks: bool = False  # of depth and masks, whatever fitted poses and camera poses say
 
 
 def verify(
@@ -66,8 +66,8 @@ def verify(
 
     Args:
         paths: Shards, a dataset folder in any layout that posegen reads, or frames, as from `Frame.from_arrays`.
-        profile: "strict", "synthetic", "sensor" or a TOML file. By default, strict for posegen's shards, sensor
-            for a real camera's depth, and otherwise synthetic.
+        profile: "strict", "synthetic", "sensor", "rgb" or a TOML file. By default, strict for posegen's shards,
+            sensor or synthetic as the depth itself shows, and rgb without depth.
         models: The folder of the meshes, where the dataset has none or others are wanted. For frames, as in `write`.
         units: For frames, the unit of the mesh files, as in `write`.
         html: Write a page that shows the worst frames.
@@ -140,7 +140,8 @@ def examine(
         faults.append(damage)
     report = _report(results, faults, notes)
     audited = report if measure is False else with_audit(report, dataset, results, measurements)
-    return Examination(dataset, results, audited, explanations, report.ok)
+    passed_checks = report.ok or {fault.id for fault in report.faults} == {"camera-pose"}
+    return Examination(dataset, results, audited, explanations, passed_checks)
 
 
 def _report(results: list[PartResult], faults: list[Fault], notes: list[str]) -> Report:

@@ -24,7 +24,7 @@ _MIN_WARMTH = 0.3  # the logarithm of red over blue; ordinary light changes it b
 _GREEN_LIGHT = 0.11  # by which ordinary light changes that of green over both
 
 _Paint = tuple[Points, Array]  # points on a model, and their colours
-_read_paints: WeakKeyDictionary[Mesh, _Paint | None] = WeakKeyDictionary()
+_read_paints = WeakKeyDictionary[Mesh, _Paint | None]()  # A texture is read once while the process keeps its mesh.
 
 
 class HueMeter:
@@ -64,18 +64,10 @@ class HueMeter:
         ):
             self._paints[obj_id] = None
             mesh = self._models[obj_id]
-            if mesh.colours is not None and mesh.uv is None:
-                self._paints[obj_id] = _paint_of(mesh)
-            else:
-                self._paints[obj_id] = _paint_from_file(mesh, self._models, obj_id)
+            if mesh not in _read_paints:
+                _read_paints[mesh] = _paint_of(self._models.with_colours(obj_id))
+            self._paints[obj_id] = _read_paints[mesh]
         return self._paints.get(obj_id)
-
-
-def _paint_from_file(mesh: Mesh, models: Models, obj_id: int) -> _Paint | None:
-    """A texture is read once for as long as the process keeps its mesh."""
-    if mesh not in _read_paints:
-        _read_paints[mesh] = _paint_of(models.with_colours(obj_id))
-    return _read_paints[mesh]
 
 
 def _paint_of(mesh: Mesh) -> _Paint | None:

@@ -45,15 +45,9 @@ class Profile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return msgspec.structs.replace(self, **halved)
 
 
-def _built_in_folder() -> Path:
-    """A checkout keeps the files beside the package, and reads its own even where another one is installed."""
-    beside = Path(__file__).parents[3] / "validators"
-    return beside if (beside / "strict.toml").is_file() else Path(str(files("posegen.validators")))
-
-
 def load_profile(name: str | os.PathLike[str]) -> Profile:
     """Read a built-in profile by its name, or a TOML file of the same form."""
-    built_in = {path.stem: path for path in sorted(_built_in_folder().glob("*.toml"))}
+    built_in = {path.stem: path for path in sorted(Path(str(files("posegen.validators"))).glob("*.toml"))}
     path = built_in.get(os.fspath(name), Path(name))
     if not path.is_file():
         raise InputError(f'no profile "{name}". Built in: {", ".join(built_in)}. Or give the path of a TOML file.')
