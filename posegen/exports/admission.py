@@ -4,6 +4,7 @@ import itertools
 import logging
 
 from posegen.errors import DataRejected, InputError
+from posegen.validation.checking.findings import VISIBLE_MASKS
 from posegen.validation.verify import Examination
 
 
@@ -14,6 +15,10 @@ def admit(examination: Examination, skip_off: bool) -> frozenset[tuple[str, str,
     """
     report = examination.report
     off = _labels_that_are_off(examination)
+    if report.ok and any({"depth", VISIBLE_MASKS} <= result.tally.skipped.keys() for result in examination.results):
+        logging.getLogger("posegen").warning(
+            "the dataset has neither depth nor visible masks, so exported masks include what other things hide."
+        )
     if skip_off and off and _only_labels_are_wrong(examination):
         logging.getLogger("posegen").warning(f"leaving out {len(off):,} of {report.labels:,} labels, which are off.")
         return off

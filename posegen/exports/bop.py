@@ -86,12 +86,17 @@ def _members(entry: ExportEntry) -> dict[str, bytes]:
         members["depth.png"] = encode_png(depth)
         for record, instance in zip(info, entry.instances, strict=True):
             record["px_count_valid"] = int(np.count_nonzero(depth[instance.amodal.slices][instance.amodal.crop]))
-    labels = []
+    labels = [gt[instance.index] | {"instance_id": instance.instance_id} for instance in entry.instances]
+    members["gt.json"] = to_json(labels)
+    is_photograph = not stored.kinds & {"depth", "mask", "mask_visib"}  # Nothing in it tells what is hidden.
+    if not is_photograph or stored.info is not None:
+        members["gt_info.json"] = to_json(info)
+    if is_photograph:
+        return members
     for index, instance in enumerate(entry.instances):
         members[mask_file("mask", index)] = encode_mask(instance.mask)
         members[mask_file("mask_visib", index)] = encode_mask(instance.mask_visib)
-        labels.append(gt[instance.index] | {"instance_id": instance.instance_id})
-    return members | {"gt.json": to_json(labels), "gt_info.json": to_json(info)}
+    return members
 
 
 def _whole_info(instance: Instance) -> InfoRecord:

@@ -13,6 +13,7 @@ from posegen.validation.report import Fault, Report
 from posegen.validation.scanning.scan import PartResult
 
 _SAMPLED_FRAMES = 24
+_FEW = 0.3  # of the labels. Nearly as many fit a photograph when all are turned wrongly.
 
 
 def gather_measurements(dataset: Dataset, results: list[PartResult]) -> Measurements:
@@ -59,8 +60,10 @@ def with_audit(
     verdict = report.verdict
     if faults:
         verdict = "rejected"
-    elif verdict == "unchecked" and report.fitting_labels:
+    elif verdict == "unchecked" and report.fitting_labels > _FEW * report.labels:
         verdict = "consistent"
+    elif verdict == "unchecked" and report.fitting_labels:
+        notes.insert(0, "So few labels show in the colour images that those may fit by chance.")
     return replace(report, verdict=verdict, faults=_led_by(faults, report.faults), notes=[*report.notes, *notes])
 
 

@@ -73,7 +73,7 @@ def find_causes(rows: Array, keys: list[list[str]]) -> tuple[list[tuple[Cause, A
 def _best_cause(rows: Array, shifts: Array, velocities: Array, scale: float) -> Cause | None:
     """Of the causes that explain these shifts, the one that leaves least, and else the simplest."""
     candidates = [*_image_shift(rows, shifts), *_lag(shifts, velocities), *_mesh_offsets(rows, shifts)]
-    candidates += [*_displaced_camera(rows, shifts), *_camera_poses(rows, shifts)]
+    candidates += [*_focal_length(rows, shifts), *_displaced_camera(rows, shifts), *_camera_poses(rows, shifts)]
     lengths = _lengths(shifts)
     best = None
     least_left = math.inf
@@ -97,6 +97,17 @@ def _image_shift(rows: Array, shifts: Array) -> Iterator[Cause]:
     claim = f"The objects show a constant {x:+.1f} pixels in x and {y:+.1f} in y from their labels."
     fix = "Check the principal point, any crop of the images, and the hand-eye calibration, which all look alike."
     yield Cause("image-shift", claim, fix, np.ones(len(rows), bool), np.tile([x, y], (len(rows), 1)))
+
+
+def _focal_length(rows: Array, shifts: Array) -> Iterator[Cause]:
+    """A wrong focal length moves each label in proportion to its distance from one point of the image."""
+    spread = 200  # pixels, so that all numbers have about the same size
+    offsets = (rows["centre"] - rows["centre"].mean(axis=0)) / spread
+    design = np.concatenate([np.tile(np.eye(2), (len(rows), 1, 1)), offsets[..., None]], axis=2)
+    numbers = _robust_fit(design, shifts)
+    claim = f"The objects lie {1 + numbers[2] / spread:.3f} times as far apart in the image as their labels do."
+    fix = "Check the focal length, and whether K was rescaled with the images."
+    yield Cause("intrinsics", claim, fix, np.ones(len(rows), bool), design @ numbers)
 
 
 def _displaced_camera(rows: Array, shifts: Array) -> Iterator[Cause]:
@@ -132,6 +143,9 @@ def _mesh_offsets(rows: Array, shifts: Array) -> Iterator[Cause]:
         own = rows["obj_id"] == obj_id
         if np.count_nonzero(own) < _FEWEST_LABELS:
             continue
+        lengths = _lengths(shifts)
+        if np.count_nonzero(~own) >= _FEWEST_LABELS and np.median(lengths[~own]) > np.median(lengths[own]) / 1.5:
+            continue  # The other objects are as far off.
         design = rows["R_label"][:, :2] * rows["pixels_per_metre"][:, None, None]
         offset = _robust_fit(design[own], shifts[own])
         numbers = ", ".join(f"{value:+.1f}" for value in offset / MM)
@@ -220,7 +234,8 @@ def _depth_registration(rows: Array, scale: float) -> Cause | None:
     gaps = _lengths(rows["depth_shift"])
     apart = both & (gaps > _FAULT_PX * scale)
     apart[both] &= _lengths(measured - design @ _robust_fit(design, measured)) < gaps[both] / 2
-    if np.count_nonzero(apart) < max(_FEWEST_LABELS - 2, _EXPLAINED * np.count_nonzero(both)):
+    needed = max(_FEWEST_LABELS - 2, _EXPLAINED * np.count_nonzero(both), np.count_nonzero(rows["firm"]) / 4)
+    if np.count_nonzero(apart) < needed:
         return None
     x, y = np.median(rows["depth_shift"][apart], axis=0)
     claim = (

@@ -118,7 +118,9 @@ class LabelMeter:
         models = {
             index: model
             for index, obj_id in enumerate(frame.obj_ids)
-            if index not in not_rotations and (model := self._model(obj_id)) and _is_before(model, frame.poses[index])
+            if index not in not_rotations
+            and (model := self._model(obj_id))
+            and is_before(model.mesh, frame.poses[index])
         }
         drawings = {index: raster.draw(model.mesh, frame.poses[index], camera) for index, model in models.items()}
         occluders = Occluders(camera, drawings) if len(drawings) > 1 else None
@@ -188,9 +190,9 @@ class Recorder:
         return np.concatenate(self._rows)
 
 
-def _is_before(model: FitModel, T_cam_obj: Pose) -> bool:
+def is_before(mesh: Mesh, T_cam_obj: Pose) -> bool:
     """Whether the model's centre lies well before the camera. One that is around it is slow to draw, and hopeless."""
-    return bool(transform(T_cam_obj, model.mesh.centre)[2] > 0.5 * model.mesh.radius)
+    return bool(transform(T_cam_obj, mesh.centre)[2] > 0.5 * mesh.radius)
 
 
 def may_be_drawn(frame: StoredFrame, index: int, drawing: Drawing) -> bool:

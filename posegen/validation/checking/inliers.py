@@ -63,8 +63,10 @@ def _depth_inlier_share(frame: StoredFrame, mesh: Mesh, comparison: Comparison, 
         beside = comparison.stats[pixels.RESIDUAL] / fitting > 0.85 * tolerance
         if beside or np.count_nonzero(comparison.flags) > 0.2 * fitting:
             return 0.0
-    if np.ptp(mesh.bounds, axis=0).min() < tolerance:  # So thin a part leaves no step that could be measured.
-        return share if fitting > compared / 2 else 0.0
+    extents = np.ptp(mesh.bounds, axis=0)
+    if extents.min() < tolerance:  # So thin a part leaves no step that could be measured.
+        is_lost_in_noise = extents.max() < 3 * tolerance  # It would fit any surface.
+        return share if fitting > compared / 2 and not is_lost_in_noise else 0.0
     margin = math.floor(profile.ray_slack_px) + 1
     x0, y0 = comparison.box[:2]
     tested, stepped, level = _outline(comparison.for_depth, frame.stored_depth, x0, y0, margin, step, tolerance)

@@ -13,6 +13,7 @@ import msgspec
 import numpy as np
 
 from posegen.geometry.arrays import MM
+from posegen.validation.auditing.measure import is_before
 from posegen.validation.checking.comparison import CalibratedProfile
 from posegen.validation.checking.findings import BOXES
 from posegen.validation.checking.frame_checks import check_frame
@@ -22,6 +23,7 @@ from posegen.validation.diagnosing.case_result import CaseResult, outcome_of
 from posegen.validation.diagnosing.cases import Case, CaseSet
 from posegen.validation.diagnosing.hypothesis import Hypothesis, MovedModels
 from posegen.validation.diagnosing.locate import settling_distance
+from posegen.validation.diagnosing.photograph import colour_shows
 
 _OF_SCALE = ("units", "depth-scale", "model-frame")
 # Noisy depth has room for wrong corrections. One is named only if it moves the labels this many times as far as they
@@ -159,7 +161,21 @@ def _against_noise(trial: HypothesisTest) -> HypothesisTest | None:
     is_turn = gap < displacement / 2
     if (gap if is_turn else displacement) < _DECISIVE * remaining:
         return None
+    if _colour_prefers_the_stored(labels[:6]):
+        return None
     if trial.hypothesis.fitted or displacement < _BEYOND_NOISE or gap < _BEYOND_NOISE / 4:
         doubt = "depth as noisy as this would fit other corrections too"
         return replace(trial, hypothesis=replace(trial.hypothesis, doubt=doubt))
     return trial
+
+
+def _colour_prefers_the_stored(labels: list[tuple[CaseResult, int]]) -> bool:
+    """Whether the colour images show most of these models where they were, and not where the correction puts them."""
+    lost = 0
+    for outcome, index in labels:
+        before, after = outcome.before, outcome.after
+        if index not in before.drawable or not is_before(before.mesh(index), before.frame.poses[index]):
+            continue
+        if colour_shows(before, index, before.frame.poses[index]):
+            lost += not colour_shows(after, index, after.frame.poses[index])
+    return lost > len(labels) / 2

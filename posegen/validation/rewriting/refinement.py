@@ -5,21 +5,25 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec.structs import replace
 
 from posegen.data.dataset import Dataset
 from posegen.data.models import Models
+from posegen.data.records import InfoRecord
 from posegen.data.silhouette import Silhouette
 from posegen.data.stored import StoredFrame
 from posegen.geometry import raster
 from posegen.geometry.arrays import MM, Pose
 from posegen.geometry.camera import Camera
+from posegen.geometry.transforms import pose, transform
 from posegen.validation.auditing.measure import LabelFit, LabelMeter, may_be_drawn
 from posegen.validation.auditing.still_scene import JointFit, SceneView, fit_jointly
 from posegen.validation.checking.comparison import shifted
 from posegen.validation.checking.findings import FrameResult
 from posegen.validation.checking.frame_checks import check_frame
-from posegen.validation.diagnosing.faults.records import with_fresh_info
 from posegen.validation.scanning.scan import PartResult
+
+_SIZE_ERROR = 0.04  # by which blur and a mesh's own errors can change an outline's size
 
 
 @dataclass(frozen=True)
@@ -59,10 +63,10 @@ class PartRefinement:
                 continue  # Depth without noise has shown it to be right.
             if (number, index) in joint.poses:
                 poses[index] = joint.poses[number, index]
-            elif (
-                (number, index) not in joint.kept and label.is_firm and view.is_worth_moving(index, label.fit.T_cam_obj)
-            ):
-                poses[index] = label.fit.T_cam_obj
+            elif (number, index) not in joint.kept and label.is_firm:
+                T_cam_obj = _trusted_pose(label, view.labels[index])
+                if view.is_worth_moving(index, T_cam_obj):
+                    poses[index] = T_cam_obj
         return poses
 
     def _with_poses(self, frame: StoredFrame, poses: dict[int, Pose], models: Models) -> StoredFrame:
@@ -82,7 +86,49 @@ class PartRefinement:
             if visible:
                 visible[index] = silhouette.visible_mask(frame)
         frame = frame.replace(poses=new_poses, visible_masks=visible, amodal_masks=amodal)
-        return with_fresh_info(frame, models, self.result.calibrated)
+        if frame.info is None:
+            return frame
+        info = list(frame.info)
+        for index in poses:
+            silhouette = Silhouette.at(models[frame.obj_ids[index]], new_poses[index], camera)
+            info[index] = _moved_info(frame, index, silhouette)
+        return frame.replace(info=info)
+
+
+def _trusted_pose(label: LabelFit, T_label: Pose) -> Pose:
+    """The fitted pose, at the label's distance if colour alone cannot tell the two apart."""
+    T_fitted = label.fit.T_cam_obj
+    centre = transform(T_fitted, label.model.mesh.centre)
+    ratio = transform(T_label, label.model.mesh.centre)[2] / centre[2]
+    if label.has_depth or abs(ratio - 1) > _SIZE_ERROR:
+        return T_fitted
+    return np.asarray(pose(t=centre * (ratio - 1)) @ T_fitted)
+
+
+def _moved_info(frame: StoredFrame, index: int, silhouette: Silhouette) -> InfoRecord:
+    """The gt_info of a label that has moved, with the fields that it had."""
+    assert frame.info is not None
+    old = frame.info[index]
+    amodal = frame.amodal_masks[index] if frame.amodal_masks else silhouette.amodal_mask()
+    visible = frame.visible_masks[index] if frame.visible_masks else silhouette.visible_mask(frame)
+    new = silhouette.info(visible, amodal, frame.stored_depth)
+    if frame.stored_depth is None and not frame.visible_masks:
+        new = _as_hidden_as(old, new)
+    return replace(
+        old, **{name: getattr(new, name) for name in old.__struct_fields__ if getattr(old, name) is not None}
+    )
+
+
+def _as_hidden_as(old: InfoRecord, new: InfoRecord) -> InfoRecord:
+    """Nothing shows what hides a label, so it keeps its visible share, and the occluded sides of its visible box."""
+    share = 1 if old.visib_fract is None else old.visib_fract
+    box = new.bbox_visib
+    if box and old.bbox_visib and old.bbox_obj:
+        was, whole, now = (np.cumsum(np.reshape(each, (2, 2)), axis=0) for each in (old.bbox_visib, old.bbox_obj, box))
+        low, high = np.where(np.abs(was - whole) > 1, was.clip(now[0], now[1]), now).tolist()
+        box = old.bbox_visib if share == 0 else [*low, high[0] - low[0], high[1] - low[1]]
+    count = round(share * (new.px_count_all or 0))
+    return replace(new, bbox_visib=box, px_count_visib=count, visib_fract=share)
 
 
 def _view_of(frame: StoredFrame, fits: dict[int, LabelFit]) -> SceneView:

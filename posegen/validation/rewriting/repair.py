@@ -23,6 +23,7 @@ from posegen.validation.scanning.scan import worker_count
 from posegen.validation.verify import Examination, examine
 
 _ROUNDS = 3  # One fault can hide another, such as flipped masks a flipped colour image.
+_FAULTS_OF_DEPTH = ("depth-bias", "depth-registration", "depth-scale", "ray-depth")
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,7 @@ def repair(
             changes.append(f"The copy holds the frames and models as BOP-WebDataset shards, not in the layout {title}.")
             dataset = Dataset(write(Frames(dataset), draft.with_name("converted")))
         if refine:
-            refined = _refine(dataset, source, draft, profile, pool, progress)
+            refined = _refine(examine(dataset, profile, pool, progress), source, draft, assumed, pool, progress)
             return Repair(Path(out), [], examine(Dataset(draft), profile, pool, progress).report, changes + refined)
         examination = examine(dataset, profile, pool, progress)
         original = examination.report
@@ -119,20 +120,25 @@ def repair(
 
 
 def _refine(
-    dataset: Dataset, source: PathArg, draft: Path, profile: PathArg | None, pool: Workers, progress: bool
+    examination: Examination, source: PathArg, draft: Path, assumed: set[str], pool: Workers, progress: bool
 ) -> list[str]:
     """Returns the changes. The copy need not verify: fitted poses are not exact, and weak labels stay as they were."""
-    examination = examine(dataset, profile, pool, progress, measure=False)
     report = examination.report
     if any(fault.repairable or fault.id == "corrupt" for fault in report.faults):
         raise DataRejected(
             f"{source} has a fault that fitting would only hide. Mend that first, with `posegen repair` and "
             f"no --refine. Nothing was written.\n{report}"
         )
+    of_depth = [fault.id for fault in report.faults if fault.id in _FAULTS_OF_DEPTH]
+    if of_depth and "pose-error" not in assumed:
+        raise DataRejected(
+            f"{source} has the fault {of_depth[0]}, and fitting would move right labels onto wrong depth. If the depth "
+            f"is right and the labels are not, add --assume pose-error. Nothing was written.\n{report}"
+        )
     if not report.labels:
         raise InputError(f"{source} has no labels to refine.\n{report}")
     edits = (PartRefinement(result) for result in examination.results)
-    changes = rewrite(dataset, draft, edits, ModelEdit({}, []), pool, progress, derived_too=True)
+    changes = rewrite(examination.dataset, draft, edits, ModelEdit({}, []), pool, progress, derived_too=True)
     return changes or ["No fit is both firm and different from its label."]
 
 

@@ -6,19 +6,15 @@ from contextlib import suppress
 import numpy as np
 
 from posegen.errors import InputError
-from posegen.geometry import raster
 from posegen.geometry.arrays import MM, Pose
 from posegen.geometry.surface import sample_surface, surface_of
 from posegen.geometry.symmetries import Symmetries
 from posegen.geometry.transforms import pose, rotation_angle, rotation_between, transform
-from posegen.validation.auditing.measure import LabelFit, tolerance_px
 from posegen.validation.checking.comparison import outline_masks
 from posegen.validation.diagnosing.cases import Case
 from posegen.validation.diagnosing.faults.conventions import AXIS_TURNS
 from posegen.validation.diagnosing.locate import locate
-from posegen.validation.fitting.fit import fit_pose
-from posegen.validation.fitting.model import FitModel
-from posegen.validation.fitting.window import Evidence
+from posegen.validation.diagnosing.photograph import colour_shows
 
 _SPINS = 1440
 _SAME_SURFACE = 0.012  # of the radius
@@ -48,15 +44,8 @@ def _colour_denies(case: Case, index: int, T_cam_obj: Pose) -> bool:
     frame = case.frame
     mesh = case.mesh(index)
     shift = transform(T_cam_obj, mesh.centre) - transform(frame.poses[index], mesh.centre)
-    if frame.rgb is None or np.linalg.norm(shift) < 2 * mesh.radius:
-        return False
-    model = FitModel(mesh, Symmetries(), None)
-    fit = fit_pose(model, T_cam_obj, raster.draw(mesh, T_cam_obj, frame.camera), Evidence(frame.camera, frame.rgb))
-    if fit is None or not LabelFit(model, fit, used_mask=False).is_found:
-        return True
-    return model.offsets(T_cam_obj, fit.T_cam_obj, frame.camera)[0] > tolerance_px(
-        case.calibrated.profile, frame.camera
-    )
+    is_far = bool(np.linalg.norm(shift) >= 2 * mesh.radius)
+    return is_far and frame.rgb is not None and not colour_shows(case, index, T_cam_obj)
 
 
 def _least_error(case: Case, index: int, error: Pose) -> Pose:
