@@ -25,7 +25,7 @@ _DEEPEST = 2  # A BOP root holds splits, which hold scenes.
 _DEEPEST_OF_OTHERS = 5
 _BOP_LAYOUTS = [layout for layout in READERS if not issubclass(layout, ConvertedFolder)]
 _OTHER_LAYOUTS = [layout for layout in READERS if issubclass(layout, ConvertedFolder)]
-_NO_MODELS = "--models {} holds no obj_000001.ply or the like. Give the folder of the dataset's meshes."
+_NO_MODELS = "--models {} is not a folder with obj_000001.ply or the like. Give the folder of the dataset's meshes."
 
 
 class Dataset:

@@ -19,6 +19,8 @@ def admit(examination: Examination, skip_off: bool) -> frozenset[tuple[str, str,
         logging.getLogger("posegen").warning(
             "the dataset has neither depth nor visible masks, so exported masks include what other things hide."
         )
+    if skip_off and off and not report.fitting_labels:
+        raise DataRejected(f"--skip-off would leave no label that fits, so nothing was exported.\n{report}")
     if skip_off and off and _only_labels_are_wrong(examination):
         logging.getLogger("posegen").warning(f"leaving out {len(off):,} of {report.labels:,} labels, which are off.")
         return off

@@ -13,7 +13,7 @@ from posegen.validation.report import Fault, Report
 from posegen.validation.scanning.scan import PartResult
 
 _SAMPLED_FRAMES = 24
-_FEW = 0.3  # of the labels. Nearly as many fit a photograph when all are turned wrongly.
+_FEW = 0.4  # of the labels. Nearly as many can fit a photograph when all are turned wrongly.
 
 
 def gather_measurements(dataset: Dataset, results: list[PartResult]) -> Measurements:

@@ -89,12 +89,15 @@ def verify(
             workers = 0 if ray else worker_count(dataset)
         with Workers(workers, ray=ray) as pool:
             examination = examine(dataset, profile, pool, progress, measure or labels is not None or None)
-        if labels is not None and examination.report.measurements is not None:
-            examination.report.measurements.write_csv(labels)
         if html is not None:
             from posegen.validation.page import write_page
 
             write_page(dataset, examination.results, examination.report, Path(html))
+    if (measurements := examination.report.measurements) is not None:
+        if not all(path.exists() for path in dataset.paths):  # The frames' temporary shards are gone.
+            measurements.paths = [""] * len(measurements.paths)
+        if labels is not None:
+            measurements.write_csv(labels)
     return examination.report
 
 

@@ -7,6 +7,7 @@ import shutil
 import cv2
 import numpy as np
 import pytest
+import trimesh
 from scipy.spatial.transform import Rotation
 from support import run
 
@@ -194,6 +195,7 @@ def from_another_origin(T):
     ("fault", "words", "change"),
     [
         ("image-shift", "constant -6.", lambda n, i, obj_id, T: sideways(T, 6.4, -2)),
+        ("intrinsics", "lie 0.9", lambda n, i, obj_id, T: sideways(T, *0.1 * FOCAL * T[:2, 3] / T[2, 3])),
         ("camera-pose", "each frame its own way", lambda n, i, obj_id, T: sideways(T, *own_way(n))),
         ("object-mesh", "Object 2 lies (-", lambda n, i, obj_id, T: from_another_origin(T) if obj_id == 2 else None),
     ],
@@ -212,6 +214,51 @@ def test_a_bias_of_the_depth_is_named(copy):
     report = posegen.verify(copy, **ONE)
     assert "depth-bias" in ids(report)
     assert float(report.faults[ids(report).index("depth-bias")].message.split()[3]) == pytest.approx(8, abs=1)
+    with pytest.raises(posegen.DataRejected, match="--assume pose-error"):
+        posegen.repair(copy, copy.with_name("refined"), refine=True, **ONE)
+    assert posegen.repair(copy, copy.with_name("refined"), refine=True, assume="pose-error", **ONE).report.ok
+
+
+def test_a_model_that_is_smaller_than_the_noise_is_not_borne_out_by_depth(copy):
+    """Ten times as far, each model hides in its object, and so in a surface that is within 1% of its distance."""
+    edit_labels(without_camera_poses(copy), lambda n, i, obj_id, T: T @ np.diag([1, 1, 1, 10]))
+    edit(copy, "camera", lambda number, camera: camera.update(depth_scale=10.0))
+    report = posegen.verify(copy, **ONE)
+    assert not report.ok and report.fitting_labels < 0.1 * report.labels
+
+
+def test_colours_tell_a_half_turn_that_depth_cannot(tmp_path):
+    box = trimesh.creation.box([90, 60, 40]).subdivide().subdivide().subdivide()
+    box.visual.vertex_colors = np.where(box.vertices[:, :1] > 0, [220, 40, 30], [30, 60, 220]).astype(np.uint8)
+    box.export(tmp_path / "box.ply")
+    scene = SCENE | {"objects": str(tmp_path / "box.ply"), "units": "mm", "placement": {"distractors": 0}}
+    root = without_camera_poses(capture_of(posegen.build(**scene, n=8, out=tmp_path / "b").path, tmp_path / "real"))
+    info = json.loads((root / "models/models_info.json").read_text())
+    (root / "models/models_info.json").write_text(json.dumps({"1": {"diameter": info["1"]["diameter"]}}))
+    edit_labels(root, lambda n, i, obj_id, T: T @ np.diag([-1, -1, 1, 1]) if n == 2 else None)
+    off = [label for label in posegen.verify(root, profile="sensor").measurements if label.status == "off"]
+    assert [(label.key, round(label.offset_deg, -1)) for label in off] == [("000001_000002", 180)]
+
+
+def test_a_label_that_is_listed_twice_is_off(copy):
+    edit(copy, "gt", lambda number, labels: labels.append(labels[0]) if number == 3 else None)
+    off = [place for place, label in by_place(posegen.verify(copy, **ONE)).items() if label.status == "off"]
+    assert off == [(3, len(posegen.load(copy)[3].instances) - 1)]
+
+
+def test_a_picture_that_lacks_what_the_depth_shows_is_noted(copy):
+    noise = np.random.default_rng(0).integers(0, 255, (15, 20, 3), np.uint8)
+    cv2.imwrite(copy / "test/000001/rgb/000005.png", cv2.resize(noise, (400, 300), interpolation=cv2.INTER_CUBIC))
+    assert "In 1 frame, such as 000001_000005, the depth shows" in " ".join(posegen.verify(copy, **ONE).notes)
+
+
+def test_an_object_that_is_never_found_is_noted(copy):
+    without_camera_poses(without_depth(copy))
+    path = copy / "models/obj_000002.ply"
+    path.write_bytes(trimesh.load(path, process=False).apply_scale(0.4).export(file_type="ply"))
+    (copy / "models/models_info.json").unlink()
+    notes = " ".join(posegen.verify(copy, **ONE).notes)
+    assert "Object 2 was not found" in notes and "Object 1 was" not in notes
 
 
 def test_depth_that_is_not_registered_is_named(copy):
@@ -264,6 +311,22 @@ def test_refining_mends_labels_and_lists_each_change(capture, copy, tmp_path, de
     assert sum(line.startswith("moved instance") for line in refined.changes) == np.count_nonzero(after != before)
 
 
+def test_photographs_keep_their_distances_and_visible_shares(capture, copy, tmp_path):
+    exported = posegen.export("bop", copy, tmp_path / "with-depth", **ONE).path
+    info = json.loads(next(exported.glob("*/*/scene_gt_info.json")).read_text())
+    (copy / "test/000001/scene_gt_info.json").write_text(json.dumps(info))
+    edit_labels(without_camera_poses(without_depth(copy)), lambda n, i, _, T: sideways(T, *own_way(3 * n + i)))
+    refined = posegen.repair(copy, tmp_path / "refined", refine=True, **ONE).path
+    before, after = ([i for frame in posegen.load(root) for i in frame.instances] for root in (copy, refined))
+    assert min(i.visib_fract for i in before) < 0.95
+    assert [i.visib_fract for i in after] == [i.visib_fract for i in before]
+    assert np.median([abs(a.T_cam_obj[2, 3] - b.T_cam_obj[2, 3]) for a, b in zip(before, after, strict=True)]) < 1e-4
+    assert np.median(errors_px(refined, capture)) < 1
+
+    again = posegen.export("bop", refined, tmp_path / "exported", **ONE).path
+    assert posegen.verify(again, **ONE).ok and not list(again.glob("*/*/mask*"))
+
+
 def world_spread_mm(root):
     """How far apart the views of one scene put each object."""
     places = {}
@@ -307,6 +370,12 @@ def test_a_few_imprecise_labels_are_reported_and_can_be_left_out(copy, tmp_path,
     assert f"1 of {report.labels} labels are off" in caplog.text
     everything[number] -= 1
     assert exported("some", skip_off=True) == everything
+
+
+def test_leaving_out_every_label_is_refused(copy, tmp_path):
+    edit_labels(without_depth(copy), lambda n, i, _, T: sideways(T, 15, 0))
+    with pytest.raises(posegen.DataRejected, match="no label that fits"):
+        posegen.export("coco", copy, tmp_path / "out", skip_off=True, **ONE)
 
 
 def test_own_shards_are_measured_only_on_request_and_the_table_replaces_nothing_else(dataset, tmp_path):

@@ -54,7 +54,8 @@ class FoundationPoseFolder(ConvertedFolder):
             self.notes.append(f"it has no {_INTRINSICS}. Add one, with the 3x3 matrix of the intrinsics.")
         if not self._poses:
             self.kinds.remove("gt")
-            self.notes.append(f"it has no poses. Put a 4x4 matrix for each frame in annotated_poses/ or {_RESULTS}/.")
+            advice = f"Put a 4x4 matrix for each frame in annotated_poses/ or {_RESULTS}/."
+            self.notes.append(advice if self.damage else f"it has no poses. {advice}")
         elif self._poses.keys() <= self._masks.keys():
             self.kinds.add("mask_visib")
         names = self._poses if self._poses and not part.unlabelled else self._colour

@@ -1,5 +1,7 @@
 """Turns the measurements of a dataset into the faults and notes of its report."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from posegen.geometry.arrays import Array
@@ -11,6 +13,8 @@ from posegen.validation.report import Fault
 
 _MANY = 0.2  # of the checked labels. Fewer that are off are reported, and reject nothing.
 _NAMED = 3
+_FEWEST = 6  # labels, from which a pattern is told
+_CHANCE_CONTRAST = 0.35
 REFINE = "`posegen repair --refine` writes a copy with the fitted poses."
 
 
@@ -23,7 +27,35 @@ def shared_faults(measurements: Measurements) -> tuple[list[Fault], list[str]]:
         faults.append(
             _fault(cause.id, f"{cause.claim} It shows in {count_of(len(rows), 'label')}.", fix, rows, measurements)
         )
-    return faults, notes
+    return faults, [*_objects_that_never_show(measurements.rows), *_pictures_that_show_nothing(measurements), *notes]
+
+
+def _objects_that_never_show(rows: Array) -> Iterator[str]:
+    """A note on each object that is nearly always unchecked, while most labels of the others fit."""
+    unchecked = rows["status"] == UNCHECKED
+    for obj_id in np.unique(rows["obj_id"][np.isfinite(rows["offset_px"])]).tolist():
+        own = rows["obj_id"] == obj_id
+        if min(own.sum(), (~own).sum()) >= _FEWEST and unchecked[own].mean() > 0.8 and unchecked[~own].mean() < 0.5:
+            yield (
+                f"Object {obj_id} was not found at {unchecked[own].sum():,} of its {own.sum():,} labels, though the "
+                "others show. Unless it is hidden there, check its id and its mesh's size."
+            )
+
+
+def _pictures_that_show_nothing(measurements: Measurements) -> Iterator[str]:
+    """A note on frames whose depth meets the labels while their colour, unlike the other frames', has no edge there."""
+    rows = measurements.rows
+    rows = rows[np.isfinite(rows["away"]) & np.isfinite(rows["contrast"])]
+    if len(rows) < _FEWEST or np.median(rows["contrast"]) < 2 * _CHANCE_CONTRAST:
+        return
+    _, firsts, frames = np.unique(rows[["part", "frame"]], return_index=True, return_inverse=True)
+    blank = firsts[np.bincount(frames, rows["contrast"] > _CHANCE_CONTRAST) == 0]
+    if len(blank):
+        keys = ", ".join(measurements.key_of(row) for row in rows[blank[:_NAMED]])
+        yield (
+            f"colour: In {count_of(len(blank), 'frame')}, such as {keys}, the depth shows the objects and the colour "
+            "image does not. It may be dark, blurred or another frame's."
+        )
 
 
 def too_many_off(measurements: Measurements) -> Fault | None:

@@ -27,6 +27,7 @@ from posegen.validation.checking.comparison import CalibratedProfile, shifted
 from posegen.validation.checking.findings import CORRUPT, COUNT, ROTATION, FrameResult
 from posegen.validation.checking.profiles import FEW_PIXELS, Profile
 from posegen.validation.fitting.fit import Fit, fit_pose
+from posegen.validation.fitting.half_turns import better_half_turn
 from posegen.validation.fitting.model import ColouredPoints, FitModel, coloured_points
 from posegen.validation.fitting.occluders import Occluders
 from posegen.validation.fitting.window import Evidence
@@ -134,9 +135,13 @@ class LabelMeter:
             if frame.visible_masks and frame.visible_masks[index].count:
                 mask = None if may_be_drawn(frame, index, drawings[index]) else frame.visible_masks[index]
             others = None if occluders is None else partial(occluders.other_than, index)
-            fit = fit_pose(model, frame.poses[index], drawings[index], Evidence(camera, frame.rgb, depth, mask, others))
-            if fit is not None and np.isfinite(fit.T_cam_obj).all():
-                fits[index] = LabelFit(model, fit, mask is not None)
+            seen = Evidence(camera, frame.rgb, depth, mask, others)
+            label = _fit_label(model, frame.poses[index], drawings[index], seen)
+            if label is None:
+                continue
+            fits[index] = label
+            if label.has_depth and self._calibrated.profile.noisy:
+                fits[index] = _turned_over(label, seen) or label
         return fits
 
     def _judge(self, row: np.void, label: LabelFit | None, frame: StoredFrame, result: FrameResult) -> None:
@@ -144,7 +149,7 @@ class LabelMeter:
         index = int(row["instance"])
         profile = self._calibrated.profile
         depth_supports = index in result.fitting and "depth" not in result.skipped
-        if index in result.off:
+        if index in result.off or _repeats_another(frame, index):
             row["status"] = OFF
         elif depth_supports and not profile.noisy:
             row["status"] = FITS
@@ -190,6 +195,28 @@ class Recorder:
         return np.concatenate(self._rows)
 
 
+def _fit_label(model: FitModel, T_cam_obj: Pose, drawing: Drawing, seen: Evidence) -> LabelFit | None:
+    fit = fit_pose(model, T_cam_obj, drawing, seen)
+    if fit is None or not np.isfinite(fit.T_cam_obj).all():
+        return None
+    return LabelFit(model, fit, seen.mask is not None)
+
+
+def _turned_over(label: LabelFit, seen: Evidence) -> LabelFit | None:
+    """The fit after half a turn, if the model's colours call for one and that fit is firm."""
+    T_turned = better_half_turn(label.model, label.fit.T_cam_obj, seen)
+    if T_turned is None:
+        return None
+    turned = _fit_label(label.model, T_turned, raster.draw(label.model.mesh, T_turned, seen.camera), seen)
+    return turned if turned is not None and turned.is_firm and turned.has_depth else None
+
+
+def _repeats_another(frame: StoredFrame, index: int) -> bool:
+    """Whether an earlier label puts the same object in the same place."""
+    same_object = np.equal(frame.obj_ids[:index], frame.obj_ids[index])
+    return bool((same_object & (np.abs(frame.poses[:index] - frame.poses[index]) < 1e-4).all(axis=(1, 2))).any())
+
+
 def is_before(mesh: Mesh, T_cam_obj: Pose) -> bool:
     """Whether the model's centre lies well before the camera. One that is around it is slow to draw, and hopeless."""
     return bool(transform(T_cam_obj, mesh.centre)[2] > 0.5 * mesh.radius)
@@ -212,6 +239,7 @@ def _fill(row: np.void, label: LabelFit, T_label: Pose, camera: Camera) -> None:
     row["offset_mm"] = offset / MM
     row["offset_deg"] = math.degrees(angle)
     row["score"] = found.joint.score
+    row["contrast"] = np.nan if found.colour is None else fit.contrast
     row["firm"] = label.is_firm
     row["evidence"] = DEPTH * (found.depth is not None) + MASK * label.used_mask + COLOUR * (found.colour is not None)
     centre = transform(T_label, label.model.mesh.centre)

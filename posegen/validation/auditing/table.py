@@ -34,6 +34,7 @@ ROW = np.dtype(
         ("offset_mm", "f4"),
         ("offset_deg", "f4"),
         ("score", "f4"),
+        ("contrast", "f4"),  # of the colour image along the fitted outline
         ("shift", "f4", 2),  # pixels
         ("away", "f4"),  # metres along the ray, where there is depth
         ("depth_shift", "f4", 2),  # pixels from where the colour shows the object to where the depth does

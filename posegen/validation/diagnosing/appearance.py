@@ -11,6 +11,7 @@ from posegen.geometry.mesh import Mesh
 from posegen.geometry.surface import colours_at, corner_weights, sample_surface, surface_of
 from posegen.geometry.transforms import transform
 from posegen.validation.diagnosing.cases import Case
+from posegen.validation.fitting.half_turns import colour_agreement
 
 _SAMPLES = 1500
 _SAME_PLACE = 0.02  # of the radius: a polygon that stands for a circle strays less when it is spun
@@ -47,12 +48,7 @@ class Paint:
             drawn = window(comparison.inverse_depth, *comparison.box[:2], (0, 0, width, height))
             z = 1 / np.maximum(drawn[v[inside], u[inside]], 1e-9)
         shown = inside[np.abs(z - points[inside, 2]) < 0.08 * self.mesh.radius]
-        if len(shown) < 20:
-            return 0.0
-        # Light scales all three channels of a point alike, and its colour scales each channel of all points alike.
-        own = _hues(self.colours[shown])
-        seen = _hues(frame.rgb[v[shown], u[shown]])
-        return float((own * seen).sum() / (np.linalg.norm(own) * np.linalg.norm(seen) + 0.01 * len(shown)))
+        return colour_agreement(self.colours[shown], frame.rgb[v[shown], u[shown]])
 
 
 def look_alike(a: Paint, b: Paint, T_a: Pose, T_b: Pose) -> bool:
@@ -65,9 +61,3 @@ def look_alike(a: Paint, b: Paint, T_a: Pose, T_b: Pose) -> bool:
     if a.colours is None or colours is None:
         return True
     return bool(np.mean(np.abs(colours - a.colours).max(axis=1) > _OTHER_COLOUR) < 0.02)
-
-
-def _hues(colours: Array) -> Array:
-    logarithms = np.log(colours + 20.0)
-    hues = logarithms - 0.8 * logarithms.mean(axis=1, keepdims=True)
-    return np.asarray(hues - hues.mean(axis=0))
