@@ -43,10 +43,10 @@ def _objects_that_never_show(rows: Array) -> Iterator[str]:
 
 
 def _pictures_that_show_nothing(measurements: Measurements) -> Iterator[str]:
-    """A note on frames whose depth meets the labels while their colour, unlike the other frames', has no edge there."""
+    """A note on frames whose depth meets the labels while their colour has no edge there."""
     rows = measurements.rows
     rows = rows[np.isfinite(rows["away"]) & np.isfinite(rows["contrast"])]
-    if len(rows) < _FEWEST or np.median(rows["contrast"]) < 2 * _CHANCE_CONTRAST:
+    if not len(rows):
         return
     _, firsts, frames = np.unique(rows[["part", "frame"]], return_index=True, return_inverse=True)
     blank = firsts[np.bincount(frames, rows["contrast"] > _CHANCE_CONTRAST) == 0]
