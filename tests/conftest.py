@@ -2,6 +2,7 @@ import os
 import signal
 
 import pytest
+from browser import Browser
 
 os.environ.setdefault("MUJOCO_GL", "egl")
 os.environ.setdefault("LP_NUM_THREADS", "0")
@@ -28,3 +29,9 @@ def dataset(tmp_path_factory, cache):
 def interruptible():
     """A shell's background job ignores SIGINT, and would hand that down to the processes that tests interrupt."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    with Browser(tmp_path_factory.mktemp("chromium")) as opened:
+        yield opened

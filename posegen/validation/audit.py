@@ -44,7 +44,9 @@ def with_audit(
 
     report = _with_counts(report, results, measurements)
     faults, notes = shared_faults(measurements)
-    if faults and faults[0].id == "depth-registration":  # The conventions were judged without the colour images.
+    # A convention that mends the labels was judged mostly by the depth. A flipped image is misregistered too.
+    is_flipped = any(fault.id in ("image-flip", "colour") for fault in report.faults)
+    if faults and faults[0].id == "depth-registration" and not is_flipped:
         return replace(report, verdict="rejected", faults=[*faults, *report.faults])
     if any(fault.repairable and fault.frames for fault in report.faults):
         return report

@@ -81,7 +81,8 @@ def _best_cause(rows: Array, shifts: Array, velocities: Array, scale: float) -> 
         size_px = float(np.median(_lengths(cause.predicted[cause.labels])))
         left = _lengths(shifts - cause.predicted)
         halved = np.mean(left[cause.labels] < lengths[cause.labels] / 2)
-        typical_left = float(np.minimum(left, 4 * _FAULT_PX * scale).mean())
+        # Right labels have offsets of their own, and to explain those too is no merit.
+        typical_left = max(float(np.minimum(left, 4 * _FAULT_PX * scale).mean()), _NOTE_PX * scale)
         if size_px >= _NOTE_PX * scale and halved >= _EXPLAINED and typical_left * _SIMPLER < least_left:
             least_px = _OBJECT_FAULT_PX if cause.id == "object-mesh" else _FAULT_PX
             with_depth = cause.labels & np.isfinite(rows["away"])
