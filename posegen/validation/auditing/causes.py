@@ -97,6 +97,8 @@ def _image_shift(rows: Array, shifts: Array) -> Iterator[Cause]:
     x, y = np.median(shifts, axis=0)
     claim = f"The objects show a constant {x:+.1f} pixels in x and {y:+.1f} in y from their labels."
     fix = "Check the principal point, any crop of the images, and the hand-eye calibration, which all look alike."
+    if np.ptp(rows["obj_id"]) == 0:
+        fix += " So does the mesh's origin or size, if the one object is always seen from about the same side."
     yield Cause("image-shift", claim, fix, np.ones(len(rows), bool), np.tile([x, y], (len(rows), 1)))
 
 
