@@ -2,6 +2,7 @@ import re
 from pathlib import Path
 
 import pytest
+import trimesh
 from support import run
 
 import posegen
@@ -22,11 +23,26 @@ def test_the_python_examples_run_in_order(tmp_path, monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setenv("HF_HOME", str(tmp_path / "hub"))
     pages = [page for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")] if blocks(page, "python")]
-    assert sorted(page.name for page in pages) == ["push.md", "python.md"]
+    assert sorted(page.name for page in pages) == ["layouts.md", "push.md", "python.md"]
     exec("\n".join(blocks(ROOT / "docs/python.md", "python")), scope := {})
     assert scope["depth_mm"].max() > 300 and scope["batch"]["rgb"].shape == (8, 3, 240, 320)
     assert len(scope["rows"]["train"]) == 40
     assert (tmp_path / "exports/yolo/data.yaml").is_file()
+
+
+def test_the_example_of_frames_from_arrays_runs(dataset, tmp_path, monkeypatch):
+    def my_reader():
+        for frame in posegen.load(dataset)[:3]:
+            shown = [instance for instance in frame.instances if instance.obj_id in (1, 2)]
+            poses, obj_ids, masks = zip(*((i.T_cam_obj, i.obj_id, i.mask_visib) for i in shown), strict=True)
+            yield frame.rgb, frame.K, poses, obj_ids, frame.depth, masks
+
+    monkeypatch.chdir(tmp_path)
+    first, second, _ = (model.mesh for model in posegen.load(dataset).models())
+    trimesh.Trimesh(first.vertices * 1000, first.faces).export("bracket.stl")
+    scope = {"posegen": posegen, "my_reader": my_reader, "vertices": second.vertices, "faces": second.faces}
+    exec("\n".join(blocks(ROOT / "docs/layouts.md", "python")), scope)
+    assert posegen.verify("my-shards", workers=1).ok
 
 
 def test_the_reference_lists_the_api():

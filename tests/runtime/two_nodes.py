@@ -15,7 +15,8 @@ if [name for name, state in psutil.net_if_stats().items() if state.isup] or sock
 subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
 
 posegen = [sys.executable, "-m", "posegen"]
-unreachable = subprocess.run([*posegen, "verify", ".", "--ray", "127.0.0.1:6399"], capture_output=True, text=True)
+Path("a.tar").touch()
+unreachable = subprocess.run([*posegen, "verify", "a.tar", "--ray", "127.0.0.1:6399"], capture_output=True, text=True)
 assert "cannot reach Ray" in unreachable.stderr, unreachable.stderr
 
 node = {"num_cpus": 1, "object_store_memory": 100 << 20, "node_ip_address": "127.0.0.1"}
