@@ -86,7 +86,7 @@ def verify(
     check_outputs((html, VERIFY_PAGE), (labels, LABELS_CSV))
     with _opened(paths, models, units) as dataset:
         if not workers:
-            workers = 0 if ray else worker_count(dataset)
+            workers = 0 if ray else worker_count(dataset, measure or labels is not None)
         with Workers(workers, ray=ray) as pool:
             examination = examine(dataset, profile, pool, progress, measure or labels is not None or None)
         if html is not None:

@@ -83,7 +83,7 @@ def repair(
     dataset = Dataset(source, models)
     faults: list[Fault] = []
     changes: list[str] = []
-    with staged(Path(out), *dataset.paths) as draft, Workers(workers or worker_count(dataset)) as pool:
+    with staged(Path(out), *dataset.paths) as draft, Workers(workers or worker_count(dataset, refine)) as pool:
         if not all(map(can_write, dataset.parts)):
             title = dataset.parts[0].layout.title
             changes.append(f"The copy holds the frames and models as BOP-WebDataset shards, not in the layout {title}.")

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from posegen.validation.checking.comparison import CalibratedProfile
 
 _BYTES_PER_WORKER = 40 << 20  # Less is checked before a process has started.
+_FITTING_COST = 8  # times that of checking a label
 _CALIBRATION_FRAMES = 12
 _POOLED_FRAMES = 5000  # whose colour evidence is kept, from all parts alike, to judge the short ones by
 _OPTIONAL_MEMBERS = ("rgb", "gray", "depth", "gt_info", "mask", "mask_visib")
@@ -165,9 +166,21 @@ def _judge_part(result: PartResult, keep: int) -> None:
     tally.views = []
 
 
-def worker_count(dataset: Dataset) -> int:
-    """As many cores as the data can keep busy."""
-    return default_count(1 + sum(part.weight() for part in dataset.parts[:1024]) // _BYTES_PER_WORKER)
+def worker_count(dataset: Dataset, measure: bool = False) -> int:
+    """As many cores as the data can keep busy. With `measure`, as for real captures, every label is fitted too."""
+    weight = sum(part.weight() for part in dataset.parts[:1024])
+    for_checks = default_count(1 + weight // _BYTES_PER_WORKER)
+    for_fits = default_count(1 + _FITTING_COST * weight // _BYTES_PER_WORKER)
+    if for_fits > for_checks and (measure or _looks_real(dataset)):
+        return for_fits
+    return for_checks
+
+
+def _looks_real(dataset: Dataset) -> bool:
+    if not dataset.parts[0].layout.is_folder:
+        return False
+    profile = default_profile(dataset.reader(0))
+    return profile.noisy or profile.name == "rgb"
 
 
 @dataclass(frozen=True)
