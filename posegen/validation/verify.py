@@ -84,11 +84,12 @@ def verify(
         InputError: A path holds no dataset, or the profile cannot be read.
     """
     check_outputs((html, VERIFY_PAGE), (labels, LABELS_CSV))
+    measure = measure or labels is not None
     with _opened(paths, models, units) as dataset:
         if not workers:
-            workers = 0 if ray else worker_count(dataset, measure or labels is not None)
+            workers = 0 if ray else worker_count(dataset, measure)
         with Workers(workers, ray=ray) as pool:
-            examination = examine(dataset, profile, pool, progress, measure or labels is not None or None)
+            examination = examine(dataset, profile, pool, progress, measure)
         if html is not None:
             from posegen.validation.page import write_page
 
@@ -115,11 +116,11 @@ def _opened(source: Any, models: "GivenModels | None", units: str | None) -> Abs
 
 
 def examine(
-    dataset: Dataset, profile: PathArg | None, pool: Workers, progress: bool, measure: bool | None = None
+    dataset: Dataset, profile: PathArg | None, pool: Workers, progress: bool, measure: bool = False
 ) -> Examination:
-    """Check every frame of an open dataset, and diagnose what fails. `measure` is as in `scan`."""
+    """Check every frame of an open dataset, and diagnose what fails. `measure` is as in `verify`."""
     chosen = None if profile is None else load_profile(profile)
-    results = scan(dataset, chosen, pool, progress, measure)
+    results = scan(dataset, chosen, pool, progress, measure or None)
     measurements = (
         gather_measurements(dataset, results) if measure or any(result.measured for result in results) else None
     )
@@ -142,7 +143,7 @@ def examine(
     if damage := find_damage(dataset, results, notes):
         faults.append(damage)
     report = _report(results, faults, notes)
-    audited = report if measure is False else with_audit(report, dataset, results, measurements)
+    audited = with_audit(report, dataset, results, measurements)
     passed_checks = report.ok or {fault.id for fault in report.faults} == {"camera-pose"}
     return Examination(dataset, results, audited, explanations, passed_checks)
 
