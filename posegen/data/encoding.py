@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 
 from posegen.data.members import FLOAT_DEPTH, mask_file, mask_files
+from posegen.data.records import LENS_NAMES
 from posegen.data.stored import StoredFrame
 from posegen.formats import images
 from posegen.formats.jsonfiles import to_json
@@ -27,7 +28,7 @@ def encode_frame(frame: StoredFrame, rgb_member: str = "rgb.jpg", jpeg_quality: 
     """
     members = dict(frame.members)
     changes = frame.changes
-    if changes.keys() & {"K", "depth_scale", "T_cam_world"}:
+    if changes.keys() & {"K", "lens", "depth_scale", "T_cam_world"}:
         members["camera.json"] = _encode_camera(frame, members.get("camera.json", b"{}"))
     if changes.keys() & {"obj_ids", "poses"}:
         members["gt.json"] = _encode_labels(frame, members.get("gt.json", b"[]"))
@@ -49,10 +50,26 @@ def encode_frame(frame: StoredFrame, rgb_member: str = "rgb.jpg", jpeg_quality: 
     return members
 
 
-def camera_record(camera: Camera, T_cam_world: Pose) -> dict[str, list[float]]:
+def camera_record(camera: Camera, T_cam_world: Pose) -> dict[str, Any]:
     """A camera with the keys and units of camera.json."""
     R, t_mm = _split(T_cam_world)
-    return {"cam_K": camera.K.ravel().tolist(), "cam_R_w2c": R, "cam_t_w2c": t_mm}
+    return intrinsics_record(camera) | {"cam_R_w2c": R, "cam_t_w2c": t_mm}
+
+
+def intrinsics_record(camera: Camera) -> dict[str, Any]:
+    """`cam_K` for a pinhole. A lens has `cam_model` alone, so that a reader that knows only pinholes fails on it."""
+    if camera.lens is None:
+        return {"cam_K": camera.K.ravel().tolist()}
+    (fx, skew, cx), (_, fy, cy), _ = camera.K.tolist()
+    model = {
+        "projection_model_type": LENS_NAMES[camera.lens.model],
+        "projection_params": [fx, fy, cx, cy, *camera.lens.coefficients],
+        "image_width": camera.width,
+        "image_height": camera.height,
+    }
+    if skew:
+        model["skew"] = skew
+    return {"cam_model": model}
 
 
 def label_record(obj_id: int, T_cam_obj: Pose) -> dict[str, Any]:
@@ -68,10 +85,15 @@ def encode_masks(masks: Iterable[Mask], as_rle: Callable[[Mask], Any] = Mask.as_
 
 def _encode_camera(frame: StoredFrame, old: bytes) -> bytes:
     record = json.loads(old)
-    if "K" in frame.changes:
-        if "cam_model" in record and "cam_K" not in record:
+    if frame.changes.keys() & {"K", "lens"}:
+        if frame.lens is not None:
+            record.pop("cam_K", None)
+            record |= intrinsics_record(frame.camera)
+        elif "cam_model" in record and "cam_K" not in record and frame.decoder.lens() is None:
             record["cam_model"]["projection_params"][:4] = frame.K[[0, 1, 0, 1], [0, 1, 2, 2]].tolist()
         else:
+            if "cam_K" not in record:
+                record.pop("cam_model", None)
             record["cam_K"] = frame.K.ravel().tolist()
     if "depth_scale" in frame.changes:
         record["depth_scale"] = frame.stated_depth_scale

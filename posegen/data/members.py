@@ -15,6 +15,7 @@ from posegen.formats.float_depth import in_steps
 from posegen.formats.jsonfiles import from_json
 from posegen.geometry.arrays import MM, Array, Depth, Image, Pose
 from posegen.geometry.camera import intrinsics
+from posegen.geometry.lens import Lens
 from posegen.geometry.masks import Mask
 from posegen.geometry.transforms import pose
 from posegen.runtime.limits import MAX_INSTANCES, MAX_MASK_PIXELS
@@ -44,13 +45,24 @@ class BopDecoder:
             raise Unsupported(f"{self.origin}the scene has no scene_camera file, and so no intrinsics")
         if self._camera.cam_K is not None:
             return np.array(self._camera.cam_K).reshape(3, 3)
-        lens = self._camera.cam_model
-        if lens is None:
+        model = self._camera.cam_model
+        if model is None:
             raise CorruptData(f"{self.origin}camera.json: it has no cam_K")
-        if not lens.is_pinhole:
-            name = lens.projection_model_type[:40]
-            raise Unsupported(f"{self.origin}the cam_model {name!r} is not a pinhole, the only model that is read")
-        return intrinsics(*lens.projection_params[:4])
+        self.lens()  # The parameters of an unknown model may mean anything.
+        K = intrinsics(*model.projection_params[:4])
+        K[0, 1] = model.skew
+        return K
+
+    def lens(self) -> Lens | None:
+        if "camera.json" not in self.members:
+            return None
+        camera = self._camera
+        if camera.cam_K is not None or camera.cam_model is None:
+            return None
+        try:
+            return camera.cam_model.lens()
+        except ValueError as error:
+            raise Unsupported(f"{self.origin}the cam_model cannot be used: {error}") from None
 
     def shape(self) -> tuple[int, int]:
         return self._shape

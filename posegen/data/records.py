@@ -1,11 +1,13 @@
 """BOP's JSON records, with its key names and its millimetres."""
 
+import re
 from typing import Annotated, Any, Self
 
 from msgspec import Meta, Struct
 
 from posegen.errors import CorruptData
 from posegen.geometry.arrays import Box
+from posegen.geometry.lens import Lens, lens_of
 from posegen.geometry.masks import Mask, union
 from posegen.runtime.limits import MAX_IMAGE_SIDE
 
@@ -13,8 +15,11 @@ Nine = Annotated[list[float], Meta(min_length=9, max_length=9)]
 Three = Annotated[list[float], Meta(min_length=3, max_length=3)]
 Pixels = Annotated[int, Meta(ge=-(1 << 53), le=1 << 53)] | float
 Four = Annotated[list[Pixels], Meta(min_length=4, max_length=4)]
+SensorName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,39}\Z")]
 InstanceId = Annotated[int, Meta(ge=0, le=65535)]
 Side = Annotated[int, Meta(ge=1, le=MAX_IMAGE_SIDE)]
+
+LENS_NAMES = {"opencv": "OpenCV", "fisheye": "OpenCVFisheye", "realsense": "ModifiedBrownConrady", "fov": "FOV"}
 
 
 class Unsupported(CorruptData):
@@ -26,12 +31,20 @@ class LensRecord(Struct):
 
     projection_params: Annotated[list[float], Meta(min_length=3)]
     projection_model_type: str = "PinholePlane"
+    skew: float = 0.0
 
-    @property
-    def is_pinhole(self) -> bool:
+    def lens(self) -> Lens | None:
+        """The distortion, or `None` for a pinhole. Raises `ValueError` if it is of no model that posegen has."""
         name = self.projection_model_type.lower()
-        known = any(word in name for word in ("pinhole", "linear", "opencv")) and "fisheye" not in name
-        return known and len(self.projection_params) >= 4 and not any(self.projection_params[4:])
+        coefficients = self.projection_params[4:]
+        model = next((model for model, own in LENS_NAMES.items() if own.lower() == name), None)
+        if len(self.projection_params) >= 4:
+            if model is not None:
+                return lens_of(model, coefficients)
+            if re.search("pinhole|linear|opencv", name) and "fisheye" not in name and not any(coefficients):
+                return None
+        known = ", ".join(["PinholePlane", *LENS_NAMES.values()])
+        raise ValueError(f"the model {self.projection_model_type[:40]!r} is not one of {known}")
 
 
 class CameraRecord(Struct):
@@ -59,12 +72,23 @@ class _InstanceRecord(Struct):
     instance_id: InstanceId
 
 
+class RigRecord(Struct):
+    """The `rig` of meta.json. A scene's frames of one instant are numbered in a row, in the order of `cameras`."""
+
+    cameras: Annotated[list[SensorName], Meta(min_length=1, max_length=64)]
+    camera: SensorName  # this frame's
+    instant: Annotated[int, Meta(ge=0)]
+    depth_camera: SensorName | None = None
+
+
 class MetaRecord(Struct):
     """The keys of meta.json that posegen reads back."""
 
     instances: list[_InstanceRecord] = []
     sampled: dict[str, Any] = {}
     believed: CameraRecord | None = None
+    rig: RigRecord | None = None
+    mono: bool = False
     joint_angles: list[Annotated[float, Meta(ge=-1e3, le=1e3)]] = []
 
 

@@ -16,7 +16,7 @@ from isal import isal_zlib
 from posegen.formats.jsonfiles import to_json
 from posegen.runtime.store import read_chunks, store_of
 
-FORMAT_VERSION = 1
+FORMAT_VERSIONS = (1, 2)  # The second adds lenses and rigs, and is written only for those.
 HEADER = "__posegen__"
 SUMS = "__posegen_sums__"
 ABOUT = "dataset.json"  # in the header

@@ -11,6 +11,7 @@ from posegen.formats import images
 from posegen.formats.jsonfiles import to_json
 from posegen.geometry.arrays import Array, Depth, Image, Pose
 from posegen.geometry.camera import Camera
+from posegen.geometry.lens import Lens
 from posegen.geometry.masks import Mask
 
 
@@ -18,6 +19,7 @@ class Fields(TypedDict, total=False):
     """The values of a `StoredFrame` that can be given in place of those in its files."""
 
     K: Array
+    lens: Lens | None
     shape: tuple[int, int]
     T_cam_world: Pose | None
     rgb: Image | None
@@ -41,6 +43,7 @@ class Decoder(Protocol):
     depth_member: str | None
 
     def K(self) -> Array: ...
+    def lens(self) -> Lens | None: ...
     def shape(self) -> tuple[int, int]: ...
     def T_cam_world(self) -> Pose | None: ...
     def rgb(self) -> Image | None: ...
@@ -102,6 +105,11 @@ class StoredFrame:
         return self.decoder.K()
 
     @cached_property
+    def lens(self) -> Lens | None:
+        """The distortion that goes with `K`, or `None` for a pinhole."""
+        return self.decoder.lens()
+
+    @cached_property
     def shape(self) -> tuple[int, int]:
         """Height and width."""
         for image in (self.changes.get("stored_depth"), self.changes.get("rgb")):
@@ -111,7 +119,7 @@ class StoredFrame:
 
     @property
     def camera(self) -> Camera:
-        return Camera(self.K, self.shape[1], self.shape[0])
+        return Camera(self.K, self.shape[1], self.shape[0], self.lens)
 
     @cached_property
     def T_cam_world(self) -> Pose | None:

@@ -54,6 +54,7 @@ def label(
     return StoredFrame.from_fields(
         key,
         K=camera.K,
+        lens=camera.lens,
         depth_scale=depth_scale,
         T_cam_world=T_cam_world,
         stored_depth=stored_depth,

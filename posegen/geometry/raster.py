@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from posegen.geometry import lens_raster
 from posegen.geometry.arrays import Array, Box, Points, Pose
 from posegen.geometry.camera import Camera
 from posegen.geometry.mesh import Mesh
@@ -26,7 +27,7 @@ _ON_EDGE = 1e-6  # square pixels: a centre that spans less with an edge may lie 
 class Drawing:
     """A mesh drawn alone, on BOP's canvas: the image with one more image's width and height on every side."""
 
-    points: Array  # (V, 3): u, v and 1 / z
+    points: Array  # (V, 3): u, v and 1 / z. Through a lens, the vertices in the camera's frame.
     faces: Array
     x0: int
     y0: int
@@ -79,13 +80,20 @@ def draw(mesh: Mesh, T_cam_obj: Pose, camera: Camera) -> Drawing:
     return drawing
 
 
-def _draw(mesh: Mesh, T_cam_obj: Pose, camera: Camera) -> Drawing:
-    faces = mesh.faces
-    points, extent = _project(mesh.vertices, camera.K @ T_cam_obj[:3])
+def projected(vertices: Points, faces: Array, P: Array) -> tuple[Array, Array, Array]:
+    """A mesh under a 3x4 pinhole projection, cut at the near plane: its points, faces and extent (see `_project`)."""
+    points, extent = _project(vertices, P)
     least_z = extent[4]
     if least_z < NEAR:
-        vertices, faces = _clip(transform(T_cam_obj, mesh.vertices), faces)
-        points, extent = _project(vertices, camera.K @ np.eye(3, 4))
+        vertices, faces = _clip(vertices @ P[:, :3].T + P[:, 3], faces)
+        points, extent = _project(vertices, np.eye(3, 4))
+    return points, faces, extent
+
+
+def _draw(mesh: Mesh, T_cam_obj: Pose, camera: Camera) -> Drawing:
+    if camera.lens is not None:
+        return _draw_through_lens(mesh, T_cam_obj, camera)
+    points, faces, extent = projected(mesh.vertices, mesh.faces, camera.K @ T_cam_obj[:3])
     u0, v0, u1, v1, _ = extent.tolist()
     x0, x1 = (_on_canvas(u, camera.width) for u in (u0, u1))
     y0, y1 = (_on_canvas(v, camera.height) for v in (v0, v1))
@@ -94,6 +102,14 @@ def _draw(mesh: Mesh, T_cam_obj: Pose, camera: Camera) -> Drawing:
     inverse_depth = np.zeros((y1 - y0, x1 - x0), np.float32)
     count, left, top, right, bottom = _fill(points, faces, x0, y0, inverse_depth)
     return Drawing(points, faces, x0, y0, inverse_depth, count, (left, top, right, bottom))
+
+
+def _draw_through_lens(mesh: Mesh, T_cam_obj: Pose, camera: Camera) -> Drawing:
+    points_cam = transform(T_cam_obj, mesh.vertices)
+    canvas = -camera.width, -camera.height, 2 * camera.width, 2 * camera.height
+    x0, y0, inverse_depth = lens_raster.cast(points_cam, mesh.faces, camera, canvas)
+    count, left, top, right, bottom = _coverage(inverse_depth, x0, y0)
+    return Drawing(points_cam, mesh.faces, x0, y0, inverse_depth, count, (left, top, right, bottom))
 
 
 def _on_canvas(coordinate: float, side: int) -> int:

@@ -7,12 +7,14 @@ arguments may take the short forms that flags do.
 from collections.abc import Sequence
 from typing import Literal, Required, TypedDict
 
+from posegen.geometry.arrays import Array
 from posegen.recipe import schema
 from posegen.runtime.store import PathArg
 
 Range = float | Sequence[float]  # one value, or the (low, high) to draw from
 WholeRange = int | Sequence[int]
 Vector = Sequence[float]
+Matrix = Sequence[Vector] | Array
 
 
 class SpinKeys(TypedDict, total=False):
@@ -52,6 +54,16 @@ class IntrinsicsKeys(TypedDict, total=False):
     width: Required[int]
     height: Required[int]
     skew: float
+    model: schema.LensModel
+    distortion: Sequence[float]
+    rectified: Sequence[float] | None
+    name: str | None
+    kind: Literal["colour", "mono", "depth"]
+    T_rig_cam: Matrix | None
+    T_world_cam: Matrix | None
+
+
+CameraArg = PathArg | IntrinsicsKeys | schema.Intrinsics
 
 
 class CameraPoseKeys(TypedDict, total=False):
@@ -147,7 +159,9 @@ class SharedKeys(TypedDict, total=False):
     scene: PathArg | None
     copies: WholeRange | str | None
     size: Sequence[int] | str | None
-    camera: PathArg | IntrinsicsKeys | schema.Intrinsics | None
+    camera: CameraArg | Sequence[CameraArg] | None
+    rectify: bool | None
+    mono: bool | None
     samples: int | None
     textures: PathArg | None
     units: schema.Units | None

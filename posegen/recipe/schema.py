@@ -24,6 +24,9 @@ Stops = Annotated[float, Meta(ge=-12, le=12)]
 Units = Literal["m", "cm", "mm", "in"]
 UpAxis = Literal["x", "y", "z", "-x", "-y", "-z"]
 Vector = Annotated[list[Number], Meta(min_length=3, max_length=3)]
+Row = Annotated[list[Number], Meta(min_length=4, max_length=4)]
+Matrix = Annotated[list[Row], Meta(min_length=4, max_length=4)]
+LensModel = Literal["opencv", "fisheye", "realsense", "fov"]
 Colour = Annotated[list[Share], Meta(min_length=3, max_length=3)]
 
 
@@ -85,7 +88,7 @@ class ObjectSpec(Table, frozen=True):
 
 
 class Intrinsics(Table, frozen=True):
-    """A pinhole calibration, in pixels, with the centres of pixels at integers.
+    """One camera's calibration, in pixels, with the centres of pixels at integers.
 
     Attributes:
         fx: The horizontal focal length.
@@ -95,6 +98,13 @@ class Intrinsics(Table, frozen=True):
         width: The width of the calibrated image.
         height: Its height.
         skew: The entry of K between fx and cx.
+        model: The lens: "opencv" (radial-tangential and rational), "fisheye", "realsense" or "fov".
+        distortion: The model's coefficients, in OpenCV's order. Without any, "opencv" is a pinhole.
+        rectified: The fx, fy, cx and cy that `rectify` takes. By default the camera's own.
+        name: In a rig, the name of its frames and of its folders in BOP's layout. By default cam0, cam1 and so on.
+        kind: "colour", "mono", or "depth" for a rig's depth camera, whose picture is grey too.
+        T_rig_cam: Its pose on a rig that moves as one, as four rows of four. By default the rig's own frame.
+        T_world_cam: Its pose in the cell, where it is fixed. Objects lie about the world's origin, on z = 0.
     """
 
     fx: Positive
@@ -104,6 +114,16 @@ class Intrinsics(Table, frozen=True):
     width: Side
     height: Side
     skew: Number = 0.0
+    model: LensModel = "opencv"
+    distortion: Annotated[list[Number], Meta(max_length=14)] = []
+    rectified: tuple[Positive, Positive, Number, Number] | None = None
+    name: Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,39}\Z")] | None = None
+    kind: Literal["colour", "mono", "depth"] = "colour"
+    T_rig_cam: Matrix | None = None
+    T_world_cam: Matrix | None = None
+
+
+Rig = Annotated[list[Intrinsics], Meta(min_length=1, max_length=64)]
 
 
 class CameraPose(Table, frozen=True):
@@ -273,7 +293,9 @@ class Recipe(Table, frozen=True):
         scene: A preset ("tabletop", "floating", "bin", "sequence" or "push"), a TOML file or an MJCF file.
         copies: The copies of each object in a scene.
         size: The images' width and height, by default 640x480. A calibration is rescaled to it.
-        camera: A calibration file, or a table of intrinsics.
+        camera: A calibration file, a table of intrinsics, or a list of either for a rig.
+        rectify: Render the pinhole of each calibration, without its distortion.
+        mono: Store grey pictures.
         samples: The samples in each pixel, for antialiased colour.
         textures: A folder of photographs for the floor, the walls and the distractors.
         units: The unit of length of mesh files that do not state theirs.
@@ -297,7 +319,9 @@ class Recipe(Table, frozen=True):
     scene: str = "tabletop"
     copies: tuple[Copies, Copies] = _DefaultRange((1, 1))
     size: tuple[Side, Side] | None = None
-    camera: Intrinsics | str | None = None  # A file's name is replaced by its content on loading.
+    camera: Intrinsics | Rig | str | None = None  # A file's name is replaced by its content on loading.
+    rectify: bool = False
+    mono: bool = False
     samples: Annotated[int, Meta(ge=1, le=64)] = 1
     textures: str | None = None
     units: Units | None = None

@@ -15,7 +15,7 @@ from isal import isal_zlib
 from posegen.data.manifest import MANIFEST
 from posegen.data.models import find_models
 from posegen.data.readers.base import Integrity, Part, Reader
-from posegen.data.shards import ABOUT, END_MARKER, FORMAT_VERSION, HEADER, SUMS, Sums, padding
+from posegen.data.shards import ABOUT, END_MARKER, FORMAT_VERSIONS, HEADER, SUMS, Sums, padding
 from posegen.data.stored import StoredFrame
 from posegen.errors import CorruptData, InputError
 from posegen.formats.jsonfiles import from_json
@@ -111,8 +111,9 @@ class Shard(Reader):
             version = from_json(files[ABOUT])["format_version"]
         except (zipfile.BadZipFile, ValueError, LookupError, TypeError, RuntimeError, EOFError, OSError) as error:
             raise CorruptData(f"{HEADER} cannot be read ({error})") from None
-        if version != FORMAT_VERSION:
-            raise InputError(f"{self.path} has format {version}; this posegen reads {FORMAT_VERSION}. Upgrade posegen.")
+        if version not in FORMAT_VERSIONS:
+            latest = FORMAT_VERSIONS[-1]
+            raise InputError(f"{self.path} has format {version}; this posegen reads up to {latest}. Upgrade posegen.")
         return files
 
     @property

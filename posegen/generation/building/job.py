@@ -11,7 +11,6 @@ from typing import Any
 import msgspec
 
 import posegen
-from posegen.data.shards import FORMAT_VERSION
 from posegen.formats.jsonfiles import to_json
 from posegen.generation.objects.prepared import PreparedObject
 from posegen.generation.scene import FrameId
@@ -71,7 +70,7 @@ class Job:
     def about(self, renderer: str) -> dict[str, Any]:
         """The description that the manifest and every shard carry. It holds no time and no folder."""
         return {
-            "format_version": FORMAT_VERSION,
+            "format_version": 1 if self.camera.lens is None else 2,
             "seed": self.recipe.seed,
             "recipe": _described(self.recipe),
             "objects": {str(obj.obj_id): {"name": obj.name, "sha256": obj.sha256} for obj in self.objects},

@@ -21,6 +21,7 @@ from posegen.generation.sampling.photographs import list_photographs
 from posegen.generation.sampling.ranges import distance_range
 from posegen.geometry.arrays import MM
 from posegen.geometry.camera import Camera, intrinsics
+from posegen.geometry.lens import lens_of
 from posegen.recipe.placements import placement_of
 from posegen.recipe.schema import Intrinsics, Recipe
 from posegen.runtime.limits import MAX_INSTANCES, MAX_SCENES
@@ -105,7 +106,7 @@ def _first_camera(recipe: Recipe, mjcf: "MjcfScene | None") -> Camera:
     if isinstance(given, Intrinsics):
         K = intrinsics(given.fx, given.fy, given.cx, given.cy)
         K[0, 1] = given.skew
-        camera = Camera(K, given.width, given.height)
+        camera = Camera(K, given.width, given.height, lens_of(given.model, given.distortion))
         return camera.resized(*recipe.size) if recipe.size else camera
     if mjcf_cameras:
         return mjcf_cameras[0]

@@ -12,7 +12,7 @@ import msgspec
 
 from posegen.data.manifest import MANIFEST, About, Manifest, ShardEntry, read_manifest
 from posegen.data.readers.webdataset import Shard
-from posegen.data.shards import FORMAT_VERSION, numbered_shards
+from posegen.data.shards import numbered_shards
 from posegen.errors import CorruptData, InputError
 from posegen.generation.building.job import Job
 from posegen.generation.building.workspace import WORK
@@ -120,7 +120,7 @@ def require_same(job: Job, was: About, origin: Path) -> None:
         if len(differences) > _DIFFERENCES_NAMED:
             named += f"; and {len(differences) - _DIFFERENCES_NAMED} more"
         raise InputError(f"{origin} was built with other settings: {named}. {_FIX}")
-    if was.depth_scale != now.depth_scale or was.format_version != FORMAT_VERSION:
+    if was.depth_scale != now.depth_scale or was.format_version != now.format_version:
         raise InputError(f"{origin} has another format or depth_scale than this posegen writes. Give another --out.")
 
 

@@ -78,7 +78,7 @@ class Program:
     """A shader pair from `shaders/`, with `common.glsl` and any other `includes` in front of each."""
 
     def __init__(self, name: str, *includes: str, **defines: int) -> None:
-        head = "#version 330\n" + "".join(f"#define {key} {value}\n" for key, value in defines.items())
+        head = "#version 330\n" + "".join(f"#define {key} {value}\n" for key, value in ({"LENS": 0} | defines).items())
         head += "".join((_SHADERS / f"{include}.glsl").read_text() for include in ("common", *includes))
         self.gl = gl_context().program(
             vertex_shader=head + (_SHADERS / f"{name}.vert").read_text(),
@@ -90,7 +90,9 @@ class Program:
         """Matrices go in by rows, so shaders multiply with the vector on the left. Unused names are skipped."""
         for name, value in values.items():
             if name in self._uniforms:
-                self._uniforms[name].write(np.asarray(value, np.float32).tobytes())
+                uniform = self._uniforms[name]
+                size = uniform.array_length * uniform.element_size  # A driver may drop an array's unused end.
+                uniform.write(np.asarray(value, np.float32).tobytes()[:size])
 
     def bind(self, **textures: Any) -> None:
         for slot, (name, texture) in enumerate(textures.items()):

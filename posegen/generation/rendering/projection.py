@@ -31,7 +31,7 @@ class Projection:
         return replace(self, to_clip=shift @ self.to_clip)
 
 
-@lru_cache(1)
+@lru_cache(8)
 def projection_of(camera: Camera) -> Projection:
     """The matrices of a pinhole camera."""
     width, height = camera.width, camera.height

@@ -1,9 +1,10 @@
 """The GL passes of one view: the room, the bodies' geometry, and then light on each of their pixels once.
 
-The shaders work in GL's camera axes, to which `_Renderer.draw` converts the view's pose.
+For a pinhole, the shaders work in GL's camera axes, to which `_Renderer.draw` converts the view's pose.
 """
 
 import itertools
+import math
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -13,6 +14,7 @@ import numpy as np
 
 from posegen.generation.rendering.context import Program, gl_context
 from posegen.generation.rendering.culling import showing
+from posegen.generation.rendering.lens_faces import LensImage, LensProgram, lens_image, placed
 from posegen.generation.rendering.projection import Nudge, Projection, in_view, projection_of
 from posegen.generation.rendering.resources import GLMesh, GLResources
 from posegen.generation.rendering.room import RoomPass
@@ -20,9 +22,11 @@ from posegen.generation.rendering.shadows import GAMMA, Shadows
 from posegen.generation.rendering.targets import RenderTargets
 from posegen.generation.scene import Body, Scene, View, flip_camera_axes, half_sides
 from posegen.geometry.arrays import Array, Depth, Image, Pose
-from posegen.geometry.transforms import invert, rotation
+from posegen.geometry.camera import STEEP_RAY_Z
+from posegen.geometry.transforms import invert, pose, rotation
 
 _MAX_LIGHTS = 4
+_KEPT_PIXELS = 1 << 23  # of the targets of a rig's other cameras
 
 
 @dataclass(frozen=True)
@@ -44,56 +48,72 @@ def render(scene: Scene, view: View, tie_margin: float = 0.0, nudge: Nudge | Non
     """
     with gl_context():
         targets = _renderer().draw(scene, view, tie_margin, lit=True, nudge=nudge)
-        return Images(targets.read_colour(), *targets.read_depth_and_ids())
+        return Images(targets.read_colour(), *_depth_and_ids(targets, view))
 
 
 def render_geometry(scene: Scene, view: View) -> tuple[Depth, Array]:
     """Draw the depth and ids of `render`, without the cost of light."""
     with gl_context():
-        return _renderer().draw(scene, view, 0.0, lit=False).read_depth_and_ids()
+        return _depth_and_ids(_renderer().draw(scene, view, 0.0, lit=False), view)
+
+
+def _depth_and_ids(targets: RenderTargets, view: View) -> tuple[Depth, Array]:
+    depth, ids = targets.read_depth_and_ids()
+    if view.camera.lens is not None:
+        depth = lens_image(view.camera).depth(depth)
+    return depth, ids
 
 
 class _Renderer:
     """The process's programs and buffers. It keeps what the views of the latest scene share."""
 
     def __init__(self) -> None:
-        self._geometry = [Program("geometry", TEXTURED=textured) for textured in (0, 1)]
+        self._geometry = [Program("geometry", "body", TEXTURED=textured) for textured in (0, 1)]
         self._shadows = Shadows()
         self._resources = GLResources(self._geometry, self._shadows.program)
         self._boxes = gl_context().buffer(reserve=16, dynamic=True)
-        self._light_passes: dict[int, tuple[Program, Any]] = {}  # by the number of lights
-        self._targets: RenderTargets | None = None
+        self._light_passes: dict[tuple[int, bool], tuple[Program, Any]] = {}  # by the number of lights, and lens
+        self._targets: dict[tuple[int, int], RenderTargets] = {}  # the latest last
         self._scene: Scene | None = None
         self._lit_scene: Scene | None = None
+        self._lit_passes: set[bool] = set()  # whether those for pinholes and for lenses know its lights
 
     def draw(self, scene: Scene, view: View, tie_margin: float, lit: bool, nudge: Nudge | None = None) -> RenderTargets:
-        projection = projection_of(view.camera)
-        targets = self._targets_of(projection.size)
+        camera = view.camera
+        targets = self._targets_of((camera.width, camera.height))
         if scene is not self._scene:
             self._set_bodies(scene)
-        if lit and scene is not self._lit_scene:
-            self._set_lights(scene)
-        T_world_glcam = flip_camera_axes(view.T_world_cam)
-
+        if lit:
+            self._set_lights(scene, camera.lens is not None)
         room_target = targets.room if lit else targets.unlit_room
-        room_target.use()
-        _room_pass(lit).draw(scene.room, T_world_glcam, projection, view.gain)
-        targets.clear()
-
         body_target = targets.geometry if lit else targets.unlit_geometry
-        body_target.use()
-        body_projection = projection.nudged(nudge) if nudge else projection
-        boxes = self._draw_bodies(scene, T_world_glcam, body_projection, tie_margin, cull=nudge is None)
+
+        room_target.use()
+        if camera.lens is None:
+            projection = projection_of(camera)
+            T_world_cam = flip_camera_axes(view.T_world_cam)
+            _room_pass(lit, False).draw(scene.room, T_world_cam, projection, view.gain)
+            targets.clear()
+            body_target.use()
+            body_projection = projection.nudged(nudge) if nudge else projection
+            boxes = self._draw_bodies(scene, T_world_cam, body_projection, tie_margin, cull=nudge is None)
+        else:
+            image = lens_image(camera)
+            room_target.clear()  # Beyond the lens's field, nothing is drawn.
+            _room_pass(lit, True).draw_through(scene.room, view.T_world_cam, image, view.gain)
+            targets.clear()
+            body_target.use()
+            boxes = self._draw_bodies_through(scene, _nudged(view, nudge), image, tie_margin)
         if lit and len(boxes):
-            self._light(scene, T_world_glcam, projection, view.gain, targets, boxes)
+            self._light(scene, view, targets, boxes)
         return targets
 
     def _targets_of(self, size: tuple[int, int]) -> RenderTargets:
-        if self._targets is None or self._targets.size != size:
-            if self._targets is not None:
-                self._targets.release()
-            self._targets = RenderTargets(size)
-        return self._targets
+        targets = self._targets.pop(size, None)
+        while sum(map(math.prod, self._targets)) > _KEPT_PIXELS or len(self._targets) > 8:
+            self._targets.pop(next(iter(self._targets))).release()
+        self._targets[size] = targets or RenderTargets(size)
+        return self._targets[size]
 
     def _set_bodies(self, scene: Scene) -> None:
         self._scene = scene
@@ -106,12 +126,18 @@ class _Renderer:
         ids = itertools.count(1)
         self._looks = [_look(body, 0 if body.obj is None else next(ids)) for body in scene.bodies]
 
-    def _set_lights(self, scene: Scene) -> None:
-        self._lit_scene = scene
-        frame, texels = self._shadows.update(scene, self._placements, self._resources)
+    def _set_lights(self, scene: Scene, lens: bool) -> None:
+        if scene is not self._lit_scene:
+            self._lit_scene = scene
+            self._lit_passes.clear()
+            self._shadow_maps = self._shadows.update(scene, self._placements, self._resources)
+        if lens in self._lit_passes:
+            return
+        self._lit_passes.add(lens)
+        frame, texels = self._shadow_maps
         floor_light = scene.environment + sum(light.colour * light.direction[2] for light in scene.lights)
-        _room_pass(True).paint(scene.room, frame, self._shadows.floor, texels, floor_light * 0.7, self._resources)
-        program, _ = self._light_pass(len(scene.lights))
+        _room_pass(True, lens).paint(scene.room, frame, self._shadows.floor, texels, floor_light * 0.7, self._resources)
+        program, _ = self._light_pass(len(scene.lights), lens)
         program.set(
             lights=[[*light.direction, light.softness] for light in scene.lights] or np.zeros(4),
             colours=[light.colour for light in scene.lights] or np.zeros(3),
@@ -154,47 +180,84 @@ class _Renderer:
                     mesh.vertex_arrays[variant].render(vertices=3 * count, first=3 * first)
         return boxes
 
+    def _draw_bodies_through(self, scene: Scene, T_world_cam: Pose, image: LensImage, tie_margin: float) -> Array:
+        """`_draw_bodies` for a lens."""
+        context = gl_context()
+        context.depth_func = "<"
+        context.enable_only(moderngl.DEPTH_TEST)
+        to_camera = invert(T_world_cam)[:3] @ self._placements
+        halves = np.array([body.half for body in scene.bodies])
+        boxes = []
+        for index in np.flatnonzero(image.may_show(to_camera[:, :, 3], np.linalg.norm(halves, axis=1))).tolist():
+            body = scene.bodies[index]
+            mesh = self._resources.mesh(body)
+            texture = self._texture_of(body, mesh)
+            eye = (T_world_cam[:3, 3] - body.centre) @ body.T_world_obj[:3, :3]
+            one_sided = mesh.one_sided if (np.abs(eye) > body.half).any() else 0  # From inside, backs show.
+            points, faces = placed(mesh.columns["position"], to_camera[index], mesh.faces, one_sided)
+            normals = mesh.columns["normal"] @ (to_camera[index, :, :3] / body.scale**2).T.astype(np.float32)
+            paint = "colour" if texture is None else "position"
+            if texture is not None and body.material.base_colour is None:
+                paint = "uv"
+            vertices, box = image.vertices(points, faces, normals, mesh.columns[paint])
+            if len(vertices):
+                program = _lens_geometry(texture is not None)
+                program.program.set(look=self._looks[index], tie_margin=tie_margin, steep=STEEP_RAY_Z)
+                program.draw(image, vertices, **({} if texture is None else {"pattern": texture}))
+                boxes.append(box)
+        return np.array(boxes, np.float32)
+
     def _texture_of(self, body: Body, mesh: GLMesh) -> Any:
         material = body.material
         if material.texture is not None:
             return self._resources.pattern(material.texture.pattern)
         return mesh.texture if material.base_colour is None else None
 
-    def _light(
-        self,
-        scene: Scene,
-        T_world_glcam: Pose,
-        projection: Projection,
-        gain: Array,
-        targets: RenderTargets,
-        boxes: Array,
-    ) -> None:
+    def _light(self, scene: Scene, view: View, targets: RenderTargets, boxes: Array) -> None:
         """Boxes at the far plane pass the depth test on bodies only, and reset it there, so no pixel is lit twice."""
         context = gl_context()
-        program, quads = self._light_pass(len(scene.lights))
+        program, quads = self._light_pass(len(scene.lights), view.camera.lens is not None)
         targets.light.use()
         context.enable_only(moderngl.DEPTH_TEST)
         context.depth_func = ">"
         self._boxes.orphan(16 * len(boxes))
         self._boxes.write(boxes)
-        R = T_world_glcam[:3, :3]
-        program.set(to_ray=R @ projection.to_ray, to_world=R, eye=T_world_glcam[:3, 3], gain=gain)
-        program.bind(
-            depths=targets.depth, albedos=targets.albedo, normals=targets.normal, moments=self._shadows.moments
-        )
+        textures = {"depths": targets.depth, "albedos": targets.albedo, "normals": targets.normal}
+        if view.camera.lens is None:
+            R = flip_camera_axes(view.T_world_cam)[:3, :3]
+            program.set(to_ray=R @ projection_of(view.camera).to_ray, to_world=R)
+        else:
+            program.set(to_world=view.T_world_cam[:3, :3])
+            textures["lens_rays"] = lens_image(view.camera).texture
+        program.set(eye=view.eye, gain=view.gain)
+        program.bind(moments=self._shadows.moments, **textures)
         quads.render(moderngl.TRIANGLE_STRIP, vertices=4, instances=len(boxes))
 
-    def _light_pass(self, lights: int) -> tuple[Program, Any]:
+    def _light_pass(self, lights: int, lens: bool) -> tuple[Program, Any]:
         """The program for so many lights, and its vertex array."""
-        if lights not in self._light_passes:
-            program = Program("light", "stage", LIGHTS=lights, SLOTS=max(lights, 1), MAX_TILES=2 + _MAX_LIGHTS)
+        if (lights, lens) not in self._light_passes:
+            defines = {"LIGHTS": lights, "SLOTS": max(lights, 1), "MAX_TILES": 2 + _MAX_LIGHTS, "LENS": int(lens)}
+            program = Program("light", "stage", "lens", **defines)
             quads = gl_context().vertex_array(program.gl, [(self._boxes, "4f/i", "box")])
-            self._light_passes[lights] = program, quads
-        return self._light_passes[lights]
+            self._light_passes[lights, lens] = program, quads
+        return self._light_passes[lights, lens]
 
 
 _renderer = cache(_Renderer)
 _room_pass = cache(RoomPass)
+
+
+@cache
+def _lens_geometry(textured: bool) -> LensProgram:
+    return LensProgram("lens_geometry", "body", TEXTURED=int(textured))
+
+
+def _nudged(view: View, nudge: Nudge | None) -> Pose:
+    """The camera's pose, turned by a part of the nudge. Through a lens nothing is snapped, so less will do."""
+    if nudge is None:
+        return view.T_world_cam
+    angle = math.hypot(*nudge) / 8 / view.camera.K[0, 0]
+    return np.asarray(view.T_world_cam @ pose(rotation([nudge[1], -nudge[0], 0], angle)))
 
 
 def _choose_faces(

@@ -2,6 +2,7 @@
 
 import weakref
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import moderngl
@@ -29,6 +30,18 @@ class GLMesh:
     faces: Array
     one_sided: int  # This many faces come first, and may be culled.
     positions: Array | None  # (3, V), on a software driver, whose indices are written anew for each view
+    vertices: Array  # of type VERTEX
+
+    @cached_property
+    def columns(self) -> dict[str, Array]:
+        """Three floats a vertex of each attribute, for drawing through a lens."""
+        vertices = self.vertices
+        return {
+            "position": vertices["position"].copy(),
+            "normal": vertices["normal"].copy(),
+            "uv": np.pad(vertices["uv"], [(0, 0), (0, 1)]),
+            "colour": vertices["colour"][:, :3] / np.float32(255),
+        }
 
 
 class GLResources:
@@ -78,7 +91,17 @@ class GLResources:
             owned.append(texture)
         weakref.finalize(body.mesh, self._orphans.extend, owned)
         positions = drawable.vertices["position"].T.copy() if is_software(driver().name) else None
-        return GLMesh(arrays, caster, coarse.error, texture, indices, drawable.faces, drawable.one_sided, positions)
+        return GLMesh(
+            arrays,
+            caster,
+            coarse.error,
+            texture,
+            indices,
+            drawable.faces,
+            drawable.one_sided,
+            positions,
+            drawable.vertices,
+        )
 
 
 def _vertex_array(program: Program, vertices: Any, indices: Any) -> Any:

@@ -7,25 +7,38 @@ import moderngl
 import numpy as np
 
 from posegen.generation.rendering.context import Program, gl_context
+from posegen.generation.rendering.lens_faces import LensImage, LensProgram, placed
 from posegen.generation.rendering.projection import Projection
 from posegen.generation.rendering.resources import GLResources
 from posegen.generation.rendering.shadows import GAMMA, HEADROOM, ShadowFrame
 from posegen.generation.scene import Material, Room
 from posegen.geometry.arrays import Array, Pose
+from posegen.geometry.transforms import pose
 
-# Its parts, and their quads. Only the floor about the shadows reads the light map.
-_QUADS = {"WALLS": 5, "OPEN": 4, "SHADED": 1}
+# Its parts, and their sides. The floor is the room's box pressed flat, with its top shrunk to the part that shadows
+# reach. Only that reads the light map.
+_SIDES = {"WALLS": (0, 1, 3, 4, 5), "OPEN": (0, 1, 3, 4), "SHADED": (5,)}
+_PARTS = {name: number for number, name in enumerate(_SIDES)}
+_QUAD = np.array([[0, 0], [1, 0], [0, 1], [0, 1], [1, 0], [1, 1]])
 _INSET = 1e-4  # of the room, so that the shaded part's corners never lie on a wall's edge
 
 
 class RoomPass:
     """Draws the walls, the open floor and the floor about the shadows: their depth and, if `lit`, their colour."""
 
-    def __init__(self, lit: bool) -> None:
-        numbers = {name: number for number, name in enumerate(_QUADS)}
-        self._programs = [Program("room", PART=part, LIT=int(lit), **numbers) for part in numbers.values()]
-        self._arrays = [gl_context().vertex_array(program.gl, []) for program in self._programs]
-        self._textures: list[dict[str, Any]] = [{}] * len(_QUADS)
+    def __init__(self, lit: bool, lens: bool) -> None:
+        context = gl_context()
+        self._corners = [_corners(sides) for sides in _SIDES.values()]
+        if lens:
+            self._lens_programs = [LensProgram("room", PART=part, LIT=int(lit), **_PARTS) for part in _PARTS.values()]
+            self._programs = [program.program for program in self._lens_programs]
+        else:
+            self._programs = [Program("room", PART=part, LIT=int(lit), **_PARTS) for part in _PARTS.values()]
+            self._arrays = [
+                context.vertex_array(program.gl, [(context.buffer(corners), "4f", "corner")])
+                for program, corners in zip(self._programs, self._corners, strict=True)
+            ]
+        self._textures: list[dict[str, Any]] = [{}] * len(_SIDES)
         self._shaded: Array | None = None
 
     def paint(
@@ -48,22 +61,40 @@ class RoomPass:
     def draw(self, room: Room, T_world_glcam: Pose, projection: Projection, gain: Array) -> None:
         """Draw the room into the framebuffer that is in use."""
         R = T_world_glcam[:3, :3]
-        eye = T_world_glcam[:3, 3]
+        values = self._from_eye(room, T_world_glcam[:3, 3])
+        values |= {"gain": gain, "to_clip": projection.to_clip @ R.T, "rays": R @ projection.to_ray}
+        gl_context().enable_only(moderngl.NOTHING)
+        for program, array, textures in zip(self._programs, self._arrays, self._textures, strict=True):
+            program.set(**values)
+            program.bind(**textures)
+            array.render(moderngl.TRIANGLES)
+
+    def draw_through(self, room: Room, T_world_cam: Pose, image: LensImage, gain: Array) -> None:
+        """Draw the room through a lens."""
+        values = self._from_eye(room, T_world_cam[:3, 3])
+        to_camera = pose(T_world_cam[:3, :3].T)[:3]
+        gl_context().enable_only(moderngl.NOTHING)
+        for part, corners in enumerate(self._corners):
+            high = corners[:, :3] > 0
+            offsets = np.where(high, values["ends"][1], values["ends"][0])
+            if part != _PARTS["WALLS"]:
+                offsets[high[:, 2], :2] = np.where(high[high[:, 2], :2], values["shaded"][1], values["shaded"][0])
+                offsets[:, 2] = values["ends"][0, 2]
+            points, faces = placed(offsets, to_camera, np.arange(len(offsets), dtype=np.int32).reshape(-1, 3), 0)
+            vertices, _ = image.vertices(points, faces, corners[:, [3, 3, 3]].copy(), offsets.astype(np.float32))
+            self._programs[part].set(gain=gain, **values)
+            self._lens_programs[part].draw(image, vertices, **self._textures[part])
+
+    def _from_eye(self, room: Room, eye: Array) -> dict[str, Array]:
         ends = np.array([room.low, room.high])
         shaded = _inside(room, ends[:, :2]) if self._shaded is None else self._shaded
-        values = {
-            "ends": ends - eye,
-            "shaded": shaded - eye[:2],
-            "eye": eye,
-            "gain": gain,
-            "to_clip": projection.to_clip @ R.T,
-            "rays": R @ projection.to_ray,
-        }
-        gl_context().enable_only(moderngl.NOTHING)
-        for part, quads in enumerate(_QUADS.values()):
-            self._programs[part].set(**values)
-            self._programs[part].bind(**self._textures[part])
-            self._arrays[part].render(moderngl.TRIANGLES, vertices=6 * quads)
+        return {"ends": ends - eye, "shaded": shaded - eye[:2], "eye": eye}
+
+
+def _corners(sides: tuple[int, ...]) -> Array:
+    """Two triangles for each of a box's sides, as room.vert's `corner`."""
+    quads = [np.column_stack([np.insert(_QUAD, side % 3, side // 3, axis=1), [side] * 6]) for side in sides]
+    return np.concatenate(quads).astype(np.float32)
 
 
 def _shader_terms(material: Material) -> tuple[Array, Array]:

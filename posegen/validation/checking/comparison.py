@@ -13,7 +13,7 @@ from posegen.geometry.arrays import MM, Array
 from posegen.geometry.camera import Camera, intrinsics
 from posegen.geometry.masks import Mask, box_slices, window
 from posegen.geometry.mesh import Mesh
-from posegen.validation.checking import pixels
+from posegen.validation.checking import lens_pixels, pixels
 from posegen.validation.checking.profiles import Profile
 
 Offset = tuple[float, float]
@@ -109,7 +109,10 @@ def compare_instance(
     most_on_edges = 8 * sum(flags.shape) + flags.size // 8
     cleared = 0
     if flagged and (exhaustive or flagged <= most_on_edges):
-        pixels.reconsider(flags, box[0], box[1], drawing.points, drawing.faces, *windows, limits)
+        if camera.lens is None:
+            pixels.reconsider(flags, box[0], box[1], drawing.points, drawing.faces, *windows, limits)
+        else:
+            lens_pixels.reconsider(flags, drawn, windows, limits)
         cleared = flagged - int(np.count_nonzero(flags))
     return Comparison(
         drawing, drawn.T_cam_obj, drawn.camera, box, drawn.inverse_depth, for_depth, flags, stats, cleared

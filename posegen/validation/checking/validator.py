@@ -18,7 +18,7 @@ from posegen.validation.checking.frame_checks import check_frame
 from posegen.validation.checking.hues import HueMeter
 
 POSEGEN_MEMBERS = ("rgb", "depth", "gt_info", "mask", "mask_visib", "meta")
-_DECODED_AHEAD = ("stored_depth", "K", "T_cam_world", "poses", "info", "meta", "visible_masks", "amodal_masks")
+_DECODED_AHEAD = ("stored_depth", "K", "lens", "T_cam_world", "poses", "info", "meta", "visible_masks", "amodal_masks")
 
 
 class FrameValidator:

@@ -27,15 +27,12 @@ void main() {
     float edge = max(dot(far_edge.xyz, pixel), dot(other_far_edge.xyz, pixel));
     depth = clamp(depth * edge > 1.0 ? 1.0 / edge : depth, nearest, farthest);
     id = uint(look[5].z);
-    // A logarithm spends the depth buffer's 24 bits evenly: 1.3e-6 of the depth, from 15 um to 65 km.
-    gl_FragDepth = log2(depth + (id == 0u ? tie_margin : 0.0)) / 32.0 + 0.5;
+    gl_FragDepth = depth_order(depth + (id == 0u ? tie_margin : 0.0));
 
 #if TEXTURED
-    vec4 texel = vec4(texture(pattern, paint).rgb, 1.0);
-    albedo = vec4(dot(look[0], texel), dot(look[1], texel), dot(look[2], texel), look[5].x);
+    albedo = vec4(painted(look, vec4(texture(pattern, paint).rgb, 1.0)), look[5].x);
 #else
     albedo = vec4(paint, look[5].x);
 #endif
-    float facing = -sign(plane.w);  // turns the smooth normal to the side that the camera sees
-    normal = vec4(smooth_normal * (0.5 * facing * inversesqrt(dot(smooth_normal, smooth_normal) + 1e-20)) + 0.5, look[5].y);
+    normal = vec4(packed_normal(smooth_normal, -sign(plane.w)), look[5].y);  // turned to the side that the camera sees
 }

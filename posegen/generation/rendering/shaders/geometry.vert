@@ -1,6 +1,5 @@
 uniform mat3x4 to_camera;
 uniform mat3 to_clip, to_ray;
-// Rows 0-2: palette and colour. 3-4: texture mapping. 5: roughness, metallic, id, own colours. 6: scale.
 uniform vec4 look[7];
 
 in vec3 position, normal, face_normal, first, second;
@@ -43,10 +42,8 @@ void main() {
     other_far_edge = vec4(to_ray * (ca != vec3(0.0) ? ca : bc), farthest);
 
 #if TEXTURED
-    vec4 scaled = vec4(position * look[6].xyz, 1.0);
-    paint = uv * look[5].w + vec2(dot(look[3], scaled), dot(look[4], scaled));
+    paint = texture_coordinates(look, uv, position);
 #else
-    vec4 own = vec4(colour.rgb * look[5].w, 1.0);
-    paint = vec3(dot(look[0], own), dot(look[1], own), dot(look[2], own));
+    paint = painted(look, vec4(colour.rgb * look[5].w, 1.0));
 #endif
 }

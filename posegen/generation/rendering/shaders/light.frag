@@ -29,7 +29,11 @@ vec3 surroundings(vec3 direction, float blur, vec3 below) {
 void main() {
     ivec2 pixel = ivec2(gl_FragCoord.xy);
     vec4 albedo = texelFetch(albedos, pixel, 0), normal = texelFetch(normals, pixel, 0);
+#if LENS
+    vec3 ray = texelFetch(lens_rays, pixel, 0).xyz * stage.to_world;
+#else
     vec3 ray = vec3(gl_FragCoord.xy, 1.0) * stage.to_ray;
+#endif
     vec3 world = stage.eye + ray * texelFetch(depths, pixel, 0).r;
     vec3 n = (normal.xyz * 2.0 - 1.0) * stage.to_world, v = -normalize(ray), point = world - stage.low;
     float roughness = max(albedo.a, 0.12), metallic = normal.a;

@@ -1,8 +1,13 @@
 // The room fills most pixels, so it gets the cheapest shader: albedo times light, both still gamma-encoded.
 uniform sampler2D pattern, light_map;
 
+#if LENS
+flat in mat3 face_edges;
+flat in mat3x2 uvs, withins, from_pools;
+#else
 in vec2 uv, within, from_pool;
-flat in vec3 plane;
+#endif
+flat in vec3 face_plane;
 flat in mat4x3 palette;
 
 #if LIT
@@ -11,7 +16,13 @@ layout(location = 0) out vec4 colour;
 layout(location = LIT) out float depth;
 
 void main() {
-    depth = 1.0 / dot(plane, vec3(gl_FragCoord.xy, 1.0));
+#if LENS
+    vec3 ray = texelFetch(lens_rays, ivec2(gl_FragCoord.xy), 0).xyz, weights = corner_weights(ray, face_edges);
+    vec2 uv = uvs * weights, within = withins * weights, from_pool = from_pools * weights;
+#else
+    vec3 ray = vec3(gl_FragCoord.xy, 1.0);
+#endif
+    depth = 1.0 / dot(face_plane, ray);
 #if LIT
     vec3 albedo = palette * vec4(texture(pattern, uv).rgb, 1.0);
 #if PART == SHADED
@@ -23,5 +34,8 @@ void main() {
     float light = 0.7 + 0.3 * open.x * open.y;
 #endif
     colour = vec4(shoulder(albedo * light), 1.0);
+#endif
+#if LENS
+    if (min(weights.x, min(weights.y, weights.z)) < 0.0) discard;
 #endif
 }

@@ -1,0 +1,159 @@
+"""Lays faces out for the shaders that draw through a lens: footprints to cover, and the true faces to cast rays at."""
+
+import math
+import weakref
+from functools import cached_property, lru_cache
+from typing import Any
+
+import moderngl
+import numpy as np
+
+from posegen.generation.rendering.context import Program, gl_context
+from posegen.geometry.arrays import Array, Box, Depth, Points
+from posegen.geometry.camera import LEAST_RAY_Z, Camera
+from posegen.geometry.footprints import footprints, widest_angle
+from posegen.geometry.ray_table import ray_table
+from posegen.runtime.jit import kernel
+
+# The floats of a vertex, as lens_geometry.vert names them.
+_ATTRIBUTES = {"pixel": 2, "edges": 9, "plane": 3, "reach": 2, "normals": 9, "paints": 9}
+_PIXEL, _EDGES, _PLANE, _REACH, _NORMALS, _PAINTS, _FLOATS = np.cumsum([0, *_ATTRIBUTES.values()]).tolist()
+_BEND = 1.0  # pixels: more makes fewer footprints, which overlap more
+
+
+class LensImage:
+    """A camera with a lens, and its rays on the GL side."""
+
+    def __init__(self, camera: Camera) -> None:
+        self.camera = camera
+        self.box: Box = (0, 0, camera.width, camera.height)
+        self.to_clip = 2 / camera.width, 2 / camera.height
+        self._rays = np.nan_to_num(ray_table(camera).image)
+        self._ray_z = np.where(self._rays[..., 2] >= LEAST_RAY_Z, self._rays[..., 2], np.float32(0))
+
+    @cached_property
+    def texture(self) -> Any:
+        """Each pixel's unit ray, or zero beyond the lens's field."""
+        padded = np.pad(self._rays, [(0, 0), (0, 0), (0, 1)])
+        texture = gl_context().texture(self.box[2:], 4, padded, dtype="f4")
+        texture.filter = moderngl.NEAREST, moderngl.NEAREST
+        weakref.finalize(self, orphans.append, texture)
+        return texture
+
+    def depth(self, ray_lengths: Depth) -> Depth:
+        """Turn distances along the rays into z, in place."""
+        ray_lengths *= self._ray_z
+        return ray_lengths
+
+    def may_show(self, centres_cam: Points, radii: Array) -> Array:
+        """Which of these balls may reach into the image."""
+        distances = np.linalg.norm(centres_cam, axis=1)
+        angles = np.arctan2(np.hypot(*centres_cam[:, :2].T), centres_cam[:, 2])
+        spans = np.arcsin(radii / np.maximum(distances, radii))
+        return np.asarray((distances <= radii) | (angles - spans < widest_angle(self.camera, self.box)))
+
+    def vertices(self, points_cam: Points, faces: Array, normals_cam: Array, paints: Array) -> tuple[Array, Array]:
+        """Three vertices for each footprint of these faces, and the box around them all in clip coordinates."""
+        found = footprints(points_cam, faces, self.camera, self.box, _BEND)
+        vertices, box = _vertices(found.corners, found.faces, points_cam, faces, normals_cam, paints)
+        return vertices, np.clip((box + 0.5) * (self.to_clip * 2) - 1, -1, 1)
+
+
+orphans: list[Any] = []  # textures to release, once their context is current
+lens_image = lru_cache(8)(LensImage)
+
+
+class LensProgram:
+    """A program that draws what `LensImage.vertices` returns."""
+
+    def __init__(self, name: str, *includes: str, **defines: int) -> None:
+        self.program = Program(name, "lens", *includes, LENS=1, **defines)
+        self._buffer = gl_context().buffer(reserve=4 * _FLOATS, dynamic=True)
+        used = [name for name in _ATTRIBUTES if name in self.program.gl]
+        layout = " ".join(f"{count}f" if name in used else f"{4 * count}x" for name, count in _ATTRIBUTES.items())
+        self._array = gl_context().vertex_array(self.program.gl, [(self._buffer, layout, *used)])
+
+    def draw(self, image: LensImage, vertices: Array, **textures: Any) -> None:
+        """Draw into the framebuffer that is in use."""
+        while orphans:
+            orphans.pop().release()
+        if not len(vertices):
+            return
+        self._buffer.orphan(vertices.nbytes)
+        self._buffer.write(vertices)
+        self.program.set(to_clip=image.to_clip)
+        self.program.bind(lens_rays=image.texture, **textures)
+        self._array.render(moderngl.TRIANGLES, vertices=len(vertices))
+
+
+@kernel
+def placed(positions: Array, to_camera: Array, faces: Array, one_sided: int) -> tuple[Points, Array]:
+    """A mesh's vertices in the camera's frame, and its faces without those of the first `one_sided` that face away."""
+    points = np.empty((len(positions), 3))
+    for i in range(len(points)):
+        x, y, z = positions[i, 0], positions[i, 1], positions[i, 2]
+        for row in range(3):
+            points[i, row] = to_camera[row, 0] * x + to_camera[row, 1] * y + to_camera[row, 2] * z + to_camera[row, 3]
+    kept = np.empty((len(faces) + 1, 3), np.int32)
+    count = 0
+    for face in range(len(faces)):
+        a, b, c = np.uint32(faces[face, 0]), np.uint32(faces[face, 1]), np.uint32(faces[face, 2])
+        x, y, z = _cross(points, b, c)
+        kept[count, 0], kept[count, 1], kept[count, 2] = a, b, c
+        count += (face >= one_sided) | (x * points[a, 0] + y * points[a, 1] + z * points[a, 2] < 0)
+    return points, kept[:count]
+
+
+@kernel
+def _vertices(
+    corners: Array, owners: Array, points: Points, faces: Array, normals: Array, paints: Array
+) -> tuple[Array, Array]:
+    """Neighbours get the same plane through a shared edge, to the bit, so that no ray passes between them."""
+    out = np.zeros((3 * len(owners), _FLOATS), np.float32)
+    box = np.array([np.inf, np.inf, -np.inf, -np.inf])
+    for i in range(len(owners)):
+        face = owners[i]
+        last = 3 * i + 2
+        a = np.uint32(faces[face, 0])
+        x, y, z = _cross(points, np.uint32(faces[face, 1]), np.uint32(faces[face, 2]))
+        volume = x * points[a, 0] + y * points[a, 1] + z * points[a, 2]
+        if volume == 0:
+            continue
+        side = math.copysign(1.0, volume)
+        nx = ny = nz = 0.0
+        nearest, farthest, longest = np.inf, 0.0, 0.0
+        for corner in range(3):
+            for axis in range(2):
+                out[3 * i + corner, _PIXEL + axis] = corners[i, corner, axis]
+                box[axis] = min(box[axis], corners[i, corner, axis])
+                box[2 + axis] = max(box[2 + axis], corners[i, corner, axis])
+            own, p, q = (
+                np.uint32(faces[face, corner]),
+                np.uint32(faces[face, corner - 2]),
+                np.uint32(faces[face, corner - 1]),
+            )
+            x, y, z = _cross(points, p, q)
+            nx, ny, nz = nx + x, ny + y, nz + z
+            start = _EDGES + 3 * corner
+            out[last, start], out[last, start + 1], out[last, start + 2] = side * x, side * y, side * z
+            squared = edge = 0.0
+            for axis in range(3):
+                out[last, _NORMALS + 3 * corner + axis] = -side * normals[own, axis]
+                out[last, _PAINTS + 3 * corner + axis] = paints[own, axis]
+                squared += points[own, axis] ** 2
+                edge += (points[p, axis] - points[q, axis]) ** 2
+            nearest, farthest, longest = min(nearest, squared), max(farthest, squared), max(longest, edge)
+        out[last, _PLANE], out[last, _PLANE + 1], out[last, _PLANE + 2] = nx / volume, ny / volume, nz / volume
+        # No point of a face is nearer than this. It bounds the error on a face that is seen edge-on.
+        out[last, _REACH] = math.sqrt(max(nearest - longest / 3, 1e-10))
+        out[last, _REACH + 1] = math.sqrt(farthest)
+    return out, box
+
+
+@kernel
+def _cross(points: Points, p: Any, q: Any) -> tuple[float, float, float]:
+    return (
+        points[p, 1] * points[q, 2] - points[p, 2] * points[q, 1],
+        points[p, 2] * points[q, 0] - points[p, 0] * points[q, 2],
+        points[p, 0] * points[q, 1] - points[p, 1] * points[q, 0],
+    )

@@ -1,0 +1,26 @@
+uniform vec4 look[7];
+uniform vec2 to_clip;
+
+// All but the first count only at a footprint's last vertex. A matrix has a column for each of the face's corners.
+in vec2 pixel, reach;
+in vec3 plane;
+in mat3 edges, normals, paints;
+
+flat out mat3 face_edges, corner_normals, corner_paints;
+flat out vec3 face_plane;
+flat out vec2 face_reach;
+
+void main() {
+    gl_Position = vec4((pixel + 0.5) * to_clip - 1.0, 0.0, 1.0);
+    face_edges = edges;
+    face_plane = plane;
+    face_reach = reach;
+    corner_normals = normals;
+    for (int i = 0; i < 3; i++) {
+#if TEXTURED
+        corner_paints[i] = vec3(texture_coordinates(look, paints[i].xy, paints[i]), 0.0);
+#else
+        corner_paints[i] = painted(look, vec4(paints[i] * look[5].w, 1.0));
+#endif
+    }
+}
