@@ -82,8 +82,12 @@ _SCENE_OPTIONS = [
     click.option("--size", metavar="WxH", help="The size of the images in pixels.  [default: 640x480]"),
     click.option("--units", metavar="m|cm|mm|in", help="The unit of mesh files that do not state theirs."),
     click.option(
-        "--camera", metavar="FILE", help="The intrinsics: an OpenCV or ROS calibration (YAML), or BOP's camera.json."
+        "--camera",
+        metavar="FILE",
+        help="A camera's or a rig's calibration, from OpenCV, ROS, Kalibr, COLMAP, Open3D, RealSense or BOP.",
     ),
+    click.option("--rectify", is_flag=True, default=None, help="Render the calibration's pinhole, without distortion."),
+    click.option("--mono", is_flag=True, default=None, help="Store grey pictures."),
     click.option("--samples", type=int, help="The samples for each pixel, for antialiased colour.  [default: 1]"),
     click.option("--textures", metavar="DIR", help="A folder of photographs for the floor, walls and distractors."),
 ]

@@ -138,6 +138,8 @@ def _replace_masks(frame: StoredFrame, members: dict[str, bytes]) -> None:
 def _encode_colour(name: str, rgb: Image, jpeg_quality: int) -> bytes:
     if ".jp" in name:
         return images.encode_jpeg(rgb, jpeg_quality)
+    if rgb.ndim == 2:
+        return _encode_lossless(name, rgb)
     if name.startswith("gray"):
         return _encode_lossless(name, rgb[..., 0])
     return _encode_lossless(name, rgb[..., :3])

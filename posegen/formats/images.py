@@ -35,7 +35,9 @@ np.empty(30 << 20, np.uint8)
 
 
 def encode_jpeg(image: Image, quality: int = 95) -> bytes:
-    """Encode RGB. A fourth channel is ignored."""
+    """Encode grey or RGB. A fourth channel is ignored."""
+    if image.ndim == 2:
+        return bytes(simplejpeg.encode_jpeg(np.ascontiguousarray(image)[..., None], quality, "GRAY"))
     layout = "RGBX" if image.shape[2] == 4 else "RGB"
     return bytes(simplejpeg.encode_jpeg(np.ascontiguousarray(image), quality, layout, "420"))
 

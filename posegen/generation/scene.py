@@ -35,17 +35,14 @@ def half_sides(mesh: Mesh) -> Array:
 class FrameId:
     """A frame is one instant of a scene, seen by one camera.
 
-    A sequence has many instants and one camera. Any other scene has one instant and many cameras.
+    A sequence has many instants and one camera. Any other scene has one instant and many cameras. Where those carry a
+    rig, each of its cameras is a sensor.
     """
 
     scene: int
     instant: int = 0
     camera: int = 0
-
-    @property
-    def number(self) -> int:
-        """The frame's place in its scene, which is BOP's image id."""
-        return self.instant + self.camera
+    sensor: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,6 +153,7 @@ class View:
     gain: Array = field(default_factory=lambda: np.ones(3))  # exposure and white balance, linear
     blur: float = 0.0  # pixels
     noise: float = 0.0  # grey levels
+    mono: bool = False
     sampled: dict[str, Any] = field(default_factory=dict)  # the drawn values, for meta.json
 
     @property

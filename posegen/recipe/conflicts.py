@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from posegen.recipe.placements import Option, placement_of
-from posegen.recipe.schema import Lighting, Materials, Recipe
+from posegen.recipe.schema import Lighting, Materials, Recipe, calibrations
 
 _MJCF_GOES_WITH_ITS_KIND = 'placement.kind = "mjcf" and placement.mjcf go together. Or give the file as the scene'
 _NOT_ACCEPTED = {
@@ -33,11 +33,27 @@ def conflicts(recipe: Recipe) -> Iterator[str]:
         yield "views.cameras and views.poses both fix the cameras. Keep one"
     if any(pose.position == pose.look_at for pose in recipe.views.poses):
         yield "a camera in views.poses looks at its own position"
+    yield from _camera_conflicts(recipe)
     if placement.conflicts is not None:
         yield from placement.conflicts(recipe)
     styled = recipe.textures or recipe.lighting != Lighting() or recipe.materials != Materials()
     if recipe.placement.task_look and styled:
         yield "lighting, materials and textures need placement.task_look = false"
+
+
+def _camera_conflicts(recipe: Recipe) -> Iterator[str]:
+    cameras = calibrations(recipe)
+    if recipe.rectify and not cameras:
+        yield "rectify removes the distortion of a calibration. Give one with --camera"
+    if len(cameras) > 1 and recipe.axis:
+        yield "an axis varies the view of one camera, not of a rig. Give one camera"
+    if sum(camera.kind == "depth" for camera in cameras) > 1:
+        yield 'a rig has at most one camera of the kind "depth". Make the others "mono", whose frames have depth too'
+    if cameras and cameras[0].T_world_cam:
+        if recipe.views.poses or recipe.views.cameras:
+            yield "T_world_cam fixes the cameras, as views.poses and views.cameras do. Keep one"
+        if Option.POSES not in placement_of(recipe).accepts:
+            yield f"a {recipe.placement.kind} scene is laid out for its own camera. Give T_rig_cam for T_world_cam"
 
 
 def _options_set(recipe: Recipe) -> dict[Option, bool]:

@@ -340,3 +340,10 @@ class Recipe(Table, frozen=True):
 
 class LoadedRecipe(Recipe, frozen=True):
     """A recipe that has been checked, and merged with its scene."""
+
+
+def calibrations(recipe: Recipe) -> list[Intrinsics]:
+    """The cameras of a loaded recipe: none, one, or a rig's."""
+    if isinstance(recipe.camera, list):
+        return recipe.camera
+    return [recipe.camera] if isinstance(recipe.camera, Intrinsics) else []

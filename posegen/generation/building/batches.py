@@ -1,5 +1,6 @@
 """The unit of work: a run of frames, made, validated from their encoded bytes and written to one file."""
 
+import math
 import uuid
 from collections import Counter
 from collections.abc import Iterator
@@ -46,7 +47,7 @@ def batches(job: Job, frames: range, length: int, folder: Path | None) -> Iterat
         whole_scenes = max(length // per_scene, 1)
         length = whole_scenes * per_scene
     else:
-        length *= 4
+        length = math.ceil(4 * length / job.sensors) * job.sensors
     for start in range(frames.start - frames.start % length, frames.stop, length):
         yield Batch(job, range(max(start, frames.start), min(start + length, frames.stop)), folder)
 

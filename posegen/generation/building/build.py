@@ -209,6 +209,7 @@ def _summary(output: DatasetFolder, progress: BuildProgress, complete: bool, sec
         complete=complete,
         seconds=seconds,
         camera=output.job.camera,
+        rig=dict(zip(output.job.rig, output.job.cameras, strict=False)),
         depth_scale=output.job.depth_scale,
         renderer=_renderers(progress.renderer, output.about.get("renderer", "")),
         residuals={name: max(shard.residuals.get(name, 0) for shard in shards) for name in residual_names},

@@ -1,5 +1,6 @@
 """Makes frames: sample, render, label and encode."""
 
+import itertools
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -65,11 +66,12 @@ class FrameMaker:
         self._colour_renderer = COLOUR_RENDERERS[job.colour_renderer](job.recipe)
         self._sampled: SampledScene | None = None
         self._kept: dict[FrameId, _RenderedView] = {}  # what was rendered to accept that scene
+        self._attempts: dict[FrameId, int] = {}  # which drawing of the latest free view showed something
         self._latest: dict[str, tuple[_PendingFrame, Scene, View]] = {}  # the last group's frames, by key
 
     def make(self, indices: range) -> Iterator[list[StoredFrame]]:
         """Yield frames in groups, as encoded bytes with nothing decoded yet."""
-        pixels = self.job.camera.width * self.job.camera.height
+        pixels = max(camera.width * camera.height for camera in [self.job.camera, *self.job.cameras])
         pending = map(self._pending, indices)
         for group in grouped(pending, lambda frame: (pixels, len(frame.sampled.first.labelled))):
             yield self._make_group(group)
@@ -97,7 +99,7 @@ class FrameMaker:
         """Take the whole group through each step in turn, which keeps the CPU's caches warm."""
         with self.timed("sample"):
             for pending in group:
-                if pending.rendered is None:
+                if pending.rendered is None and not pending.id.sensor:
                     with suppress(BadLayout):  # It is raised again, and handled, in `_usable_view`.
                         pending.view = pending.sampled.view(pending.id)
         rendered = [(pending, self._final_view(pending)) for pending in group]
@@ -114,7 +116,7 @@ class FrameMaker:
         frame_id = self.job.frame_id(index)
         if self._sampled is None or self._sampled.index != frame_id.scene:
             self._sampled, failures = self._usable_scene(frame_id.scene)
-            if frame_id.number == 0:  # A scene that spans batches is counted once.
+            if index % self.job.frames_per_scene == 0:  # A scene that spans batches is counted once.
                 self.redrawn += failures
         return _PendingFrame(index, frame_id, self._sampled, self._kept.pop(frame_id, None))
 
@@ -140,18 +142,23 @@ class FrameMaker:
         """Raise `BadLayout` unless every fixed camera, or the start of a sequence, shows something."""
         if sampled.cameras_are_free:
             return {}
-        cameras = 1 if self.job.recipe.sequence else self.job.frames_per_scene
-        kept = {}
-        for camera in range(cameras):
-            frame_id = FrameId(sampled.index, camera=camera)
+        job = self.job
+        cameras = 1 if job.recipe.sequence else job.frames_per_scene // job.sensors
+        sensors = 1 if sampled.rig.T_world_first is None else job.sensors
+        kept: dict[FrameId, _RenderedView] = {}
+        for camera, sensor in itertools.product(range(cameras), range(sensors)):
+            frame_id = FrameId(sampled.index, camera=camera, sensor=sensor)
             rendered = self._usable_view(sampled, frame_id)
-            if camera < _KEPT_RENDERS:
+            if len(kept) < _KEPT_RENDERS:
                 kept[frame_id] = rendered
         return kept
 
     def _usable_view(self, sampled: SampledScene, frame_id: FrameId, first: View | None = None) -> _RenderedView:
         """Draw and render a frame's view until it shows an object. Later instants of a sequence need not."""
         reason = "no object was large enough to see from the camera"
+        if sampled.rig.T_world_first is not None:
+            name = sampled.rig.cameras[frame_id.sensor].name
+            reason += f' "{name}" (T_world_cam has OpenCV\'s axes, and objects lie about the origin, on z = 0)'
         attempts = _VIEW_ATTEMPTS if sampled.cameras_are_free else 1
         for attempt in range(attempts):
             try:
@@ -165,6 +172,7 @@ class FrameMaker:
                 rendered = self._render(scene, view)
             ids = rendered.images.ids
             if frame_id.instant > 0 or np.count_nonzero(ids) >= min(_MIN_VISIBLE_PIXELS, ids.size // 200):
+                self._attempts = {frame_id: attempt}
                 return rendered
         if sampled.cameras_are_free:
             raise InputError(
@@ -172,10 +180,25 @@ class FrameMaker:
             )
         raise BadLayout(reason)
 
+    def _carried_view(self, sampled: SampledScene, frame_id: FrameId) -> _RenderedView:
+        """Render a rig's further camera from where the first one found an object. It need not show one itself."""
+        first = replace(frame_id, sensor=0)
+        if sampled.cameras_are_free and first not in self._attempts:
+            self._usable_view(sampled, first)
+        with self.timed("sample"):
+            view = sampled.view(frame_id, self._attempts.get(first, 0))
+        with self.timed("render"):
+            return self._render(sampled.at(frame_id.instant), view)
+
     def _final_view(self, pending: _PendingFrame) -> _RenderedView:
         """Render a frame as it is stored: under the recipe's axis, and through the sensor."""
         recipe = self.job.recipe
-        rendered = pending.rendered or self._usable_view(pending.sampled, pending.id, pending.view)
+        if pending.rendered is not None:
+            rendered = pending.rendered
+        elif pending.id.sensor:
+            rendered = self._carried_view(pending.sampled, pending.id)
+        else:
+            rendered = self._usable_view(pending.sampled, pending.id, pending.view)
         with self.timed("render"):
             if recipe.axis:
                 rng = stream(recipe.seed, Factor.AXIS, pending.index)
@@ -201,12 +224,16 @@ class FrameMaker:
         meta = {"sampled": pending.sampled.sampled(view, pending.id.instant), "axis": self._condition.as_meta()}
         if pending.sampled.layout.meta:
             meta |= pending.sampled.layout.meta[pending.id.instant]
+        if self.job.rig:
+            meta["rig"] = self.job.rig_record(pending.index)
+        if view.mono:
+            meta["mono"] = True
         believed = believed_view(view, self._condition)
         if believed is not view:
             meta["believed"] = camera_record(believed.camera, believed.T_cam_world)
         keep_all = bool(recipe.sequence or recipe.axis)
         frame = labels.label(key, scene, view, images.depth, images.ids, self.job.depth_scale, meta, keep_all)
-        if not frame.obj_ids:
+        if not frame.obj_ids and not pending.id.sensor:
             raise InputError(
                 f"in frame {key} every object is behind the camera. Use a shorter sequence or a milder axis."
             )

@@ -2,7 +2,7 @@
 
 import json
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -15,7 +15,7 @@ from posegen.formats.jsonfiles import to_json
 from posegen.generation.objects.prepared import PreparedObject
 from posegen.generation.scene import FrameId
 from posegen.geometry.camera import Camera
-from posegen.recipe.schema import Recipe
+from posegen.recipe.schema import Recipe, calibrations
 
 _LIBRARIES = ("mujoco-core", "moderngl", "numpy", "numba", "opencv-python-headless", "simplejpeg", "isal", "trimesh")
 _NOT_OF_THE_DATA = ("n", "out", "workers", "devices", "shard_size")
@@ -31,14 +31,21 @@ class Job:
     depth_scale: float
     inputs: dict[str, str]  # digests of the files that neither the recipe nor the shipped PLYs stand for
     colour_renderer: str = "raster"  # its name in `COLOUR_RENDERERS`
+    rig: list[str] = field(default_factory=list)  # the names of the cameras whose frames make up an instant
+    cameras: list[Camera] = field(default_factory=list)  # their intrinsics, or the one camera's
+
+    @property
+    def sensors(self) -> int:
+        """The frames that each view of a scene makes."""
+        return max(len(calibrations(self.recipe)), 1)
 
     @property
     def frames_per_scene(self) -> int:
-        """The instants of a sequence, or else the cameras of a scene."""
+        """For each sensor, the instants of a sequence, or else the cameras of a scene."""
         if self.recipe.sequence:
-            return self.recipe.sequence.frames
+            return self.recipe.sequence.frames * self.sensors
         views = self.recipe.views
-        return len(views.poses or views.cameras or ()) or views.per_scene
+        return (len(views.poses or views.cameras or ()) or views.per_scene) * self.sensors
 
     @property
     def shard_count(self) -> int:
@@ -47,9 +54,19 @@ class Job:
     def frame_id(self, index: int) -> FrameId:
         """The scene, instant and camera of the frame with this index in the dataset."""
         scene, number = divmod(index, self.frames_per_scene)
+        view, sensor = divmod(number, self.sensors)
         if self.recipe.sequence:
-            return FrameId(scene, instant=number)
-        return FrameId(scene, camera=number)
+            return FrameId(scene, instant=view, sensor=sensor)
+        return FrameId(scene, camera=view, sensor=sensor)
+
+    def rig_record(self, index: int) -> dict[str, Any]:
+        """The `rig` in the meta.json of the frame with this index."""
+        instant, place = divmod(index % self.frames_per_scene, len(self.rig))
+        record = {"cameras": self.rig, "camera": self.rig[place], "instant": instant}
+        for name, given in zip(self.rig, calibrations(self.recipe), strict=False):
+            if given.kind == "depth":
+                record["depth_camera"] = name
+        return record
 
     def key(self, index: int) -> str:
         """The key that this frame is stored under: its scene, and its place in the scene."""
@@ -70,7 +87,7 @@ class Job:
     def about(self, renderer: str) -> dict[str, Any]:
         """The description that the manifest and every shard carry. It holds no time and no folder."""
         return {
-            "format_version": 1 if self.camera.lens is None else 2,
+            "format_version": 2 if self.rig or self.camera.lens else 1,
             "seed": self.recipe.seed,
             "recipe": _described(self.recipe),
             "objects": {str(obj.obj_id): {"name": obj.name, "sha256": obj.sha256} for obj in self.objects},

@@ -4,6 +4,7 @@ import hashlib
 import itertools
 import logging
 import math
+import re
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,11 +20,11 @@ from posegen.generation.objects.prepared import PreparedObject
 from posegen.generation.objects.sources import ObjectSource
 from posegen.generation.sampling.photographs import list_photographs
 from posegen.generation.sampling.ranges import distance_range
+from posegen.generation.sampling.rig import Rig
 from posegen.geometry.arrays import MM
-from posegen.geometry.camera import Camera, intrinsics
-from posegen.geometry.lens import lens_of
+from posegen.geometry.camera import Camera
 from posegen.recipe.placements import placement_of
-from posegen.recipe.schema import Intrinsics, Recipe
+from posegen.recipe.schema import Recipe, calibrations
 from posegen.runtime.limits import MAX_INSTANCES, MAX_SCENES
 from posegen.runtime.progress import bar
 from posegen.runtime.workers import Workers
@@ -34,6 +35,8 @@ if TYPE_CHECKING:
 
 def plan(recipe: Recipe, sources: list[ObjectSource], folder: Path, workers: Workers, progress: bool = False) -> Job:
     """Resolve a recipe to a job. The workers prepare the objects that the cache in `folder` lacks."""
+    rig = Rig.of(recipe)
+    rig.require_invertible()
     inputs = {}
     if recipe.textures:  # There may be too many to read at every start.
         photographs = list_photographs(recipe.textures)
@@ -42,13 +45,18 @@ def plan(recipe: Recipe, sources: list[ObjectSource], folder: Path, workers: Wor
     if mjcf is not None:
         inputs["MJCF scene"] = mjcf.sha256
         if recipe.views.cameras is None:
-            cameras = [] if recipe.views.poses else mjcf.cameras
-            recipe = replace(recipe, views=replace(recipe.views, cameras=cameras))
+            names = [] if recipe.views.poses or rig.T_world_first is not None else mjcf.cameras
+            recipe = replace(recipe, views=replace(recipe.views, cameras=names))
+    cameras = _cameras(recipe, rig, mjcf)
+    camera = cameras[0]
+    rig_names = _rig_names(recipe, rig, cameras)
+    recipe = _in_whole_instants(recipe, len(rig_names))
+    if rig.T_world_first is not None:
+        recipe = replace(recipe, views=replace(recipe.views, per_scene=1))
     objects = _prepared(sources, folder, workers, progress)
     inputs["object textures"] = _digest([obj.texture_sha256 for obj in objects])
     inputs["source's models_info.json"] = _digest([source.declared for source in sources])
 
-    camera = _first_camera(recipe, mjcf)
     instances = _most_instances(recipe, sources)
     largest = max(obj.diameter for obj in objects)
     depth_scale = recipe.output.depth_scale or _depth_scale(recipe, mjcf, camera, largest, instances)
@@ -57,7 +65,7 @@ def plan(recipe: Recipe, sources: list[ObjectSource], folder: Path, workers: Wor
             f"depth would be stored in steps of {depth_scale:g} mm, and the largest object measures {largest / MM:.3g} "
             "mm. Lower output.depth_scale, or bring the cameras and objects nearer together."
         )
-    job = Job(recipe, objects, camera, depth_scale, inputs)
+    job = Job(recipe, objects, camera, depth_scale, inputs, rig=rig_names, cameras=cameras)
     if recipe.n > MAX_SCENES * job.frames_per_scene:
         raise InputError(f"n: a dataset holds at most {MAX_SCENES:,} scenes. Raise views.per_scene, or use more seeds.")
     return job
@@ -96,22 +104,35 @@ def _prepare_for_drawing(source: ObjectSource, folder: Path) -> PreparedObject:
     return obj
 
 
-def _first_camera(recipe: Recipe, mjcf: "MjcfScene | None") -> Camera:
-    """The recipe's calibration, or else an MJCF scene's first camera, or else one with the recipe's field of view."""
-    default_size = placement_of(recipe).image_size
-    mjcf_cameras = []
+def _cameras(recipe: Recipe, rig: Rig, mjcf: "MjcfScene | None") -> list[Camera]:
+    """The recipe's calibrated cameras, or else an MJCF scene's, or else one with the recipe's field of view."""
+    size = recipe.size or placement_of(recipe).image_size
+    own: list[Camera] = []
     if mjcf is not None:  # All are read, so that a bad name is refused before any work.
-        mjcf_cameras = [mjcf.camera(name, recipe.size, default_size) for name in recipe.views.cameras or []]
-    given = recipe.camera
-    if isinstance(given, Intrinsics):
-        K = intrinsics(given.fx, given.fy, given.cx, given.cy)
-        K[0, 1] = given.skew
-        camera = Camera(K, given.width, given.height, lens_of(given.model, given.distortion))
-        return camera.resized(*recipe.size) if recipe.size else camera
-    if mjcf_cameras:
-        return mjcf_cameras[0]
-    width, height = recipe.size or default_size
-    return Camera.from_fov(recipe.views.fov, width, height)
+        for name in recipe.views.cameras or []:
+            own.append(mjcf.camera(name, recipe.size, size))
+            size = own[0].width, own[0].height
+    return [entry.camera for entry in rig.cameras] or own or [Camera.from_fov(recipe.views.fov, *size)]
+
+
+def _rig_names(recipe: Recipe, rig: Rig, cameras: list[Camera]) -> list[str]:
+    """The names of a rig's cameras. An MJCF scene's count as a rig if their images differ in size."""
+    if len(rig.cameras) > 1:
+        return [entry.name for entry in rig.cameras]
+    if recipe.sequence or len({(camera.width, camera.height) for camera in cameras}) == 1:
+        return []
+    names = [re.sub(r"[^A-Za-z0-9]+", "-", name).strip("-")[:40] for name in recipe.views.cameras or []]
+    if all(names) and len(set(names)) == len(names):
+        return names
+    return [f"cam{index}" for index in range(len(names))]
+
+
+def _in_whole_instants(recipe: Recipe, cameras: int) -> Recipe:
+    """Round the numbers of frames up, so that no shard parts the views of an instant."""
+    if not cameras:
+        return recipe
+    n, shard_size = (math.ceil(frames / cameras) * cameras for frames in (recipe.n, recipe.shard_size))
+    return replace(recipe, n=n, shard_size=shard_size)
 
 
 def _most_instances(recipe: Recipe, sources: list[ObjectSource]) -> int:
@@ -127,6 +148,7 @@ def _most_instances(recipe: Recipe, sources: list[ObjectSource]) -> int:
 def _fixed_camera_distance(recipe: Recipe, mjcf: "MjcfScene | None") -> float:
     """How far a fixed camera stands from the objects at most, or 0 where cameras are sampled."""
     positions = [pose.position for pose in recipe.views.poses]
+    positions += [[row[3] for row in given.T_world_cam[:3]] for given in calibrations(recipe) if given.T_world_cam]
     if mjcf is None:
         return max((math.hypot(*position) for position in positions), default=0.0)
     if not (positions or recipe.views.cameras):
@@ -142,6 +164,7 @@ def _depth_scale(recipe: Recipe, mjcf: "MjcfScene | None", camera: Camera, diame
     distance = _fixed_camera_distance(recipe, mjcf)
     if not distance:
         distance = distance_range(recipe.views, camera, reach.subject)[1] * reach.distance_factor
+    distance += Rig.of(recipe).radius
     distance *= max(Condition.parse(recipe.axis)["distance"], 1)
     scales = (round(digit * 10.0**power, 1) for power in itertools.count(-1) for digit in (1, 2, 5))
     return next(scale for scale in scales if scale * 65535 > (distance + reach.across) / MM)

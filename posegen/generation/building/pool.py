@@ -4,7 +4,7 @@ import math
 
 from posegen.generation.objects.sources import ObjectSource
 from posegen.generation.rendering.devices import CHOSEN
-from posegen.recipe.schema import Intrinsics, Recipe
+from posegen.recipe.schema import Recipe, calibrations
 from posegen.runtime.workers import Workers, default_count
 
 _FRAMES_PER_WORKER = 15  # A process costs about this many frames to start.
@@ -28,7 +28,7 @@ def _extra_memory(recipe: Recipe, sources: list[ObjectSource]) -> int:
     pixels = 0
     if recipe.size:
         pixels = math.prod(recipe.size)
-    elif isinstance(recipe.camera, Intrinsics):
-        pixels = recipe.camera.width * recipe.camera.height
+    else:
+        pixels = sum(camera.width * camera.height for camera in calibrations(recipe))
     file_sizes = sorted(path.stat().st_size for path in {source.path for source in sources} if path)
     return _BYTES_PER_PIXEL * pixels + _BYTES_PER_FILE_BYTE * sum(file_sizes[-_MESHES_HELD:])

@@ -18,7 +18,8 @@ class Summary:
         shards: The shards that hold the frames.
         complete: Whether the dataset is finished, which it is not after a part.
         seconds: The wall time of this run.
-        camera: The intrinsics and image size, before any jitter.
+        camera: The intrinsics and image size, before any jitter. Of a rig, its first camera's.
+        rig: A rig's cameras, by name.
         depth_scale: Millimetres a stored step of depth.
         renderer: The GL drivers that drew the frames.
         residuals: The validator's worst residuals of any frame.
@@ -34,6 +35,7 @@ class Summary:
     complete: bool
     seconds: float
     camera: Camera
+    rig: dict[str, Camera]
     depth_scale: float
     renderer: str
     residuals: dict[str, float]
@@ -44,14 +46,13 @@ class Summary:
     def __str__(self) -> str:
         if not self.frames:
             return "This part has nothing to build: there are more parts than shards."
-        (fx, _, cx), (_, fy, cy), _ = self.camera.K.tolist()
+        cameras = [f"{name}: {_described(camera)}" for name, camera in self.rig.items()] or [_described(self.camera)]
         worst = self.residuals["depth_mm"]
         lines = [
             self._headline(),
             f"  data       {self.path} ({count_of(self.shards, 'shard')})",
             f"  residuals  no pixel unexplained; depth within {worst:.3f} mm, stored in steps of {self.depth_scale:g}",
-            f"  camera     {self.camera.width}x{self.camera.height}, "
-            f"fx {fx:.7g}, fy {fy:.7g}, cx {cx:.7g}, cy {cy:.7g}",
+            *(f"  camera     {camera}" for camera in cameras),
             f"  renderer   {self.renderer}",
         ]
         for reason, count in self.redrawn.items():
@@ -72,3 +73,11 @@ class Summary:
         if kept:
             headline += f" {kept:,} were already there, and are undamaged."
         return headline
+
+
+def _described(camera: Camera) -> str:
+    (fx, _, cx), (_, fy, cy), _ = camera.K.tolist()
+    text = f"{camera.width}x{camera.height}, fx {fx:.7g}, fy {fy:.7g}, cx {cx:.7g}, cy {cy:.7g}"
+    if camera.lens is None:
+        return text
+    return f"{text}, {camera.lens.model} lens ({', '.join(f'{value:.4g}' for value in camera.lens.coefficients)})"

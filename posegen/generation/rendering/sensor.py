@@ -13,7 +13,12 @@ _NOISE_VALUES = 1 << 21
 
 
 def develop(rgbx: Image, view: View, rng: np.random.Generator | None) -> Image:
-    """Apply a view's blur and noise to a colour renderer's image. Only noise needs `rng`."""
+    """Apply a view's blur and noise to a colour renderer's image. Only noise needs `rng`.
+
+    A mono view's result has one channel.
+    """
+    if view.mono:
+        rgbx = cv2.cvtColor(rgbx, cv2.COLOR_RGBA2GRAY)
     if view.blur > _MIN_BLUR:
         rgbx = cv2.GaussianBlur(rgbx, (0, 0), view.blur)
     if view.noise and rng is not None:

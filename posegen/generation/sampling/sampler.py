@@ -12,6 +12,7 @@ from posegen.generation.sampling import appearance, views
 from posegen.generation.sampling.distractors import draw_distractors
 from posegen.generation.sampling.layout import Layout, Request, UnplacedBody, typical_size
 from posegen.generation.sampling.ranges import distance_range
+from posegen.generation.sampling.rig import Rig
 from posegen.generation.sampling.streams import Factor, draw_integer, stream
 from posegen.generation.scene import Body, FrameId, Material, Room, Scene, View
 from posegen.geometry.arrays import Array
@@ -30,6 +31,7 @@ class SampledScene:
     attempt: int
     layout: Layout
     first: Scene  # its first instant
+    rig: Rig
 
     @property
     def cameras_are_free(self) -> bool:
@@ -48,8 +50,13 @@ class SampledScene:
         recipe = self.recipe
         view = self._fixed_view(frame_id) if self.layout.views else self._drawn_view(frame_id, attempt)
         rng = stream(recipe.seed, Factor.SENSOR, self.index, frame_id.camera)
+        if frame_id.sensor:
+            carried = self.rig.cameras[frame_id.sensor]
+            view = replace(view, camera=carried.camera, T_world_cam=view.T_world_cam @ carried.T_first_cam)
+            rng = stream(recipe.seed, Factor.SENSOR, self.index, frame_id.camera, frame_id.sensor)
         return replace(
             view,
+            mono=recipe.mono or (bool(self.rig.cameras) and self.rig.cameras[frame_id.sensor].kind != "colour"),
             gain=appearance.draw_gain(rng, recipe.sensor),
             blur=rng.uniform(*recipe.sensor.blur),
             noise=rng.uniform(*recipe.sensor.noise),
@@ -77,7 +84,7 @@ class SampledScene:
         rng = stream(recipe.seed, Factor.CAMERA, self.index, self.attempt, frame_id.camera, attempt)
         # Where bodies fall or slide, the camera looks at where they end.
         last = self.at(sequence.frames - 1) if sequence else self.first
-        view = views.draw_view(rng, recipe.views, self.camera, last.bodies, self._size, self.layout.focus)
+        view = views.draw_view(rng, recipe.views, self.camera, self.rig, last, self._size, self.layout.focus)
         if sequence is None:
             return view
         degrees_per_second = rng.uniform(*sequence.orbit) * rng.choice([-1, 1])
@@ -106,14 +113,17 @@ def draw_scene(
     layout: Layout = place(request)
     if recipe.views.poses:
         layout = replace(layout, views=[[views.fixed_view(camera, given) for given in recipe.views.poses]])
+    rig = Rig.of(recipe)
+    if rig.T_world_first is not None:
+        layout = replace(layout, views=[[View(camera, rig.T_world_first)]])
     bodies = _with_materials(recipe, layout, index)
     if layout.backdrop is not None:
         first = replace(layout.backdrop, bodies=bodies)
     else:
         lights, environment = appearance.draw_lights(stream(recipe.seed, Factor.LIGHTING, index), recipe.lighting)
-        room = _draw_room(request, layout, index)
+        room = _draw_room(request, layout, rig, index)
         first = Scene(bodies, lights, environment, room, layout.ground, layout.shadowed)
-    return SampledScene(recipe, camera, index, attempt, layout, first)
+    return SampledScene(recipe, camera, index, attempt, layout, first, rig)
 
 
 def _request(recipe: Recipe, camera: Camera, objects: list[PreparedObject], index: int, attempt: int) -> Request:
@@ -155,7 +165,7 @@ def _with_materials(recipe: Recipe, layout: Layout, index: int) -> list[Body]:
     return bodies
 
 
-def _draw_room(request: Request, layout: Layout, index: int) -> Room:
+def _draw_room(request: Request, layout: Layout, rig: Rig, index: int) -> Room:
     """A room that holds every body, and every place where a camera may stand."""
     recipe = request.recipe
     if layout.focus:
@@ -163,15 +173,15 @@ def _draw_room(request: Request, layout: Layout, index: int) -> Room:
     else:
         largest = max(body.size for body in request.labelled)
         typical = request.size
-    reach = largest + distance_range(recipe.views, request.camera, largest)[1]
-    low, high = _bounds(layout, reach, request.size)
+    reach = largest + distance_range(recipe.views, request.camera, largest)[1] + rig.radius
+    low, high = _bounds(layout, rig, reach, request.size)
     distance = sum(distance_range(recipe.views, request.camera, typical)) / 2
     return appearance.draw_room(stream(recipe.seed, Factor.ROOM, index), recipe, low, high, distance)
 
 
-def _bounds(layout: Layout, reach: float, size: float) -> tuple[Array, Array]:
+def _bounds(layout: Layout, rig: Rig, reach: float, size: float) -> tuple[Array, Array]:
     """The corners of a box that holds the fixed cameras, and everything within `reach` of an object, first and last."""
-    eyes = np.array([view.eye for cameras in layout.views for view in cameras]).reshape(-1, 3)
+    eyes = np.array([rig.eyes(view.T_world_cam) for cameras in layout.views for view in cameras]).reshape(-1, 3)
     local_centres = np.array([[*body.centre, 1] for body in layout.bodies])
     first, last = (layout.poses[[0, -1], :, :3] @ local_centres[..., None])[..., 0]
     body_margins = [reach if body.obj else body.size / 2 for body in layout.bodies]

@@ -7,8 +7,9 @@ import numpy as np
 
 from posegen.generation.sampling.layout import BadLayout
 from posegen.generation.sampling.ranges import distance_range, half_view
+from posegen.generation.sampling.rig import Rig
 from posegen.generation.sampling.streams import Random
-from posegen.generation.scene import Body, View, flip_camera_axes
+from posegen.generation.scene import Body, Scene, View, flip_camera_axes
 from posegen.geometry.arrays import Array, Pose
 from posegen.geometry.camera import Camera
 from posegen.geometry.transforms import pose, rotation, transform
@@ -18,9 +19,10 @@ _CLEARANCE_TRIES = 50
 
 
 def draw_view(
-    rng: Random, views: Views, camera: Camera, bodies: list[Body], size: float, focus: tuple[Array, float] | None
+    rng: Random, views: Views, camera: Camera, rig: Rig, scene: Scene, size: float, focus: tuple[Array, float] | None
 ) -> View:
     """Draw a camera outside every body, aimed near the focus or else one of the labelled bodies."""
+    bodies = scene.bodies
     subjects = [focus] if focus else [(body.centre, body.obj.diameter) for body in bodies if body.obj]
     middle = sum(centre for centre, _ in subjects) / len(subjects)
     obstacles = [body for body in bodies if body.obj or max(body.half) < 10 * size]
@@ -36,10 +38,12 @@ def draw_view(
         target = centre + lean * (most / max(math.hypot(*lean), most))
         T_world_cam = orbit(target, distance, azimuth, elevation, roll)
         T_world_cam[:3, :3] = T_world_cam[:3, :3] @ _draw_aim(rng, camera, views.aim)
-        if not any(_contains(body, T_world_cam[:3, 3]) for body in obstacles):
+        eyes = rig.eyes(T_world_cam)
+        above_floor = all(eye[2] > scene.room.low[2] + size / 100 for eye in eyes[1:])
+        if above_floor and not any(_contains(body, eye) for body in obstacles for eye in eyes):
             sampled = {"distance": distance, "azimuth": azimuth, "elevation": elevation, "roll": roll}
             return View(camera, T_world_cam, sampled=sampled)
-    raise BadLayout("the camera keeps landing inside a body; raise views.distance")
+    raise BadLayout("a camera keeps landing inside a body or beneath the floor; raise views.distance")
 
 
 def circled(view: View, degrees: float) -> View:

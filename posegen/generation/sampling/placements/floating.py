@@ -44,7 +44,12 @@ def _free_centre(request: Request, view: View, body: UnplacedBody, radius: float
             depth *= 1 + attempt / 100
         margin = np.minimum(1.1 * radius / depth * camera.K.diagonal()[:2], image_size / 2)
         u, v = rng.uniform(margin, image_size - margin) - 0.5
-        centre = transform(view.T_world_cam, camera.back_project(u, v, depth))
-        if (np.linalg.norm(spheres[:, :3] - centre, axis=1) > spheres[:, 3] + radius).all():
+        # A lens may look sideways, where z says little of the distance.
+        centre_cam = camera.back_project(u, v, depth) if camera.lens is None else camera.directions(u, v) * depth
+        centre = transform(view.T_world_cam, centre_cam)
+        if (
+            np.isfinite(centre).all()
+            and (np.linalg.norm(spheres[:, :3] - centre, axis=1) > spheres[:, 3] + radius).all()
+        ):
             return centre
     return None

@@ -94,7 +94,7 @@ def _views(world: PhysicsWorld, mjcf: MjcfScene, request: Request) -> list[View]
     size = request.camera.width, request.camera.height
     views = []
     for name in request.recipe.views.cameras or []:
-        camera = request.camera if request.recipe.camera else mjcf.camera(name, size, size)
+        camera = request.camera if request.recipe.camera else mjcf.camera(name, request.recipe.size, size)
         views.append(View(camera, camera_pose(world.data, mjcf.cameras.index(name)), sampled={"camera": name}))
     return views
 
