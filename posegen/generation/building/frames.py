@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -221,7 +221,8 @@ class FrameMaker:
         recipe = self.job.recipe
         scene, view, images = rendered
         key = self.job.key(pending.index)
-        meta = {"sampled": pending.sampled.sampled(view, pending.id.instant), "axis": self._condition.as_meta()}
+        meta: dict[str, Any] = {"sampled": pending.sampled.sampled(view, pending.id.instant)}
+        meta["axis"] = self._condition.as_meta()
         if pending.sampled.layout.meta:
             meta |= pending.sampled.layout.meta[pending.id.instant]
         if self.job.rig:
