@@ -40,7 +40,7 @@ _models = click.option("--models", type=_PATH, metavar="DIR", help="The BOP mode
 _profile = click.option(
     "--profile",
     metavar="NAME|FILE",
-    help="The tolerances: strict, synthetic, sensor, rgb or a TOML file.  "
+    help="The tolerances: strict, synthetic, resampled, sensor, rgb or a TOML file.  "
     "[default: strict for posegen's data, else as the depth shows]",
 )
 _workers = click.option(
