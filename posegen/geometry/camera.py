@@ -65,8 +65,8 @@ class Camera:
     def project(self, points_cam: Points) -> Pixels:
         """The pixels of points in the camera's frame. They mean nothing for points that are not `in_field`."""
         if self.lens is not None:
-            plane = self.lens.project(np.reshape(points_cam, (-1, 3)))
-            return np.asarray(plane @ self.K[:2, :2].T + self.K[:2, 2]).reshape(*np.shape(points_cam)[:-1], 2)
+            pixels = self.lens.project(np.reshape(points_cam, (-1, 3)), self.K)
+            return pixels.reshape(*np.shape(points_cam)[:-1], 2)
         homogeneous = points_cam @ self.K.T
         return np.asarray(homogeneous[..., :2] / homogeneous[..., 2:])
 

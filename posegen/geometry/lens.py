@@ -9,7 +9,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from posegen.geometry.arrays import Array, Points
+from posegen.geometry.arrays import Array, Pixels, Points
 
 # The most coefficients that each model takes. The kernels know a model by its place here.
 COEFFICIENTS = {"opencv": 12, "realsense": 5, "fisheye": 4, "fov": 1}
@@ -41,11 +41,11 @@ class Lens:
         """The angle from the axis, in radians, up to which the model maps each direction to a point of its own."""
         return float(_prepared(self)[0][-1])
 
-    def project(self, points_cam: Points) -> Array:
-        """The (N, 2) points of the image plane, which K maps to pixels. What is beyond the field goes to its edge."""
+    def project(self, points_cam: Points, K: Array) -> Pixels:
+        """The (N, 2) pixels of points. What is beyond the field goes to its edge."""
         from posegen.geometry import lens_kernels
 
-        return lens_kernels.project(_prepared(self)[0], np.ascontiguousarray(points_cam, float))
+        return lens_kernels.project(_prepared(self)[0], np.ascontiguousarray(points_cam, float), np.array(K, float))
 
     def directions(self, plane: Array) -> Points:
         """The unit vectors that map to these (N, 2) points of the image plane, or NaN where none in the field does."""

@@ -16,22 +16,23 @@ _DELTA = 1e-7
 
 
 @kernel
-def project(lens: Array, points: Points) -> Array:
-    """Each point's place in the image plane."""
-    plane = np.empty((len(points), 2))
+def project(lens: Array, points: Points, K: Array) -> Array:
+    """Each point's pixel."""
+    pixels = np.empty((len(points), 2))
     widest = _radius(lens, lens[_FIELD])
     for i in range(len(points)):
         x, y, z = points[i, 0], points[i, 1], points[i, 2]
-        across = math.sqrt(x * x + y * y)
-        if lens[_MODEL] >= _FISHEYE:
-            radius = min(math.atan2(across, z), widest)
+        across = x * x + y * y
+        if lens[_MODEL] < _FISHEYE and z > 0 and across < widest * widest * z * z:
+            a, b = x * (1 / z), y * (1 / z)
         else:
-            radius = across / z if across < widest * z else widest
-        if across > 0:
-            plane[i, 0], plane[i, 1] = _distort(lens, x * (radius / across), y * (radius / across))
-        else:
-            plane[i, 0], plane[i, 1] = _distort(lens, radius, 0.0)
-    return plane
+            across = math.sqrt(across)
+            radius = min(math.atan2(across, z), widest) if lens[_MODEL] >= _FISHEYE else widest
+            a, b = (x * (radius / across), y * (radius / across)) if across > 0 else (radius, 0.0)
+        x, y = _distort(lens, a, b)
+        pixels[i, 0] = K[0, 0] * x + K[0, 1] * y + K[0, 2]
+        pixels[i, 1] = K[1, 0] * x + K[1, 1] * y + K[1, 2]
+    return pixels
 
 
 @kernel

@@ -1,84 +1,114 @@
-"""The exact rasteriser's way through a lens: each pixel's true ray is cast at the faces whose footprints hold it."""
+"""The exact rasteriser's way through a lens: each pixel's true ray is cast at the faces that have a piece near it."""
 
-import math
 from typing import Any
 
 import numpy as np
 
 from posegen.geometry.arrays import Array, Box, Points
 from posegen.geometry.camera import LEAST_RAY_Z, Camera
-from posegen.geometry.footprints import footprints
+from posegen.geometry.pieces import pieces_of
 from posegen.geometry.ray_table import ray_table
 from posegen.runtime.jit import kernel
 
+Vector = tuple[float, float, float]
+# The planes through the camera and each edge, the corners' z, and a volume whose sign tells the side that is seen.
+Face = tuple[Vector, Vector, Vector, Vector, float]
+
 NO_DEPTH = 1e9  # 1 / z on a pixel that shows the mesh, but looks too far sideways to have a depth
-_BEND = 0.25  # pixels
+_BEND = 0.5  # pixels
+_NARROW = 6  # pixels: a piece that is no wider is searched over its whole box
 
 
 def cast(points_cam: Points, faces: Array, camera: Camera, box: Box) -> tuple[int, int, Array]:
     """The first column and row of a window of `box` that holds the mesh, and 1 / z in it, with 0 off the mesh."""
-    found = footprints(points_cam, faces, camera, box, _BEND)
-    if not len(found.faces):
+    specks, pieces = pieces_of(points_cam, faces, camera, box, _BEND)
+    x0, y0, x1, y1 = _extent(pieces.pixels, pieces.margins.max(initial=_BEND), np.array(box))
+    if not (len(specks) or len(pieces.faces)):
         return 0, 0, np.zeros((0, 0), np.float32)
-    x0, y0, x1, y1 = _extent(found.corners, np.array(box))
     inverse_depth = np.zeros((y1 - y0, x1 - x0), np.float32)
-    rays = ray_table(camera).window((x0, y0, x1, y1))
-    _cast(points_cam, faces, found.corners, found.faces, rays, x0, y0, inverse_depth)
+    _cast(points_cam, faces, specks, *pieces, ray_table(camera).window((x0, y0, x1, y1)), x0, y0, inverse_depth)
     return x0, y0, inverse_depth
 
 
 @kernel
-def _extent(corners: Array, box: Array) -> tuple[int, int, int, int]:
+def _extent(pixels: Array, margin: float, box: Array) -> tuple[int, int, int, int]:
     u0 = v0 = np.inf
     u1 = v1 = -np.inf
-    for i in range(len(corners)):
-        for corner in range(3):
-            u0, u1 = min(u0, corners[i, corner, 0]), max(u1, corners[i, corner, 0])
-            v0, v1 = min(v0, corners[i, corner, 1]), max(v1, corners[i, corner, 1])
-    return (
-        int(max(np.ceil(u0), box[0])),
-        int(max(np.ceil(v0), box[1])),
-        int(min(np.floor(u1) + 1, box[2])),
-        int(min(np.floor(v1) + 1, box[3])),
-    )
+    for i in range(len(pixels)):
+        u0, u1 = min(u0, pixels[i, 0]), max(u1, pixels[i, 0])
+        v0, v1 = min(v0, pixels[i, 1]), max(v1, pixels[i, 1])
+    x0, x1 = _within(u0 - margin, u1 + margin, box[0], box[2])
+    y0, y1 = _within(v0 - margin, v1 + margin, box[1], box[3])
+    return x0, y0, x1, y1
+
+
+@kernel
+def _within(low: float, high: float, start: int, stop: int) -> tuple[int, int]:
+    """The range of whole numbers from `low` to `high`, within another."""
+    return int(min(max(np.ceil(low), start), stop)), int(max(min(np.floor(high) + 1, stop), start))
 
 
 @kernel
 def _cast(
-    points: Points, faces: Array, corners: Array, owners: Array, rays: Array, x0: int, y0: int, out: Array
+    points: Points,
+    faces: Array,
+    specks: Array,
+    pixels: Array,
+    corners: Array,
+    owners: Array,
+    margins: Array,
+    rays: Array,
+    x0: int,
+    y0: int,
+    out: Array,
 ) -> None:
     """Draw both sides of every face. Neighbours share the planes through their edges to the bit, so leave no gap."""
     height, width = out.shape
+    for i in range(len(specks)):
+        x, y = np.uint32(specks[i, 1] - x0), np.uint32(specks[i, 2] - y0)
+        ray = float(rays[y, x, 0]), float(rays[y, x, 1]), float(rays[y, x, 2])
+        out[y, x] = max(out[y, x], _hit(_face(points, faces, specks[i, 0]), ray))
     for i in range(len(owners)):
-        a, b, c = np.uint32(faces[owners[i], 0]), np.uint32(faces[owners[i], 1]), np.uint32(faces[owners[i], 2])
-        first, second, third = _cross(points, b, c), _cross(points, c, a), _cross(points, a, b)
-        volume = first[0] * points[a, 0] + first[1] * points[a, 1] + first[2] * points[a, 2]
-        if volume == 0:
-            continue
-        side = math.copysign(1.0, volume)
-        top = max(np.ceil(min(corners[i, 0, 1], corners[i, 1, 1], corners[i, 2, 1])) - y0, 0)
-        bottom = min(np.floor(max(corners[i, 0, 1], corners[i, 1, 1], corners[i, 2, 1])) - y0 + 1, height)
-        left = min(corners[i, 0, 0], corners[i, 1, 0], corners[i, 2, 0])
-        right = max(corners[i, 0, 0], corners[i, 1, 0], corners[i, 2, 0])
-        narrow = right - left < 4
-        for y in range(np.uint32(top), np.uint32(max(bottom, 0))):
-            if not narrow:
-                left, right = _span(corners, i, float(y + y0))
-            start, stop = max(np.ceil(left) - x0, 0), min(np.floor(right) - x0 + 1, width)
-            for x in range(np.uint32(min(start, width)), np.uint32(max(stop, 0))):
-                rx, ry, rz = float(rays[y, x, 0]), float(rays[y, x, 1]), float(rays[y, x, 2])
-                wa = side * (first[0] * rx + first[1] * ry + first[2] * rz)
-                wb = side * (second[0] * rx + second[1] * ry + second[2] * rz)
-                wc = side * (third[0] * rx + third[1] * ry + third[2] * rz)
-                if (wa >= 0) & (wb >= 0) & (wc >= 0):
-                    z = wa * points[a, 2] + wb * points[b, 2] + wc * points[c, 2]
-                    inverse = (wa + wb + wc) / z if rz >= LEAST_RAY_Z else NO_DEPTH
-                    if inverse > out[y, x]:
-                        out[y, x] = inverse
+        face = _face(points, faces, owners[i])
+        p, q, r = np.uint32(corners[i, 0]), np.uint32(corners[i, 1]), np.uint32(corners[i, 2])
+        us = pixels[p, 0] - x0, pixels[q, 0] - x0, pixels[r, 0] - x0
+        vs = pixels[p, 1] - y0, pixels[q, 1] - y0, pixels[r, 1] - y0
+        margin = margins[i]
+        top, bottom = _within(min(vs) - margin, max(vs) + margin, 0, height)
+        left, right = _within(min(us) - margin, max(us) + margin, 0, width)
+        wide = right - left > _NARROW
+        for y in range(np.uint32(top), np.uint32(bottom)):
+            if wide:
+                low, high = _span(us, vs, y - margin, y + margin)
+                left, right = _within(low - margin, high + margin, 0, width)
+            for x in range(np.uint32(left), np.uint32(right)):
+                ray = float(rays[y, x, 0]), float(rays[y, x, 1]), float(rays[y, x, 2])
+                out[y, x] = max(out[y, x], _hit(face, ray))
 
 
 @kernel
-def _cross(points: Points, p: Any, q: Any) -> tuple[float, float, float]:
+def _face(points: Points, faces: Array, face: int) -> Face:
+    a, b, c = np.uint32(faces[face, 0]), np.uint32(faces[face, 1]), np.uint32(faces[face, 2])
+    first, second, third = _cross(points, b, c), _cross(points, c, a), _cross(points, a, b)
+    volume = first[0] * points[a, 0] + first[1] * points[a, 1] + first[2] * points[a, 2]
+    return first, second, third, (points[a, 2], points[b, 2], points[c, 2]), volume
+
+
+@kernel
+def _hit(face: Face, ray: Vector) -> Any:
+    """1 / z, as float32, where a ray meets a face; or 0."""
+    first, second, third, zs, volume = face
+    wa = volume * (first[0] * ray[0] + first[1] * ray[1] + first[2] * ray[2])
+    wb = volume * (second[0] * ray[0] + second[1] * ray[1] + second[2] * ray[2])
+    wc = volume * (third[0] * ray[0] + third[1] * ray[1] + third[2] * ray[2])
+    inverse = (wa + wb + wc) / (wa * zs[0] + wb * zs[1] + wc * zs[2])
+    inverse = inverse if ray[2] >= LEAST_RAY_Z else NO_DEPTH
+    meets = (wa >= 0) & (wb >= 0) & (wc >= 0) & (wa + wb + wc > 0)
+    return np.float32(inverse if meets else 0.0)
+
+
+@kernel
+def _cross(points: Points, p: Any, q: Any) -> Vector:
     return (
         points[p, 1] * points[q, 2] - points[p, 2] * points[q, 1],
         points[p, 2] * points[q, 0] - points[p, 0] * points[q, 2],
@@ -87,13 +117,14 @@ def _cross(points: Points, p: Any, q: Any) -> tuple[float, float, float]:
 
 
 @kernel
-def _span(corners: Array, i: int, v: float) -> tuple[float, float]:
-    """The least and greatest column of a footprint in one row."""
+def _span(us: tuple[float, ...], vs: tuple[float, ...], top: float, bottom: float) -> tuple[float, float]:
+    """The least and greatest column of a triangle between two rows."""
     left, right = 1e9, -1e9
-    for edge in range(3):
-        u0, v0 = corners[i, edge - 1, 0], corners[i, edge - 1, 1]
-        u1, v1 = corners[i, edge, 0], corners[i, edge, 1]
-        if min(v0, v1) <= v <= max(v0, v1) and v0 != v1:
-            u = u0 + (v - v0) / (v1 - v0) * (u1 - u0)
-            left, right = min(left, u), max(right, u)
+    for u0, v0, u1, v1 in ((us[0], vs[0], us[1], vs[1]), (us[1], vs[1], us[2], vs[2]), (us[2], vs[2], us[0], vs[0])):
+        if v0 != v1 and min(v0, v1) <= bottom and max(v0, v1) >= top:
+            for v in (top, bottom):
+                u = u0 + min(max((v - v0) / (v1 - v0), 0.0), 1.0) * (u1 - u0)
+                left, right = min(left, u), max(right, u)
+        elif top <= v0 <= bottom:
+            left, right = min(left, u0), max(right, u0)
     return left, right

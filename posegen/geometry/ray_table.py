@@ -11,6 +11,7 @@ from posegen.geometry.camera import Camera
 
 _TILE = 64
 _BEND_STEPS = 128
+_SAFETY = 1.5  # on the bends, which are sampled
 
 
 class RayTable:
@@ -42,9 +43,10 @@ class RayTable:
 
     @cached_property
     def bends(self) -> Array:
-        """How far the image of a straight line may lie from its chord, in pixels for each square radian of its length.
+        """How far the image of a straight line may lie from its chord, in pixels.
 
-        Entry i holds for lines all of whose points have a unit vector with z of at least 1 - 2 i / the length.
+        The first row is for each square radian of its length, and the second for each square pixel. Of N columns,
+        column i holds for lines on which every unit vector has a z of at least 1 - 2 i / N.
         """
         assert self._camera.lens is not None
         step = 0.01
@@ -57,8 +59,9 @@ class RayTable:
         chord = end - start
         offset = centre - start
         area = np.abs(chord[..., 0] * offset[..., 1] - chord[..., 1] * offset[..., 0])
-        bend = area / (np.linalg.norm(chord, axis=-1) + 1e-12) / (2 * step) ** 2
-        return np.maximum.accumulate(bend.reshape(_BEND_STEPS, -1).max(axis=1))
+        length = np.linalg.norm(chord, axis=-1) + 1e-12
+        bends = np.array([area / length / (2 * step) ** 2, area / length**3])
+        return _SAFETY * np.maximum.accumulate(bends.reshape(2, _BEND_STEPS, -1).max(axis=2), axis=1)
 
     def _fill(self, row: int, column: int) -> None:
         rows = np.arange(row * _TILE, (row + 1) * _TILE)
@@ -68,7 +71,7 @@ class RayTable:
         self._found[row, column] = True
 
 
-@lru_cache(16)
+@lru_cache(12)
 def ray_table(camera: Camera) -> RayTable:
     """The table of a camera that has a lens."""
     return RayTable(camera)

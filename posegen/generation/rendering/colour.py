@@ -1,16 +1,15 @@
 """The renderers of a frame's colour. Depth and ids always come from the GL passes, whichever is chosen."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Protocol
 
 import cv2
 import numpy as np
 
+from posegen.generation.rendering.projection import shifted
 from posegen.generation.rendering.renderer import Images, render
 from posegen.generation.scene import Scene, View
 from posegen.geometry.arrays import Image
-from posegen.geometry.camera import intrinsics
 from posegen.recipe.schema import Recipe
 
 _PLASTIC = 1.324717957244746  # Its inverse powers spread any number of points evenly over a square.
@@ -39,12 +38,10 @@ class Rasteriser:
             return centres.rgbx
         pairs, unpaired = divmod(self._samples, 2)
         total = centres.rgbx.astype(np.uint16) * unpaired
-        camera = view.camera
         for pair in range(1, pairs + 1):
             offset = (0.5 + pair / np.array([_PLASTIC, _PLASTIC**2])) % 1 - 0.5
             for dx, dy in (offset, -offset):  # In opposite pairs, so that the image does not shift.
-                shifted = camera.warped(intrinsics(1, 1, dx, dy), camera.width, camera.height)
-                total += render(scene, replace(view, camera=shifted)).rgbx
+                total += render(scene, shifted(view, dx, dy)).rgbx
         return np.asarray(cv2.convertScaleAbs(total, alpha=1 / self._samples))
 
 

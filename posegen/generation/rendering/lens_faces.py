@@ -3,15 +3,16 @@
 import math
 import weakref
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import moderngl
 import numpy as np
 
 from posegen.generation.rendering.context import Program, gl_context
+from posegen.generation.rendering.footprints import footprints
 from posegen.geometry.arrays import Array, Box, Depth, Points
 from posegen.geometry.camera import LEAST_RAY_Z, Camera
-from posegen.geometry.footprints import footprints, widest_angle
+from posegen.geometry.pieces import pieces_of, widest_angle
 from posegen.geometry.ray_table import ray_table
 from posegen.runtime.jit import kernel
 
@@ -19,6 +20,24 @@ from posegen.runtime.jit import kernel
 _ATTRIBUTES = {"pixel": 2, "edges": 9, "plane": 3, "reach": 2, "normals": 9, "paints": 9}
 _PIXEL, _EDGES, _PLANE, _REACH, _NORMALS, _PAINTS, _FLOATS = np.cumsum([0, *_ATTRIBUTES.values()]).tolist()
 _BEND = 1.0  # pixels: more makes fewer footprints, which overlap more
+_MERGED_BEND = 3.0
+
+
+class Surface(NamedTuple):
+    """A mesh, with what the shaders get of each face's corners."""
+
+    positions: Points
+    faces: Array
+    normals: Array  # (F, 9) float32
+    paints: Array  # (F, 9) float32
+
+
+class Vertices(NamedTuple):
+    """A point for each speck of a surface, and a triangle for each footprint."""
+
+    points: Array
+    triangles: Array
+    box: Array  # around them all, in clip coordinates
 
 
 class LensImage:
@@ -29,6 +48,7 @@ class LensImage:
         self.box: Box = (0, 0, camera.width, camera.height)
         self.to_clip = 2 / camera.width, 2 / camera.height
         self._rays = np.nan_to_num(ray_table(camera).image)
+        self.is_whole = bool(self._rays.any(axis=2).all())  # whether every pixel lies in the lens's field
         self._ray_z = np.where(self._rays[..., 2] >= LEAST_RAY_Z, self._rays[..., 2], np.float32(0))
 
     @cached_property
@@ -52,15 +72,26 @@ class LensImage:
         spans = np.arcsin(radii / np.maximum(distances, radii))
         return np.asarray((distances <= radii) | (angles - spans < widest_angle(self.camera, self.box)))
 
-    def vertices(self, points_cam: Points, faces: Array, normals_cam: Array, paints: Array) -> tuple[Array, Array]:
-        """Three vertices for each footprint of these faces, and the box around them all in clip coordinates."""
-        found = footprints(points_cam, faces, self.camera, self.box, _BEND)
-        vertices, box = _vertices(found.corners, found.faces, points_cam, faces, normals_cam, paints)
-        return vertices, np.clip((box + 0.5) * (self.to_clip * 2) - 1, -1, 1)
+    def vertices(self, surface: Surface, to_camera: Array, one_sided: int = 0, merged: bool = False) -> Vertices:
+        """What GL draws of a surface.
+
+        Args:
+            to_camera: The 3x4 matrix that places the surface.
+            one_sided: So many faces at the start are left out where they face away.
+            merged: Whether the faces are few and large.
+        """
+        points, faces, kept = _placed(surface.positions, to_camera, surface.faces, one_sided)
+        specks, pieces = pieces_of(points, faces, self.camera, self.box, _MERGED_BEND if merged else _BEND)
+        found = footprints(pieces).merged() if merged else footprints(pieces)
+        box = np.array([np.inf, np.inf, -np.inf, -np.inf])
+        mesh = points, faces, kept, surface.normals, surface.paints
+        dots = _vertices(specks[:, None, 1:].astype(float), specks[:, 0].astype(np.int32), *mesh, box)
+        triangles = _vertices(found.corners, found.faces, *mesh, box)
+        return Vertices(dots, triangles, np.clip((box + np.array([0, 0, 1, 1])) * (self.to_clip * 2) - 1, -1, 1))
 
 
 orphans: list[Any] = []  # textures to release, once their context is current
-lens_image = lru_cache(8)(LensImage)
+lens_image = lru_cache(12)(LensImage)
 
 
 class LensProgram:
@@ -73,47 +104,65 @@ class LensProgram:
         layout = " ".join(f"{count}f" if name in used else f"{4 * count}x" for name, count in _ATTRIBUTES.items())
         self._array = gl_context().vertex_array(self.program.gl, [(self._buffer, layout, *used)])
 
-    def draw(self, image: LensImage, vertices: Array, **textures: Any) -> None:
+    def draw(self, image: LensImage, vertices: Vertices, **textures: Any) -> None:
         """Draw into the framebuffer that is in use."""
         while orphans:
             orphans.pop().release()
-        if not len(vertices):
-            return
-        self._buffer.orphan(vertices.nbytes)
-        self._buffer.write(vertices)
         self.program.set(to_clip=image.to_clip)
         self.program.bind(lens_rays=image.texture, **textures)
-        self._array.render(moderngl.TRIANGLES, vertices=len(vertices))
+        for mode, data in ((moderngl.POINTS, vertices.points), (moderngl.TRIANGLES, vertices.triangles)):
+            if len(data):
+                self._buffer.orphan(data.nbytes)
+                self._buffer.write(data)
+                self._array.render(mode, vertices=len(data))
 
 
 @kernel
-def placed(positions: Array, to_camera: Array, faces: Array, one_sided: int) -> tuple[Points, Array]:
-    """A mesh's vertices in the camera's frame, and its faces without those of the first `one_sided` that face away."""
+def _placed(positions: Array, to_camera: Array, faces: Array, one_sided: int) -> tuple[Points, Array, Array]:
+    """A mesh's vertices in the camera's frame, and the faces that may show, with their indices."""
     points = np.empty((len(positions), 3))
     for i in range(len(points)):
         x, y, z = positions[i, 0], positions[i, 1], positions[i, 2]
         for row in range(3):
             points[i, row] = to_camera[row, 0] * x + to_camera[row, 1] * y + to_camera[row, 2] * z + to_camera[row, 3]
     kept = np.empty((len(faces) + 1, 3), np.int32)
+    indices = np.empty(len(faces) + 1, np.uint32)
     count = 0
     for face in range(len(faces)):
         a, b, c = np.uint32(faces[face, 0]), np.uint32(faces[face, 1]), np.uint32(faces[face, 2])
         x, y, z = _cross(points, b, c)
         kept[count, 0], kept[count, 1], kept[count, 2] = a, b, c
+        indices[count] = face
         count += (face >= one_sided) | (x * points[a, 0] + y * points[a, 1] + z * points[a, 2] < 0)
-    return points, kept[:count]
+    return points, kept[:count], indices[:count]
 
 
 @kernel
 def _vertices(
-    corners: Array, owners: Array, points: Points, faces: Array, normals: Array, paints: Array
-) -> tuple[Array, Array]:
-    """Neighbours get the same plane through a shared edge, to the bit, so that no ray passes between them."""
-    out = np.zeros((3 * len(owners), _FLOATS), np.float32)
-    box = np.array([np.inf, np.inf, -np.inf, -np.inf])
+    corners: Array,
+    owners: Array,
+    points: Points,
+    faces: Array,
+    indices: Array,
+    normals: Array,
+    paints: Array,
+    box: Array,
+) -> Array:
+    """A vertex for each corner, of which a primitive's last describes its face. `box` grows to hold them.
+
+    Neighbours get the same plane through a shared edge, to the bit, so that no ray passes between them.
+    """
+    count = corners.shape[1]
+    out = np.zeros((count * len(owners), _FLOATS), np.float32)
     for i in range(len(owners)):
-        face = owners[i]
-        last = 3 * i + 2
+        face = np.uint32(owners[i])
+        index = indices[face]
+        last = count * (i + 1) - 1
+        for corner in range(count):
+            for axis in range(2):
+                out[count * i + corner, _PIXEL + axis] = corners[i, corner, axis]
+                box[axis] = min(box[axis], corners[i, corner, axis])
+                box[2 + axis] = max(box[2 + axis], corners[i, corner, axis])
         a = np.uint32(faces[face, 0])
         x, y, z = _cross(points, np.uint32(faces[face, 1]), np.uint32(faces[face, 2]))
         volume = x * points[a, 0] + y * points[a, 1] + z * points[a, 2]
@@ -123,10 +172,6 @@ def _vertices(
         nx = ny = nz = 0.0
         nearest, farthest, longest = np.inf, 0.0, 0.0
         for corner in range(3):
-            for axis in range(2):
-                out[3 * i + corner, _PIXEL + axis] = corners[i, corner, axis]
-                box[axis] = min(box[axis], corners[i, corner, axis])
-                box[2 + axis] = max(box[2 + axis], corners[i, corner, axis])
             own, p, q = (
                 np.uint32(faces[face, corner]),
                 np.uint32(faces[face, corner - 2]),
@@ -138,8 +183,8 @@ def _vertices(
             out[last, start], out[last, start + 1], out[last, start + 2] = side * x, side * y, side * z
             squared = edge = 0.0
             for axis in range(3):
-                out[last, _NORMALS + 3 * corner + axis] = -side * normals[own, axis]
-                out[last, _PAINTS + 3 * corner + axis] = paints[own, axis]
+                out[last, _NORMALS + 3 * corner + axis] = -side * normals[index, 3 * corner + axis]
+                out[last, _PAINTS + 3 * corner + axis] = paints[index, 3 * corner + axis]
                 squared += points[own, axis] ** 2
                 edge += (points[p, axis] - points[q, axis]) ** 2
             nearest, farthest, longest = min(nearest, squared), max(farthest, squared), max(longest, edge)
@@ -147,7 +192,7 @@ def _vertices(
         # No point of a face is nearer than this. It bounds the error on a face that is seen edge-on.
         out[last, _REACH] = math.sqrt(max(nearest - longest / 3, 1e-10))
         out[last, _REACH + 1] = math.sqrt(farthest)
-    return out, box
+    return out
 
 
 @kernel

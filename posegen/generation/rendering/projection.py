@@ -1,13 +1,16 @@
 """A camera's matrices as the shaders take them, and where bodies fall in its image."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Self
 
 import numpy as np
 
+from posegen.generation.scene import View
 from posegen.geometry.arrays import Array
 from posegen.geometry.camera import Camera, intrinsics
+from posegen.geometry.transforms import pose, rotation
 from posegen.runtime.jit import kernel
 
 Nudge = tuple[float, float]  # pixels
@@ -40,6 +43,15 @@ def projection_of(camera: Camera) -> Projection:
     to_window = np.array([[fx, -skew, -(cx + 0.5)], [0, -fy, -(cy + 0.5)], [0, 0, -1]])
     to_clip = np.array([[2 / width, 0, -1], [0, 2 / height, -1], [0, 0, 1]]) @ to_window
     return Projection((width, height), to_window, to_clip, np.linalg.inv(to_window))
+
+
+def shifted(view: View, dx: float, dy: float) -> View:
+    """The view with its picture moved by a fraction of a pixel. A lens is turned instead, so that its rays are kept."""
+    camera = view.camera
+    if camera.lens is None:
+        return replace(view, camera=camera.warped(intrinsics(1, 1, dx, dy), camera.width, camera.height))
+    turn = np.array([dy / camera.K[1, 1], -dx / camera.K[0, 0], 0])
+    return replace(view, T_world_cam=view.T_world_cam @ pose(rotation(turn, math.hypot(*turn))))
 
 
 @kernel

@@ -14,8 +14,8 @@ import numpy as np
 
 from posegen.generation.rendering.context import Program, gl_context
 from posegen.generation.rendering.culling import showing
-from posegen.generation.rendering.lens_faces import LensImage, LensProgram, lens_image, placed
-from posegen.generation.rendering.projection import Nudge, Projection, in_view, projection_of
+from posegen.generation.rendering.lens_faces import LensImage, LensProgram, lens_image
+from posegen.generation.rendering.projection import Nudge, Projection, in_view, projection_of, shifted
 from posegen.generation.rendering.resources import GLMesh, GLResources
 from posegen.generation.rendering.room import RoomPass
 from posegen.generation.rendering.shadows import GAMMA, Shadows
@@ -23,7 +23,7 @@ from posegen.generation.rendering.targets import RenderTargets
 from posegen.generation.scene import Body, Scene, View, flip_camera_axes, half_sides
 from posegen.geometry.arrays import Array, Depth, Image, Pose
 from posegen.geometry.camera import STEEP_RAY_Z
-from posegen.geometry.transforms import invert, pose, rotation
+from posegen.geometry.transforms import invert, rotation
 
 _MAX_LIGHTS = 4
 _KEPT_PIXELS = 1 << 23  # of the targets of a rig's other cameras
@@ -99,11 +99,14 @@ class _Renderer:
             boxes = self._draw_bodies(scene, T_world_cam, body_projection, tie_margin, cull=nudge is None)
         else:
             image = lens_image(camera)
-            room_target.clear()  # Beyond the lens's field, nothing is drawn.
+            if not image.is_whole:
+                room_target.clear()
             _room_pass(lit, True).draw_through(scene.room, view.T_world_cam, image, view.gain)
             targets.clear()
             body_target.use()
-            boxes = self._draw_bodies_through(scene, _nudged(view, nudge), image, tie_margin)
+            # Through a lens nothing is snapped, so a part of the nudge will do.
+            nudged = shifted(view, nudge[0] / 8, nudge[1] / 8) if nudge and any(nudge) else view
+            boxes = self._draw_bodies_through(scene, nudged.T_world_cam, image, tie_margin)
         if lit and len(boxes):
             self._light(scene, view, targets, boxes)
         return targets
@@ -194,17 +197,16 @@ class _Renderer:
             texture = self._texture_of(body, mesh)
             eye = (T_world_cam[:3, 3] - body.centre) @ body.T_world_obj[:3, :3]
             one_sided = mesh.one_sided if (np.abs(eye) > body.half).any() else 0  # From inside, backs show.
-            points, faces = placed(mesh.columns["position"], to_camera[index], mesh.faces, one_sided)
-            normals = mesh.columns["normal"] @ (to_camera[index, :, :3] / body.scale**2).T.astype(np.float32)
             paint = "colour" if texture is None else "position"
             if texture is not None and body.material.base_colour is None:
                 paint = "uv"
-            vertices, box = image.vertices(points, faces, normals, mesh.columns[paint])
-            if len(vertices):
+            vertices = image.vertices(mesh.surface(paint), to_camera[index], one_sided)
+            if len(vertices.points) or len(vertices.triangles):
                 program = _lens_geometry(texture is not None)
                 program.program.set(look=self._looks[index], tie_margin=tie_margin, steep=STEEP_RAY_Z)
+                program.program.set(to_normal=to_camera[index, :, :3] / body.scale**2)
                 program.draw(image, vertices, **({} if texture is None else {"pattern": texture}))
-                boxes.append(box)
+                boxes.append(vertices.box)
         return np.array(boxes, np.float32)
 
     def _texture_of(self, body: Body, mesh: GLMesh) -> Any:
@@ -250,14 +252,6 @@ _room_pass = cache(RoomPass)
 @cache
 def _lens_geometry(textured: bool) -> LensProgram:
     return LensProgram("lens_geometry", "body", TEXTURED=int(textured))
-
-
-def _nudged(view: View, nudge: Nudge | None) -> Pose:
-    """The camera's pose, turned by a part of the nudge. Through a lens nothing is snapped, so less will do."""
-    if nudge is None:
-        return view.T_world_cam
-    angle = math.hypot(*nudge) / 8 / view.camera.K[0, 0]
-    return np.asarray(view.T_world_cam @ pose(rotation([nudge[1], -nudge[0], 0], angle)))
 
 
 def _choose_faces(

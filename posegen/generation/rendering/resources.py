@@ -1,8 +1,7 @@
 """Meshes and patterns on the GL side. Each lives as long as the object that it was uploaded from."""
 
 import weakref
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 from typing import Any
 
 import moderngl
@@ -11,6 +10,7 @@ import numpy as np
 from posegen.generation.rendering.context import Program, driver, gl_context
 from posegen.generation.rendering.devices import is_software
 from posegen.generation.rendering.drawable import VERTEX, drawable_of
+from posegen.generation.rendering.lens_faces import Surface
 from posegen.generation.scene import Body, Pattern
 from posegen.geometry.arrays import Array, Image
 from posegen.geometry.mesh import Mesh
@@ -31,17 +31,20 @@ class GLMesh:
     one_sided: int  # This many faces come first, and may be culled.
     positions: Array | None  # (3, V), on a software driver, whose indices are written anew for each view
     vertices: Array  # of type VERTEX
+    _surfaces: dict[str, Surface] = field(default_factory=dict)
 
-    @cached_property
-    def columns(self) -> dict[str, Array]:
-        """Three floats a vertex of each attribute, for drawing through a lens."""
-        vertices = self.vertices
-        return {
-            "position": vertices["position"].copy(),
-            "normal": vertices["normal"].copy(),
-            "uv": np.pad(vertices["uv"], [(0, 0), (0, 1)]),
-            "colour": vertices["colour"][:, :3] / np.float32(255),
-        }
+    def surface(self, paint: str) -> Surface:
+        """The mesh as it is drawn through a lens, painted by its "colour", "uv" or "position"."""
+        if paint not in self._surfaces:
+            corners = self.vertices[self.faces]
+            paints = np.zeros((len(corners), 3, 3), np.float32)
+            values = corners[paint][..., :3]
+            paints[..., : values.shape[2]] = values / 255 if paint == "colour" else values
+            positions, welded = np.unique(self.vertices["position"], axis=0, return_inverse=True)
+            faces = welded.reshape(-1)[self.faces].astype(np.int32)
+            normals = corners["normal"].reshape(-1, 9)
+            self._surfaces[paint] = Surface(positions.astype(float), faces, normals, paints.reshape(-1, 9))
+        return self._surfaces[paint]
 
 
 class GLResources:

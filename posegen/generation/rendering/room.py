@@ -7,7 +7,7 @@ import moderngl
 import numpy as np
 
 from posegen.generation.rendering.context import Program, gl_context
-from posegen.generation.rendering.lens_faces import LensImage, LensProgram, placed
+from posegen.generation.rendering.lens_faces import LensImage, LensProgram, Surface
 from posegen.generation.rendering.projection import Projection
 from posegen.generation.rendering.resources import GLResources
 from posegen.generation.rendering.shadows import GAMMA, HEADROOM, ShadowFrame
@@ -80,8 +80,10 @@ class RoomPass:
             if part != _PARTS["WALLS"]:
                 offsets[high[:, 2], :2] = np.where(high[high[:, 2], :2], values["shaded"][1], values["shaded"][0])
                 offsets[:, 2] = values["ends"][0, 2]
-            points, faces = placed(offsets, to_camera, np.arange(len(offsets), dtype=np.int32).reshape(-1, 3), 0)
-            vertices, _ = image.vertices(points, faces, corners[:, [3, 3, 3]].copy(), offsets.astype(np.float32))
+            faces = np.arange(len(offsets), dtype=np.int32).reshape(-1, 3)
+            sides = corners[:, [3, 3, 3]].reshape(-1, 9)
+            surface = Surface(offsets, faces, sides, offsets.astype(np.float32).reshape(-1, 9))
+            vertices = image.vertices(surface, to_camera, merged=True)
             self._programs[part].set(gain=gain, **values)
             self._lens_programs[part].draw(image, vertices, **self._textures[part])
 

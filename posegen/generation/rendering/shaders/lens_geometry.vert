@@ -1,5 +1,6 @@
 uniform vec4 look[7];
 uniform vec2 to_clip;
+uniform mat3 to_normal;
 
 // All but the first count only at a footprint's last vertex. A matrix has a column for each of the face's corners.
 in vec2 pixel, reach;
@@ -15,8 +16,8 @@ void main() {
     face_edges = edges;
     face_plane = plane;
     face_reach = reach;
-    corner_normals = normals;
     for (int i = 0; i < 3; i++) {
+        corner_normals[i] = normals[i] * to_normal;
 #if TEXTURED
         corner_paints[i] = vec3(texture_coordinates(look, paints[i].xy, paints[i]), 0.0);
 #else
