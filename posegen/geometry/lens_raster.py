@@ -65,9 +65,9 @@ def _cast(
     """Draw both sides of every face. Neighbours share the planes through their edges to the bit, so leave no gap."""
     height, width = out.shape
     for i in range(len(specks)):
-        x, y = np.uint32(specks[i, 1] - x0), np.uint32(specks[i, 2] - y0)
-        ray = float(rays[y, x, 0]), float(rays[y, x, 1]), float(rays[y, x, 2])
-        out[y, x] = max(out[y, x], _hit(_face(points, faces, specks[i, 0]), ray))
+        u, v = np.uint32(specks[i, 1] - x0), np.uint32(specks[i, 2] - y0)
+        ray = float(rays[v, u, 0]), float(rays[v, u, 1]), float(rays[v, u, 2])
+        out[v, u] = max(out[v, u], _hit(_face(points, faces, specks[i, 0]), ray))
     for i in range(len(owners)):
         face = _face(points, faces, owners[i])
         p, q, r = np.uint32(corners[i, 0]), np.uint32(corners[i, 1]), np.uint32(corners[i, 2])

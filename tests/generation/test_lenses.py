@@ -140,7 +140,7 @@ def test_calibrating_on_rendered_boards_gives_the_lens_back(carton):
             continue
         scene = scene_of(Body(mesh, view.T_world_cam @ T, Material(roughness=1.0)), body(carton[0], pose()), lights=[])
         grey = Rasteriser(Recipe(samples=12)).render(scene, view, render(scene, view))[..., 1].astype("f4")
-        start = expected.round().astype("f4")[:, None]
+        start = expected.round().astype("f4")[:, None].copy()
         found.append(cv2.cornerSubPix(cv2.GaussianBlur(grey, (0, 0), 1), start, (4, 4), (-1, -1), (3, 50, 1e-4)))
     _, K, D, *_ = cv2.calibrateCamera([grid] * 20, found, (320, 240), None, None, flags=cv2.CALIB_FIX_K3)
 
