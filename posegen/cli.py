@@ -295,7 +295,7 @@ def view(source: Path, out: Path | None, frames: int, serve: bool, port: int | N
 
 @cli.command(epilog=f"FORMAT: {', '.join(FORMATS)}.")
 @click.argument("format_", metavar="FORMAT")
-@click.argument("source", metavar="IN", type=_PATH)
+@click.argument("source", metavar="IN...", nargs=-1, required=True, type=_PATH)
 @click.argument("out", type=_PATH)
 @click.option(
     "--val", type=float, metavar="SHARE", help="The share of scenes for validation.  [default: 0.1 for YOLO, else 0]"
@@ -317,8 +317,11 @@ def view(source: Path, out: Path | None, frames: int, serve: bool, port: int | N
 @_profile
 @_models
 @_workers
-def export(format_: str, source: Path, out: Path, **options: Any) -> None:
-    """Verify a dataset, and convert it to BOP, COCO, YOLO or another format."""
+def export(format_: str, source: tuple[Path, ...], out: Path, **options: Any) -> None:
+    """Verify a dataset, and convert it to BOP, COCO, YOLO or another format.
+
+    Several builds of the same objects are merged into one export.
+    """
     click.echo(posegen.export(format_, source, out, progress=True, **options))
 
 

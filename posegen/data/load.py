@@ -14,6 +14,7 @@ from posegen.data.catalogue import Catalogue, ObjectModel
 from posegen.data.dataset import Dataset, PathArg, Paths
 from posegen.data.frame import Frame
 from posegen.data.manifest import read_key_index, read_manifest, warn_of_unfinished
+from posegen.data.merging import merged
 from posegen.data.readers.base import Part, Reader
 from posegen.data.selection import Split, select
 from posegen.data.shards import shard_name
@@ -37,17 +38,22 @@ def load(
     """Open shards, or a dataset in any layout that posegen reads. It does not verify them.
 
     Args:
-        paths: One path or several.
+        paths: One path or several. Builds of different seeds are merged, each with scene ids of its own.
         split: A split's name, several, or "all". It is needed where training and held-out splits lie together.
         sensor: The sensor to take from multi-sensor scenes. By default, all.
         models: The folder of the meshes, where the dataset has none.
         depth_noise: `True`, or a `DepthNoise`, gives each frame's `depth` the errors of a real sensor.
     """
+    return Frames(merged(open_dataset(paths, split, sensor, models)), noise_from(depth_noise))
+
+
+def open_dataset(paths: Paths, split: Split, sensor: str | None, models: PathArg | None) -> Dataset:
+    """The chosen parts, with the scene ids that they store."""
     dataset = Dataset(paths, models)
     if not dataset.parts:
         raise InputError(f"{dataset.paths[0] if dataset.paths else 'the list'} holds no shards.")
     warn_of_unfinished(dataset.paths)
-    return Frames(select(dataset, split, sensor), noise_from(depth_noise))
+    return select(dataset, split, sensor)
 
 
 def noise_from(depth_noise: "DepthNoise | bool", seed: int = 0) -> "DepthNoise | None":
@@ -187,7 +193,8 @@ class Frames(Sequence[Frame]):
         parts = self.dataset.parts
         folder = parts[0].path.parent
         numbers = {part.path.name: number for number, part in enumerate(parts) if part.path.parent == folder}
-        if len(numbers) == len(parts) and (index := read_key_index(folder)):
+        as_stored = len(numbers) == len(parts) and not any(part.scene_offset for part in parts)
+        if as_stored and (index := read_key_index(folder)):
             part_of = {shard: numbers[name] for shard in set(index.values()) if (name := shard_name(shard)) in numbers}
             return {key: part_of[shard] for key, shard in index.items() if shard in part_of}
         keys = {key: number for number in range(len(parts)) for key in self._open(number).keys}

@@ -231,3 +231,11 @@ def image_of(key: str) -> tuple[int, int]:
 def frame_key(scene_id: int, image_id: int) -> str:
     """The name of a frame, as in BOP-WebDataset."""
     return f"{scene_id:06d}_{image_id:06d}"
+
+
+def shifted_key(key: str, scene_offset: int) -> str:
+    """The name of a frame whose scene's id is larger by so much."""
+    if not scene_offset:
+        return key
+    scene, image = image_of(key)
+    return frame_key(scene + scene_offset, image)

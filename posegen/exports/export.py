@@ -13,6 +13,7 @@ from posegen.data.catalogue import Catalogue
 from posegen.data.dataset import Dataset, PathArg, Paths
 from posegen.data.load import Frames, noise_from
 from posegen.data.manifest import warn_of_unfinished
+from posegen.data.merging import merged
 from posegen.data.readers.base import Part
 from posegen.data.selection import (
     ALL,
@@ -24,7 +25,7 @@ from posegen.data.selection import (
     warn_of_training_on_tests,
     without_unknown_roles,
 )
-from posegen.data.stored import frame_key, image_of
+from posegen.data.stored import frame_key, image_of, shifted_key
 from posegen.errors import InputError, choose
 from posegen.exports import FORMATS
 from posegen.exports.admission import admit
@@ -147,12 +148,16 @@ def export(
     if xyz and format != "bop":
         raise InputError("--xyz is for the bop format. In Python, `instance.object_coordinates()` gives the same.")
     warn_of_unfinished(dataset.paths)
+    as_stored = dataset
+    dataset = merged(as_stored)
     with staged(Path(out), *dataset.paths) as draft, Workers(workers or worker_count(dataset)) as pool:
         names = _chosen_objects(dataset, objects)
-        examination = examine(dataset, profile, pool, progress)
+        examination = examine(as_stored, profile, pool, progress)
         report = examination.report
-        skipped = admit(examination, skip_off)
-        runs = _with_validation_split(_runs(dataset, roles, pool), val, seed)
+        offsets = {str(part.path): part.scene_offset for part in dataset.parts}
+        off = admit(examination, skip_off)
+        skipped = frozenset((path, shifted_key(key, offsets[path]), instance) for path, key, instance in off)
+        runs = _with_validation_split(dataset, _runs(dataset, roles, pool), val, seed)
         counts = _frame_counts(runs)
         plan = Plan(dataset, draft, names, list(counts), min_visibility, min_pixels, xyz, skipped)
         frames_per_task = min(_TASK_FRAMES, math.ceil(report.frames / (2 * pool.count)))
@@ -235,10 +240,11 @@ def _refuse_repeated_frames(dataset: Dataset, runs: list[_Run]) -> None:
             )
 
 
-def _with_validation_split(runs: list[_Run], val: float, seed: int) -> list[_Run]:
-    """The runs, with a share of the training scenes moved to validation."""
-    aside = validation_scenes({run.scene for run in runs if run.split == "train"}, val, seed)
-    return [replace(run, split="val") if run.split == "train" and run.scene in aside else run for run in runs]
+def _with_validation_split(dataset: Dataset, runs: list[_Run], val: float, seed: int) -> list[_Run]:
+    """The runs, with a share of the training scenes moved to validation. Merging changes no scene's side."""
+    stored = {run: run.scene - dataset.parts[run.part].scene_offset for run in runs if run.split == "train"}
+    aside = validation_scenes(set(stored.values()), val, seed)
+    return [replace(run, split="val") if stored.get(run) in aside else run for run in runs]
 
 
 def _frame_counts(runs: list[_Run]) -> dict[str, int]:

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from posegen.data.dataset import Dataset, PathArg, Paths
-from posegen.data.load import load
+from posegen.data.load import open_dataset
 from posegen.data.selection import ALL, Split
 from posegen.errors import CorruptData, InputError, PosegenError
 from posegen.formats.outputs import PAGES, check_outputs, write_output
@@ -118,7 +118,7 @@ def serve(
 
 
 def _open(paths: Paths, split: Split, sensor: str | None, models: PathArg | None) -> Dataset:
-    return load(paths, split=split or ALL, sensor=sensor, models=models).dataset
+    return open_dataset(paths, split or ALL, sensor, models)
 
 
 def _require_frames(listing: Listing) -> None:

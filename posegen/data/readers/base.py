@@ -21,6 +21,7 @@ class Part:
     models_folder: Path | None
     sensor: str = ""  # the suffix of one sensor's files, such as "_xyz"
     unlabelled: bool = False  # whether a scene without labels counts
+    scene_offset: int = field(default=0, compare=False)  # added to a shard's scene ids, where builds are merged
     # Of layouts whose files do not number their scenes and objects:
     scene_id: int = 0
     objects: Mapping[int, ModelSource] | None = field(default=None, compare=False)

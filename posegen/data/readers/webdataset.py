@@ -16,7 +16,7 @@ from posegen.data.manifest import MANIFEST
 from posegen.data.models import find_models
 from posegen.data.readers.base import Integrity, Part, Reader
 from posegen.data.shards import ABOUT, END_MARKER, FORMAT_VERSIONS, HEADER, SUMS, Sums, padding
-from posegen.data.stored import StoredFrame
+from posegen.data.stored import StoredFrame, shifted_key
 from posegen.errors import CorruptData, InputError
 from posegen.formats.jsonfiles import from_json
 from posegen.runtime.limits import MAX_MEMBER_BYTES
@@ -84,7 +84,9 @@ class Shard(Reader):
 
     @classmethod
     def open(cls, part: Part) -> Self:
-        return cls(part.path)
+        shard = cls(part.path)
+        shard.keys = [shifted_key(key, part.scene_offset) for key in shard.keys]
+        return shard
 
     @classmethod
     def weight(cls, part: Part) -> int:
@@ -211,6 +213,17 @@ class Shard(Reader):
             file.seek(archive.offset)
             if file.read(len(END_MARKER)) != END_MARKER:
                 raise ValueError("its end marker is missing")
+
+
+def read_about(path: Path) -> Any:
+    """The description in a shard's first member, or `None`, without the cost of indexing the shard."""
+    with _BoundedReader(store_of(path).open(path)) as file, tarfile.open(fileobj=file, mode="r:") as tar:
+        first = tar.next()
+        if first is None or first.name != HEADER or not first.isfile():
+            return None
+        archive = zipfile.ZipFile(tar.extractfile(first))  # type: ignore[arg-type]
+        entry = archive.getinfo(ABOUT)
+        return None if entry.compress_type or entry.flag_bits else from_json(archive.read(entry))
 
 
 class _BoundedReader(io.BufferedReader):

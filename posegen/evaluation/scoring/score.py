@@ -10,7 +10,8 @@ from weakref import WeakSet
 from posegen.conditions import Condition
 from posegen.data.catalogue import ObjectModel
 from posegen.data.dataset import Dataset, PathArg, Paths
-from posegen.data.load import Frames, load
+from posegen.data.load import Frames, open_dataset
+from posegen.data.merging import merged
 from posegen.data.model_info import info_problems
 from posegen.data.models import MODELS_INFO, holds_models
 from posegen.data.readers.base import Part
@@ -90,7 +91,7 @@ def score(
         workers: The number of processes. By default all cores, memory permitting.
         progress: Show a bar on standard error.
     """
-    dataset = _scored_parts(load(paths, split=ALL, models=models).dataset, Path(results), split, sensor)
+    dataset = merged(_scored_parts(open_dataset(paths, ALL, None, models), Path(results), split, sensor))
     if models is None:
         dataset = _with_evaluation_models(dataset)
     scores = measure(dataset, Path(results), targets, min_visibility, workers, excerpt=excerpt, progress=progress)
