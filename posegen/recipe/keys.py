@@ -63,7 +63,20 @@ class IntrinsicsKeys(TypedDict, total=False):
     T_world_cam: Matrix | None
 
 
-CameraArg = PathArg | IntrinsicsKeys | schema.Intrinsics
+class CalibrationKeys(TypedDict, total=False):
+    """A calibration file, and what a rig adds to it."""
+
+    calibration: Required[PathArg]
+    width: int
+    height: int
+    model: schema.LensModel
+    name: str | None
+    kind: Literal["colour", "mono", "depth"]
+    T_rig_cam: Matrix | None
+    T_world_cam: Matrix | None
+
+
+CameraArg = PathArg | CalibrationKeys | IntrinsicsKeys | schema.Intrinsics
 
 
 class CameraPoseKeys(TypedDict, total=False):

@@ -4,6 +4,7 @@ import math
 import os
 import re
 from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -21,14 +22,35 @@ Settings = dict[str, Any]
 _LONGEST_NAME = 255  # bytes
 
 
+@dataclass(frozen=True)
+class GivenCamera:
+    """A layer's `camera`. It replaces an earlier layer's whole, and is read once the recipe's `size` is known."""
+
+    value: Any
+    folder: Path
+    origin: str
+
+
 def checked_layer(settings: Mapping[str, Any], folder: Path, origin: str) -> Settings:
     """Spell settings out, anchor their paths at `folder`, and check them. An error starts with `origin`."""
     try:
-        full: Settings = _conform(_spelt_out(plain(settings), folder), inspect.type_info(Recipe), "")
-        msgspec.convert(full, Recipe)
-    except (ValueError, RuntimeError, msgspec.ValidationError) as error:
-        message = re.sub(r"(.*) - at `\$\.(.*)`", r"\2: \1", str(error))
-        raise InputError(f"{origin}: {message}") from None
+        given = plain(settings)
+        camera = given.pop("camera", None)
+        full = checked_table(_spelt_out(given, folder), Recipe)
+    except (ValueError, RuntimeError) as error:
+        raise InputError(f"{origin}: {error}") from None
+    if camera is not None:
+        full["camera"] = GivenCamera(camera, folder, origin)
+    return full
+
+
+def checked_table(table: Settings, schema: type[msgspec.Struct]) -> Settings:
+    """The table with its ranges spelt out. Raises `ValueError` if it does not fit the schema."""
+    full: Settings = _conform(table, inspect.type_info(schema), "")
+    try:
+        msgspec.convert(full, schema)
+    except msgspec.ValidationError as error:
+        raise ValueError(re.sub(r"(.*) - at `\$\.(.*)`", r"\2: \1", str(error))) from None
     return full
 
 
@@ -56,7 +78,7 @@ def _spelt_out(settings: Settings, folder: Path) -> Settings:
         settings["scene"] = _anchored_name(settings["scene"], folder)
     if isinstance(settings.get("out"), str):
         refuse_url(settings["out"])
-    for key in ("out", "camera", "textures"):
+    for key in ("out", "textures"):
         _anchor_path(settings, key, folder)
     if isinstance(settings.get("placement"), dict):
         _anchor_path(settings["placement"], "mjcf", folder)
@@ -120,7 +142,7 @@ def _conform(value: Any, expected: inspect.Type, where: str) -> Any:
         return _conform_table(value, expected, where)
     if isinstance(expected, inspect.ListType) and isinstance(value, list):
         return [_conform(entry, expected.item_type, f"{where}[{index}]") for index, entry in enumerate(value)]
-    if isinstance(expected, inspect.TupleType) and where != "size":
+    if isinstance(expected, inspect.TupleType) and where not in ("size", "rectified"):
         return _conform_range(value, expected.item_types[0], where)
     if isinstance(expected, inspect.LiteralType):
         _require_one_of(value, expected.values, where)

@@ -12,7 +12,7 @@ from posegen.conditions import PUCK_COLOUR, Condition
 from posegen.errors import InputError, invisible_cause, suggestion
 from posegen.recipe.conflicts import conflicts
 from posegen.recipe.keys import RecipeKeys
-from posegen.recipe.layers import Settings, checked_layer, plain
+from posegen.recipe.layers import GivenCamera, Settings, checked_layer, plain
 from posegen.recipe.placements import placement_of
 from posegen.recipe.schema import LoadedRecipe, ObjectSpec, Recipe
 from posegen.runtime.limits import MAX_RECIPE_BYTES
@@ -33,12 +33,11 @@ def load_recipe(recipe: str | os.PathLike[str] | Recipe | None = None, **overrid
         elif recipe is not None:
             given = _merge(_read(Path(recipe)), given)
         settings = _merge(_scene(given.get("scene", Recipe().scene)), given)
-    calibration_file = settings.get("camera")
-    if isinstance(calibration_file, str):
-        from posegen.formats.calibration import read_calibration
+    if isinstance(settings.get("camera"), GivenCamera):
+        from posegen.recipe.cameras import load_cameras
 
-        intrinsics = read_calibration(Path(calibration_file), settings.get("size"))
-        settings |= checked_layer({"camera": intrinsics}, Path(), calibration_file)
+        size = settings.get("size")
+        settings["camera"] = load_cameras(settings["camera"], size and tuple(size))
     loaded = msgspec.convert(settings, LoadedRecipe)
     conflict = next(conflicts(loaded), None)
     if conflict is not None:

@@ -123,7 +123,8 @@ class Intrinsics(Table, frozen=True):
     T_world_cam: Matrix | None = None
 
 
-Rig = Annotated[list[Intrinsics], Meta(min_length=1, max_length=64)]
+MAX_CAMERAS = 64
+Rig = Annotated[list[Intrinsics], Meta(min_length=1, max_length=MAX_CAMERAS)]
 
 
 class CameraPose(Table, frozen=True):

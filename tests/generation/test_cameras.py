@@ -46,14 +46,18 @@ def write(kind, folder):
 
 @pytest.mark.parametrize("kind", ["bop", "ros", "opencv", "old opencv"])
 def test_calibration_files(kind, tmp_path):
-    result = run("build", "--objects", "puck", "--n", 1, "--camera", write(kind, tmp_path), "--out", tmp_path / "d")
+    result = run(
+        "build", "--objects", "puck", "--n", 1, "--camera", write(kind, tmp_path), "--rectify", "--out", tmp_path / "d"
+    )
     (frame,) = frames_of(tmp_path / "d")
     assert "160x120, fx 210.5, fy 190, cx 70.25, cy 66.5" in result.stdout
     assert (frame.K == K).all() and frame.shape == (120, 160) and frame.depth_scale == 0.1
 
 
 def test_size_rescales_a_calibration(tmp_path):
-    summary = posegen.build(objects="puck", n=1, camera=write("ros", tmp_path), size="80x60", out=tmp_path / "d")
+    summary = posegen.build(
+        objects="puck", n=1, camera=write("ros", tmp_path), size="80x60", rectify=True, out=tmp_path / "d"
+    )
     assert summary.camera.K[0].tolist() == [105.25, 0, 34.875]
 
 

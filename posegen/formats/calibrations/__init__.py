@@ -1,0 +1,1 @@
+"""Calibration files as their tools write them. `documents` parses a file, and `tools.cameras_in` finds its cameras."""

@@ -1,0 +1,166 @@
+"""Reads a table that describes one camera, with the keys of OpenCV, ROS, Open3D, RealSense or BOP."""
+
+import math
+from typing import Any
+
+from posegen.formats.calibrations.values import (
+    Table,
+    find_key,
+    lens,
+    number,
+    numbers,
+    pinhole,
+    required_key,
+    spelling,
+    whole,
+)
+
+_MATRIX = "camera_matrix K cam_K intrinsic_matrix intrinsics intrinsic mtx M camera_mat"
+_PROJECTION = "projection_matrix P"
+_COEFFICIENTS = (
+    "distortion_coefficients D distortion dist_coeffs dist_coeff dist_coefs dist_coef distortion_coeffs dist coeffs "
+    "cam_dist distortion_parameters"
+)
+_MODEL = "distortion_model model distortion_type camera_model"
+_NAMED_COEFFICIENTS = ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6", "s1", "s2", "s3", "s4")
+_OWN_KEYS = ("kind", "rectified", "T_rig_cam", "T_world_cam")
+# The values of librealsense's rs2_distortion.
+_REALSENSE = ("none", "modified_brown_conrady", "inverse_brown_conrady", "ftheta", "brown_conrady", "kannala_brandt4")
+_MAX_TANGENTIAL = 0.01
+
+
+def is_camera(table: Table) -> bool:
+    """Whether the table itself holds a camera's intrinsics."""
+    key = find_key(table, f"fx cam_model {_MATRIX} {_PROJECTION}")
+    if key is None:
+        return False
+    return not isinstance(table[key], dict) or bool(table[key].keys() & {"data", "projection_params"})
+
+
+def read_camera(table: Table, model: str | None) -> Table:
+    """The camera's fields. `model` serves where the table names none."""
+    if isinstance(table.get("cam_model"), dict):
+        return image_size(table) | _bop_model(table["cam_model"])
+    camera = _pinhole(table) | image_size(table)
+    camera |= _lens(table, camera, model)
+    projection = _projection(table)
+    if projection:
+        camera["rectified"] = [projection[name] for name in ("fx", "fy", "cx", "cy")]
+    _crop_and_bin(camera, table)
+    return camera | {key: table[key] for key in _OWN_KEYS if key in table and not isinstance(table[key], bool)}
+
+
+def image_size(table: Table) -> Table:
+    """The width and height, if the table gives them."""
+    key = find_key(table, "image_size resolution camera_resolution img_size im_size DIM")
+    if key is not None:
+        sides = table[key]
+        if isinstance(sides, dict) and "width" in sides:
+            return image_size(sides)
+        width, height = numbers(key, sides, 2)
+        return {"width": whole(key, width), "height": whole(key, height)}
+    keys = {side: find_key(table, f"image_{side} {side} img_{side} {side[0]}") for side in ("width", "height")}
+    if len([key for key in keys.values() if key]) == 1:
+        missing = "height" if keys["width"] else "width"
+        raise ValueError(f"it has no image_{missing}; add that, or give neither side and use --size")
+    return {side: whole(key, table[key]) for side, key in keys.items() if key}
+
+
+def _pinhole(table: Table) -> Table:
+    if find_key(table, "fx"):
+        keys = [required_key(table, names) for names in ("fx", "fy", "cx ppx", "cy ppy")]
+        fx, fy, cx, cy = (number(key, table[key]) for key in keys)
+        return {"fx": fx, "fy": fy, "cx": cx, "cy": cy, "skew": number("skew", table.get("skew", 0))}
+    key = find_key(table, _MATRIX)
+    if key is None:
+        return _projection(table)
+    K = numbers(key, table[key], 9)
+    if not any(K):
+        raise ValueError(f"{key} is all zeros, as it is for a camera that has not been calibrated")
+    if spelling(key) == "intrinsicmatrix" and K[2] == K[5] == 0:  # Open3D's is column by column.
+        K = K[0::3] + K[1::3] + K[2::3]
+    return pinhole(key, K)
+
+
+def _projection(table: Table) -> Table:
+    """The pinhole of ROS's rectified image, if there is one."""
+    key = find_key(table, _PROJECTION)
+    if key is None:
+        return {}
+    P = numbers(key, table[key], 12)
+    if not any(P) and find_key(table, _MATRIX):
+        return {}
+    return pinhole(key, P[0:3] + P[4:7] + P[8:11])
+
+
+def _lens(table: Table, camera: Table, given_model: str | None) -> Table:
+    model = _stated_model(table) or given_model
+    coefficients = _coefficients(table, model)
+    if model is not None:
+        return lens(model, coefficients)
+    if len(coefficients) == 4 and any(coefficients):
+        # A fisheye's last two are radial terms, and it sees farther than a radian from its axis.
+        narrow = math.hypot(camera["cx"] / camera["fx"], camera["cy"] / camera["fy"]) < 1
+        if not narrow or max(map(abs, coefficients[2:])) > _MAX_TANGENTIAL:
+            raise ValueError(
+                "its four distortion coefficients may be k1 to k4 of cv2.fisheye, or k1, k2, p1 and p2. Add the key "
+                'distortion_model, as "fisheye" or "opencv"'
+            )
+    return lens("opencv", coefficients)
+
+
+def _stated_model(table: Table) -> Any:
+    key = find_key(table, _MODEL)
+    name = None if key is None else table[key]
+    if isinstance(name, int) and "ppx" in table:
+        return dict(enumerate(_REALSENSE)).get(name, name)
+    is_projection = spelling(key) == "cameramodel" and spelling(name) == "pinhole"  # which may still be distorted
+    if name and not is_projection:
+        return name
+    key = find_key(table, "fisheye_model fisheye is_fisheye")
+    if key is None:
+        return None
+    return "fisheye" if spelling(table[key]) in ("1", "true") else "opencv"
+
+
+def _coefficients(table: Table, model: Any) -> list[float]:
+    key = find_key(table, _COEFFICIENTS)
+    if key is not None and not (isinstance(table[key], dict) and "k1" in table[key]):
+        return numbers(key, table[key])
+    named = table if key is None else table[key]
+    if "k1" in named:
+        names: tuple[str, ...] = _NAMED_COEFFICIENTS
+        if lens(model or "opencv", []).get("model") == "fisheye":
+            names = ("k1", "k2", "k3", "k4")
+        return [number(name, named.get(name, 0)) for name in names]
+    for other, value in table.items():
+        if isinstance(value, list | dict) and any(word in spelling(other) for word in ("dist", "coef", "radial")):
+            raise ValueError(f"{other} may hold a distortion. Name it distortion_coefficients, or remove it")
+    return []
+
+
+def _bop_model(record: Table) -> Table:
+    """BOP's cam_model, whose parameters are fx, fy, cx and cy, and then the distortion's."""
+    parameters = numbers("projection_params", record[required_key(record, "projection_params")])
+    fields = lens(record.get("projection_model_type", "pinhole"), parameters[4:])
+    fx, fy, cx, cy = numbers("projection_params", parameters[:4], 4)
+    return (
+        _pinhole({"fx": fx, "fy": fy, "cx": cx, "cy": cy, "skew": record.get("skew", 0)}) | fields | image_size(record)
+    )
+
+
+def _crop_and_bin(camera: Table, table: Table) -> None:
+    """Apply ROS's region of interest and binning, as its image_geometry does."""
+    roi = table["roi"] if isinstance(table.get("roi"), dict) else {}
+    for index, (axis, side) in enumerate((("x", "width"), ("y", "height"))):
+        binning = max(whole(f"binning_{axis}", table.get(f"binning_{axis}", 1)), 1)
+        offset = whole("roi", roi.get(f"{axis}_offset", 0))
+        camera[f"f{axis}"] /= binning
+        camera[f"c{axis}"] = (camera[f"c{axis}"] - offset) / binning
+        if axis == "x":
+            camera["skew"] /= binning
+        if side in camera:
+            camera[side] = (whole("roi", roi.get(side, 0)) or camera[side]) // binning
+        if "rectified" in camera:
+            camera["rectified"][index] /= binning
+            camera["rectified"][index + 2] = (camera["rectified"][index + 2] - offset) / binning
