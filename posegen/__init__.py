@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from posegen.generation.building.summary import Summary
     from posegen.generation.doctor import doctor
     from posegen.geometry.camera import Camera
+    from posegen.geometry.lens import Lens
     from posegen.pushing.env import PushEnv
     from posegen.pushing.inputs import Input
     from posegen.pushing.leaks import Checks
@@ -55,6 +56,7 @@ _MODULES = {
     "Frames": "data.load",
     "Input": "pushing.inputs",
     "Instance": "data.instance",
+    "Lens": "geometry.lens",
     "Measurement": "validation.auditing.table",
     "ObjectModel": "data.catalogue",
     "PredictionSummary": "estimator.predict",
@@ -101,6 +103,7 @@ __all__ = [
     "Input",
     "InputError",
     "Instance",
+    "Lens",
     "Measurement",
     "ObjectModel",
     "PosegenError",

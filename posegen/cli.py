@@ -101,7 +101,7 @@ def _selection(split: str, sensor: str) -> Callable[[Any], Any]:
         help=f"The splits to use, such as train_pbr or test, with commas, or all.  [default: {split}]",
     )
     sensor_option = click.option(
-        "--sensor", metavar="NAME", help=f"The sensor to use in multi-sensor scenes.  [default: {sensor}]"
+        "--sensor", metavar="NAME", help=f"The camera to use, of a rig or of multi-sensor scenes.  [default: {sensor}]"
     )
     return lambda command: split_option(sensor_option(command))
 

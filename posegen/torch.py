@@ -12,6 +12,8 @@ from posegen.data.frame import Frame
 from posegen.data.load import load
 from posegen.data.selection import Default, Split
 from posegen.data.shuffling import shuffled_windows
+from posegen.data.stored import UNNAMED_SENSOR
+from posegen.errors import InputError
 
 if TYPE_CHECKING:
     from posegen.data.noise import DepthNoise
@@ -21,12 +23,15 @@ _STACKED = ("rgb", "depth", "K")
 
 
 def to_tensors(frame: Frame) -> dict[str, Any]:
-    """`rgb` (3, H, W) uint8, `depth` (H, W) and `K`; and for the N instances their ids, poses, masks and boxes."""
+    """`rgb` (3, H, W) uint8, `depth` (H, W) and `K`; and for the N instances their ids, poses, masks and boxes.
+
+    A frame that has a lens gives its `camera` in place of `K`, and one of several cameras adds its `sensor`.
+    """
     instances = frame.instances
     arrays = {
         "rgb": frame.rgb.transpose(2, 0, 1),
         "depth": frame.depth,
-        "K": frame.K.astype(np.float32),
+        "K": None if frame.camera.lens else frame.K.astype(np.float32),
         "obj_id": np.array(frame.stored.obj_ids, np.int64),
         "instance_id": np.array([instance.instance_id for instance in instances], np.int64),
         "T_cam_obj": frame.stored.poses.astype(np.float32),
@@ -35,6 +40,10 @@ def to_tensors(frame: Frame) -> dict[str, Any]:
         "visib_fract": np.array([instance.visib_fract for instance in instances], np.float32),
     }
     item: dict[str, Any] = {"key": frame.key}
+    if frame.camera.lens:
+        item["camera"] = frame.camera
+    if frame.sensor != UNNAMED_SENSOR:
+        item["sensor"] = frame.sensor
     for name, array in arrays.items():
         if array is not None:
             item[name] = torch.from_numpy(np.ascontiguousarray(array))
@@ -42,11 +51,22 @@ def to_tensors(frame: Frame) -> dict[str, Any]:
 
 
 def collate(items: list[dict[str, Any]]) -> dict[str, Any]:
-    """Make a batch. Images and K are stacked; values that each instance has stay lists, with an entry a frame."""
+    """Make a batch. Images and K are stacked; values that each instance has stay lists, with an entry a frame.
+
+    What only some frames have stays a list too, with `None` for the others.
+    """
     batch = {}
-    for name in items[0]:
-        values = [item[name] for item in items]
-        batch[name] = torch.stack(values) if name in _STACKED else values
+    for name in dict.fromkeys(name for item in items for name in item):
+        values = [item.get(name) for item in items]
+        if name not in _STACKED or any(value is None for value in values):
+            batch[name] = values
+        elif len({item[name].shape for item in items}) == 1:
+            batch[name] = torch.stack(values)
+        else:
+            raise InputError(
+                "images of several sizes cannot be stacked. Choose one camera with sensor=, resize them in a "
+                "transform, or give the DataLoader collate_fn=list."
+            )
     return batch
 
 

@@ -1,7 +1,9 @@
 """Finds the shards or scene folders behind the paths that a user gives."""
 
 import os
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 
@@ -41,7 +43,7 @@ class Dataset:
         if self.paths and not found and not any((path / MANIFEST).exists() for path in self.paths):
             raise InputError(f"{self.paths[0]} holds no dataset that posegen reads. {known_layouts()}")
         distinct = {(part.path.resolve(), part.sensor): part for part in found}
-        self.parts = _numbered(list(distinct.values()), models_folder)
+        self.parts = _with_sensors(_numbered(list(distinct.values()), models_folder))
 
     def __getstate__(self) -> dict[str, object]:
         return {"paths": self.paths, "parts": self.parts}
@@ -62,6 +64,10 @@ class Dataset:
         some.paths = self.paths
         some.parts = list(parts)
         return some
+
+    def with_whole_shards(self) -> "Dataset":
+        """The same parts, with all cameras of their rigs. Checksums and manifests are of whole shards."""
+        return self.with_parts(part if part.layout.is_folder else replace(part, sensor="") for part in self.parts)
 
     def around(self, part: int) -> "Dataset":
         """That part first, and then only those that hold its frames' near neighbours."""
@@ -110,6 +116,14 @@ def _numbered(parts: list[Part], models: Path | None) -> list[Part]:
         raise InputError(_NO_MODELS.format(models))
     done = {layout: iter(layout.numbered([p for p in parts if p.layout is layout], models)) for layout in layouts}
     return [next(done[part.layout]) for part in parts]
+
+
+def _with_sensors(parts: list[Part]) -> list[Part]:
+    """The parts, each of which knows the other sensors of its scene."""
+    sensors = defaultdict(list)
+    for part in parts:
+        sensors[part.path].append(part.sensor)
+    return [replace(part, sensors=tuple(sensors[part.path])) if len(sensors[part.path]) > 1 else part for part in parts]
 
 
 def _find_parts(path: Path, models: Path | None) -> list[Part]:

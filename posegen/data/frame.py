@@ -1,5 +1,6 @@
 """A frame as users meet it. Nothing is decoded until it is asked for."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -8,13 +9,14 @@ from numpy.typing import ArrayLike
 
 from posegen.conditions import Condition
 from posegen.data.catalogue import Catalogue
-from posegen.data.instance import Instance
+from posegen.data.instance import Instance, pinhole_matrix
 from posegen.data.models import Models
-from posegen.data.stored import StoredFrame
-from posegen.errors import InputError
+from posegen.data.stored import UNNAMED_SENSOR, StoredFrame
+from posegen.errors import InputError, choose
 from posegen.geometry.arrays import MM, Array, Depth, Image, Pose
 from posegen.geometry.camera import Camera
 from posegen.geometry.masks import box_slices
+from posegen.geometry.transforms import invert
 
 if TYPE_CHECKING:
     from posegen.data.noise import DepthNoise
@@ -26,10 +28,23 @@ class Frame:
     Lengths are metres, and the camera's axes and pixel centres are OpenCV's.
     """
 
-    def __init__(self, stored: StoredFrame, catalogue: Catalogue, noise: "DepthNoise | None" = None) -> None:
+    def __init__(
+        self,
+        stored: StoredFrame,
+        catalogue: Catalogue,
+        noise: "DepthNoise | None" = None,
+        sensor: str | None = None,
+        find_views: "Callable[[Frame], dict[str, Frame]] | None" = None,
+    ) -> None:
         self.stored = stored
         self.catalogue = catalogue
         self._noise = noise
+        self._sensor = sensor
+        self._find_views = find_views
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A frame travels without the rest of its dataset."""
+        return vars(self) | {"_find_views": None}
 
     @classmethod
     def from_arrays(
@@ -44,6 +59,8 @@ class Frame:
         amodal_masks: ArrayLike | None = None,
         T_cam_world: ArrayLike | None = None,
         key: str | None = None,
+        distortion: ArrayLike | None = None,
+        lens_model: str = "opencv",
     ) -> "Frame":
         """A frame of your own data, for `write` or `verify`. The arrays are copied.
 
@@ -57,13 +74,16 @@ class Frame:
             amodal_masks: (N, H, W): each instance's whole silhouette.
             T_cam_world: The 4x4 extrinsics, in metres.
             key: "<scene>_<image>", such as "3_17". Without one, `write` numbers the frame as an image of scene 0.
+            distortion: The lens's coefficients, in OpenCV's order. By default, the camera is a pinhole.
+            lens_model: "opencv", "fisheye", "realsense" or "fov", as in `Lens`.
 
         Raises:
             InputError: An array has the wrong shape or type.
         """
-        from posegen.data.from_arrays import stored_frame
+        from posegen.data.from_arrays import given_lens, stored_frame
 
-        stored = stored_frame(key, rgb, K, poses, obj_ids, depth, masks, amodal_masks, T_cam_world)
+        lens = given_lens(lens_model, distortion)
+        stored = stored_frame(key, rgb, K, lens, poses, obj_ids, depth, masks, amodal_masks, T_cam_world)
         return cls(stored, Catalogue(Models()))
 
     def __repr__(self) -> str:
@@ -76,13 +96,39 @@ class Frame:
 
     @property
     def camera(self) -> Camera:
-        """The intrinsics and the image's size."""
+        """The intrinsics, the lens and the image's size."""
         return self.stored.camera
 
     @property
     def K(self) -> Array:
-        """The 3x3 matrix of the intrinsics."""
-        return self.stored.K
+        """The 3x3 matrix of the intrinsics. With a lens it raises `InputError`, and `camera.K` has the matrix."""
+        return pinhole_matrix(self.stored.K, self.stored.lens, "frame")
+
+    @property
+    def distortion(self) -> Array:
+        """The coefficients that go with `camera.K`: for `cv2.fisheye` if the lens is a fisheye, and else for `cv2`."""
+        lens = self.stored.lens
+        if lens is None:
+            return np.zeros(5)
+        if lens.model not in ("opencv", "fisheye"):
+            raise InputError(f'OpenCV lacks the lens model "{lens.model}". Use frame.camera.project and .directions.')
+        return np.array(lens.coefficients)
+
+    @property
+    def sensor(self) -> str:
+        """The name of its camera in a rig or a multi-sensor scene, or else "default"."""
+        if self._sensor:
+            return self._sensor
+        return self.stored.rig.camera if self.stored.rig else UNNAMED_SENSOR
+
+    @property
+    def views(self) -> dict[str, "Frame"]:
+        """Each camera's frame of this instant by its name, this one among them, whichever `sensor` was loaded."""
+        if self._find_views is not None:
+            return self._find_views(self)
+        if self._sensor or self.stored.rig:
+            raise InputError(f"frame {self.key} was parted from its dataset, and so from the other cameras' views.")
+        return {self.sensor: self}
 
     @property
     def T_cam_world(self) -> Pose | None:
@@ -118,7 +164,7 @@ class Frame:
         """(H, W) float32: z, with 0 for none. It has the sensor's `noise`, if there is any."""
         if self.exact_depth is None or self.noise is None:
             return self.exact_depth
-        return self.noise.apply(self.exact_depth, self.K, self.key)
+        return self.noise.apply(self.exact_depth, self.camera, self.key)
 
     @cached_property
     def exact_depth(self) -> Depth | None:
@@ -139,6 +185,17 @@ class Frame:
                 window = inverse[box_slices(instance.silhouette.box)]
                 np.maximum(window, instance.silhouette.inverse_depth, out=window)
         return np.divide(1, inverse, out=np.full_like(inverse, np.inf), where=inverse > 0)
+
+    @cached_property
+    def drawn_distances(self) -> Array:
+        """(H, W): how far the nearest labelled model lies along each pixel's ray, and infinity where there is none."""
+        nearest = np.full(self.stored.shape, np.inf)
+        for instance in self.instances:
+            if instance.obj_id in self.catalogue:
+                window = nearest[box_slices(instance.silhouette.box)]
+                distances = instance.silhouette.distances()
+                np.minimum(window, distances, out=window, where=distances > 0)
+        return nearest
 
     @property
     def instances(self) -> list[Instance]:
@@ -168,8 +225,45 @@ class Frame:
             (v, u), points = instance.surface_points(visible_only=True)
             surface = surface_of(instance.model.mesh)
             T_cam_obj = instance.T_cam_obj
-            _, faces = surface.nearest(points, enough=1e-6 * T_cam_obj[2, 3])
+            _, faces = surface.nearest(points, enough=1e-6 * float(np.linalg.norm(T_cam_obj[:3, 3])))
             found = surface.normals[faces] @ T_cam_obj[:3, :3].T
-            along_ray = (found * self.camera.back_project(u, v, 1.0)).sum(axis=1, keepdims=True)
+            along_ray = (found * self.camera.directions(u, v)).sum(axis=1, keepdims=True)
             normals[v, u] = found * -np.sign(along_ray)
         return normals
+
+    def rectified(self, camera: Camera | None = None) -> "Frame":
+        """The frame as a pinhole at the same place sees it: by default, the one with the same `camera.K` and size.
+
+        The picture is resampled. Masks and the objects' depth are drawn again from the models, and other depth is the
+        nearest pixel's. Instances that fall outside the new image are left out.
+        """
+        camera = camera or self.camera.pinhole()
+        if camera.lens is not None:
+            raise InputError("a frame is rectified to a pinhole, and this camera has a lens. Give camera.pinhole().")
+        if camera == self.camera:
+            return self
+        from posegen.data.rectifying import rectify
+
+        return Frame(rectify(self, camera), self.catalogue, self._noise, self._sensor, self._find_views)
+
+    def registered_depth(self, sensor: str | None = None) -> Depth:
+        """(H, W) float32: another camera's `depth` as z at this frame's pixels, with 0 where that one cannot see.
+
+        Args:
+            sensor: The other camera's name. By default, the rig's depth camera.
+        """
+        from posegen.data.registration import register
+
+        views = self.views
+        if sensor is None and self.stored.rig:
+            sensor = self.stored.rig.depth_camera
+        if sensor is None:
+            raise InputError(f"frame {self.key} names no depth camera. Give one of the sensors {', '.join(views)}.")
+        other = views[choose("sensor", sensor, list(views))]
+        if other.depth is None:
+            raise InputError(f'the sensor "{sensor}" has no depth in frame {other.key}. Choose another.')
+        if other is self:
+            return other.depth
+        if self.T_cam_world is None or other.T_cam_world is None:
+            raise InputError(f"frame {self.key} has no cam_R_w2c and cam_t_w2c, which say where its cameras stand.")
+        return register(other.depth, other.camera, self.camera, self.T_cam_world @ invert(other.T_cam_world))

@@ -7,9 +7,10 @@ from numpy.typing import ArrayLike
 
 from posegen.data.encoding import encode_frame
 from posegen.data.stored import Fields, StoredFrame, frame_key
-from posegen.errors import InputError
+from posegen.errors import InputError, choose
 from posegen.formats.float_depth import in_steps
 from posegen.geometry.arrays import MM, Array, Image
+from posegen.geometry.lens import COEFFICIENTS, Lens, lens_of
 from posegen.geometry.masks import Mask
 from posegen.runtime.limits import MAX_IMAGE_SIDE, MAX_INSTANCES
 
@@ -21,6 +22,7 @@ def stored_frame(
     key: str | None,
     rgb: ArrayLike,
     K: ArrayLike,
+    lens: Lens | None,
     poses: ArrayLike,
     obj_ids: ArrayLike,
     depth: ArrayLike | None,
@@ -32,7 +34,7 @@ def stored_frame(
     image = _colour(rgb)
     shape = image.shape[:2]
     ids = _ids(obj_ids)
-    fields = Fields(rgb=image, K=_intrinsics(K), obj_ids=ids, poses=_poses("poses", poses, len(ids)))
+    fields = Fields(rgb=image, K=_intrinsics(K), lens=lens, obj_ids=ids, poses=_poses("poses", poses, len(ids)))
     if depth is not None:
         fields["stored_depth"], fields["depth_scale"] = _depth(depth, shape)
     if masks is not None:
@@ -43,6 +45,16 @@ def stored_frame(
         fields["T_cam_world"] = _poses("T_cam_world", T_cam_world, 1)[0]
     key = _key(key)
     return StoredFrame.from_members(key, encode_frame(StoredFrame.from_fields(key, **fields), "rgb.png"))
+
+
+def given_lens(model: str, distortion: ArrayLike | None) -> Lens | None:
+    """The lens of `Frame.from_arrays`'s arguments."""
+    choose("lens_model", model, list(COEFFICIENTS))
+    coefficients = [] if distortion is None else numbers("distortion", distortion).ravel().tolist()
+    try:
+        return lens_of(model, coefficients)
+    except ValueError as error:
+        raise InputError(f"distortion cannot be used: {error}.") from None
 
 
 def numbers(name: str, value: ArrayLike) -> Array:

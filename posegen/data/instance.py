@@ -12,6 +12,7 @@ from posegen.data.records import InfoRecord
 from posegen.errors import CorruptData, InputError
 from posegen.geometry.arrays import MM, Array, Box, Depth, Image, Pixels, Points, Pose
 from posegen.geometry.camera import Camera, intrinsics
+from posegen.geometry.lens import Lens
 from posegen.geometry.masks import Mask
 from posegen.geometry.transforms import transform
 
@@ -21,6 +22,16 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 _SLANT_PIXELS = 3
+
+
+def pinhole_matrix(K: Array, lens: Lens | None, owner: str) -> Array:
+    """`K`, unless a lens goes with it. Code that knows only pinholes must then fail, and not be wrong in silence."""
+    if lens is not None:
+        raise InputError(
+            f"this {owner} has a lens, so K alone would put points in the wrong place. Use {owner}.camera.project, or "
+            f"{owner}.camera.K with frame.distortion. For a pinhole, use frame.rectified(), or build with --rectify."
+        )
+    return K
 
 
 @dataclass(frozen=True)
@@ -34,8 +45,8 @@ class Crop:
 
     @property
     def K(self) -> Array:
-        """The 3x3 matrix of the crop's intrinsics."""
-        return self.camera.K
+        """The 3x3 matrix of the crop's intrinsics. As in `Frame.K`, only a pinhole has one."""
+        return pinhole_matrix(self.camera.K, self.camera.lens, "crop")
 
 
 @dataclass(frozen=True)
@@ -132,26 +143,30 @@ class Instance:
         return Silhouette.at(self.model.mesh, self.T_cam_obj, self.frame.camera)
 
     def keypoints(self, points: Points | None = None, canonical: bool = True) -> Pixels:
-        """(N, 2) pixels of points on the model, by default its box's corners and centre. NaN behind the camera.
+        """(N, 2) pixels of points on the model, by default its box's corners and centre. NaN out of the field.
 
         With `canonical`, they do not move when a symmetric object is turned onto itself.
         """
-        return self.frame.camera.project(self._in_camera(points, canonical))
+        return self._pixels(self._in_camera(points, canonical))
 
     def keypoints_visible(self, points: Points | None = None, canonical: bool = True) -> Array:
         """(N,) bool: whether each of `keypoints` is in the image and behind no surface, not even its object's."""
         camera = self.frame.camera
         points_cam = self._in_camera(points, canonical)
-        pixels = np.floor(camera.project(points_cam) + 0.5)
+        pixels = np.floor(self._pixels(points_cam) + 0.5)
         visible = np.asarray(((pixels >= 0) & (pixels < (camera.width, camera.height))).all(axis=1))
         u, v = pixels[visible].astype(int).T
         z = points_cam[visible, 2]
+        lengths: Array | float = 1.0
+        if camera.lens is not None:  # Distances along the rays are compared, since z may be zero or negative.
+            z = np.linalg.norm(points_cam[visible], axis=1)
+            lengths = np.linalg.norm(camera.back_project(u, v, 1.0), axis=1)
         # A point on a slanted surface lies some pixels' widths behind that surface at the nearest pixel's centre.
         slack = _SLANT_PIXELS * z / camera.K[0, 0]
         surface = np.zeros(len(z))
         if self.frame.exact_depth is not None:
-            surface[:] = self.frame.exact_depth[v, u]
-            slack += self.frame.stored.depth_scale * MM
+            surface[:] = self.frame.exact_depth[v, u] * lengths
+            slack += self.frame.stored.depth_scale * MM * lengths
         unmeasured = surface == 0
         if unmeasured.any():
             surface[unmeasured] = self._unmeasured_depth(v[unmeasured], u[unmeasured])
@@ -201,17 +216,21 @@ class Instance:
         return self.model.canonical(self.T_cam_obj)
 
     def _in_camera(self, points: Points | None, canonical: bool) -> Points:
-        """Points of the model in the camera's frame, and NaN for those behind it."""
+        """Points of the model in the camera's frame, and NaN for those outside its field."""
         if points is None:
             points = self.model.keypoints
         T_cam_obj = self._canonical_pose if canonical else self.T_cam_obj
         points_cam = transform(T_cam_obj, np.asarray(points))
-        return np.where(points_cam[:, 2:] > 0, points_cam, np.nan)
+        return np.where(self.frame.camera.in_field(points_cam)[:, None], points_cam, np.nan)
+
+    def _pixels(self, points_cam: Points) -> Pixels:
+        return np.where(np.isnan(points_cam[..., :1]), np.nan, self.frame.camera.project(points_cam))
 
     def _unmeasured_depth(self, v: Array, u: Array) -> Array:
         """For pixels without depth: that of the labelled models, or 0 where the masks say that this one is covered."""
         covered = self.mask[v, u] & ~self.mask_visib[v, u]
-        return np.where(covered, 0, self.frame.drawn_depth[v, u])
+        drawn = self.frame.drawn_depth if self.frame.camera.lens is None else self.frame.drawn_distances
+        return np.where(covered, 0, drawn[v, u])
 
     def _own(self, entries: Sequence[T]) -> T:
         """Its entry in a list that has one for each label."""

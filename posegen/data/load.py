@@ -3,8 +3,10 @@
 import bisect
 import itertools
 import uuid
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cached_property, lru_cache
+from dataclasses import replace
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
@@ -16,8 +18,9 @@ from posegen.data.frame import Frame
 from posegen.data.manifest import read_key_index, read_manifest, warn_of_unfinished
 from posegen.data.merging import merged
 from posegen.data.readers.base import Part, Reader
-from posegen.data.selection import Split, select
+from posegen.data.selection import Split, select, sensor_name
 from posegen.data.shards import shard_name
+from posegen.data.stored import frame_key, image_of, instant_of
 from posegen.errors import CorruptData, InputError
 
 if TYPE_CHECKING:
@@ -40,7 +43,7 @@ def load(
     Args:
         paths: One path or several. Builds of different seeds are merged, each with scene ids of its own.
         split: A split's name, several, or "all". It is needed where training and held-out splits lie together.
-        sensor: The sensor to take from multi-sensor scenes. By default, all.
+        sensor: The camera to take from a rig or from multi-sensor scenes. By default, all.
         models: The folder of the meshes, where the dataset has none.
         depth_noise: `True`, or a `DepthNoise`, gives each frame's `depth` the errors of a real sensor.
     """
@@ -124,6 +127,19 @@ class Frames(Sequence[Frame]):
         part = bisect.bisect_right(self.starts, position) - 1
         return self.at(part, position - self.starts[part])
 
+    def instants(self) -> Iterator[dict[str, Frame]]:
+        """The frames of each instant together, by the names of their cameras. A lone camera's name is "default"."""
+        parts = self.dataset.parts
+        by_path = defaultdict(list)
+        for number, part in enumerate(parts):
+            by_path[part.path].append(number)
+        for numbers in by_path.values():
+            instants: dict[object, dict[str, Frame]] = defaultdict(dict)
+            for frame in itertools.chain.from_iterable(map(self.of_part, numbers)):
+                instants[instant_of(frame.stored)][frame.sensor] = frame
+            for instant in list(instants):
+                yield instants.pop(instant)
+
     def models(self) -> list[ObjectModel]:
         """All objects that have a model, by id."""
         found: dict[int, ObjectModel] = {}
@@ -169,10 +185,10 @@ class Frames(Sequence[Frame]):
     def starts(self) -> list[int]:
         """The position of each part's first frame, and then the total. A manifest saves opening the shards."""
         listed = self._listed_counts()
-        counts = [listed.get(part.path) or len(_open_whole(part).keys) for part in self.dataset.parts]
+        counts = [listed.get((part.path, part.sensor)) or len(_open_whole(part).keys) for part in self.dataset.parts]
         return [0, *itertools.accumulate(counts)]
 
-    def _listed_counts(self) -> dict[Path, int]:
+    def _listed_counts(self) -> dict[tuple[Path, str], int]:
         """The number of frames in each shard that a manifest lists."""
         counts = {}
         for folder in {part.path.parent for part in self.dataset.parts}:
@@ -185,7 +201,7 @@ class Frames(Sequence[Frame]):
                     raise CorruptData(
                         f"{path} is missing, though the manifest lists it. Copy it again, or load the others by name."
                     )
-                counts[path] = shard.frames
+                counts[path, ""] = shard.frames
         return counts
 
     @cached_property
@@ -193,7 +209,7 @@ class Frames(Sequence[Frame]):
         parts = self.dataset.parts
         folder = parts[0].path.parent
         numbers = {part.path.name: number for number, part in enumerate(parts) if part.path.parent == folder}
-        as_stored = len(numbers) == len(parts) and not any(part.scene_offset for part in parts)
+        as_stored = len(numbers) == len(parts) and not any(part.scene_offset or part.sensor for part in parts)
         if as_stored and (index := read_key_index(folder)):
             part_of = {shard: numbers[name] for shard in set(index.values()) if (name := shard_name(shard)) in numbers}
             return {key: part_of[shard] for key, shard in index.items() if shard in part_of}
@@ -219,6 +235,28 @@ class Frames(Sequence[Frame]):
     def _frame(self, part: int, reader: Reader, index: int) -> Frame:
         if index >= len(reader.keys):
             raise CorruptData(f"{reader.path} has fewer frames than the manifest says. {_FIX}")
+        return self._frame_of(self.dataset.parts[part], self._catalogue(part, reader), reader, index)
+
+    def _frame_of(self, part: Part, catalogue: Catalogue, reader: Reader, index: int) -> Frame:
         stored = reader.frame(index)
         stored.decoder.origin = f"{reader.path}, frame {stored.key}, "
-        return Frame(stored, self._catalogue(part, reader), self.noise)
+        sensor = part.sensor.removeprefix("_") if part.layout.is_folder else None
+        return Frame(stored, catalogue, self.noise, sensor, partial(self._views, part))
+
+    def _views(self, part: Part, frame: Frame) -> dict[str, Frame]:
+        """The frames of one's instant: its neighbours in a shard, or those of its key in the scene's other sensors."""
+        rig = frame.stored.rig
+        if rig is None:
+            others = [replace(part, sensor=sensor) for sensor in part.sensors]
+            places = {sensor_name(other): (other, frame.key) for other in others}
+        else:
+            scene, _ = image_of(frame.key)
+            whole = replace(part, sensor="")
+            numbered = enumerate(rig.cameras, rig.instant * len(rig.cameras))
+            places = {name: (whole, frame_key(scene, image)) for image, name in numbered}
+        views = {}
+        for name, (address, key) in places.items():
+            reader = self._cache.reader(address)
+            if key in reader.keys:
+                views[name] = self._frame_of(address, frame.catalogue, reader, reader.keys.index(key))
+        return views | {frame.sensor: frame}

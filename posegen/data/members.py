@@ -22,7 +22,7 @@ from posegen.runtime.limits import MAX_INSTANCES, MAX_MASK_PIXELS
 
 T = TypeVar("T")
 
-COLOUR_MEMBERS = ("rgb.jpg", "rgb.png", "rgb.jpeg", "gray.tiff", "gray.tif", "gray.png")
+COLOUR_MEMBERS = ("rgb.jpg", "rgb.png", "rgb.jpeg", "gray.tiff", "gray.tif", "gray.png", "gray.jpg")
 DEPTH_MEMBERS = ("depth.png", "depth.tif", "depth.tiff")
 FLOAT_DEPTH = "depth_m.npy"
 _Poses = Annotated[list[PoseRecord], msgspec.Meta(max_length=MAX_INSTANCES)]

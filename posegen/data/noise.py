@@ -29,10 +29,18 @@ class DepthNoise:
         """That of the `depth-noise` axis."""
         return cls(sigma_mm * MM, sigma_mm * MM * 2 / 3)
 
-    def apply(self, depth: Depth, K: Array, key: str) -> Depth:
-        """The depth image with this noise, which `key` and the seed fix."""
+    def apply(self, depth: Depth, K: Array | Camera, key: str) -> Depth:
+        """The depth image with this noise, which `key` and the seed fix. `K` is a pinhole's matrix, or any `Camera`."""
         depth = np.asarray(depth, np.float32)
-        camera = Camera(np.asarray(K, np.float64), depth.shape[1], depth.shape[0])
+        camera = K if isinstance(K, Camera) else Camera(np.asarray(K, np.float64), depth.shape[1], depth.shape[0])
+        facing = -np.einsum("yxi,yxi->yx", surface_normals(depth, camera), _unit_rays(camera))
+        if camera.lens is None or not camera.lens.is_fisheye:
+            return self._disturbed(depth, facing, key)
+        lengths = camera.ray_lengths().astype(np.float32)  # Far from a fisheye's axis, z says little of the range.
+        return np.asarray(self._disturbed(depth * lengths, facing, key) / lengths)
+
+    def _disturbed(self, depth: Depth, facing: Array, key: str) -> Depth:
+        """`facing` is the cosine between each pixel's surface and its ray."""
         rng = np.random.default_rng([self.seed, zlib.crc32(key.encode())])
         known = depth > 0
         inverse = np.divide(1, depth, out=np.zeros_like(depth), where=known)
@@ -45,7 +53,6 @@ class DepthNoise:
 
         # On a plane 1 / z is linear in the pixel, so its second difference marks edges and its first the slope.
         jumps = np.abs(cv2.Laplacian(inverse, cv2.CV_32F, borderType=cv2.BORDER_REPLICATE)) > 0.02 * inverse
-        facing = -np.einsum("yxi,yxi->yx", surface_normals(depth, camera), _unit_rays(camera))
         steep = np.clip(1.5 - facing / max(math.cos(math.radians(self.grazing_angle)), 1e-6), 0, 1)
         chance = 0.5 + 0.5 * np.tanh(0.85 * blotches())  # nearly uniform
         lost = chance < np.where(jumps, self.edge_holes, steep)
@@ -57,15 +64,23 @@ class DepthNoise:
 
 def surface_normals(depth: Depth, camera: Camera) -> Array:
     """(H, W, 3) unit normals in the camera's frame, facing it, from neighbouring depths. Zero where there is none."""
+    if camera.lens is not None:
+        points = camera.back_project(np.arange(camera.width), np.arange(camera.height)[:, None], depth)
+        along_row, along_column = _gradients(points)
+        normals = unit(np.cross(along_column, along_row))
+        towards_camera = -np.sign((normals * points).sum(axis=2, keepdims=True))
+        return np.asarray(normals * towards_camera, np.float32)
     inverse = np.divide(1, depth, out=np.zeros_like(depth), where=depth > 0)
-    du, dv = (
-        cv2.Sobel(inverse, cv2.CV_32F, *order, scale=1 / 8, borderType=cv2.BORDER_REPLICATE)
-        for order in ((1, 0), (0, 1))
-    )
+    du, dv = _gradients(inverse)
     u, v = np.arange(depth.shape[1], dtype=np.float32), np.arange(len(depth), dtype=np.float32)[:, None]
     normals = cv2.transform(cv2.merge([du, dv, inverse - du * u - dv * v]), -camera.K.T)
     length = np.sqrt(cv2.transform(normals * normals, np.ones((1, 3))))
     return np.asarray(normals * np.divide(depth > 0, length, out=np.zeros_like(length), where=length > 0)[..., None])
+
+
+def _gradients(image: Array) -> list[Array]:
+    """The change from column to column, and from row to row."""
+    return [cv2.Sobel(image, -1, *order, scale=1 / 8, borderType=cv2.BORDER_REPLICATE) for order in ((1, 0), (0, 1))]
 
 
 @lru_cache(2)

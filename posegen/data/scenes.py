@@ -23,8 +23,10 @@ def write_table(path: Path, rows: Mapping[int, bytes]) -> None:
 class SceneWriter:
     """Writes one scene folder. The JSON files are written on `close`."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, sensor: str = "") -> None:
+        """`sensor` is the suffix of one sensor's files in a multi-sensor scene, such as "_left"."""
         self.path = path
+        self.sensor = sensor
         self._tables: dict[str, dict[int, bytes]] = {}
 
     def add(self, image_id: int, members: Mapping[str, bytes]) -> None:
@@ -33,11 +35,11 @@ class SceneWriter:
             if kind in RECORDS:
                 self._tables.setdefault(kind, {})[image_id] = data
             elif kind in IMAGES:
-                path = self.path / image_file(name, image_id, "")
+                path = self.path / image_file(name, image_id, self.sensor)
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_bytes(data)
 
     def close(self) -> None:
         self.path.mkdir(parents=True, exist_ok=True)
         for kind, rows in self._tables.items():
-            write_table(self.path / f"scene_{kind}.json", rows)
+            write_table(self.path / f"scene_{kind}{self.sensor}.json", rows)

@@ -1,21 +1,23 @@
 """Chooses among the splits and sensors of a dataset, so that test frames never mix with training frames unasked."""
 
+import itertools
 import logging
 import os
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from enum import Enum, auto
 from pathlib import Path
 
 from posegen.data.dataset import Dataset
 from posegen.data.readers.base import Part
 from posegen.data.roles import role_of
+from posegen.data.stored import UNNAMED_SENSOR
 from posegen.errors import InputError, choose
 
 ALL = "all"
-_UNNAMED_SENSOR = "default"
 # BOP scores XYZ-IBD, IPD and ITODD-MV on these. XYZ-IBD has a photoneo too, so the order matters.
-_SCORED_SENSORS = (_UNNAMED_SENSOR, "xyz", "photoneo", "3dlong")
+_SCORED_SENSORS = (UNNAMED_SENSOR, "xyz", "photoneo", "3dlong")
 
 
 class Default(Enum):
@@ -102,7 +104,18 @@ def warn_of_training_on_tests(dataset: Dataset) -> None:
 def sensors_of(dataset: Dataset) -> list[str]:
     """The sensors of those scenes that have a named one."""
     named = {part.path for part in dataset.parts if part.sensor}
-    return list(dict.fromkeys(_sensor_name(part) for part in dataset.parts if part.path in named))
+    return list(dict.fromkeys(sensor_name(part) for part in dataset.parts if part.path in named))
+
+
+def rig_cameras(dataset: Dataset) -> dict[Path, list[str]]:
+    """For each folder of shards that hold a rig's frames, the cameras' names. Its first shard tells."""
+    firsts = {part.path.parent: part for part in reversed(dataset.parts) if not part.layout.is_folder}
+    return {folder: names for folder, part in reversed(firsts.items()) if (names := part.layout.rig_cameras(part))}
+
+
+def available_sensors(dataset: Dataset) -> list[str]:
+    """All that `sensor` can choose: the sensors of scenes, and the cameras of rigs."""
+    return list(dict.fromkeys(itertools.chain(sensors_of(dataset), *rig_cameras(dataset).values())))
 
 
 def one_sensor(dataset: Dataset, guess: bool) -> Dataset:
@@ -167,17 +180,27 @@ def _named_splits(dataset: Dataset, split: str | Sequence[str]) -> list[Part]:
 
 
 def _with_sensor(dataset: Dataset, sensor: str) -> Dataset:
-    """Shards, and scenes that name no sensor, stay."""
-    names = sensors_of(dataset)
+    """Shards without a rig, and scenes that name no sensor, stay."""
+    names = available_sensors(dataset)
     if not names:
         raise InputError(f'the frames of {_listed(splits(dataset))} name no sensors. Drop the sensor "{sensor}".')
     choose("sensor", sensor, names)
     named = {part.path for part in dataset.parts if part.sensor}
-    return dataset.with_parts(part for part in dataset.parts if part.path not in named or _sensor_name(part) == sensor)
+    rigs = rig_cameras(dataset)
+    parts = []
+    for part in dataset.parts:
+        if part.path in named:
+            if sensor_name(part) == sensor:
+                parts.append(part)
+        elif part.layout.is_folder or part.path.parent not in rigs:
+            parts.append(part)
+        elif sensor in rigs[part.path.parent]:
+            parts.append(replace(part, sensor=f"_{sensor}"))
+    return dataset.with_parts(parts)
 
 
-def _sensor_name(part: Part) -> str:
-    return part.sensor.removeprefix("_") or _UNNAMED_SENSOR
+def sensor_name(part: Part) -> str:
+    return part.sensor.removeprefix("_") or UNNAMED_SENSOR
 
 
 def _absolute(path: Path) -> Path:

@@ -7,7 +7,7 @@ import numpy as np
 
 from posegen.data.records import InfoRecord
 from posegen.data.stored import StoredFrame
-from posegen.geometry import raster
+from posegen.geometry import lens_raster, raster
 from posegen.geometry.arrays import MM, Array, Box, Points, Pose
 from posegen.geometry.camera import Camera
 from posegen.geometry.masks import Mask, box_slices, intersection, union, window
@@ -57,10 +57,23 @@ class Silhouette:
         if within is not None:
             covered &= within.window(self.box)
         rows, columns = np.nonzero(covered)
-        depth = 1 / self.inverse_depth[rows, columns].astype(float)
         v = rows + self.box[1]
         u = columns + self.box[0]
-        return (v, u), transform(invert(self.T_cam_obj), self.camera.back_project(u, v, depth))
+        if self.camera.lens is None:
+            points = self.camera.back_project(u, v, 1 / self.inverse_depth[rows, columns].astype(float))
+        else:
+            points = self.camera.directions(u, v) * self.distances()[rows, columns, None]
+        return (v, u), transform(invert(self.T_cam_obj), points)
+
+    def distances(self) -> Array:
+        """How far the model lies along each pixel's ray within the box, or 0. Pixels without depth have it too."""
+        lengths = self.camera.ray_lengths(self.box)
+        inverse = self.inverse_depth
+        if self.camera.lens is not None and (inverse == lens_raster.NO_DEPTH).any():
+            x0, y0, cast = lens_raster.cast(self.drawing.points, self.drawing.faces, self.camera, self.box, ranges=True)
+            inverse = window(cast, x0, y0, self.box)
+            lengths = np.ones_like(lengths)
+        return np.asarray(np.divide(lengths, inverse, out=np.zeros_like(lengths), where=inverse > 0))
 
     def _mask(self, pixels: Array) -> Mask:
         return Mask.from_array(pixels, self.box[0], self.box[1], (self.camera.height, self.camera.width))

@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, Protocol, TypedDict, Unpack
 
+import msgspec
+
 from posegen.data.members import BopDecoder
-from posegen.data.records import InfoRecord
+from posegen.data.records import InfoRecord, RigRecord
 from posegen.errors import InputError
 from posegen.formats import images
 from posegen.formats.jsonfiles import to_json
@@ -13,6 +15,8 @@ from posegen.geometry.arrays import Array, Depth, Image, Pose
 from posegen.geometry.camera import Camera
 from posegen.geometry.lens import Lens
 from posegen.geometry.masks import Mask
+
+UNNAMED_SENSOR = "default"
 
 
 class Fields(TypedDict, total=False):
@@ -202,6 +206,11 @@ class StoredFrame:
         return self.decoder.meta()
 
     @property
+    def rig(self) -> RigRecord | None:
+        """Its place among the cameras of a rig that posegen built."""
+        return msgspec.convert(self.meta.get("rig"), RigRecord | None)
+
+    @property
     def members(self) -> Mapping[str, bytes]:
         """Its files as they are stored, without the changes."""
         return self.decoder.members
@@ -239,3 +248,9 @@ def shifted_key(key: str, scene_offset: int) -> str:
         return key
     scene, image = image_of(key)
     return frame_key(scene + scene_offset, image)
+
+
+def instant_of(frame: StoredFrame) -> object:
+    """A value that the frames of one instant share: a rig's scene and instant, or else the key."""
+    rig = frame.rig
+    return frame.key if rig is None else (image_of(frame.key)[0], rig.instant)

@@ -15,7 +15,7 @@ from posegen.data.given_models import GivenModels, ModelsWriter
 from posegen.data.manifest import write_key_index
 from posegen.data.members import mask_files
 from posegen.data.shards import Sums, assemble, shard_name, write_frame
-from posegen.data.stored import StoredFrame, frame_key
+from posegen.data.stored import StoredFrame, frame_key, instant_of
 from posegen.errors import InputError
 from posegen.formats.images import encode_png
 from posegen.formats.jsonfiles import from_json, to_json
@@ -38,7 +38,7 @@ def write(
         models: A folder of meshes named like obj_000001.ply, or a mapping from each object id to a mesh file or to
             `(vertices, faces)` in metres. By default, the models of the frames' own dataset.
         units: The unit of the mesh files: "m", "cm", "mm" or "in". By default their format or size must tell.
-        shard_size: The most frames in a shard.
+        shard_size: The most frames in a shard, though the frames of one instant of a rig are never parted.
 
     Returns:
         The folder.
@@ -104,10 +104,17 @@ def _members(frame: StoredFrame) -> dict[str, bytes]:
 def _in_shards(frames: Iterator[StoredFrame], size: int) -> Iterator[tuple[int, StoredFrame]]:
     """Each frame with its shard's number. A shard whose frames differ in their kinds of data would seem damaged."""
     number = -1
+    instant = None
     for _, alike in itertools.groupby(frames, lambda frame: frame.kinds):
-        for place, frame in enumerate(alike):
-            if place % size == 0:
+        count = 0
+        for frame in alike:
+            rig = frame.rig
+            needed = 1 if rig is None else len(rig.cameras)
+            if not count or (instant_of(frame) != instant and count + needed > size):
                 number += 1
+                count = 0
+            count += 1
+            instant = instant_of(frame)
             yield number, frame
 
 

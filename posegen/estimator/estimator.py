@@ -15,7 +15,8 @@ from posegen.estimator.device import start_torch
 from posegen.estimator.solve import BoxEdges, Correspondences, refine, refine_with_depth, solve_pnp
 from posegen.geometry.arrays import Array, Depth, Image, Pixels, Pose
 from posegen.geometry.camera import Camera
-from posegen.geometry.transforms import transform
+from posegen.geometry.resampling import Resampling
+from posegen.geometry.transforms import invert, transform
 
 if TYPE_CHECKING:
     from posegen.estimator.checkpoint import TrainedObject
@@ -26,33 +27,57 @@ _EXACT_EDGE = 0.04
 _DETECTED_EDGE = 0.1
 # The zoom and the turn, in degrees, of each crop of the second pass.
 _TEST_TIME_AUGMENTATIONS = ((1.0, 0.0), (1.06, -15.0), (0.94, 15.0))
+# A pinhole that faces a box spans so many times the box, since most of an object may be hidden.
+_VIEW_MARGIN = 4
+_VIEW_SIDE = 512  # at most
 
 ScoredPose = tuple[Pose, float]  # T_cam_obj, and a confidence
 
 
 @dataclass(frozen=True)
 class Query:
-    """One box of one image."""
+    """One box of one image. With a lens, the images and camera are those of a pinhole that faces the box."""
 
     rgb: Image
     depth: Depth | None
     camera: Camera
     obj: "TrainedObject"
-    box: Sequence[float]
+    box: Sequence[float]  # in the given image
+    resampling: Resampling | None = None  # from the given image
+
+    def facing(self) -> "Query":
+        """The query as a pinhole that looks at its box sees it, since the network knows no lens."""
+        resampling = Resampling.facing(self.camera, _ellipse(self.box), _VIEW_MARGIN, _VIEW_SIDE)
+        if resampling is None:
+            return self
+        depth = None if self.depth is None else resampling.depth(self.depth)
+        return Query(resampling.colour(self.rgb), depth, resampling.camera, self.obj, self.box, resampling)
 
     @property
     def corners(self) -> Pixels:
         """The box's first pixel and its last."""
-        x0, y0, x1, y1 = np.array(self.box, float).ravel()
-        return np.array([[x0, y0], [x1 - 1, y1 - 1]])
+        if self.resampling is None:
+            return _corners(self.box)
+        outline = self.outline
+        return np.array([outline.min(axis=0), outline.max(axis=0)])
 
     @property
     def outline(self) -> Pixels:
         """The ellipse within the box, which spans a turned crop much as an object would."""
-        corners = self.corners
-        angles = np.arange(16) * math.pi / 8
-        circle = np.column_stack([np.cos(angles), np.sin(angles)])
-        return np.asarray(corners.mean(axis=0) + circle * np.ptp(corners, axis=0) / 2)
+        ellipse = _ellipse(self.box)
+        return ellipse if self.resampling is None else self.resampling.moved(ellipse)
+
+
+def _corners(box: Sequence[float]) -> Pixels:
+    x0, y0, x1, y1 = np.array(box, float).ravel()
+    return np.array([[x0, y0], [x1 - 1, y1 - 1]])
+
+
+def _ellipse(box: Sequence[float]) -> Pixels:
+    corners = _corners(box)
+    angles = np.arange(16) * math.pi / 8
+    circle = np.column_stack([np.cos(angles), np.sin(angles)])
+    return np.asarray(corners.mean(axis=0) + circle * np.ptp(corners, axis=0) / 2)
 
 
 class Estimator:
@@ -83,7 +108,7 @@ class Estimator:
     def __call__(
         self,
         rgb: Image,
-        K: Array,
+        K: Array | Camera,
         obj_ids: Sequence[int],
         boxes: Sequence[Sequence[float]],
         depth: Depth | None = None,
@@ -93,7 +118,7 @@ class Estimator:
 
         Args:
             rgb: (H, W, 3) uint8.
-            K: The 3x3 matrix of the intrinsics.
+            K: The 3x3 matrix of a pinhole's intrinsics, or a `Camera`, which may have a lens.
             obj_ids: The object in each box.
             boxes: (x0, y0, x1, y1) about the visible part of each object, with the ends excluded.
             depth: (H, W) in metres, with 0 for none. It is needed if the estimator was trained with depth.
@@ -103,7 +128,13 @@ class Estimator:
             For each box, `T_cam_obj` and a confidence from 0 to 1, or `None` if no pose fits.
         """
         height, width = rgb.shape[:2]
-        return self.estimate(self.queries(rgb, Camera(K, width, height), obj_ids, boxes, depth), exact_boxes)
+        camera = K if isinstance(K, Camera) else Camera(K, width, height)
+        if (camera.width, camera.height) != (width, height):
+            raise InputError(
+                f"the image is {width}x{height}, and the camera {camera.width}x{camera.height}. "
+                "Give camera.resized(width, height)."
+            )
+        return self.estimate(self.queries(rgb, camera, obj_ids, boxes, depth), exact_boxes)
 
     def queries(
         self, rgb: Image, camera: Camera, obj_ids: Sequence[int], boxes: Sequence[Sequence[float]], depth: Depth | None
@@ -122,6 +153,16 @@ class Estimator:
 
     def estimate(self, queries: list[Query], exact_boxes: bool) -> list[ScoredPose | None]:
         """Estimate a pose for each query. They may be of several images, which fills the network's batches."""
+        estimates: list[ScoredPose | None] = []
+        has_lens = any(query.camera.lens for query in queries)
+        step = _BATCH if has_lens else max(len(queries), 1)  # Each view through a lens has images of its own.
+        for start in range(0, len(queries), step):
+            faced = [query.facing() if query.camera.lens else query for query in queries[start : start + step]]
+            found = iter(self._estimate([query for query in faced if not query.camera.lens], exact_boxes))
+            estimates += [None if query.camera.lens else next(found) for query in faced]
+        return estimates
+
+    def _estimate(self, queries: list[Query], exact_boxes: bool) -> list[ScoredPose | None]:
         # The first pass finds how far each object reaches beyond what shows of it, and the second frames all of it.
         first_pass = self._correspondences([(query, crops.window(query.corners.ravel())) for query in queries])
         windows = []
@@ -168,7 +209,7 @@ def _fuse(candidates: list[Correspondences], query: Query, edge_error: float) ->
     """The surest crop gives a pose, and those that agree with it refine it. A symmetric object's may not agree."""
     camera = query.camera
     radius = query.obj.mesh.radius
-    edges = BoxEdges(np.subtract(query.box, 0.5), np.full(4, edge_error * radius), query.obj.hull)
+    edges = BoxEdges(np.subtract(query.box, 0.5), np.full(4, edge_error * radius), query.obj.hull, query.resampling)
     candidates = sorted(candidates, key=lambda candidate: candidate.median_error)
     for index, correspondences in enumerate(candidates):
         start = solve_pnp(correspondences, camera)
@@ -182,5 +223,7 @@ def _fuse(candidates: list[Correspondences], query: Query, edge_error: float) ->
             continue
         if query.depth is not None:
             T_cam_obj = refine_with_depth(T_cam_obj, correspondences, query.depth, camera, query.obj.mesh)
+        if query.resampling is not None:
+            T_cam_obj = invert(query.resampling.T_new_source) @ T_cam_obj
         return T_cam_obj, math.exp(-2 * correspondences.median_error / radius)
     return None

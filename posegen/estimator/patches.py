@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -11,15 +12,17 @@ from posegen.data.instance import Instance
 from posegen.estimator import crops
 from posegen.estimator.crops import CELLS, SIDE, NetworkInput
 from posegen.geometry import raster
-from posegen.geometry.arrays import Array, Box, Depth, Image, Pixels, Points
+from posegen.geometry.arrays import Array, Box, Depth, Image, Pixels, Points, Pose
 from posegen.geometry.camera import Camera, intrinsics
-from posegen.geometry.masks import box_slices, intersection, union
+from posegen.geometry.masks import Mask, box_slices, intersection, union
+from posegen.geometry.resampling import Resampling
 from posegen.geometry.transforms import invert
 
 _MIN_VISIBILITY = 0.1
 _MIN_PIXELS = 40
 _CONTEXT = 0.45  # of the object's longer side, kept around it
 _LONGEST = 1.6 * SIDE  # of an object in a patch
+_VIEW_SIDE = 4 * SIDE  # at most, of a pinhole that faces an instance
 _MAX_TURN = math.radians(25)
 
 
@@ -72,30 +75,60 @@ class Patch:
         return Example(crop, self.obj_id, points * on_object[:, None], np.sign(inverse))
 
 
+class _View(NamedTuple):
+    """An instance in a pinhole's images."""
+
+    rgb: Image
+    depth: Depth | None
+    visible: Mask
+    camera: Camera
+    T_cam_obj: Pose
+
+
 def cut_patches(frame: Frame, with_depth: bool) -> list[Patch]:
     """Cut a patch for each instance that shows enough to train on."""
     patches = []
     for instance in frame.instances:
         if instance.visib_fract >= _MIN_VISIBILITY and instance.visible.count >= _MIN_PIXELS:
-            patch = _cut_patch(instance, frame.depth if with_depth else None)
+            view = _pinhole_view(instance, frame.depth if with_depth else None)
+            patch = view and _cut_patch(instance, view)
             if patch is not None:
                 patches.append(patch)
     return patches
 
 
-def _cut_patch(instance: Instance, depth: Depth | None) -> Patch | None:
+def _pinhole_view(instance: Instance, depth: Depth | None) -> _View | None:
+    """The instance's own frame or, if that has a lens, a pinhole that faces it."""
     frame = instance.frame
+    if frame.camera.lens is None:
+        return _View(frame.rgb, depth, instance.visible, frame.camera, instance.T_cam_obj)
+    mask = instance.amodal if instance.amodal.count else instance.visible
+    outline = _convex_outline(mask.crop.astype(np.uint8)) + mask.box[:2]
+    resampling = Resampling.facing(frame.camera, outline, 1 + 2 * _CONTEXT, _VIEW_SIDE)
+    if resampling is None:
+        return None
+    visible = Mask.from_array(resampling.nearest(instance.mask_visib))
+    if not visible.count:
+        return None
+    if depth is not None:
+        depth = resampling.depth(depth)
+    T_cam_obj = resampling.T_new_source @ instance.T_cam_obj
+    return _View(resampling.colour(frame.rgb), depth, visible, resampling.camera, T_cam_obj)
+
+
+def _cut_patch(instance: Instance, view: _View) -> Patch | None:
     mesh = instance.model.mesh
-    drawing = raster.draw(mesh, instance.T_cam_obj, frame.camera)
-    image_box = (0, 0, frame.camera.width, frame.camera.height)
-    object_box = union(intersection(drawing.box, image_box), instance.visible.box)
+    depth = view.depth
+    drawing = raster.draw(mesh, view.T_cam_obj, view.camera)
+    image_box = (0, 0, view.camera.width, view.camera.height)
+    object_box = union(intersection(drawing.box, image_box), view.visible.box)
     box = intersection(_with_context(object_box), image_box)
 
-    rgb = frame.rgb[box_slices(box)]
-    visible = instance.visible.window(box).view(np.uint8)
+    rgb = view.rgb[box_slices(box)]
+    visible = view.visible.window(box).view(np.uint8)
     if depth is not None:
         depth = depth[box_slices(box)]
-    camera = frame.camera.warped(intrinsics(1, 1, -box[0], -box[1]), rgb.shape[1], rgb.shape[0])
+    camera = view.camera.warped(intrinsics(1, 1, -box[0], -box[1]), rgb.shape[1], rgb.shape[0])
     origin = np.subtract((drawing.x0, drawing.y0), box[:2])
 
     side = _longer_side(object_box)
@@ -106,7 +139,7 @@ def _cut_patch(instance: Instance, depth: Depth | None) -> Patch | None:
         visible = cv2.resize(visible, size, interpolation=cv2.INTER_NEAREST_EXACT)
         if depth is not None:
             depth = cv2.resize(depth, size, interpolation=cv2.INTER_NEAREST_EXACT)
-        drawing = raster.draw(mesh, instance.T_cam_obj, camera)
+        drawing = raster.draw(mesh, view.T_cam_obj, camera)
         origin = np.array([drawing.x0, drawing.y0])
     if not drawing.count or not visible.any():
         return None
@@ -115,7 +148,7 @@ def _cut_patch(instance: Instance, depth: Depth | None) -> Patch | None:
     to_drawing = intrinsics(1, 1, *-origin)[:2]
     visible_in_drawing = cv2.warpAffine(visible, to_drawing, inverse.shape[::-1], flags=cv2.INTER_NEAREST)
     scale = 1 / mesh.radius
-    to_model = np.diag([scale, scale, scale, 1]) @ invert(instance.T_cam_obj)
+    to_model = np.diag([scale, scale, scale, 1]) @ invert(view.T_cam_obj)
     to_model[:3, 3] -= mesh.centre / mesh.radius
     return Patch(
         obj_id=instance.obj_id,

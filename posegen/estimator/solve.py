@@ -11,13 +11,15 @@ from posegen.geometry import icp
 from posegen.geometry.arrays import Array, Depth, Pixels, Points, Pose
 from posegen.geometry.camera import Camera
 from posegen.geometry.mesh import Mesh
-from posegen.geometry.transforms import nearest_rotation, pose, transform
+from posegen.geometry.resampling import Resampling
+from posegen.geometry.transforms import nearest_rotation, pose, transform, unit
 from posegen.runtime.jit import kernel
 
 if TYPE_CHECKING:
     from posegen.estimator.checkpoint import TrainedObject
 
 _MIN_CELLS = 8
+_ACROSS = np.array([[1.0, 0], [0, 1], [1, 0], [0, 1]])  # the normals of a box's edges
 _EDGE_WEIGHT = 0.05  # of one edge, beside all the points together, whose errors are far from independent
 
 
@@ -66,6 +68,7 @@ class BoxEdges:
     positions: Array  # left, top, right and bottom, in pixels
     errors: Array  # expected of each, in metres at the object
     hull: Points  # the model's outermost points
+    resampling: Resampling | None = None  # from the image that the box is in, if that is not the solver's
 
 
 def solve_pnp(correspondences: Correspondences, camera: Camera) -> Pose | None:
@@ -124,16 +127,36 @@ def refine(
 def _edge_terms(T_cam_obj: Pose, edges: BoxEdges, camera: Camera, centre: Points) -> tuple[Array, Array]:
     """The weighted residuals and Jacobian of the model's four extreme points against the box's edges."""
     hull = transform(T_cam_obj, edges.hull)
-    pixels = camera.project(hull)
-    extremes = hull[[*pixels.argmin(axis=0), *pixels.argmax(axis=0)]]
-    corner_rays = np.column_stack(camera.rays(edges.positions[::2], edges.positions[1::2]))
-    residuals, jacobian = _linearised(extremes, corner_rays.repeat(2, axis=0), centre, edges.errors)
-    across_edges = ([0, 1, 2, 3], [0, 1, 0, 1])
-    gaps = residuals[across_edges]
+    if edges.resampling is None:
+        pixels = camera.project(hull)
+        extremes = hull[[*pixels.argmin(axis=0), *pixels.argmax(axis=0)]]
+        rays = np.column_stack(camera.rays(edges.positions[::2], edges.positions[1::2])).repeat(2, axis=0)
+        normals = _ACROSS
+    else:
+        extremes, rays, normals = _bent_edges(hull, edges.positions, edges.resampling)
+    residuals, jacobian = _linearised(extremes, rays, centre, edges.errors)
+    gaps = (residuals * normals).sum(axis=1)
     # An object may reach beyond its box, behind something else, but it cannot fall short of it.
     beyond = gaps * [-1, -1, 1, 1] > 0
     weights = np.sqrt(_EDGE_WEIGHT / np.where(beyond, (1 + gaps * gaps / 4) ** 2, np.hypot(1, gaps)))
-    return gaps * weights, jacobian[across_edges] * weights[:, None]
+    return gaps * weights, np.einsum("ei,eij->ej", normals, jacobian) * weights[:, None]
+
+
+def _bent_edges(hull: Points, positions: Array, resampling: Resampling) -> tuple[Points, Array, Array]:
+    """For each edge of a box in a lens's image: the extreme point, the edge's ray beside it, and the edge's normal.
+
+    The normal is zero where the edge lies beyond the lens's field.
+    """
+    R = resampling.T_new_source[:3, :3]
+    pixels = resampling.source.project(hull @ R)
+    extreme = [*pixels.argmin(axis=0), *pixels.argmax(axis=0)]
+    on_edges = np.where(_ACROSS, positions[:, None], pixels[extreme])
+    u, v = np.moveaxis(np.array([on_edges, on_edges + _ACROSS[:, ::-1] / 2]), -1, 0)
+    directions = resampling.source.directions(u, v) @ R.T
+    rays, further = directions[..., :2] / directions[..., 2:]
+    normals = unit(further - rays)[:, ::-1] * [[1, -1], [-1, 1], [1, -1], [-1, 1]]
+    usable = np.isfinite(normals) & (directions[0, :, 2:] > 0)
+    return hull[extreme], np.where(usable, rays, 0), np.where(usable, normals, 0)
 
 
 @kernel

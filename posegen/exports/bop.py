@@ -12,10 +12,11 @@ import msgspec
 import numpy as np
 
 from posegen.data.annotations import MIN_TARGET_VISIBILITY, coco_annotation, encode_xyz
+from posegen.data.encoding import intrinsics_record
 from posegen.data.instance import Instance
 from posegen.data.members import mask_file
 from posegen.data.records import InfoRecord
-from posegen.data.scenes import SceneWriter
+from posegen.data.scenes import SceneWriter, image_file
 from posegen.exports.common import (
     ExportEntry,
     Format,
@@ -31,38 +32,85 @@ from posegen.formats.jsonfiles import to_json
 
 Table = dict[str, Any]
 
+Written = tuple[dict[str, Table], list[bytes]]  # the nominal cameras by their sensors' suffixes, and the targets
 
-def write(plan: Plan, entries: Iterator[ExportEntry]) -> tuple[Table, list[bytes]]:
-    """Write scene folders. Return the nominal camera, and the targets of the last split."""
-    targets = []
+
+class _SensorFiles:
+    """Writes one sensor's files of a scene."""
+
+    def __init__(self, plan: Plan, folder: Path, sensor: str) -> None:
+        self._plan = plan
+        self._writer = SceneWriter(folder, sensor)
+        self._images: list[Table] = []
+        self._annotations: list[Table] = []
+
+    def add(self, entry: ExportEntry) -> None:
+        self._writer.add(_image_id(entry), _members(entry))
+        self._images.append(_coco_image(entry))
+        self._annotations += _coco_annotations(entry)
+        if self._plan.xyz:
+            _write_xyz(entry, self._writer.path)
+
+    def close(self, split: str) -> None:
+        self._writer.close()
+        coco = _coco_file(self._plan, split, self._images, self._annotations)
+        put(self._writer.path / f"scene_gt_coco{self._writer.sensor}.json", to_json(coco))
+
+
+def write(plan: Plan, entries: Iterator[ExportEntry]) -> Written:
+    """Write scene folders. Return the nominal cameras, and the targets of the last split."""
+    cameras = {}
+    targets: list[bytes] = []
     for (split, scene_id), scene in itertools.groupby(entries, lambda entry: (entry.split, entry.scene_id)):
         first = next(scene)
         folder = plan.out / _split_folder(first) / f"{scene_id:06d}"
-        writer = SceneWriter(folder)
-        images = []
-        annotations: list[Table] = []
+        sensors: dict[str, _SensorFiles] = {}
         for entry in itertools.chain([first], scene):
-            writer.add(entry.image_id, _members(entry))
-            images.append(_coco_image(entry))
-            annotations += _coco_annotations(entry)
-            if plan.xyz:
-                _write_xyz(entry, folder)
-            if split == plan.splits[-1]:
+            sensor = _sensor(entry)
+            if sensor not in sensors:
+                sensors[sensor] = _SensorFiles(plan, folder, sensor)
+            sensors[sensor].add(entry)
+            cameras[sensor] = _nominal_camera(entry)
+            if split == plan.splits[-1] and sensor == _sensor(first):
                 targets += _targets(entry)
-        writer.close()
-        put(folder / "scene_gt_coco.json", to_json(_coco_file(plan, split, images, annotations)))
-    return _nominal_camera(entry), targets
+        for files in sensors.values():
+            files.close(split)
+    return cameras, targets
 
 
-def finish(plan: Plan, results: Iterator[tuple[Table, list[bytes]]]) -> None:
-    """Write the camera, the targets and the models."""
-    camera, first_targets = next(results)
-    put(plan.out / "camera.json", to_json(camera, 1))
-    other_targets = (target for _, targets in results for target in targets)
-    with (plan.out / "test_targets_bop19.json").open("wb") as out:
-        write_json_list(out, itertools.chain(first_targets, other_targets))
+def finish(plan: Plan, results: Iterator[Written]) -> None:
+    """Write the cameras, the targets and the models."""
+    cameras: dict[str, Table] = {}
+
+    def targets() -> Iterator[bytes]:
+        for own_cameras, own_targets in results:
+            cameras.update(own_cameras | cameras)
+            yield from own_targets
+
+    path = plan.out / "test_targets_bop19.json"
+    with path.open("wb") as out:
+        write_json_list(out, targets())
+    if any(cameras):
+        path.rename(plan.out / "test_targets_bop24.json")
+    for sensor, camera in cameras.items():
+        put(plan.out / f"camera{sensor}.json", to_json(camera, 1))
     write_models(plan, plan.out / "models")
     shutil.copytree(plan.out / "models", plan.out / "models_eval", copy_function=link)
+
+
+def _sensor(entry: ExportEntry) -> str:
+    """The suffix of its files."""
+    return f"_{entry.rig.camera}" if entry.rig else ""
+
+
+def _image_id(entry: ExportEntry) -> int:
+    """The sensors of a scene share the id of an instant."""
+    return entry.rig.instant if entry.rig else entry.image_id
+
+
+def _colour_member(entry: ExportEntry) -> str:
+    suffix, _ = entry.colour_file
+    return f"gray{suffix}" if entry.rig and entry.is_mono else f"rgb{suffix}"
 
 
 def _split_folder(entry: ExportEntry) -> str:
@@ -73,10 +121,10 @@ def _split_folder(entry: ExportEntry) -> str:
 
 def _members(entry: ExportEntry) -> dict[str, bytes]:
     stored = entry.frame.stored
-    suffix, colour = entry.colour_file
+    _, colour = entry.colour_file
     gt = json.loads(stored.members["gt.json"])
     info = [msgspec.to_builtins(_whole_info(instance)) for instance in entry.instances]
-    members = {f"rgb{suffix}": colour, "camera.json": stored.members["camera.json"]}
+    members = {_colour_member(entry): colour, "camera.json": stored.members["camera.json"]}
     if entry.frame.noise is None and "depth.png" in stored.members:
         members["depth.png"] = stored.members["depth.png"]
     elif stored.depth_member:
@@ -110,31 +158,39 @@ def _write_xyz(entry: ExportEntry, folder: Path) -> None:
     for index, instance in enumerate(entry.instances):
         pixels, points = instance.surface_points(visible_only=False)
         xyz = encode_xyz(pixels, points, instance.model.mesh.bounds, entry.frame.stored.shape)
-        put(folder / "xyz" / f"{entry.image_id:06d}_{index:06d}.png", xyz)
+        put(folder / f"xyz{_sensor(entry)}" / f"{_image_id(entry):06d}_{index:06d}.png", xyz)
 
 
 def _targets(entry: ExportEntry) -> list[bytes]:
+    """How many instances of each object count. They differ from sensor to sensor, so a rig lists only its images."""
+    image = {"scene_id": entry.scene_id, "im_id": _image_id(entry)}
+    if entry.rig:
+        return [to_json(image)]
     counts = Counter(instance.obj_id for instance in entry.instances if instance.visib_fract >= MIN_TARGET_VISIBILITY)
-    image = {"scene_id": entry.scene_id, "im_id": entry.image_id}
     return [to_json(image | {"obj_id": obj_id, "inst_count": count}) for obj_id, count in sorted(counts.items())]
 
 
 def _nominal_camera(entry: ExportEntry) -> Table:
-    camera = pinhole_parameters(entry.frame.camera) | entry.size
+    """A lens has `cam_model` in place of the focal lengths, as in scene_camera.json."""
+    frame = entry.frame
+    camera: Table = intrinsics_record(frame.camera) if frame.camera.lens else dict(pinhole_parameters(frame.K))
+    camera |= entry.size
     if entry.frame.stored.depth_member:
         camera["depth_scale"] = entry.frame.stored.depth_scale
     return camera
 
 
 def _coco_image(entry: ExportEntry) -> Table:
-    suffix, _ = entry.colour_file
+    path = image_file(_colour_member(entry), _image_id(entry), _sensor(entry))
     unknown = {"date_captured": "", "license": 1, "coco_url": "", "flickr_url": ""}
-    return {"id": entry.image_id, "file_name": f"rgb/{entry.image_id:06d}{suffix}", **entry.size, **unknown}
+    return {"id": _image_id(entry), "file_name": path.as_posix(), **entry.size, **unknown}
 
 
 def _coco_annotations(entry: ExportEntry) -> Iterator[Table]:
     for instance in entry.seen:
-        row = coco_annotation(instance.obj_id, instance.instance_id, entry.image_id, instance.visible, instance.amodal)
+        row = coco_annotation(
+            instance.obj_id, instance.instance_id, _image_id(entry), instance.visible, instance.amodal
+        )
         yield row | entry.size | {"ignore": instance.visib_fract < MIN_TARGET_VISIBILITY}
 
 

@@ -12,12 +12,12 @@ from posegen.data.frame import Frame
 from posegen.data.instance import Instance
 from posegen.data.model_writing import copy_model, copy_textures
 from posegen.data.models import MODELS_INFO
+from posegen.data.records import RigRecord
 from posegen.data.stored import image_of
 from posegen.errors import InputError
 from posegen.formats import images
 from posegen.formats.jsonfiles import to_json
 from posegen.geometry.arrays import MM, Array
-from posegen.geometry.camera import Camera
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,7 @@ class ExportEntry:
     instances: list[Instance]
     split: str
     number: int  # its place in the dataset
+    rig: RigRecord | None  # if all cameras of its rig are exported
 
     @property
     def scene_id(self) -> int:
@@ -76,10 +77,17 @@ class ExportEntry:
             return name[3:].replace("jpeg", "jpg"), self.frame.stored.members[name]
         return ".png", self.colour_png()
 
+    @property
+    def is_mono(self) -> bool:
+        """Whether `colour_file` has one channel."""
+        return bool(self.frame.meta.get("mono"))
+
     def colour_png(self) -> bytes:
-        """The colour image as a PNG file."""
+        """The colour image as a PNG file of three channels."""
         members = self.frame.stored.members
-        return members["rgb.png"] if "rgb.png" in members else images.encode_png(self.frame.rgb)
+        if "rgb.png" in members and not self.is_mono:
+            return members["rgb.png"]
+        return images.encode_png(self.frame.rgb)
 
     def depth_in(self, step_mm: float) -> Array:
         """The depth as uint16 in steps of this size, with 0 for what does not fit."""
@@ -103,6 +111,8 @@ class Format:
     default_visibility: float = 0.0
     default_pixels: int = 0
     check_installed: Callable[[], None] | None = None  # refuses if a library that the format needs is missing
+    pinhole_only: bool = False  # whether its readers take K for the whole camera
+    one_camera: bool = False  # whether it cannot hold a rig's cameras together
 
 
 def detection_format(
@@ -137,9 +147,9 @@ def write_json_list(out: BinaryIO, rows: Iterable[bytes]) -> None:
     out.write(b"]")
 
 
-def pinhole_parameters(camera: Camera) -> dict[str, float]:
+def pinhole_parameters(K: Array) -> dict[str, float]:
     """The focal lengths and the principal point, by name."""
-    (fx, _, cx), (_, fy, cy), _ = camera.K.tolist()
+    (fx, _, cx), (_, fy, cy), _ = K.tolist()
     return {"fx": fx, "fy": fy, "cx": cx, "cy": cy}
 
 

@@ -17,7 +17,7 @@ _OFF_IMAGE = -10_000.0  # for a corner behind the camera
 def write(plan: Plan, entries: Iterator[ExportEntry]) -> None:
     """Write each frame's image and labels."""
     for entry in entries:
-        camera = {**entry.size, "intrinsics": pinhole_parameters(entry.frame.camera)}
+        camera = {**entry.size, "intrinsics": pinhole_parameters(entry.frame.K)}
         objects = [_object(instance) for instance in entry.instances]
         stem = plan.out / entry.split / entry.frame.key
         # DOPE does not read the ids, which NViSII writes too. With them, `verify` can hold each label to its pixels.
@@ -48,4 +48,4 @@ def _object(instance: Instance) -> dict[str, Any]:
     }
 
 
-FORMAT = Format(write, finish)
+FORMAT = Format(write, finish, pinhole_only=True)

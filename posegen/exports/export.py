@@ -5,6 +5,7 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,15 +19,17 @@ from posegen.data.readers.base import Part
 from posegen.data.selection import (
     ALL,
     Split,
+    available_sensors,
     has_mixed_roles,
     one_sensor,
+    rig_cameras,
     role_of_part,
     select,
     warn_of_training_on_tests,
     without_unknown_roles,
 )
 from posegen.data.stored import frame_key, image_of, shifted_key
-from posegen.errors import InputError, choose
+from posegen.errors import CorruptData, InputError, choose
 from posegen.exports import FORMATS
 from posegen.exports.admission import admit
 from posegen.exports.common import ExportEntry, Format, Plan
@@ -41,6 +44,7 @@ if TYPE_CHECKING:
     from posegen.data.noise import DepthNoise
 
 _TASK_FRAMES = 250
+_PROBED_FRAMES = 64  # the most cameras of a rig
 _SPLITS = ("train", "val", "test")
 
 
@@ -106,7 +110,8 @@ def export(
         val: The share of the training scenes to set aside for validation. By default it is 0, but 0.1 for YOLO where
             the input has no validation split of its own.
         split: The splits to export, as in `load`. By default all, with training, validation and test frames apart.
-        sensor: The sensor to take from multi-sensor scenes. By default the one that BOP scores on, or the first.
+        sensor: The camera to take. By default all of a rig in shards, and of multi-sensor scenes the one that BOP
+            scores on, or the first.
         min_visibility: Leave out instances whose `visib_fract` is lower. Their frames stay. By default COCO and YOLO
             leave out those that show under 10% or under 10 pixels, and the other formats none.
         objects: The names or ids of the objects to keep.
@@ -124,7 +129,7 @@ def export(
 
     Raises:
         DataRejected: The input does not verify.
-        InputError: An argument is wrong, or the format needs a library that is not installed.
+        InputError: An argument is wrong, the format cannot hold a lens, or it needs a library that is not installed.
     """
     writer = _format(choose("format", format, FORMATS))
     if writer.check_installed:
@@ -133,6 +138,13 @@ def export(
     if not split:
         whole = without_unknown_roles(whole)
     dataset = one_sensor(select(whole, split or ALL, sensor), guess=True)
+    if writer.one_camera and sensor is None and rig_cameras(dataset):
+        raise InputError(
+            f"the {format} format holds one camera, and {dataset.paths[0]} has "
+            f"{', '.join(available_sensors(dataset))}. Choose one with --sensor."
+        )
+    if writer.pinhole_only:
+        _refuse_lenses(dataset, format)
     if split or has_mixed_roles(whole):
         roles = [role_of_part(part) for part in dataset.parts]
     else:
@@ -152,7 +164,7 @@ def export(
     dataset = merged(as_stored)
     with staged(Path(out), *dataset.paths) as draft, Workers(workers or worker_count(dataset)) as pool:
         names = _chosen_objects(dataset, objects)
-        examination = examine(as_stored, profile, pool, progress)
+        examination = examine(as_stored.with_whole_shards(), profile, pool, progress)
         report = examination.report
         offsets = {str(part.path): part.scene_offset for part in dataset.parts}
         off = admit(examination, skip_off)
@@ -182,6 +194,20 @@ def _validation_share(val: float | None, writer: Format, roles: list[str]) -> fl
     if val and not divisible:
         raise InputError("the input has a validation split of its own. Drop --val, or add --split train.")
     return val
+
+
+def _refuse_lenses(dataset: Dataset, format: str) -> None:
+    """Look at the first instant of each folder, before the long work. `Frame.K` refuses any lens that comes later."""
+    for part in {part.path.parent: part for part in dataset.parts}.values():
+        reader = part.open()
+        with suppress(CorruptData):  # Verifying reports that.
+            for frame in map(reader.frame, range(min(len(reader.keys), _PROBED_FRAMES))):
+                if frame.lens is not None:
+                    raise InputError(
+                        f"frame {frame.key} of {part.path} has a lens, and readers of the {format} format know only "
+                        "pinholes. Build the dataset with `posegen build --rectify`, or save each frame.rectified() "
+                        "with posegen.write. The bop, hdf5, coco and yolo formats keep a lens."
+                    )
 
 
 def _format(name: str) -> Format:
@@ -288,6 +314,7 @@ def _write(task: _ExportTask) -> Any:
                     instance for instance in frame.instances if (path, frame.key, instance.index) not in plan.skipped
                 ]
                 chosen = [instance for instance in kept if plan.keeps(instance)]
-                yield ExportEntry(frame, chosen, run.split, run.number + offset)
+                rig = None if plan.dataset.parts[run.part].sensor else frame.stored.rig
+                yield ExportEntry(frame, chosen, run.split, run.number + offset, rig)
 
     return _format(task.name).write(plan, entries())

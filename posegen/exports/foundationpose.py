@@ -89,4 +89,4 @@ def _write_obj(out: Path, obj_id: int) -> list[Path]:
     return sorted(folder.iterdir())
 
 
-FORMAT = Format(write, finish)
+FORMAT = Format(write, finish, pinhole_only=True, one_camera=True)

@@ -11,14 +11,18 @@ import h5py
 import numpy as np
 from isal import isal_zlib
 
+from posegen.data.encoding import intrinsics_record
 from posegen.errors import InputError
 from posegen.exports.common import ExportEntry, Format, Plan, write_models
+from posegen.formats.jsonfiles import to_json
 from posegen.geometry.arrays import MM, Array
 
 # The type and shape of a row of each column. They are stated, since a split may have no instance to tell them by.
 _COLUMNS: dict[str, tuple[Any, tuple[int, ...]]] = {
     "key": (h5py.string_dtype(), ()),
     "K": (np.float64, (3, 3)),
+    "cam_model": (h5py.string_dtype(), ()),
+    "sensor": (h5py.string_dtype(), ()),
     "T_cam_world": (np.float64, (4, 4)),
     "depth_scale": (np.float64, ()),
     "instance_count": (np.int64, ()),
@@ -81,9 +85,12 @@ def _images(entry: ExportEntry) -> dict[str, Array]:
 def _columns(entry: ExportEntry) -> dict[str, list[Any]]:
     frame = entry.frame
     instances = entry.instances
+    cam_model = intrinsics_record(frame.camera).get("cam_model")
     return {
         "key": [frame.key],
-        "K": [frame.K],
+        "K": [np.full((3, 3), np.nan) if cam_model else frame.K],
+        "cam_model": [to_json(cam_model).decode() if cam_model else ""],
+        "sensor": [frame.sensor],
         "T_cam_world": [np.full((4, 4), np.nan) if frame.T_cam_world is None else frame.T_cam_world],
         "depth_scale": [frame.stored.depth_scale * MM if frame.stored.depth_member else np.nan],
         "instance_count": [len(instances)],
@@ -119,7 +126,7 @@ def _append_chunk(file: Any, name: str, shape: tuple[int, ...], dtype: Any, chun
         )
     data = file[name]
     if data.shape[1:] != shape:
-        raise InputError("HDF5 needs images of one size, and this dataset has several. Export one camera at a time.")
+        raise InputError("HDF5 needs images of one size, and this dataset has several. Choose a camera with --sensor.")
     data.resize(len(data) + 1, 0)
     data.id.write_direct_chunk(_chunk_offset(data, len(data) - 1), chunk)
 

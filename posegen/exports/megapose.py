@@ -96,4 +96,4 @@ def _corners(bop_box: list[float] | None) -> list[int]:
     return [x, y, x + width, y + height] if width >= 0 else [-1] * 4
 
 
-FORMAT = Format(write, finish, check_installed=check_installed)
+FORMAT = Format(write, finish, check_installed=check_installed, pinhole_only=True)

@@ -19,14 +19,17 @@ _BEND = 0.5  # pixels
 _NARROW = 6  # pixels: a piece that is no wider is searched over its whole box
 
 
-def cast(points_cam: Points, faces: Array, camera: Camera, box: Box) -> tuple[int, int, Array]:
-    """The first column and row of a window of `box` that holds the mesh, and 1 / z in it, with 0 off the mesh."""
+def cast(points_cam: Points, faces: Array, camera: Camera, box: Box, ranges: bool = False) -> tuple[int, int, Array]:
+    """The first column and row of a window of `box` that holds the mesh, and 1 / z in it, with 0 off the mesh.
+
+    With `ranges`, the distance along each ray takes the place of z, and every pixel of the mesh has one.
+    """
     specks, pieces = pieces_of(points_cam, faces, camera, box, _BEND)
     x0, y0, x1, y1 = _extent(pieces.pixels, pieces.margins.max(initial=_BEND), np.array(box))
     if not (len(specks) or len(pieces.faces)):
         return 0, 0, np.zeros((0, 0), np.float32)
     inverse_depth = np.zeros((y1 - y0, x1 - x0), np.float32)
-    _cast(points_cam, faces, specks, *pieces, ray_table(camera).window((x0, y0, x1, y1)), x0, y0, inverse_depth)
+    _cast(points_cam, faces, specks, *pieces, ray_table(camera).window((x0, y0, x1, y1)), x0, y0, ranges, inverse_depth)
     return x0, y0, inverse_depth
 
 
@@ -60,6 +63,7 @@ def _cast(
     rays: Array,
     x0: int,
     y0: int,
+    ranges: bool,
     out: Array,
 ) -> None:
     """Draw both sides of every face. Neighbours share the planes through their edges to the bit, so leave no gap."""
@@ -67,7 +71,7 @@ def _cast(
     for i in range(len(specks)):
         u, v = np.uint32(specks[i, 1] - x0), np.uint32(specks[i, 2] - y0)
         ray = float(rays[v, u, 0]), float(rays[v, u, 1]), float(rays[v, u, 2])
-        out[v, u] = max(out[v, u], _hit(_face(points, faces, specks[i, 0]), ray))
+        out[v, u] = max(out[v, u], _hit(_face(points, faces, specks[i, 0]), ray, ranges))
     for i in range(len(owners)):
         face = _face(points, faces, owners[i])
         p, q, r = np.uint32(corners[i, 0]), np.uint32(corners[i, 1]), np.uint32(corners[i, 2])
@@ -83,7 +87,7 @@ def _cast(
                 left, right = _within(low - margin, high + margin, 0, width)
             for x in range(np.uint32(left), np.uint32(right)):
                 ray = float(rays[y, x, 0]), float(rays[y, x, 1]), float(rays[y, x, 2])
-                out[y, x] = max(out[y, x], _hit(face, ray))
+                out[y, x] = max(out[y, x], _hit(face, ray, ranges))
 
 
 @kernel
@@ -95,7 +99,7 @@ def _face(points: Points, faces: Array, face: int) -> Face:
 
 
 @kernel
-def _hit(face: Face, ray: Vector) -> Any:
+def _hit(face: Face, ray: Vector, ranges: bool) -> Any:
     """1 / z, as float32, where a ray meets a face; or 0."""
     first, second, third, zs, volume = face
     wa = volume * (first[0] * ray[0] + first[1] * ray[1] + first[2] * ray[2])
@@ -103,6 +107,7 @@ def _hit(face: Face, ray: Vector) -> Any:
     wc = volume * (third[0] * ray[0] + third[1] * ray[1] + third[2] * ray[2])
     inverse = (wa + wb + wc) / (wa * zs[0] + wb * zs[1] + wc * zs[2])
     inverse = inverse if ray[2] >= LEAST_RAY_Z else NO_DEPTH
+    inverse = (wa + wb + wc) / (volume * volume) if ranges else inverse
     meets = (wa >= 0) & (wb >= 0) & (wc >= 0) & (wa + wb + wc > 0)
     return np.float32(inverse if meets else 0.0)
 

@@ -14,7 +14,7 @@ from posegen.formats.outputs import GENERATOR_TAG, PAGES, Kind, head_of, is_stre
 from posegen.geometry.arrays import Array
 from posegen.pages import fitted
 
-Lines = list[list[float]]  # each is u and v of one end, and then of the other
+Lines = list[list[float]]  # each is u and v of its points in turn
 
 _COLUMNS = 4
 _SIDE = 400  # of a picture, in pixels
@@ -52,8 +52,8 @@ def posed_picture(rgb: Array, boxes_and_axes: Sequence[tuple[Lines, Lines]]) -> 
         lines = [(line, colour, thickness) for line in box]
         lines += [(line, shade, 2 * thickness) for line, shade in zip(axes, _AXES, strict=False)]
         for line, shade, width in lines:
-            start, end = np.round(np.reshape(line, (2, 2)) * 2**_SUBPIXEL_BITS).astype(int).tolist()
-            cv2.line(picture, start, end, shade, width, cv2.LINE_AA, _SUBPIXEL_BITS)
+            points = np.round(np.reshape(line, (-1, 2)) * 2**_SUBPIXEL_BITS).astype(np.int32)
+            cv2.polylines(picture, [points], False, shade, width, cv2.LINE_AA, _SUBPIXEL_BITS)
     return fitted(picture, _SIDE)
 
 

@@ -1,6 +1,7 @@
 import json
 import shutil
 
+import cv2
 import numpy as np
 import pytest
 from support import run, run_process
@@ -10,7 +11,7 @@ from posegen.data.stored import image_of
 from posegen.evaluation.scoring.distances import Distances
 from posegen.formats.results import read_results
 from posegen.geometry.surface import surface_of
-from posegen.geometry.transforms import transform
+from posegen.geometry.transforms import pose, transform
 
 torch = pytest.importorskip("torch")
 
@@ -21,6 +22,7 @@ from posegen.estimator.network import BINS, bin_centres, decode  # noqa: E402
 from posegen.estimator.patches import cut_patches  # noqa: E402
 
 QUICK = {"backbone": "none", "device": "cpu"}
+FISHEYE = posegen.Lens("fisheye", (0.0, 0.0, 0.0, 0.0))
 
 
 @pytest.fixture(scope="module")
@@ -194,3 +196,37 @@ def test_workers_predict_the_same_poses(dataset, trained, tmp_path):
         path = posegen.predict(trained, dataset, tmp_path / f"{workers}.csv", workers=workers).path
         rows.append([line.rpartition(",")[0] for line in path.read_text().splitlines()])
     assert rows[0] == rows[1] and len(rows[0]) > 20
+
+
+def test_a_pinholes_checkpoint_works_80_degrees_off_a_fisheyes_axis(dataset, trained):
+    """Each frame is warped by OpenCV into a fisheye at the same place, which looks 80 degrees to the side."""
+    camera = posegen.Camera(np.array([[300.0, 0, -200], [0, 300, 200], [0, 0, 1]]), 440, 400, FISHEYE)
+    turn = pose(cv2.Rodrigues(np.radians([0.0, 80, 0]))[0])
+    rays = camera.directions(np.arange(440), np.arange(400)[:, None]) @ turn[:3, :3]
+    estimator = posegen.Estimator(trained, "cpu")
+    errors = []
+    for frame in posegen.load(dataset)[:5]:
+        pixels = frame.camera.project(rays).astype(np.float32)
+        rgb = cv2.remap(frame.rgb, pixels, None, cv2.INTER_LINEAR)
+        ranges = cv2.remap(frame.depth, pixels, None, cv2.INTER_NEAREST) / rays[..., 2]
+        depth = np.maximum(ranges * (rays @ turn[2, :3]), 0).astype(np.float32)
+        for instance in (each for each in frame.instances if each.visib_fract > 0.5):
+            x, y, width, height = cv2.boundingRect(cv2.remap(instance.mask_visib.view(np.uint8), pixels, None, 0))
+            if depth[y : y + height, x : x + width].all():
+                box = [x, y, x + width, y + height]
+                ((T_cam_obj, _),) = estimator(rgb, camera, [instance.obj_id], [box], depth, exact_boxes=True)
+                error = Distances(instance.model).mssd(T_cam_obj, turn @ instance.T_cam_obj)
+                errors.append(error / instance.model.diameter)
+    assert len(errors) > 4 and np.median(errors) < 0.25
+
+
+def test_the_targets_of_a_lens_lie_on_the_model():
+    camera = {"model": "fisheye", "fx": 150, "fy": 150, "cx": 160, "cy": 120, "width": 320, "height": 240}
+    frame = next(posegen.stream(objects="bracket", camera=camera, n=1, workers=1, placement={"distractors": 0}))
+    (patch,) = cut_patches(frame, True)
+    mesh = frame.instances[0].model.mesh
+    example = patch.example(crops.rotated_window(patch.amodal_outline, angle=0.3, zoom=1.0))
+    points = example.points[example.visibility > 0] * mesh.radius + mesh.centre
+    assert len(points) > 50 and frame.instances[0].keypoints_visible(points, canonical=False).mean() > 0.9
+    u, v = frame.instances[0].keypoints(points, canonical=False).round().astype(int).T
+    assert frame.instances[0].mask_visib[v, u].mean() > 0.9

@@ -19,7 +19,8 @@ class Part:
     layout: type["Reader"]
     path: Path
     models_folder: Path | None
-    sensor: str = ""  # the suffix of one sensor's files, such as "_xyz"
+    sensor: str = ""  # the suffix of one sensor's files, such as "_xyz". Of a shard, it chooses a rig's camera.
+    sensors: tuple[str, ...] = field(default=(), compare=False)  # those of all parts that have this folder
     unlabelled: bool = False  # whether a scene without labels counts
     scene_offset: int = field(default=0, compare=False)  # added to a shard's scene ids, where builds are merged
     # Of layouts whose files do not number their scenes and objects:
@@ -88,6 +89,11 @@ class Reader(ABC):
     @abstractmethod
     def frame(self, index: int) -> StoredFrame:
         """The frame of `keys[index]`, with nothing decoded yet."""
+
+    @classmethod
+    def rig_cameras(cls, part: Part) -> list[str]:
+        """The names of the cameras whose frames the part holds together."""
+        return []
 
     @property
     def embedded(self) -> Mapping[str, bytes]:

@@ -4,6 +4,7 @@ import io
 import tarfile
 import zipfile
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
@@ -36,7 +37,8 @@ class Shard(Reader):
     signs = "*.tar shards, such as posegen builds"
     is_folder = False
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, camera: str = "") -> None:
+        """With `camera`, the frames of a rig's other cameras are left out."""
         self.path = path
         self.damage = []
         self._store = store_of(path)
@@ -49,6 +51,8 @@ class Shard(Reader):
             self.damage.append(f"it is truncated or not a plain tar file ({error})")
         except OSError as error:
             raise InputError(f"cannot read {path}: {error.strerror}.") from None
+        if camera:
+            frames = {key: ranges for key, ranges in frames.items() if self._camera_of(ranges) in (camera, None)}
         self.keys = list(frames)
 
         # The index is kept in arrays, so that thousands of shards can stay open.
@@ -84,9 +88,17 @@ class Shard(Reader):
 
     @classmethod
     def open(cls, part: Part) -> Self:
-        shard = cls(part.path)
+        shard = cls(part.path, part.sensor.removeprefix("_"))
         shard.keys = [shifted_key(key, part.scene_offset) for key in shard.keys]
         return shard
+
+    @classmethod
+    def rig_cameras(cls, part: Part) -> list[str]:
+        shard = cls(part.path)
+        with suppress(CorruptData):
+            if shard.keys and (rig := shard.frame(0).rig):
+                return rig.cameras
+        return []
 
     @classmethod
     def weight(cls, part: Part) -> int:
@@ -170,6 +182,13 @@ class Shard(Reader):
 
     def _files(self, ranges: Ranges) -> LazyFiles:
         return LazyFiles({name: partial(self._store.read, self.path, *span) for name, span in ranges.items()})
+
+    def _camera_of(self, ranges: Ranges) -> str | None:
+        """A frame's camera in its rig. One whose meta.json is damaged has none, and is reported when it is read."""
+        with suppress(CorruptData):
+            if rig := StoredFrame.from_members("", self._files(ranges)).rig:
+                return rig.camera
+        return None
 
     def _embedded_ranges(self) -> Ranges:
         start, size = self._extras[HEADER]

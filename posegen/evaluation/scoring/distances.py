@@ -30,7 +30,9 @@ class Distances:
         return _min_max_distance(self._vertices, estimate[:3].copy(), truth[:3] @ self.symmetries, False)
 
     def mspd(self, estimate: Pose, truth: Pose, camera: Camera) -> float:
-        """The maximum symmetry-aware projection distance, through the camera's pinhole."""
+        """The maximum symmetry-aware projection distance, in the pixels of the camera and its lens."""
+        if camera.lens is not None:
+            return self._mspd_through_lens(estimate, truth @ self.symmetries, camera)
         K = camera.K
         return _min_max_distance(self._vertices, K @ estimate[:3], K @ truth[:3] @ self.symmetries, True)
 
@@ -45,6 +47,21 @@ class Distances:
         _, nearest = self._tree.query(points)
         rotation_only = estimate[:3] * [1, 1, 1, 0]
         return _mean_norm(self._tree.data[nearest] - points, rotation_only)
+
+    def _mspd_through_lens(self, estimate: Pose, truths: Array, camera: Camera) -> float:
+        """The search of `_min_max_distance`, where a projection is no matrix."""
+        pixels = camera.project(_transformed(self._vertices, estimate[:3].copy()))
+        if not np.isfinite(pixels).all():
+            return math.inf
+        bounds = np.zeros(len(truths))
+        measured = set()
+        while (best := int(bounds.argmin())) not in measured:
+            measured.add(best)
+            true_pixels = camera.project(_transformed(self._vertices, truths[best, :3].copy()))
+            worst = np.linalg.norm(true_pixels - pixels, axis=1).argmax()
+            places = camera.project(truths[:, :3] @ np.append(self._vertices[worst], 1))
+            bounds = np.maximum(bounds, np.linalg.norm(places - pixels[worst], axis=1))
+        return float(bounds[best])
 
     @cached_property
     def _tree(self) -> Any:

@@ -16,7 +16,7 @@ from posegen.data.model_info import info_problems
 from posegen.data.models import MODELS_INFO, holds_models
 from posegen.data.readers.base import Part
 from posegen.data.roles import role_of
-from posegen.data.selection import ALL, Default, Split, one_sensor, select, sensors_of, splits
+from posegen.data.selection import ALL, Default, Split, available_sensors, one_sensor, select, sensors_of, splits
 from posegen.data.stored import image_of
 from posegen.errors import DataRejected, InputError
 from posegen.evaluation.scoring.matching import TargetResult, match_targets
@@ -175,8 +175,8 @@ def _scored_parts(dataset: Dataset, results: Path, split: Split, sensor: str | N
                 split = claimed
                 break
     dataset = select(dataset, split)
-    if sensor is None:
-        sensor = next((name for name in sensors_of(dataset) if about.get("sensors") == [name]), None)
+    if sensor is None and about.get("sensors"):
+        sensor = next((name for name in available_sensors(dataset) if about.get("sensors") == [name]), None)
     return one_sensor(select(dataset, ALL, sensor), guess=False)
 
 

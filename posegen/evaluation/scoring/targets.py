@@ -66,10 +66,10 @@ def own_targets(dataset: Dataset) -> Path | None:
                     return path
         # An export gives its targets this name, which bop_toolkit expects, even when it has no test split. In other
         # datasets they are those of a test split that was not downloaded.
-        path = root / "test_targets_bop19.json"
         last = _splits_named("test", present) or _splits_named("val", present) or present
-        if path.is_file() and chosen <= last and _is_exported(dataset):
-            return path
+        for path in (root / pattern.replace("*", "test") for pattern in _TARGETS_FILES):
+            if path.is_file() and chosen <= last and _is_exported(dataset):
+                return path
     return None
 
 
@@ -105,6 +105,6 @@ def _splits_named(word: str, names: set[str]) -> set[str]:
 def _is_exported(dataset: Dataset) -> bool:
     for part in dataset.parts:
         with suppress(OSError, msgspec.DecodeError):
-            coco = msgspec.json.decode((part.path / "scene_gt_coco.json").read_bytes(), type=_Coco)
+            coco = msgspec.json.decode((part.path / f"scene_gt_coco{part.sensor}.json").read_bytes(), type=_Coco)
             return coco.info.description.startswith("posegen_")
     return False

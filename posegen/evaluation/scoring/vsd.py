@@ -26,11 +26,10 @@ class DistanceMap:
     def render(cls, mesh: Mesh, T_cam_obj: Pose, camera: Camera, depth: Depth) -> Self:
         silhouette = Silhouette.at(mesh, T_cam_obj, camera)
         ray_lengths = camera.ray_lengths(silhouette.box)
-        covered = silhouette.inverse_depth > 0
-        distances = np.divide(ray_lengths, silhouette.inverse_depth, out=np.zeros_like(ray_lengths), where=covered)
+        distances = silhouette.distances()
         test_depth = depth[box_slices(silhouette.box)]
         unoccluded = (distances - test_depth * ray_lengths <= _DELTA) | (test_depth == 0)
-        return cls(silhouette.box, distances, covered & unoccluded)
+        return cls(silhouette.box, distances, (distances > 0) & unoccluded)
 
     def within(self, box: Box) -> tuple[Array, Array]:
         """The distances and the visibility in a part of its own box."""

@@ -1,11 +1,13 @@
 """`posegen.stream`: fresh, validated frames without end, and without files."""
 
+import itertools
 import math
 import os
 import sys
 import tempfile
 from collections.abc import Generator
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
@@ -13,7 +15,7 @@ from posegen.data.catalogue import Catalogue
 from posegen.data.frame import Frame
 from posegen.data.load import noise_from
 from posegen.data.models import MODELS_INFO, Models
-from posegen.data.stored import StoredFrame
+from posegen.data.stored import StoredFrame, instant_of
 from posegen.errors import DataRejected
 from posegen.formats.model_ply import model_name
 from posegen.generation.building.batches import BatchResult, batches, run_batch
@@ -89,8 +91,16 @@ def _frames(
             fault = colour_fault(colour) if len(colour) == _POOLED else None
             if fault:
                 raise DataRejected(f"a colour image is {fault}. Check the recipe's lighting and exposure.")
-            for key, members in result.frames:
-                yield Frame(StoredFrame.from_members(key, members), catalogue, noise)
+            stored = (StoredFrame.from_members(key, members) for key, members in result.frames)
+            for _, instant in itertools.groupby(stored, instant_of):
+                together = list(instant)
+                for each in together:
+                    yield Frame(each, catalogue, noise, find_views=partial(_views, together, noise))
+
+
+def _views(instant: list[StoredFrame], noise: "DepthNoise | None", frame: Frame) -> dict[str, Frame]:
+    frames = [Frame(each, frame.catalogue, noise, find_views=partial(_views, instant, noise)) for each in instant]
+    return {each.sensor: each for each in [*frames, frame]}
 
 
 def _rejection(result: BatchResult) -> DataRejected:

@@ -48,6 +48,8 @@ function frameDetails(record, marked, onPick) {
     html("h3", {}, "Frame"),
     record.width && quiet(`${record.width}×${record.height} pixels`, record.shrunk && ", shrunk for this page", `. Profile: ${record.profile}.`),
     K && quiet(`fx ${fixed(K[0][0], 2)}, fy ${fixed(K[1][1], 2)}, cx ${fixed(K[0][2], 2)}, cy ${fixed(K[1][2], 2)}`),
+    record.lens && quiet(`Lens: ${record.lens.model}, with ${record.lens.coefficients.map((value) => +value.toPrecision(4)).join(", ")}`),
+    record.rig && quiet(`Camera ${record.rig.camera}, instant ${record.rig.instant}`),
     quiet(record.path),
   ];
 }

@@ -27,7 +27,10 @@ function setView(picture, box, screenWidth, screenHeight) {
   picture.classList.toggle("enlarged", pixel < 0.25);
 }
 
-function segment([x1, y1, x2, y2], attributes) {
+// A line that a lens bends has more points than its ends.
+function segment(points, attributes) {
+  if (points.length > 4) return svg("polyline", { points: points.join(" "), fill: "none", ...attributes });
+  const [x1, y1, x2, y2] = points;
   return svg("line", { x1, y1, x2, y2, ...attributes });
 }
 

@@ -58,7 +58,9 @@ class Listing:
         if self._with_keys:
             counts = [len(keys) for keys in self.keys]
         else:
-            counts = [listed.get(part.path) or len(self._read_keys(part)) for part in self.dataset.parts]
+            counts = [
+                (not part.sensor and listed.get(part.path)) or len(self._read_keys(part)) for part in self.dataset.parts
+            ]
         return [0, *itertools.accumulate(counts)]
 
     @cached_property
@@ -72,7 +74,7 @@ class Listing:
                     by_shard[shard].append(key)
             indexed |= {folder / shard_name(shard): keys for shard, keys in by_shard.items()}
         parts = bar(self.dataset.parts, "listing", len(self.dataset.parts), "part", self._progress)
-        return [indexed[part.path] or self._read_keys(part) for part in parts]
+        return [(not part.sensor and indexed[part.path]) or self._read_keys(part) for part in parts]
 
     def _read_keys(self, part: Part) -> list[str]:
         reader = part.open()

@@ -43,6 +43,11 @@ def frame_record(inspection: Inspection, caption: str, side: int) -> Record:
         record |= {"width": width, "height": height, "shrunk": max(stored.shape) > side}
     with suppress(PosegenError):
         record["K"] = stored.K.tolist()
+        if stored.lens is not None:
+            record["lens"] = {"model": stored.lens.model, "coefficients": stored.lens.coefficients}
+    with suppress(PosegenError):
+        if stored.rig is not None:
+            record["rig"] = {"camera": stored.rig.camera, "instant": stored.rig.instant}
     with suppress(PosegenError):
         if stored.rgb is not None:
             record["picture"] = pages.data_uri(stored.rgb, side)

@@ -5,13 +5,14 @@ import numpy as np
 
 from posegen.data.catalogue import BOX_EDGES
 from posegen.data.instance import Instance
-from posegen.geometry.arrays import Pixels
+from posegen.geometry.arrays import Points
 from posegen.geometry.masks import Mask
 
-Line = list[float]  # u and v of one end, and then of the other
+Line = list[float]  # u and v of its points in turn: its ends, and more where a lens bends it
 
 _AXIS_LENGTH = 0.8  # of the distance from the box's centre to a corner
 _FARTHEST_PIXEL = 1e5
+_BENT_POINTS = 9
 
 
 def svg_path(mask: Mask) -> str:
@@ -28,9 +29,9 @@ def box_and_axes(instance: Instance) -> tuple[list[Line], list[Line]]:
     """The edges of the model's box, and its x, y and z axes. Each list is empty unless all of it can be projected."""
     keypoints = instance.model.keypoints  # the box's 8 corners and its centre
     origin_and_tips = np.eye(4, 3, -1) * np.linalg.norm(keypoints[0] - keypoints[8]) * _AXIS_LENGTH
-    box = instance.keypoints(keypoints, canonical=False)[np.array(BOX_EDGES)]
-    axes = instance.keypoints(origin_and_tips, canonical=False)[np.array([(0, 1), (0, 2), (0, 3)])]
-    return _as_lines(box), _as_lines(axes)
+    box = keypoints[np.array(BOX_EDGES)]
+    axes = origin_and_tips[np.array([(0, 1), (0, 2), (0, 3)])]
+    return _as_lines(instance, box), _as_lines(instance, axes)
 
 
 def top_pixel(mask: Mask) -> tuple[int, int]:
@@ -39,7 +40,11 @@ def top_pixel(mask: Mask) -> tuple[int, int]:
     return mask.x0 + int(columns[len(columns) // 2]), mask.y0
 
 
-def _as_lines(ends: Pixels) -> list[Line]:
-    if not (np.abs(ends) < _FARTHEST_PIXEL).all():
+def _as_lines(instance: Instance, ends: Points) -> list[Line]:
+    """The images of the model's lines, which are given as (N, 2, 3)."""
+    count = 2 if instance.frame.camera.lens is None else _BENT_POINTS
+    points = np.linspace(ends[:, 0], ends[:, 1], count, axis=1)
+    pixels = instance.keypoints(points.reshape(-1, 3), canonical=False)
+    if not (np.abs(pixels) < _FARTHEST_PIXEL).all():
         return []
-    return list(ends.reshape(-1, 4).round(1).tolist())
+    return list(pixels.reshape(len(ends), -1).round(1).tolist())
