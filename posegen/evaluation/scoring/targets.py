@@ -10,7 +10,7 @@ import msgspec
 
 from posegen.data.dataset import Dataset
 from posegen.data.roles import role_of
-from posegen.data.selection import split_path
+from posegen.data.selection import sensors_of, split_path
 from posegen.errors import InputError
 from posegen.formats.results import ImageId
 
@@ -67,9 +67,9 @@ def own_targets(dataset: Dataset) -> Path | None:
         # An export gives its targets this name, which bop_toolkit expects, even when it has no test split. In other
         # datasets they are those of a test split that was not downloaded.
         last = _splits_named("test", present) or _splits_named("val", present) or present
-        for path in (root / pattern.replace("*", "test") for pattern in _TARGETS_FILES):
-            if path.is_file() and chosen <= last and _is_exported(dataset):
-                return path
+        path = root / ("test_targets_bop24.json" if sensors_of(dataset) else "test_targets_bop19.json")
+        if path.is_file() and chosen <= last and _is_exported(dataset):
+            return path
     return None
 
 
