@@ -22,9 +22,11 @@ if TYPE_CHECKING:
     from posegen.exports.export import Export, export
     from posegen.exports.viewer import view
     from posegen.generation.building.build import build
+    from posegen.generation.building.preview import preview
     from posegen.generation.building.stream import stream
     from posegen.generation.building.summary import Summary
     from posegen.generation.doctor import doctor
+    from posegen.generation.sampling.stage import Stage, StageBody
     from posegen.geometry.camera import Camera
     from posegen.geometry.lens import Lens
     from posegen.pushing.env import PushEnv
@@ -64,6 +66,8 @@ _MODULES = {
     "Recipe": "recipe.schema",
     "Repair": "validation.rewriting.repair",
     "Report": "validation.report",
+    "Stage": "generation.sampling.stage",
+    "StageBody": "generation.sampling.stage",
     "Summary": "generation.building.summary",
     "TrainingSummary": "estimator.train",
     "axes": "evaluation.axes",
@@ -74,6 +78,7 @@ _MODULES = {
     "inject": "validation.rewriting.inject",
     "load": "data.load",
     "predict": "estimator.predict",
+    "preview": "generation.building.preview",
     "push": "pushing.push",
     "record": "pushing.record",
     "repair": "validation.rewriting.repair",
@@ -112,6 +117,8 @@ __all__ = [
     "Recipe",
     "Repair",
     "Report",
+    "Stage",
+    "StageBody",
     "Summary",
     "TrainingSummary",
     "axes",
@@ -122,6 +129,7 @@ __all__ = [
     "inject",
     "load",
     "predict",
+    "preview",
     "push",
     "record",
     "repair",

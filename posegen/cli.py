@@ -76,7 +76,8 @@ _SCENE_OPTIONS = [
     click.option(
         "--scene",
         metavar="NAME|FILE",
-        help="The kind of scene: tabletop, floating, bin, sequence, push, or a TOML or MJCF file.  [default: tabletop]",
+        help="The kind of scene: tabletop, floating, bin, sequence, push, a TOML or MJCF file, or FILE.py:NAME.  "
+        "[default: tabletop]",
     ),
     click.option("--copies", metavar="A:B", help="The number of copies of each object in a scene.  [default: 1]"),
     click.option("--size", metavar="WxH", help="The size of the images in pixels.  [default: 640x480]"),
@@ -90,6 +91,7 @@ _SCENE_OPTIONS = [
     click.option("--mono", is_flag=True, default=None, help="Store grey pictures."),
     click.option("--samples", type=int, help="The samples for each pixel, for antialiased colour.  [default: 1]"),
     click.option("--textures", metavar="DIR", help="A folder of photographs for the floor, walls and distractors."),
+    click.option("--distractors", metavar="DIR", help="A folder of your own meshes, to use as unlabelled clutter."),
 ]
 
 
@@ -189,19 +191,28 @@ def cli() -> None:
 @click.option("--out", metavar="DIR", help="The dataset's folder.  [default: datasets/<objects>]")
 @click.option("--seed", type=int, help="The random seed, which with the recipe fixes every frame.  [default: 0]")
 @click.option("--axis", metavar="NAME=VALUE", help="Change one factor, such as tilt=2, and keep all else the same.")
+@click.option("--empty", type=float, metavar="SHARE", help="The share of scenes without any object.  [default: 0]")
+@click.option("--preview", is_flag=True, help="Build nothing: write a contact sheet of the first scenes, <out>-preview.png.")
 @click.option("--shard-size", type=int, help="The number of frames in a shard.  [default: 250]")
 @_workers
 @click.option("--devices", metavar="LIST", help="The EGL devices to draw on, such as 0,1.  [default: all GPUs]")
 @_ray
 @click.option("--part", metavar="I/N", help="Build every Nth shard, as job I of an array. I counts from 0 or from 1.")
 @click.option("--finish", is_flag=True, help="Build nothing: check that all parts are there, and write the manifest.")
-def build(recipe: Path | None, **flags: Any) -> None:
+def build(recipe: Path | None, preview: bool, **flags: Any) -> None:
     """Render a dataset, and check every label before it is written.
 
     Flags override the RECIPE, a TOML file. Run it again to finish an interrupted build, or with a larger --n to
     extend one.
     """
-    click.echo(posegen.build(recipe, progress=True, **flags))
+    if not preview:
+        click.echo(posegen.build(recipe, progress=True, **flags))
+        return
+    for name in ("ray", "part", "finish"):
+        if flags.pop(name):
+            raise click.UsageError(f"--preview builds no dataset. Give it without --{name}.")
+    sheet = posegen.preview(recipe, progress=True, **flags)
+    click.echo(f"Wrote {sheet}. Its frames passed validation, and no dataset was written.")
 
 
 @cli.command()

@@ -95,6 +95,7 @@ class Body:
     scale: Array = field(default_factory=lambda: np.ones(3))
     casts_shadow: bool = True
     solid: bool = False  # whether the mesh is known to be closed and wound outwards
+    prepared: PreparedObject | None = None  # where an unlabelled body's mesh is in the cache
 
     @cached_property
     def centre(self) -> Array:

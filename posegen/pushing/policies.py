@@ -1,21 +1,17 @@
 """Finds a user's policy, and turns its exceptions into messages."""
 
-import pkgutil
-import sys
-import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
-from pathlib import Path
 from typing import Any
 from uuid import UUID, uuid4
 
 from posegen.errors import InputError, PosegenError
 from posegen.pushing.inputs import Input, resolve
+from posegen.runtime.user_code import load_named, raised, split_name
 
 Factory = str | Callable[[], Any]
-_INSTALLED = (sys.prefix, sys.base_prefix, "<")  # how the names of files start that are not the user's
 
 
 @dataclass(frozen=True)
@@ -63,32 +59,17 @@ class Policy:
         except PosegenError:
             raise
         except Exception as error:
-            message = f"the policy {self.name} raised {type(error).__name__}{_location(error)}: {error}."
+            message = f"the policy {self.name} {raised(error)}."
             if given and isinstance(error, KeyError):
                 message += f" It is given {', '.join(given)}; set its `inputs` for others."
             raise InputError(message) from error
 
 
-def _location(error: Exception) -> str:
-    """The innermost line of the user's own code that the error passed through, as words for a message."""
-    for entry in reversed(traceback.extract_tb(error.__traceback__)):
-        if entry.filename != __file__ and not entry.filename.startswith(_INSTALLED):
-            return f" at {entry.filename}:{entry.lineno}"
-    return ""
-
-
 def _import_factory(name: str) -> Any:
-    module, _, attribute = name.rpartition(":")
-    if not module:
+    if not all(split_name(name)):
         raise InputError(f'--policy "{name}" names no factory. Write it as MODULE:FACTORY, such as {name}:make.')
-    folder = Path()
-    if module.endswith(".py"):
-        folder = Path(module).parent
-        module = Path(module).stem
-    if str(folder.resolve()) not in sys.path:
-        sys.path.insert(0, str(folder.resolve()))
     try:
-        return pkgutil.resolve_name(f"{module}:{attribute}")
+        return load_named(name)
     except (ValueError, ImportError, AttributeError) as error:
         raise InputError(
             f'cannot load the policy "{name}": {error}. Write it as MODULE:FACTORY or FILE.py:FACTORY.'

@@ -15,6 +15,7 @@ _NOT_ACCEPTED = {
     Option.REST: "placement.rest is for tabletop and MJCF scenes",
     Option.MOTION: "only in tabletop and MJCF scenes can objects fall or slide",
     Option.TASK_LOOK: 'placement.task_look needs scene = "push"',
+    Option.PYTHON: "placement.python is a placement of its own. Remove placement.kind",
 }
 _MISSING = {Option.MJCF: _MJCF_GOES_WITH_ITS_KIND}
 
@@ -34,6 +35,7 @@ def conflicts(recipe: Recipe) -> Iterator[str]:
     if any(pose.position == pose.look_at for pose in recipe.views.poses):
         yield "a camera in views.poses looks at its own position"
     yield from _camera_conflicts(recipe)
+    yield from _control_conflicts(recipe)
     if placement.conflicts is not None:
         yield from placement.conflicts(recipe)
     styled = recipe.textures or recipe.lighting != Lighting() or recipe.materials != Materials()
@@ -56,6 +58,19 @@ def _camera_conflicts(recipe: Recipe) -> Iterator[str]:
             yield f"a {recipe.placement.kind} scene is laid out for its own camera. Give T_rig_cam for T_world_cam"
 
 
+def _control_conflicts(recipe: Recipe) -> Iterator[str]:
+    for spec in recipe.objects:
+        form = [isinstance(entry, list) for entry in spec.colour or []]
+        if spec.colour is not None and form not in ([False] * 3, [True] * 2):
+            yield f"the colour of {spec.source} must be [r, g, b], or two such colours to blend"
+    if recipe.distractors and not recipe.placement.distractors[1]:
+        yield "distractors names meshes, but their number, placement.distractors, is 0"
+    if recipe.occlusion and not recipe.occlusion.mesh:
+        yield "occlusion needs occlusion.mesh, the file of your gripper or hand"
+    if recipe.axis and (recipe.empty or recipe.occlusion):
+        yield "an axis varies plain scenes. Remove empty and occlusion"
+
+
 def _options_set(recipe: Recipe) -> dict[Option, bool]:
     return {
         Option.MJCF: bool(recipe.placement.mjcf),
@@ -66,4 +81,5 @@ def _options_set(recipe: Recipe) -> dict[Option, bool]:
         Option.REST: recipe.placement.rest != "drop",
         Option.MOTION: recipe.sequence is not None and recipe.sequence.motion != "still",
         Option.TASK_LOOK: recipe.placement.task_look,
+        Option.PYTHON: bool(recipe.placement.python),
     }

@@ -37,9 +37,10 @@ class ObjectKeys(TypedDict, total=False):
     source: Required[PathArg]
     name: str | None
     units: schema.Units | None
-    colour: Vector | None
-    roughness: float | None
-    metallic: float | None
+    copies: WholeRange | None
+    colour: Vector | Sequence[Vector] | None
+    roughness: Range | None
+    metallic: Range | None
     up: schema.UpAxis | None
     symmetries: Literal["auto", "find", "none"] | SymmetryKeys | schema.GivenSymmetries
 
@@ -100,6 +101,7 @@ class PlacementKeys(TypedDict, total=False):
     centre: Vector | None
     jitter: float
     task_look: bool
+    python: str | None
 
 
 class ViewKeys(TypedDict, total=False):
@@ -156,6 +158,15 @@ class SensorKeys(TypedDict, total=False):
     noise: Range
 
 
+class OcclusionKeys(TypedDict, total=False):
+    """The keys of `schema.Occlusion`."""
+
+    mesh: PathArg | None
+    units: schema.Units | None
+    share: float
+    hidden: Range
+
+
 class OutputKeys(TypedDict, total=False):
     """The keys of `schema.Output`."""
 
@@ -177,6 +188,7 @@ class SharedKeys(TypedDict, total=False):
     mono: bool | None
     samples: int | None
     textures: PathArg | None
+    distractors: PathArg | None
     units: schema.Units | None
     shard_size: int | None
     workers: int | None
@@ -200,3 +212,5 @@ class RecipeKeys(SharedKeys, total=False):
     out: PathArg | None
     seed: int | None
     axis: str | None
+    empty: float | None
+    occlusion: OcclusionKeys | schema.Occlusion | None

@@ -82,6 +82,7 @@ def _spelt_out(settings: Settings, folder: Path) -> Settings:
         _anchor_path(settings, key, folder)
     if isinstance(settings.get("placement"), dict):
         _anchor_path(settings["placement"], "mjcf", folder)
+    _spell_out_controls(settings, folder)
     _parse_pair(settings, "size", r"(\d+) *[xX] *(\d+)", example="640x480")
     _parse_pair(settings, "copies", r"(\d+)(?::(\d+))?", example="2:5")
     devices = settings.get("devices")
@@ -90,6 +91,19 @@ def _spelt_out(settings: Settings, folder: Path) -> Settings:
             raise ValueError(f'devices: cannot read "{devices}". Write it like 0,1. `posegen doctor` lists them.')
         settings["devices"] = [int(index) for index in str(devices).split(",")]
     return settings
+
+
+def _spell_out_controls(settings: Settings, folder: Path) -> None:
+    """Anchor the paths of the distractors, the occluder and a placement in Python, which also sets its kind."""
+    if not isinstance(settings.get("distractors"), str | None):
+        raise ValueError("distractors: give a folder of meshes. Their number is placement.distractors.")
+    _anchor_path(settings, "distractors", folder)
+    if isinstance(settings.get("occlusion"), dict):
+        _anchor_path(settings["occlusion"], "mesh", folder)
+    placement = settings.get("placement")
+    if isinstance(placement, dict) and placement.get("python"):
+        _anchor_path(placement, "python", folder)
+        placement.setdefault("kind", "python")
 
 
 def _split_objects(text: str, folder: Path) -> list[str]:
@@ -156,8 +170,11 @@ def _can_be_path(text: str) -> bool:
 
 
 def _member_for(value: Any, union: inspect.UnionType) -> inspect.Type:
-    """The union's table for a dictionary, and otherwise its first other member."""
+    """The union's table for a dictionary, its range for a list, and otherwise its first other member."""
     tables = [member for member in union.types if isinstance(member, inspect.StructType)]
+    ranges = [member for member in union.types if isinstance(member, inspect.TupleType)]
+    if ranges and isinstance(value, list):
+        return ranges[0]
     if tables and isinstance(value, dict):
         return tables[0]
     return next(member for member in union.types if member not in tables)

@@ -16,6 +16,7 @@ from posegen.recipe.layers import GivenCamera, Settings, checked_layer, plain
 from posegen.recipe.placements import placement_of
 from posegen.recipe.schema import LoadedRecipe, ObjectSpec, Recipe
 from posegen.runtime.limits import MAX_RECIPE_BYTES
+from posegen.runtime.user_code import is_python_file, split_name
 
 PRESETS = Path(str(files("posegen.scenes")))
 
@@ -33,6 +34,7 @@ def load_recipe(recipe: str | os.PathLike[str] | Recipe | None = None, **overrid
         elif recipe is not None:
             given = _merge(_read(Path(recipe)), given)
         settings = _merge(_scene(given.get("scene", Recipe().scene)), given)
+    _allow_distractors(settings, given)
     if isinstance(settings.get("camera"), GivenCamera):
         from posegen.recipe.cameras import load_cameras
 
@@ -43,6 +45,14 @@ def load_recipe(recipe: str | os.PathLike[str] | Recipe | None = None, **overrid
     if conflict is not None:
         raise InputError(f"the recipe cannot be used: {conflict}.")
     return _with_parsed_axis(loaded)
+
+
+def _allow_distractors(settings: Settings, given: Settings) -> None:
+    """Meshes for clutter bring the default number of distractors to a scene, such as the bin, that has none."""
+    placement = settings.get("placement", {})
+    is_scenes_own = "distractors" not in given.get("placement", {})
+    if settings.get("distractors") and is_scenes_own and placement.get("distractors") == [0, 0]:
+        del placement["distractors"]
 
 
 def _without_defaults(table: msgspec.Struct) -> Settings:
@@ -71,19 +81,22 @@ def _with_parsed_axis(recipe: Recipe) -> Recipe:
 
 
 def _scene(name: str) -> Settings:
-    """The settings of a preset, a TOML file or an MJCF file."""
+    """The settings of a preset, a TOML file, an MJCF file or a placement in Python."""
     presets = {path.stem: path for path in sorted(PRESETS.glob("*.toml"))}
+    if is_python_file(split_name(name)[0]):
+        return {"placement": {"kind": "python", "python": name, "distractors": [0, 0]}}
     path = presets.get(name, Path(name))
     if not path.is_file():
         raise InputError(
             f'no scene "{name}".{suggestion(name, presets)} Built in: {", ".join(presets)}. '
-            "Or give the path of a TOML or MJCF file."
+            "Or give the path of a TOML or MJCF file, or FILE.py:NAME."
         )
     if path.suffix.lower() in (".xml", ".mjcf"):
         return {"placement": {"kind": "mjcf", "mjcf": str(path), "distractors": [0, 0]}}
     settings = _read(path)
-    if settings.get("scene") in presets and name not in presets:
-        return _merge(_scene(settings["scene"]), settings)
+    base = settings.get("scene", "")
+    if (base in presets or is_python_file(split_name(base)[0])) and name not in presets:
+        return _merge(_scene(base), settings)
     return settings
 
 

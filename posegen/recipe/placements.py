@@ -24,6 +24,7 @@ class Option(StrEnum):
     REST = "placement.rest"
     MOTION = "sequence.motion"
     TASK_LOOK = "placement.task_look"
+    PYTHON = "placement.python"
 
 
 SAMPLED_VIEWS = frozenset({Option.POSES, Option.SEVERAL_VIEWS})  # for a placement that any camera may look at
@@ -64,6 +65,8 @@ def _push_conflicts(recipe: Recipe) -> Iterator[str]:
     one_instance = recipe.placement.objects_per_scene == recipe.copies == (1, 1)
     if not one_instance or recipe.placement.distractors != (0, 0):
         yield "a push scene holds one object, once, and no distractors"
+    if recipe.empty or any(spec.copies not in (None, (1, 1)) for spec in recipe.objects):
+        yield "a push scene holds its object once. Remove empty and the object's copies"
 
 
 @dataclass(frozen=True)
@@ -108,6 +111,9 @@ PLACEMENTS = {
     "mjcf": Placement(
         "posegen.generation.sampling.placements.mjcf:place", accepts=_DROPPED | {Option.CAMERAS}, requires={Option.MJCF}
     ),
+    "python": Placement(
+        "posegen.generation.sampling.placements.python:place", requires={Option.PYTHON}
+    ),  # Its reach is measured, by building/scripts.py.
     "push": Placement(
         "posegen.pushing.placement:place",
         accepts=SAMPLED_VIEWS | {Option.TASK_LOOK},

@@ -69,9 +69,10 @@ class ObjectSpec(Table, frozen=True):
         source: A built-in, a mesh file, a folder of meshes or a body of the MJCF scene.
         name: By default the file's, or its folder's where files share a name.
         units: The unit of length of this object's file. It overrides the format's and the recipe's.
-        colour: One sRGB colour, from 0 to 1, in place of the mesh's own.
-        roughness: A fixed roughness, in place of a drawn one.
-        metallic: A fixed metalness, from 0 to 1, in place of a drawn one.
+        copies: Its copies in a scene, in place of the recipe's.
+        colour: An sRGB colour, from 0 to 1, in place of the mesh's own. Of two, each instance draws a blend.
+        roughness: Its roughness, or a range, in place of that of `materials`.
+        metallic: Its metalness, from 0 to 1, or a range.
         up: The model's axis that points up under `placement.rest = "upright"`.
         symmetries: "auto" takes those that the source declares and otherwise searches, "find" always searches, and
             "none" lists none. Or a table that spells them out.
@@ -80,11 +81,12 @@ class ObjectSpec(Table, frozen=True):
     source: str
     name: str | None = None
     units: Units | None = None
-    colour: Colour | None = None
-    roughness: Share | None = None
-    metallic: Share | None = None
+    colour: list[Share | Colour] | None = None  # Its shape is checked on loading.
+    roughness: Share | tuple[Share, Share] | None = None
+    metallic: Share | tuple[Share, Share] | None = None
     up: UpAxis | None = None
     symmetries: Literal["auto", "find", "none"] | GivenSymmetries = "auto"
+    copies: tuple[Copies, Copies] | None = None
 
 
 class Intrinsics(Table, frozen=True):
@@ -147,7 +149,7 @@ class PlacementOptions(Table, frozen=True):
     Attributes:
         kind: The name of a placement: "tabletop", "floating", "bin", "mjcf" or "push". The scene sets it.
         objects_per_scene: How many of the objects a scene draws, if there are more.
-        distractors: The number of unlabelled solids.
+        distractors: The number of unlabelled solids, or of the meshes in the recipe's `distractors`.
         spread: How far apart bodies lie. At 1, their footprints cover half the ground.
         rest: "drop" from a uniform rotation, "stable" for each stable pose equally often, or "upright".
         bin_size: The inner length, width and height of a bin. By default it is fitted to the parts.
@@ -155,6 +157,7 @@ class PlacementOptions(Table, frozen=True):
         centre: In an MJCF scene, a point above the surface that other objects and distractors are put on.
         jitter: In an MJCF scene, the share of its diameter by which a labelled free body may be shifted.
         task_look: In a push scene, keep the task's own lights, floor and walls, and draw none.
+        python: FILE.py:NAME of your own placement, a function that takes a `Stage` and returns poses.
     """
 
     kind: str = "tabletop"  # checked against `PLACEMENTS` on loading
@@ -167,6 +170,7 @@ class PlacementOptions(Table, frozen=True):
     centre: Vector | None = None
     jitter: Amount = 0.5
     task_look: bool = False
+    python: str | None = None
 
 
 class Views(Table, frozen=True):
@@ -267,6 +271,22 @@ class Sensor(Table, frozen=True):
     noise: tuple[Amount, Amount] = (0.0, 0.0)
 
 
+class Occlusion(Table, frozen=True):
+    """The `[occlusion]` table: your own gripper or hand hides part of one instance in a frame.
+
+    Attributes:
+        mesh: Its mesh file.
+        units: That file's unit of length. By default the format's, or the recipe's.
+        share: The share of the frames with targets that it appears in.
+        hidden: The share of the instance that is hidden, by all things together: 1 - `visib_fract`.
+    """
+
+    mesh: str | None = None  # It is required, but may come from another layer than the rest.
+    units: Units | None = None
+    share: Share = 1.0
+    hidden: tuple[Share, Share] = (0.2, 0.6)
+
+
 class Output(Table, frozen=True):
     """The `[output]` table: how frames are stored.
 
@@ -299,6 +319,8 @@ class Recipe(Table, frozen=True):
         mono: Store grey pictures.
         samples: The samples in each pixel, for antialiased colour.
         textures: A folder of photographs for the floor, the walls and the distractors.
+        distractors: A folder of meshes, or one mesh, to use as unlabelled clutter in place of the built-in solids.
+        empty: The share of the scenes that hold no labelled object.
         units: The unit of length of mesh files that do not state theirs.
         axis: "NAME=VALUE" changes one factor, and keeps each scene otherwise the same.
         shard_size: The frames in a shard.
@@ -307,6 +329,7 @@ class Recipe(Table, frozen=True):
         placement: Which bodies a scene holds, and how they lie.
         views: Where cameras stand, and what they look at.
         sequence: If given, each scene is one video.
+        occlusion: If given, your own gripper or hand hides part of an instance.
         lighting: The lamps and the light from all around.
         materials: The random surfaces.
         sensor: Exposure, white balance, blur and noise.
@@ -325,6 +348,8 @@ class Recipe(Table, frozen=True):
     mono: bool = False
     samples: Annotated[int, Meta(ge=1, le=64)] = 1
     textures: str | None = None
+    distractors: str | None = None
+    empty: Share = 0.0
     units: Units | None = None
     axis: str | None = None
     shard_size: Annotated[int, Meta(ge=1, le=100_000)] = 250
@@ -333,6 +358,7 @@ class Recipe(Table, frozen=True):
     placement: PlacementOptions = PlacementOptions()
     views: Views = Views()
     sequence: Sequence | None = None
+    occlusion: Occlusion | None = None
     lighting: Lighting = Lighting()
     materials: Materials = Materials()
     sensor: Sensor = Sensor()

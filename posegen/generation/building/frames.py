@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from posegen.data.encoding import camera_record, encode_frame
 from posegen.data.stored import StoredFrame
 from posegen.errors import InputError
 from posegen.generation import labels
+from posegen.generation.building.controls import Controls, require_reach
 from posegen.generation.building.job import Job
 from posegen.generation.rendering.colour import COLOUR_RENDERERS
 from posegen.generation.rendering.projection import Nudge
@@ -25,7 +26,7 @@ from posegen.generation.sampling.sampler import SampledScene, draw_scene
 from posegen.generation.sampling.streams import Factor, stream
 from posegen.generation.sampling.variations import believed_view, varied
 from posegen.generation.scene import FrameId, Scene, View
-from posegen.geometry.arrays import MM
+from posegen.geometry.arrays import MM, Array
 from posegen.runtime.grouping import grouped
 
 _STEPS = ("sample", "render", "label", "encode", "verify", "write")
@@ -53,6 +54,7 @@ class _PendingFrame:
     sampled: SampledScene
     rendered: _RenderedView | None = None  # if it was rendered to accept the scene
     view: View | None = None  # the first to try
+    meta: dict[str, Any] = field(default_factory=dict)  # what `Controls` has done to it
 
 
 class FrameMaker:
@@ -64,6 +66,7 @@ class FrameMaker:
         self.redrawn: Counter[str] = Counter()  # scenes, by reason
         self._condition = Condition.parse(job.recipe.axis)
         self._colour_renderer = COLOUR_RENDERERS[job.colour_renderer](job.recipe)
+        self._controls = Controls(job)
         self._sampled: SampledScene | None = None
         self._kept: dict[FrameId, _RenderedView] = {}  # what was rendered to accept that scene
         self._attempts: dict[FrameId, int] = {}  # which drawing of the latest free view showed something
@@ -127,7 +130,7 @@ class FrameMaker:
         for attempt in range(_SCENE_ATTEMPTS):
             try:
                 with self.timed("sample"):
-                    sampled = draw_scene(job.recipe, job.camera, job.objects, index, attempt)
+                    sampled = draw_scene(job.recipe, job.camera, job.objects, index, attempt, job.assets)
                 self._kept = self._render_required_views(sampled)
             except BadLayout as reason:
                 failures[str(reason)] += 1
@@ -199,6 +202,8 @@ class FrameMaker:
             rendered = self._carried_view(pending.sampled, pending.id)
         else:
             rendered = self._usable_view(pending.sampled, pending.id, pending.view)
+        if recipe.empty or recipe.occlusion:
+            rendered = self._controlled(pending, rendered)
         with self.timed("render"):
             if recipe.axis:
                 rng = stream(recipe.seed, Factor.AXIS, pending.index)
@@ -206,6 +211,20 @@ class FrameMaker:
                 if scene is not rendered.scene or view is not rendered.view:
                     rendered = self._render(scene, view)
             return self._with_final_colour(pending, rendered)
+
+    def _controlled(self, pending: _PendingFrame, rendered: _RenderedView) -> _RenderedView:
+        """Render a frame again if the recipe takes its targets away, or adds an occluder."""
+
+        def first_camera() -> tuple[View, Array]:
+            first = rendered
+            if pending.id.sensor:
+                first = self._usable_view(pending.sampled, replace(pending.id, sensor=0))
+            return first.view, first.images.ids
+
+        with self.timed("sample"):
+            scene, pending.meta = self._controls.applied(pending.sampled.layout, pending.id, rendered.scene, first_camera)
+        with self.timed("render"):
+            return rendered if scene is rendered.scene else self._render(scene, rendered.view)
 
     def _render(self, scene: Scene, view: View, nudge: Nudge | None = None) -> _RenderedView:
         return _RenderedView(scene, view, render(scene, view, _TIE_STEPS * self.job.depth_scale * MM, nudge))
@@ -225,6 +244,9 @@ class FrameMaker:
         meta["axis"] = self._condition.as_meta()
         if pending.sampled.layout.meta:
             meta |= pending.sampled.layout.meta[pending.id.instant]
+        meta |= pending.meta
+        if self.job.assets.script:
+            require_reach(self.job, key, images.depth, images.ids)
         if self.job.rig:
             meta["rig"] = self.job.rig_record(pending.index)
         if view.mono:
@@ -234,7 +256,7 @@ class FrameMaker:
             meta["believed"] = camera_record(believed.camera, believed.T_cam_world)
         keep_all = bool(recipe.sequence or recipe.axis)
         frame = labels.label(key, scene, view, images.depth, images.ids, self.job.depth_scale, meta, keep_all)
-        if not frame.obj_ids and not pending.id.sensor:
+        if scene.labelled and not frame.obj_ids and not pending.id.sensor:
             raise InputError(
                 f"in frame {key} every object is behind the camera. Use a shorter sequence or a milder axis."
             )

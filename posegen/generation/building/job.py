@@ -13,6 +13,7 @@ import msgspec
 import posegen
 from posegen.formats.jsonfiles import to_json
 from posegen.generation.objects.prepared import PreparedObject
+from posegen.generation.sampling.assets import Assets
 from posegen.generation.scene import FrameId
 from posegen.geometry.camera import Camera
 from posegen.recipe.schema import Recipe, calibrations
@@ -33,6 +34,7 @@ class Job:
     colour_renderer: str = "raster"  # its name in `COLOUR_RENDERERS`
     rig: list[str] = field(default_factory=list)  # the names of the cameras whose frames make up an instant
     cameras: list[Camera] = field(default_factory=list)  # their intrinsics, or the one camera's
+    assets: Assets = field(default_factory=Assets)
 
     @property
     def sensors(self) -> int:
@@ -108,8 +110,9 @@ def _described(recipe: Recipe) -> dict[str, Any]:
     table: dict[str, Any] = json.loads(msgspec.json.encode(recipe))
     for key in _NOT_OF_THE_DATA:
         del table[key]
-    for part, key in ((table, "scene"), (table, "textures"), (table["placement"], "mjcf")):
-        if part[key]:
+    files = [(table, "scene"), (table, "textures"), (table, "distractors"), (table["occlusion"] or {}, "mesh")]
+    for part, key in (*files, (table["placement"], "mjcf"), (table["placement"], "python")):
+        if part.get(key):
             part[key] = Path(part[key]).resolve().name
     for spec in table["objects"]:
         spec["source"] = Path(spec["source"]).resolve().name

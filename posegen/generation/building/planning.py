@@ -14,7 +14,9 @@ from msgspec.structs import replace
 from posegen.conditions import Condition
 from posegen.errors import InputError
 from posegen.formats.jsonfiles import to_json
+from posegen.generation.building.assets import asset_contents, find_assets
 from posegen.generation.building.job import Job
+from posegen.generation.building.scripts import rehearse
 from posegen.generation.objects.prepare import cached, prepare
 from posegen.generation.objects.prepared import PreparedObject
 from posegen.generation.objects.sources import ObjectSource
@@ -23,7 +25,7 @@ from posegen.generation.sampling.ranges import distance_range
 from posegen.generation.sampling.rig import Rig
 from posegen.geometry.arrays import MM
 from posegen.geometry.camera import Camera
-from posegen.recipe.placements import placement_of
+from posegen.recipe.placements import Reach, placement_of
 from posegen.recipe.schema import Recipe, calibrations
 from posegen.runtime.limits import MAX_INSTANCES, MAX_SCENES
 from posegen.runtime.progress import bar
@@ -57,15 +59,23 @@ def plan(recipe: Recipe, sources: list[ObjectSource], folder: Path, workers: Wor
     inputs["object textures"] = _digest([obj.texture_sha256 for obj in objects])
     inputs["source's models_info.json"] = _digest([source.declared for source in sources])
 
+    assets = find_assets(recipe, objects, partial(_prepared, folder=folder, workers=workers, progress=progress), workers)
+    inputs |= {name: _digest(content) for name, content in asset_contents(assets).items()}
+
     instances = _most_instances(recipe, sources)
     largest = max(obj.diameter for obj in objects)
-    depth_scale = recipe.output.depth_scale or _depth_scale(recipe, mjcf, camera, largest, instances)
+    reach = placement_of(recipe).reach(recipe, largest, instances)
+    if assets.script:
+        (rehearsal,) = workers.map(rehearse, [Job(recipe, objects, camera, 0.0, inputs, assets=assets)])
+        inputs["placement's set of meshes"] = _digest(rehearsal.props)
+        reach = rehearsal.reach
+    depth_scale = recipe.output.depth_scale or _depth_scale(recipe, mjcf, camera, reach)
     if depth_scale * MM > largest:
         raise InputError(
             f"depth would be stored in steps of {depth_scale:g} mm, and the largest object measures {largest / MM:.3g} "
             "mm. Lower output.depth_scale, or bring the cameras and objects nearer together."
         )
-    job = Job(recipe, objects, camera, depth_scale, inputs, rig=rig_names, cameras=cameras)
+    job = Job(recipe, objects, camera, depth_scale, inputs, rig=rig_names, cameras=cameras, assets=assets)
     if recipe.n > MAX_SCENES * job.frames_per_scene:
         raise InputError(f"n: a dataset holds at most {MAX_SCENES:,} scenes. Raise views.per_scene, or use more seeds.")
     return job
@@ -138,8 +148,8 @@ def _in_whole_instants(recipe: Recipe, cameras: int) -> Recipe:
 def _most_instances(recipe: Recipe, sources: list[ObjectSource]) -> int:
     """The most labelled bodies that a scene can hold."""
     mjcf_bodies = sum(source.body is not None for source in sources)
-    chosen = min(len(sources) - mjcf_bodies, recipe.placement.objects_per_scene[1])
-    count = chosen * recipe.copies[1] + mjcf_bodies
+    copies = sorted((source.spec.copies or recipe.copies)[1] for source in sources if source.body is None)
+    count = sum(copies[-recipe.placement.objects_per_scene[1] :]) + mjcf_bodies
     if not 0 < count <= MAX_INSTANCES:
         raise InputError(f"copies: a scene would hold up to {count} objects. It must be 1 to {MAX_INSTANCES}.")
     return count
@@ -158,9 +168,8 @@ def _fixed_camera_distance(recipe: Recipe, mjcf: "MjcfScene | None") -> float:
     return max(math.dist(eye, place) for eye in [*data.cam_xpos, *positions] for place in places)
 
 
-def _depth_scale(recipe: Recipe, mjcf: "MjcfScene | None", camera: Camera, diameter: float, instances: int) -> float:
+def _depth_scale(recipe: Recipe, mjcf: "MjcfScene | None", camera: Camera, reach: Reach) -> float:
     """The finest of 0.1, 0.2, 0.5, 1, 2 ... mm whose 16 bits reach the farthest labelled object."""
-    reach = placement_of(recipe).reach(recipe, diameter, instances)
     distance = _fixed_camera_distance(recipe, mjcf)
     if not distance:
         distance = distance_range(recipe.views, camera, reach.subject)[1] * reach.distance_factor

@@ -80,12 +80,12 @@ def _frames(
 ) -> Generator[Frame, None, None]:
     with tempfile.TemporaryDirectory() as spare, make_pool(recipe, sources) as workers:
         job = plan(recipe, sources, cache_folder(Path(spare)), workers, progress)
-        catalogue = Catalogue(Models(None, _shipped_files(job)))
+        catalogue = catalogue_of(job)
         limit = CrackLimit(job.frames_per_scene)
         colour: list[ColourEvidence] = []
         for result in workers.map(run_batch, batches(job, indices, _BATCH_FRAMES, None)):
             if result.tally.failed:
-                raise _rejection(result)
+                raise rejection(result)
             limit.add(result.indices, result.cracks, result.driver.name)
             colour = (colour + result.tally.colour)[-_POOLED:]
             fault = colour_fault(colour) if len(colour) == _POOLED else None
@@ -103,13 +103,14 @@ def _views(instant: list[StoredFrame], noise: "DepthNoise | None", frame: Frame)
     return {each.sensor: each for each in [*frames, frame]}
 
 
-def _rejection(result: BatchResult) -> DataRejected:
+def rejection(result: BatchResult) -> DataRejected:
+    """The error for a batch in which a frame failed validation."""
     first = next(iter(result.tally.failed.values()))
     note = lasting_cracks_note(result.cracks, len(result.tally.failed), result.driver.name)
     return DataRejected(f"frame {first.key} failed validation: {first.failures[0]}. Build it for a diagnosis.{note}")
 
 
-def _shipped_files(job: Job) -> LazyFiles:
-    """What a shard's first member would hold."""
+def catalogue_of(job: Job) -> Catalogue:
+    """The models that a shard's first member would hold."""
     plys = {model_name(obj.obj_id): obj.shipped_ply for obj in job.objects}
-    return LazyFiles({MODELS_INFO: job.models_info, **plys})
+    return Catalogue(Models(None, LazyFiles({MODELS_INFO: job.models_info, **plys})))

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace as replace_spec
 
 from posegen.data.models import model_id
 from posegen.errors import InputError
@@ -61,7 +62,7 @@ def prepare(source: ObjectSource, folder: Path) -> PreparedObject:
     original = _read(source)
     mesh = original.mesh
     if source.spec.colour is not None:
-        mesh = mesh.painted(source.spec.colour)
+        mesh = mesh.painted(np.array(source.spec.colour).reshape(-1, 3).mean(axis=0))
     ply = write_ply(mesh, model_name(source.obj_id, ".png"))
     # From here on the mesh is the one that the PLY holds, rounding included.
     mesh = replace(read_ply(ply), texture=mesh.texture)
@@ -135,7 +136,8 @@ def _checked_symmetries(given: GivenSymmetries, name: str) -> Symmetries:
 
 def _entry(source: ObjectSource, folder: Path) -> Path:
     content = None if source.path is None else (sha256_of(source.path), source.path.resolve())
-    return folder / entry_name(replace(source, name=""), content)
+    spec = replace_spec(source.spec, copies=None)
+    return folder / entry_name(replace(source, name="", spec=spec), content)
 
 
 def _read(source: ObjectSource) -> _Original:

@@ -61,6 +61,16 @@ def find_sources(recipe: Recipe) -> list[ObjectSource]:
     return _distinctly_named(_numbered(sources))
 
 
+def unlabelled_sources(spec: ObjectSpec, recipe: Recipe, key: str) -> list[ObjectSource]:
+    """The meshes of a file or folder that no label refers to. An error starts with `key`."""
+    if spec.source not in BUILT_IN and not Path(spec.source).exists():
+        hint = " Their number is placement.distractors, in a recipe." if spec.source.isdecimal() else ""
+        raise InputError(f"{key}: {spec.source} does not exist. Give the path of your meshes.{hint}")
+    sources = _distinctly_named(_expand(replace_spec(spec, symmetries="none"), recipe))
+    concave = key == "distractors" and placement_of(recipe).concave
+    return [replace(source, obj_id=0, declared=None, concave=concave) for source in sources]
+
+
 def _warn_of_ignored_units(sources: list[ObjectSource], units: str) -> None:
     for source in sources:
         if source.path and not source.body and source.unit != UNITS[units]:
@@ -97,6 +107,8 @@ def _mjcf_bodies(path: str, listed: list[ObjectSpec]) -> dict[str, ObjectSource]
         specs = [spec for spec in listed if spec.source in mjcf.bodies]
     else:
         specs = [ObjectSpec(name) for name, body in mjcf.bodies.items() if mjcf.is_free(body)]
+    if any(spec.copies for spec in specs):
+        raise InputError(f"a body of {mjcf.path} is there once, as the file has it. Remove its copies.")
     names = tuple(spec.source for spec in specs)
     if len(set(names)) < len(names):
         raise InputError(f"a body of {mjcf.path} is listed twice among the objects. List it once.")

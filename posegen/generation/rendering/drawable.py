@@ -42,8 +42,8 @@ class Drawable:
 
 def drawable_of(body: Body) -> Drawable:
     """Lay a body's mesh out. That of a prepared object is read from the disk cache."""
-    if body.obj is not None:
-        return cached_drawable(body.obj)
+    if model := body.obj or body.prepared:
+        return cached_drawable(model)
     faces, one_sided = outward_faces(body.mesh, body.solid)
     vertices, faces = _lay_out(body.mesh, faces)
     return Drawable(vertices, faces, one_sided, coarse_mesh(body.mesh))

@@ -122,10 +122,10 @@ class _Renderer:
         self._scene = scene
         self._resources.collect()
         # From each body's centred mesh to the world.
-        self._placements = np.array([body.T_world_obj for body in scene.bodies])
-        self._placements[:, :3, :3] *= np.array([body.scale for body in scene.bodies])[:, None]
-        self._placements[:, :3, 3] = [body.centre for body in scene.bodies]
-        self._halves = np.array([half_sides(body.mesh) for body in scene.bodies])
+        self._placements = np.array([body.T_world_obj for body in scene.bodies]).reshape(-1, 4, 4)
+        self._placements[:, :3, :3] *= np.reshape([body.scale for body in scene.bodies], (-1, 1, 3))
+        self._placements[:, :3, 3] = np.reshape([body.centre for body in scene.bodies], (-1, 3))
+        self._halves = np.reshape([half_sides(body.mesh) for body in scene.bodies], (-1, 3))
         ids = itertools.count(1)
         self._looks = [_look(body, 0 if body.obj is None else next(ids)) for body in scene.bodies]
 
@@ -189,7 +189,7 @@ class _Renderer:
         context.depth_func = "<"
         context.enable_only(moderngl.DEPTH_TEST)
         to_camera = invert(T_world_cam)[:3] @ self._placements
-        halves = np.array([body.half for body in scene.bodies])
+        halves = np.reshape([body.half for body in scene.bodies], (-1, 3))
         boxes = []
         for index in np.flatnonzero(image.may_show(to_camera[:, :, 3], np.linalg.norm(halves, axis=1))).tolist():
             body = scene.bodies[index]

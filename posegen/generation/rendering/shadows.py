@@ -56,7 +56,7 @@ class Shadows:
 
         `placements` map each body's centred mesh to the world.
         """
-        caster_error = max(resources.mesh(body).caster_error for body in scene.labelled)
+        caster_error = max((resources.mesh(body).caster_error for body in scene.labelled or scene.bodies), default=0.0)
         frame = _fit(scene, placements, caster_error)
         heights = self._draw(scene, placements, frame, resources)
         small = cv2.resize(heights, None, fx=1 / _SHRINK, fy=1 / _SHRINK, interpolation=cv2.INTER_AREA)
@@ -95,12 +95,16 @@ class Shadows:
 
 def _fit(scene: Scene, placements: Array, caster_error: float) -> ShadowFrame:
     """The maps cover the bodies and their shadows, less strays far from the labelled ones."""
-    halves = np.array([half_sides(body.mesh) for body in scene.bodies])
+    halves = np.array([half_sides(body.mesh) for body in scene.bodies]).reshape(-1, 3)
     corners = (_CORNERS * halves[:, None]) @ placements[:, :3, :3].transpose(0, 2, 1) + placements[:, None, :3, 3]
-    labelled = corners[[body.obj is not None for body in scene.bodies]]
-    middle = np.array([median(axis) for axis in labelled.mean(axis=1).T.tolist()])
-    span = 6 * median(np.abs(labelled - middle).max(axis=(1, 2)).tolist())
-    middle, span = scene.shadowed or (middle, span)
+    if scene.shadowed:
+        middle, span = scene.shadowed
+    else:
+        labelled = corners[[body.obj is not None for body in scene.bodies]]
+        middle = np.array([median(axis) for axis in labelled.mean(axis=1).T.tolist()])
+        span = 6 * median(np.abs(labelled - middle).max(axis=(1, 2)).tolist())
+    if not scene.bodies:
+        corners = middle + span * _CORNERS
     floor = scene.room.low[2]
     if scene.ground is not None and scene.ground > floor + span / 50:
         floor = scene.ground

@@ -27,7 +27,7 @@ def draw_material(rng: Random, recipe: Recipe, body: UnplacedBody) -> Material:
     roughness = rng.uniform(*recipe.materials.roughness)
     metallic = float(rng.random() < recipe.materials.metal)
     colour = _colour(rng, saturation=0.3, darkest=0.65) if metallic else _colour(rng, saturation=1.0, darkest=0.25)
-    if body.obj is None:
+    if body.model is None:
         if rng.random() < 0.5:
             return Material(colour, roughness, metallic)
         axes = uniform_rotation(rng)[:2] / (body.size * rng.uniform(1, 4))
@@ -35,12 +35,22 @@ def draw_material(rng: Random, recipe: Recipe, body: UnplacedBody) -> Material:
     keeps_colours = has_colours(body.mesh) and not recipe.materials.recolour
     if keeps_colours:
         metallic = 0.0
-    spec = body.obj.source.spec
+    spec = body.model.source.spec
     if spec.roughness is not None:
-        roughness = spec.roughness
+        roughness = _draw_own(rng, spec.roughness)
     if spec.metallic is not None:
-        metallic = spec.metallic
+        metallic = _draw_own(rng, spec.metallic)
+    if spec.colour is not None and len(spec.colour) == 2:
+        first, second = np.array(spec.colour)
+        return Material(first + _draw_own(rng, (0, 1)) * (second - first), roughness, metallic)
     return Material(None if keeps_colours else colour, roughness, metallic)
+
+
+def _draw_own(rng: Random, value: float | tuple[float, float]) -> float:
+    """An object's own value. A range draws from a new stream, which leaves the other bodies' materials alone."""
+    if isinstance(value, tuple):
+        return float(rng.spawn(1)[0].uniform(*value))
+    return value
 
 
 def has_colours(mesh: Mesh) -> bool:

@@ -1,4 +1,4 @@
-"""Unlabelled clutter: a few solids, stretched to many proportions."""
+"""Unlabelled clutter: a few solids, stretched to many proportions, or the user's meshes."""
 
 from functools import cache
 
@@ -34,6 +34,12 @@ def draw_distractors(rng: Random, count: int, size: float, objects: list[Prepare
     return distractors
 
 
+def draw_own_distractors(rng: Random, count: int, models: list[PreparedObject]) -> list[UnplacedBody]:
+    """Draw some of the user's meshes, at their true size. None comes twice until all have come once."""
+    chosen = np.resize(rng.permutation(len(models)), count).tolist()
+    return [UnplacedBody.from_unlabelled(models[index], is_distractor=True) for index in chosen]
+
+
 def _draw(rng: Random, size: float) -> tuple[str, UnplacedBody]:
     name = list(SOLIDS)[rng.integers(len(SOLIDS))]
     mesh, outline = _solid(name)
@@ -45,7 +51,7 @@ def _draw(rng: Random, size: float) -> tuple[str, UnplacedBody]:
         half = -np.sort(-half)
     geom_size = half[[0, 2, 2]] if primitive == "cylinder" else half
     diameter = 2 * float(np.linalg.norm(half))
-    return name, UnplacedBody(mesh, outline * half, diameter, scale=half, primitive=(primitive, geom_size), solid=True)
+    return name, UnplacedBody(mesh, outline * half, diameter, scale=half, primitive=(primitive, geom_size), solid=True, is_distractor=True)
 
 
 @cache

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from posegen.generation.objects.prepared import PreparedObject
+from posegen.generation.sampling.assets import Assets
 from posegen.generation.sampling.streams import Random
 from posegen.generation.scene import Body, Material, Scene, View
 from posegen.geometry.arrays import Array, Points, Pose
@@ -33,11 +34,23 @@ class UnplacedBody:
     material: Material | None = None  # where it is not drawn at random
     casts_shadow: bool = True
     solid: bool = False
+    prepared: PreparedObject | None = None  # as in `Body`
+    is_distractor: bool = False
 
     @classmethod
     def from_object(cls, obj: PreparedObject) -> Self:
         """An instance of an object."""
         return cls(obj.mesh, obj.hull, obj.diameter, obj)
+
+    @classmethod
+    def from_unlabelled(cls, model: PreparedObject, is_distractor: bool = False) -> Self:
+        """A body of the user's that gets no label."""
+        return cls(model.mesh, model.hull, model.diameter, prepared=model, is_distractor=is_distractor)
+
+    @property
+    def model(self) -> PreparedObject | None:
+        """Its entry in the cache, whether it is labelled or not."""
+        return self.obj or self.prepared
 
     @cached_property
     def centre(self) -> Array:
@@ -46,7 +59,7 @@ class UnplacedBody:
 
     def placed(self, T_world_obj: Pose, material: Material) -> Body:
         """The body at a pose, in a material."""
-        return Body(self.mesh, T_world_obj, material, self.obj, self.scale, self.casts_shadow, self.solid)
+        return Body(self.mesh, T_world_obj, material, self.obj, self.scale, self.casts_shadow, self.solid, self.prepared)
 
 
 @dataclass(frozen=True)
@@ -60,6 +73,8 @@ class Request:
     size: float  # of a typical object
     rng: Random  # for the labelled bodies
     distractor_rng: Random
+    index: int = 0  # of the scene
+    assets: Assets = field(default_factory=Assets)
 
     @property
     def bodies(self) -> list[UnplacedBody]:

@@ -155,10 +155,10 @@ class PhysicsWorld:
             condim = 3 if primitive == "box" else 6  # Round shapes need rolling friction.
             spec_body.add_geom(type=geom_type, size=size * self.zoom, condim=condim, **colliding)
             return
-        assert body.obj is not None
-        hulls = body.obj.convex_parts if concave else [body.outline]
+        assert body.model is not None
+        hulls = body.model.convex_parts if concave else [body.outline]
         for index, hull in enumerate(hulls):
-            name = f"posegen {body.obj.obj_id} {index}"
+            name = f"posegen {body.model.entry.stem} {index}"
             if name not in self._meshes:
                 self._meshes.add(name)
                 vertices = ((hull - body.centre) * self.zoom).ravel()

@@ -9,7 +9,8 @@ import numpy as np
 
 from posegen.generation.objects.prepared import PreparedObject
 from posegen.generation.sampling import appearance, views
-from posegen.generation.sampling.distractors import draw_distractors
+from posegen.generation.sampling.distractors import draw_distractors, draw_own_distractors
+from posegen.generation.sampling.assets import Assets
 from posegen.generation.sampling.layout import Layout, Request, UnplacedBody, typical_size
 from posegen.generation.sampling.ranges import distance_range
 from posegen.generation.sampling.rig import Rig
@@ -95,7 +96,7 @@ class SampledScene:
         values = {
             "lights": [vars(light) for light in self.first.lights],
             "environment": self.first.environment,
-            "distractors": sum(body.primitive is not None for body in self.layout.bodies),
+            "distractors": sum(body.is_distractor for body in self.layout.bodies),
         }
         return dict(_rounded(values | self.layout.sampled))
 
@@ -104,13 +105,19 @@ class SampledScene:
         return typical_size(self.layout.bodies)
 
 
+def draw_layout(
+    recipe: Recipe, camera: Camera, objects: list[PreparedObject], index: int, attempt: int, assets: Assets
+) -> tuple[Request, Layout]:
+    """Draw a scene's bodies, and have its placement lay them out."""
+    request = _request(recipe, camera, objects, index, attempt, assets)
+    return request, pkgutil.resolve_name(placement_of(recipe).place)(request)
+
+
 def draw_scene(
-    recipe: Recipe, camera: Camera, objects: list[PreparedObject], index: int, attempt: int = 0
+    recipe: Recipe, camera: Camera, objects: list[PreparedObject], index: int, attempt: int = 0, assets: Assets | None = None
 ) -> SampledScene:
     """Draw the scene with this index. Raises `BadLayout` if this attempt at it cannot be used."""
-    request = _request(recipe, camera, objects, index, attempt)
-    place = pkgutil.resolve_name(placement_of(recipe).place)
-    layout: Layout = place(request)
+    request, layout = draw_layout(recipe, camera, objects, index, attempt, assets or Assets())
     if recipe.views.poses:
         layout = replace(layout, views=[[views.fixed_view(camera, given) for given in recipe.views.poses]])
     rig = Rig.of(recipe)
@@ -126,25 +133,28 @@ def draw_scene(
     return SampledScene(recipe, camera, index, attempt, layout, first, rig)
 
 
-def _request(recipe: Recipe, camera: Camera, objects: list[PreparedObject], index: int, attempt: int) -> Request:
+def _request(recipe: Recipe, camera: Camera, objects: list[PreparedObject], index: int, attempt: int, assets: Assets) -> Request:
     labelled = [UnplacedBody.from_object(obj) for obj in _choose_instances(recipe, objects, index)]
     size = typical_size(labelled)
     distractor_rng = stream(recipe.seed, Factor.DISTRACTORS, index, attempt)
     count = draw_integer(distractor_rng, recipe.placement.distractors)
-    distractors = draw_distractors(distractor_rng, count, size, objects)
+    if assets.distractors:
+        distractors = draw_own_distractors(distractor_rng, count, assets.distractors)
+    else:
+        distractors = draw_distractors(distractor_rng, count, size, objects)
     rng = stream(recipe.seed, Factor.PLACEMENT, index, attempt)
-    return Request(recipe, camera, labelled, distractors, size, rng, distractor_rng)
+    return Request(recipe, camera, labelled, distractors, size, rng, distractor_rng, index, assets)
 
 
 def _choose_instances(recipe: Recipe, objects: list[PreparedObject], index: int) -> list[PreparedObject]:
     """The object of each instance in a scene. An MJCF scene's own bodies are always there, once each."""
     rng = stream(recipe.seed, Factor.OBJECTS, index)
     instances = [obj for obj in objects if obj.source.body]
-    free = [obj for obj in objects if not obj.source.body]
+    free = [obj for obj in objects if not obj.source.body and (obj.source.spec.copies or recipe.copies)[1]]
     count = min(draw_integer(rng, recipe.placement.objects_per_scene), len(free))
     chosen = [free[choice] for choice in sorted(rng.choice(len(free), count, replace=False))]
     for obj in chosen:
-        instances += [obj] * draw_integer(rng, recipe.copies)
+        instances += [obj] * draw_integer(rng, obj.source.spec.copies or recipe.copies)
     return instances or [chosen[rng.integers(count)]]
 
 

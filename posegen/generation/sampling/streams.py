@@ -21,6 +21,8 @@ class Factor(IntEnum):
     PATTERNS = 8
     NOISE = 9
     AXIS = 10
+    EMPTY = 11
+    OCCLUSION = 12
 
 
 def stream(seed: int, factor: Factor, *indices: int) -> Random:

@@ -35,7 +35,25 @@ _MIRRORS = [axes for count in range(4) for axes in itertools.combinations(range(
 
 def is_twin(solid: str, sides: Array, objects: list[PreparedObject]) -> bool:
     """Whether a solid, stretched to these sides, resembles one of the objects."""
-    ratios = np.log(sides / _twin_sides(tuple(obj.entry for obj in objects))[solid])
+    return _has_like_sides(sides, _twin_sides(tuple(obj.entry for obj in objects))[solid])
+
+
+def resembles(mesh: PreparedObject, obj: PreparedObject) -> bool:
+    """Whether a mesh of the user's is a twin of an object."""
+    if abs(math.log(mesh.diameter / obj.diameter)) > _SCALED + _SAME_PROPORTIONS:
+        return False
+    pairs = itertools.product(_boxed_fields(mesh.entry), _boxed_fields(obj.entry), _ORDERS)
+    for (field, sides), (other, other_sides), order in pairs:
+        if _has_like_sides(sides, other_sides[None, list(order)]):
+            mirrored = np.array([np.flip(other.transpose(order), axes) for axes in _MIRRORS])
+            if np.sqrt(np.square(mirrored - field).mean(axis=(1, 2, 3))).min() <= _SAME_SHAPE:
+                return True
+    return False
+
+
+def _has_like_sides(sides: Array, others: Array) -> bool:
+    """Whether a box has about the sides, or the proportions, of any of the others."""
+    ratios = np.log(sides / others)
     difference = np.abs(ratios).max(axis=1)
     scaled_copy = (np.ptp(ratios, axis=1) < _SAME_PROPORTIONS) & (difference < _SCALED)
     return bool(((difference < _SAME_SIDES) | scaled_copy).any())
@@ -56,17 +74,22 @@ def _twin_sides(entries: tuple[Path, ...]) -> dict[str, Array]:
 
 def _fits(entry: Path) -> Iterator[tuple[float, str, Array]]:
     """For each solid and each way to lay it in a box around the object: how their shapes differ, and its sides."""
-    coarse = read_coarse_mesh(entry)  # The full meshes would be slow to load for a large catalogue.
-    hull = read_array(entry, "hull") - coarse.centre
-    resting = read_array(entry, "resting")[:_RESTING_FACES, :3]
-    points = sample_surface(Mesh(coarse.vertices, coarse.faces), _POINTS)[0]
     names, fields = _solid_fields()
-    for axes in _box_axes(hull, resting):
-        field, sides = _distance_field(points @ axes.T, hull @ axes.T)
+    for field, sides in _boxed_fields(entry):
         for order in _ORDERS:
             errors = np.sqrt(np.square(fields - field.transpose(order)).mean(axis=(2, 3, 4))).min(axis=1)
             for error, solid in zip(errors.tolist(), names, strict=True):
                 yield error, solid, sides[list(order)]
+
+
+@lru_cache(1024)
+def _boxed_fields(entry: Path) -> list[tuple[Array, Array]]:
+    """For each box around the object in this cache entry: its distance field, and the box's sides."""
+    coarse = read_coarse_mesh(entry)  # The full meshes would be slow to load for a large catalogue.
+    hull = read_array(entry, "hull") - coarse.centre
+    resting = read_array(entry, "resting")[:_RESTING_FACES, :3]
+    points = sample_surface(Mesh(coarse.vertices, coarse.faces), _POINTS)[0]
+    return [_distance_field(points @ axes.T, hull @ axes.T) for axes in _box_axes(hull, resting)]
 
 
 def _box_axes(hull: Array, resting: Array) -> list[Array]:

@@ -70,16 +70,18 @@ def scatter(request: Request, taken: Sequence[Array] = ()) -> list[Pose]:
 
 
 def _start_rotation(body: UnplacedBody, rng: Random, rest: str) -> Array:
-    if body.obj is None:
+    if body.model is None:
         return _draw_spin(rng)
+    if body.obj is None:  # Clutter lies on any stable face, and so needs no physics where the objects need none.
+        rest = "stable"
     if rest == "drop":
         return uniform_rotation(rng)
     if rest == "upright":
-        axis = body.obj.source.spec.up or "z"
+        axis = body.model.source.spec.up or "z"
         sign = -1 if axis.startswith("-") else 1
         up = np.eye(3)["xyz".index(axis[-1])] * sign
     else:
-        resting = body.obj.resting
+        resting = body.model.resting
         up = -resting[rng.choice(len(resting), p=resting[:, 3]), :3]
     return np.asarray(_draw_spin(rng) @ rotation_between(up, _Z))
 
