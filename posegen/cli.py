@@ -192,7 +192,9 @@ def cli() -> None:
 @click.option("--seed", type=int, help="The random seed, which with the recipe fixes every frame.  [default: 0]")
 @click.option("--axis", metavar="NAME=VALUE", help="Change one factor, such as tilt=2, and keep all else the same.")
 @click.option("--empty", type=float, metavar="SHARE", help="The share of scenes without any object.  [default: 0]")
-@click.option("--preview", is_flag=True, help="Build nothing: write a contact sheet of the first scenes, <out>-preview.png.")
+@click.option(
+    "--preview", is_flag=True, help="Build nothing: write a contact sheet of the first scenes, <out>-preview.png."
+)
 @click.option("--shard-size", type=int, help="The number of frames in a shard.  [default: 250]")
 @_workers
 @click.option("--devices", metavar="LIST", help="The EGL devices to draw on, such as 0,1.  [default: all GPUs]")

@@ -222,7 +222,9 @@ class FrameMaker:
             return first.view, first.images.ids
 
         with self.timed("sample"):
-            scene, pending.meta = self._controls.applied(pending.sampled.layout, pending.id, rendered.scene, first_camera)
+            scene, pending.meta = self._controls.applied(
+                pending.sampled.layout, pending.id, rendered.scene, first_camera
+            )
         with self.timed("render"):
             return rendered if scene is rendered.scene else self._render(scene, rendered.view)
 

@@ -59,7 +59,9 @@ def plan(recipe: Recipe, sources: list[ObjectSource], folder: Path, workers: Wor
     inputs["object textures"] = _digest([obj.texture_sha256 for obj in objects])
     inputs["source's models_info.json"] = _digest([source.declared for source in sources])
 
-    assets = find_assets(recipe, objects, partial(_prepared, folder=folder, workers=workers, progress=progress), workers)
+    assets = find_assets(
+        recipe, objects, partial(_prepared, folder=folder, workers=workers, progress=progress), workers
+    )
     inputs |= {name: _digest(content) for name, content in asset_contents(assets).items()}
 
     instances = _most_instances(recipe, sources)

@@ -51,7 +51,9 @@ def _draw(rng: Random, size: float) -> tuple[str, UnplacedBody]:
         half = -np.sort(-half)
     geom_size = half[[0, 2, 2]] if primitive == "cylinder" else half
     diameter = 2 * float(np.linalg.norm(half))
-    return name, UnplacedBody(mesh, outline * half, diameter, scale=half, primitive=(primitive, geom_size), solid=True, is_distractor=True)
+    return name, UnplacedBody(
+        mesh, outline * half, diameter, scale=half, primitive=(primitive, geom_size), solid=True, is_distractor=True
+    )
 
 
 @cache

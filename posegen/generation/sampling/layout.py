@@ -59,7 +59,9 @@ class UnplacedBody:
 
     def placed(self, T_world_obj: Pose, material: Material) -> Body:
         """The body at a pose, in a material."""
-        return Body(self.mesh, T_world_obj, material, self.obj, self.scale, self.casts_shadow, self.solid, self.prepared)
+        return Body(
+            self.mesh, T_world_obj, material, self.obj, self.scale, self.casts_shadow, self.solid, self.prepared
+        )
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ import numpy as np
 
 from posegen.generation.objects.prepared import PreparedObject
 from posegen.generation.sampling import appearance, views
-from posegen.generation.sampling.distractors import draw_distractors, draw_own_distractors
 from posegen.generation.sampling.assets import Assets
+from posegen.generation.sampling.distractors import draw_distractors, draw_own_distractors
 from posegen.generation.sampling.layout import Layout, Request, UnplacedBody, typical_size
 from posegen.generation.sampling.ranges import distance_range
 from posegen.generation.sampling.rig import Rig
@@ -114,7 +114,12 @@ def draw_layout(
 
 
 def draw_scene(
-    recipe: Recipe, camera: Camera, objects: list[PreparedObject], index: int, attempt: int = 0, assets: Assets | None = None
+    recipe: Recipe,
+    camera: Camera,
+    objects: list[PreparedObject],
+    index: int,
+    attempt: int = 0,
+    assets: Assets | None = None,
 ) -> SampledScene:
     """Draw the scene with this index. Raises `BadLayout` if this attempt at it cannot be used."""
     request, layout = draw_layout(recipe, camera, objects, index, attempt, assets or Assets())
@@ -133,7 +138,9 @@ def draw_scene(
     return SampledScene(recipe, camera, index, attempt, layout, first, rig)
 
 
-def _request(recipe: Recipe, camera: Camera, objects: list[PreparedObject], index: int, attempt: int, assets: Assets) -> Request:
+def _request(
+    recipe: Recipe, camera: Camera, objects: list[PreparedObject], index: int, attempt: int, assets: Assets
+) -> Request:
     labelled = [UnplacedBody.from_object(obj) for obj in _choose_instances(recipe, objects, index)]
     size = typical_size(labelled)
     distractor_rng = stream(recipe.seed, Factor.DISTRACTORS, index, attempt)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, lru_cache
+from functools import cache
 from pathlib import Path
 from typing import NoReturn
 
@@ -15,7 +15,6 @@ from posegen.generation.objects import shapes
 from posegen.generation.objects.prepare import cached, prepare
 from posegen.generation.objects.prepared import PreparedObject
 from posegen.generation.objects.sources import ObjectSource, unlabelled_sources
-from posegen.generation.sampling.assets import Script
 from posegen.generation.sampling.layout import BadLayout, Request, UnplacedBody, uniform_rotation
 from posegen.generation.scene import Material
 from posegen.geometry.arrays import UNITS, Array, Points, Pose

@@ -85,14 +85,14 @@ def _guarded(script: Script, subject: str) -> Iterator[None]:
 def _seeded_globals(seed: int) -> Iterator[None]:
     """Seed the generators of `random` and `numpy.random` for a while, so that a placement which uses them repeats."""
     python_state = random.getstate()
-    numpy_state = np.random.get_state()  # noqa: NPY002
+    numpy_state = np.random.get_state()
     random.seed(seed)
-    np.random.seed(seed)  # noqa: NPY002
+    np.random.seed(seed)
     try:
         yield
     finally:
         random.setstate(python_state)
-        np.random.set_state(numpy_state)  # noqa: NPY002
+        np.random.set_state(numpy_state)
 
 
 def _definition(function: Callable[[Stage], Any], script: Script) -> str:
