@@ -63,6 +63,9 @@ def _control_conflicts(recipe: Recipe) -> Iterator[str]:
         form = [isinstance(entry, list) for entry in spec.colour or []]
         if spec.colour is not None and form not in ([False] * 3, [True] * 2):
             yield f"the colour of {spec.source} must be [r, g, b], or two such colours to blend"
+        for key, value in (("roughness", spec.roughness), ("metallic", spec.metallic)):
+            if isinstance(value, list) and value[0] > value[1]:
+                yield f"the {key} of {spec.source}, {value}, runs backwards. Give the lower number first"
     if recipe.distractors and not recipe.placement.distractors[1]:
         yield "distractors names meshes, but their number, placement.distractors, is 0"
     if recipe.occlusion and not recipe.occlusion.mesh:

@@ -170,11 +170,8 @@ def _can_be_path(text: str) -> bool:
 
 
 def _member_for(value: Any, union: inspect.UnionType) -> inspect.Type:
-    """The union's table for a dictionary, its range for a list, and otherwise its first other member."""
+    """The union's table for a dictionary, and otherwise its first other member."""
     tables = [member for member in union.types if isinstance(member, inspect.StructType)]
-    ranges = [member for member in union.types if isinstance(member, inspect.TupleType)]
-    if ranges and isinstance(value, list):
-        return ranges[0]
     if tables and isinstance(value, dict):
         return tables[0]
     return next(member for member in union.types if member not in tables)

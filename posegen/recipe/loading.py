@@ -75,7 +75,7 @@ def _with_parsed_axis(recipe: Recipe) -> Recipe:
         return recipe
     condition = Condition.parse(recipe.axis, placement_of(recipe).axes)
     if condition.axis == "shape":
-        puck = ObjectSpec(condition["shape"], colour=PUCK_COLOUR)
+        puck = ObjectSpec(condition["shape"], colour=[*PUCK_COLOUR])
         recipe = msgspec.structs.replace(recipe, objects=[puck])
     return msgspec.structs.replace(recipe, axis=None if condition.value is None else str(condition))
 

@@ -28,6 +28,8 @@ Row = Annotated[list[Number], Meta(min_length=4, max_length=4)]
 Matrix = Annotated[list[Row], Meta(min_length=4, max_length=4)]
 LensModel = Literal["opencv", "fisheye", "realsense", "fov"]
 Colour = Annotated[list[Share], Meta(min_length=3, max_length=3)]
+# A range. msgspec's garbage collection crashes on the union of a bounded number and a tuple.
+Shares = Annotated[list[Share], Meta(min_length=2, max_length=2)]
 
 
 class Table(Struct, frozen=True, forbid_unknown_fields=True):
@@ -82,8 +84,8 @@ class ObjectSpec(Table, frozen=True):
     name: str | None = None
     units: Units | None = None
     colour: list[Share | Colour] | None = None  # Its shape is checked on loading.
-    roughness: Share | tuple[Share, Share] | None = None
-    metallic: Share | tuple[Share, Share] | None = None
+    roughness: Share | Shares | None = None
+    metallic: Share | Shares | None = None
     up: UpAxis | None = None
     symmetries: Literal["auto", "find", "none"] | GivenSymmetries = "auto"
     copies: tuple[Copies, Copies] | None = None

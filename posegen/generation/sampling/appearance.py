@@ -42,14 +42,14 @@ def draw_material(rng: Random, recipe: Recipe, body: UnplacedBody) -> Material:
         metallic = _draw_own(rng, spec.metallic)
     if spec.colour is not None and len(spec.colour) == 2:
         first, second = np.array(spec.colour)
-        return Material(first + _draw_own(rng, (0, 1)) * (second - first), roughness, metallic)
+        return Material(first + _draw_own(rng, [0, 1]) * (second - first), roughness, metallic)
     return Material(None if keeps_colours else colour, roughness, metallic)
 
 
-def _draw_own(rng: Random, value: float | tuple[float, float]) -> float:
+def _draw_own(rng: Random, value: float | list[float]) -> float:
     """An object's own value. A range draws from a new stream, which leaves the other bodies' materials alone."""
-    if isinstance(value, tuple):
-        return float(rng.spawn(1)[0].uniform(*value))
+    if isinstance(value, list):
+        return float(rng.spawn(1)[0].uniform(value[0], value[1]))
     return value
 
 

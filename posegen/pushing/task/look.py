@@ -47,7 +47,7 @@ def overview(camera: Camera | None = None) -> View:
 @cache
 def pushed_model(shape: str) -> PreparedObject:
     """A built-in object in the puck's colour."""
-    (source,) = find_sources(Recipe([ObjectSpec(shape, colour=PUCK_COLOUR)]))
+    (source,) = find_sources(Recipe([ObjectSpec(shape, colour=[*PUCK_COLOUR])]))
     folder = cache_folder(Path(_spare_folder().name))
     return cached(source, folder) or prepare(source, folder)
 
