@@ -71,13 +71,13 @@ class ObjectSpec(Table, frozen=True):
         source: A built-in, a mesh file, a folder of meshes or a body of the MJCF scene.
         name: By default the file's, or its folder's where files share a name.
         units: The unit of length of this object's file. It overrides the format's and the recipe's.
-        copies: Its copies in a scene, in place of the recipe's.
         colour: An sRGB colour, from 0 to 1, in place of the mesh's own. Of two, each instance draws a blend.
         roughness: Its roughness, or a range, in place of that of `materials`.
         metallic: Its metalness, from 0 to 1, or a range.
         up: The model's axis that points up under `placement.rest = "upright"`.
         symmetries: "auto" takes those that the source declares and otherwise searches, "find" always searches, and
             "none" lists none. Or a table that spells them out.
+        copies: Its copies in a scene, in place of the recipe's.
     """
 
     source: str
