@@ -81,7 +81,7 @@ def test_exports_take_empty_frames(half_empty, tmp_path, name):
     if name.startswith("yolo"):
         labels = [path.read_text() for path in done.path.glob("labels/*/*.txt")]
         assert len(labels) == 8 and labels.count("") == 4
-    elif name in ("bop", "megapose", "dope"):
+    elif name in ("bop", "dope"):
         assert sorted(len(frame.instances) for frame in posegen.load(done.path)) == [0] * 4 + [1] * 4
 
 

@@ -44,7 +44,9 @@ def test_a_placement_says_which_options_it_takes(monkeypatch):
         load_recipe(placement={"kind": "tray"})
     with pytest.raises(posegen.InputError, match=r"placement\.rest is for"):
         load_recipe(placement=tray | {"rest": "upright"})
-    with pytest.raises(posegen.InputError, match='"trey" is not one of bin, floating, mjcf, push, tabletop, tray'):
+    with pytest.raises(
+        posegen.InputError, match='"trey" is not one of bin, floating, mjcf, push, python, tabletop, tray'
+    ):
         load_recipe(placement={"kind": "trey"})
 
 
