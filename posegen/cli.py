@@ -76,7 +76,7 @@ _SCENE_OPTIONS = [
     click.option(
         "--scene",
         metavar="NAME|FILE",
-        help="The kind of scene: tabletop, floating, bin, sequence, push, a TOML or MJCF file, or FILE.py:NAME.  "
+        help="The kind of scene: tabletop, floating, bin, heap, sequence, push, a TOML or MJCF file, or FILE.py:NAME.  "
         "[default: tabletop]",
     ),
     click.option("--copies", metavar="A:B", help="The number of copies of each object in a scene.  [default: 1]"),
@@ -187,6 +187,7 @@ def cli() -> None:
 @cli.command()
 @click.argument("recipe", required=False, type=_PATH)
 @_scene_options
+@click.option("--container", metavar="MESH", help="With --scene bin: an open bin, tote, tray or bowl to pile parts in.")
 @click.option("--n", type=int, help="The number of frames.  [default: 1000]")
 @click.option("--out", metavar="DIR", help="The dataset's folder.  [default: datasets/<objects>]")
 @click.option("--seed", type=int, help="The random seed, which with the recipe fixes every frame.  [default: 0]")

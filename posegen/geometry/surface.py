@@ -1,4 +1,4 @@
-"""Exact nearest points on a mesh, through a tree of boxes over its faces."""
+"""Exact nearest points on a mesh, and the rays that it stops, through a tree of boxes over its faces."""
 
 import math
 from functools import lru_cache
@@ -44,6 +44,11 @@ class Surface:
     def distance(self, points: Points) -> Array:
         """Each point's distance from the mesh."""
         return np.asarray(np.linalg.norm(self.nearest(points)[0] - points, axis=1))
+
+    def blocks(self, origins: Points, direction: Array) -> Array:
+        """Whether the mesh stops each of these parallel rays."""
+        x, y, z = map(float, direction)
+        return _blocked(np.array(origins, np.float64, order="C"), (x, y, z), self._triangles, self._boxes)
 
 
 def sample_surface(mesh: Mesh, count: int) -> tuple[Array, Array, Array]:
@@ -111,6 +116,58 @@ def _nearest(points: Points, triangles: Array, boxes: Array, enough: float) -> t
                     slots[i] = slot
                     found[i, 0], found[i, 1], found[i, 2] = _step(point, offset, 1.0)
     return found, slots
+
+
+@kernel
+def _blocked(origins: Points, direction: Point, triangles: Array, boxes: Array) -> Array:
+    blocked = np.zeros(len(origins), np.bool_)
+    stack = np.empty(64, np.int64)
+    leaves = len(boxes) // 2
+    for i in range(len(origins)):
+        origin = (origins[i, 0], origins[i, 1], origins[i, 2])
+        stack[0] = 1
+        size = 1
+        while size and not blocked[i]:
+            size -= 1
+            node = stack[size]
+            if not _meets_box(boxes, node, origin, direction):
+                continue
+            if node < leaves:
+                stack[size] = 2 * node
+                stack[size + 1] = 2 * node + 1
+                size += 2
+                continue
+            for slot in range((node - leaves) * _LEAF, (node - leaves + 1) * _LEAF):
+                blocked[i] |= _meets_triangle(triangles, slot, origin, direction)
+    return blocked
+
+
+@kernel
+def _meets_box(boxes: Array, node: int, origin: Point, direction: Point) -> bool:
+    enter = 0.0
+    leave = np.inf
+    for axis in range(3):
+        far = int(direction[axis] >= 0)
+        step = direction[axis] if direction[axis] else 1e-300
+        enter = max(enter, (boxes[node, 1 - far, axis] - origin[axis]) / step)
+        leave = min(leave, (boxes[node, far, axis] - origin[axis]) / step)
+    return enter <= leave
+
+
+@kernel
+def _meets_triangle(triangles: Array, slot: int, origin: Point, direction: Point) -> bool:
+    """A ray meets a triangle if its direction is a sum of the vectors to the corners, with no negative weight."""
+    a = _step((triangles[slot, 0, 0], triangles[slot, 0, 1], triangles[slot, 0, 2]), origin, -1.0)
+    b = _step((triangles[slot, 1, 0], triangles[slot, 1, 1], triangles[slot, 1, 2]), origin, -1.0)
+    c = _step((triangles[slot, 2, 0], triangles[slot, 2, 1], triangles[slot, 2, 2]), origin, -1.0)
+    volume = _triple(a, b, c)
+    u, v, w = _triple(direction, b, c), _triple(a, direction, c), _triple(a, b, direction)
+    return volume != 0 and min(u * volume, v * volume, w * volume) >= 0
+
+
+@kernel
+def _triple(a: Point, b: Point, c: Point) -> float:
+    return _dot(a, (b[1] * c[2] - b[2] * c[1], b[2] * c[0] - b[0] * c[2], b[0] * c[1] - b[1] * c[0]))
 
 
 @kernel

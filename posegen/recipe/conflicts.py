@@ -12,6 +12,7 @@ _NOT_ACCEPTED = {
     Option.POSES: "a {kind} scene is laid out for its own camera. Remove views.poses",
     Option.SEVERAL_VIEWS: "a {kind} scene has one view. Remove views.per_scene",
     Option.BIN_SIZE: 'placement.bin_size needs scene = "bin"',
+    Option.CONTAINER: 'a container needs scene = "bin" (--scene bin)',
     Option.REST: "placement.rest is for tabletop and MJCF scenes",
     Option.MOTION: "only in tabletop and MJCF scenes can objects fall or slide",
     Option.TASK_LOOK: 'placement.task_look needs scene = "push"',
@@ -30,6 +31,8 @@ def conflicts(recipe: Recipe) -> Iterator[str]:
                 yield _MISSING.get(option, f"a {kind} scene needs {option}")
         elif is_set and option not in placement.accepts:
             yield _NOT_ACCEPTED[option].format(kind=kind)
+    if recipe.placement.container_up and not recipe.placement.container:
+        yield "placement.container_up needs placement.container"
     if recipe.views.cameras and recipe.views.poses:
         yield "views.cameras and views.poses both fix the cameras. Keep one"
     if any(pose.position == pose.look_at for pose in recipe.views.poses):
@@ -81,6 +84,7 @@ def _options_set(recipe: Recipe) -> dict[Option, bool]:
         Option.POSES: bool(recipe.views.poses),
         Option.SEVERAL_VIEWS: recipe.views.per_scene > 1,
         Option.BIN_SIZE: bool(recipe.placement.bin_size),
+        Option.CONTAINER: bool(recipe.placement.container),
         Option.REST: recipe.placement.rest != "drop",
         Option.MOTION: recipe.sequence is not None and recipe.sequence.motion != "still",
         Option.TASK_LOOK: recipe.placement.task_look,

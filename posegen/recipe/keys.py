@@ -97,6 +97,8 @@ class PlacementKeys(TypedDict, total=False):
     spread: Range
     rest: Literal["drop", "stable", "upright"]
     bin_size: Vector | None
+    container: PathArg | None
+    container_up: schema.UpAxis | None
     mjcf: PathArg | None
     centre: Vector | None
     jitter: float

@@ -82,6 +82,7 @@ def _spelt_out(settings: Settings, folder: Path) -> Settings:
         _anchor_path(settings, key, folder)
     if isinstance(settings.get("placement"), dict):
         _anchor_path(settings["placement"], "mjcf", folder)
+        _anchor_path(settings["placement"], "container", folder)
     _spell_out_controls(settings, folder)
     _parse_pair(settings, "size", r"(\d+) *[xX] *(\d+)", example="640x480")
     _parse_pair(settings, "copies", r"(\d+)(?::(\d+))?", example="2:5")

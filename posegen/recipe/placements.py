@@ -21,6 +21,7 @@ class Option(StrEnum):
     POSES = "views.poses"
     SEVERAL_VIEWS = "views.per_scene"
     BIN_SIZE = "placement.bin_size"
+    CONTAINER = "placement.container"
     REST = "placement.rest"
     MOTION = "sequence.motion"
     TASK_LOOK = "placement.task_look"
@@ -57,6 +58,21 @@ def _bin_reach(recipe: Recipe, diameter: float, count: int) -> Reach:
     else:
         diagonal = diameter * max(1.2 * math.sqrt(count), 2.6)
     return Reach(diagonal, diagonal)
+
+
+def heap_diameter(diameter: float, count: int) -> float:
+    """The most that cameras frame of a heap of `count` objects of this diameter."""
+    return diameter * (1 + 1.5 * math.sqrt(count))
+
+
+def _heap_reach(recipe: Recipe, diameter: float, count: int) -> Reach:
+    across = heap_diameter(diameter, count)
+    return Reach(across, 2 * across)
+
+
+def _bin_conflicts(recipe: Recipe) -> Iterator[str]:
+    if recipe.placement.container and recipe.placement.bin_size:
+        yield "placement.container and placement.bin_size both give the bin. Keep one"
 
 
 def _push_conflicts(recipe: Recipe) -> Iterator[str]:
@@ -103,13 +119,20 @@ PLACEMENTS = {
     ),
     "bin": Placement(
         "posegen.generation.sampling.placements.bins:place",
-        accepts=SAMPLED_VIEWS | {Option.BIN_SIZE},
+        accepts=SAMPLED_VIEWS | {Option.BIN_SIZE, Option.CONTAINER},
+        conflicts=_bin_conflicts,
         reach=_bin_reach,
         concave=True,
         copies_look_alike=True,  # They come from one batch.
     ),
+    "heap": Placement(
+        "posegen.generation.sampling.placements.heap:place", reach=_heap_reach, concave=True, copies_look_alike=True
+    ),
     "mjcf": Placement(
-        "posegen.generation.sampling.placements.mjcf:place", accepts=_DROPPED | {Option.CAMERAS}, requires={Option.MJCF}
+        "posegen.generation.sampling.placements.mjcf:place",
+        accepts=_DROPPED | {Option.CAMERAS},
+        requires={Option.MJCF},
+        concave=True,
     ),
     "python": Placement(
         "posegen.generation.sampling.placements.python:place", requires={Option.PYTHON}

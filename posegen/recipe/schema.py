@@ -149,12 +149,14 @@ class PlacementOptions(Table, frozen=True):
     """The `[placement]` table: which bodies a scene holds, and how they lie.
 
     Attributes:
-        kind: The name of a placement: "tabletop", "floating", "bin", "mjcf" or "push". The scene sets it.
+        kind: The name of a placement: "tabletop", "floating", "bin", "heap", "mjcf" or "push". The scene sets it.
         objects_per_scene: How many of the objects a scene draws, if there are more.
         distractors: The number of unlabelled solids, or of the meshes in the recipe's `distractors`.
         spread: How far apart bodies lie. At 1, their footprints cover half the ground.
         rest: "drop" from a uniform rotation, "stable" for each stable pose equally often, or "upright".
         bin_size: The inner length, width and height of a bin. By default it is fitted to the parts.
+        container: The mesh file of an open bin, tote, tray or bowl, in place of the plain bin. It follows `units`.
+        container_up: The axis of that file that points up. By default it is the one with which it holds the most.
         mjcf: The file of an MJCF scene.
         centre: In an MJCF scene, a point above the surface that other objects and distractors are put on.
         jitter: In an MJCF scene, the share of its diameter by which a labelled free body may be shifted.
@@ -168,6 +170,8 @@ class PlacementOptions(Table, frozen=True):
     spread: tuple[Positive, Positive] = (1.0, 1.5)
     rest: Literal["drop", "stable", "upright"] = "drop"
     bin_size: Annotated[list[Positive], Meta(min_length=3, max_length=3)] | None = None
+    container: str | None = None
+    container_up: UpAxis | None = None
     mjcf: str | None = None
     centre: Vector | None = None
     jitter: Amount = 0.5
@@ -313,7 +317,7 @@ class Recipe(Table, frozen=True):
         n: The number of frames.
         out: A new or empty folder, or an earlier build to resume or extend. By default `datasets/<objects>`.
         seed: The seed of every random stream.
-        scene: A preset ("tabletop", "floating", "bin", "sequence" or "push"), a TOML file or an MJCF file.
+        scene: A preset ("tabletop", "floating", "bin", "heap", "sequence" or "push"), a TOML or an MJCF file.
         copies: The copies of each object in a scene.
         size: The images' width and height, by default 640x480. A calibration is rescaled to it.
         camera: A calibration file, a table of intrinsics, or a list of either for a rig.

@@ -114,6 +114,8 @@ def _described(recipe: Recipe) -> dict[str, Any]:
     for part, key in (*files, (table["placement"], "mjcf"), (table["placement"], "python")):
         if part.get(key):
             part[key] = Path(part[key]).resolve().name
+    if table["placement"]["container"]:
+        table["placement"]["container"] = Path(table["placement"]["container"]).name
     for spec in table["objects"]:
         spec["source"] = Path(spec["source"]).resolve().name
     return table

@@ -33,6 +33,7 @@ from posegen.runtime.workers import Workers
 
 if TYPE_CHECKING:
     from posegen.generation.objects.mjcf import MjcfScene
+    from posegen.generation.sampling.placements.containers import CheckedContainer
 
 
 def plan(recipe: Recipe, sources: list[ObjectSource], folder: Path, workers: Workers, progress: bool = False) -> Job:
@@ -71,6 +72,12 @@ def plan(recipe: Recipe, sources: list[ObjectSource], folder: Path, workers: Wor
         (rehearsal,) = workers.map(rehearse, [Job(recipe, objects, camera, 0.0, inputs, assets=assets)])
         inputs["placement's set of meshes"] = _digest(rehearsal.props)
         reach = rehearsal.reach
+    if recipe.placement.container:
+        (container,) = workers.map(partial(_check_container, recipe), [objects])
+        inputs["container"] = container.sha256
+        reach = Reach(container.diameter, container.diameter)
+        for warning in container.warnings:
+            logging.getLogger("posegen").warning(warning)
     depth_scale = recipe.output.depth_scale or _depth_scale(recipe, mjcf, camera, reach)
     if depth_scale * MM > largest:
         raise InputError(
@@ -116,6 +123,12 @@ def _prepare_for_drawing(source: ObjectSource, folder: Path) -> PreparedObject:
     return obj
 
 
+def _check_container(recipe: Recipe, objects: list[PreparedObject]) -> "CheckedContainer":
+    from posegen.generation.sampling.placements.containers import check
+
+    return check(recipe, objects)
+
+
 def _cameras(recipe: Recipe, rig: Rig, mjcf: "MjcfScene | None") -> list[Camera]:
     """The recipe's calibrated cameras, or else an MJCF scene's, or else one with the recipe's field of view."""
     size = recipe.size or placement_of(recipe).image_size
@@ -149,7 +162,7 @@ def _in_whole_instants(recipe: Recipe, cameras: int) -> Recipe:
 
 def _most_instances(recipe: Recipe, sources: list[ObjectSource]) -> int:
     """The most labelled bodies that a scene can hold."""
-    mjcf_bodies = sum(source.body is not None for source in sources)
+    mjcf_bodies = sum(1 + len(source.copies_in_mjcf) for source in sources if source.body)
     copies = sorted((source.spec.copies or recipe.copies)[1] for source in sources if source.body is None)
     count = sum(copies[-recipe.placement.objects_per_scene[1] :]) + mjcf_bodies
     if not 0 < count <= MAX_INSTANCES:

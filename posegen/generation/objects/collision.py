@@ -3,13 +3,9 @@
 import numpy as np
 
 from posegen.geometry.arrays import Array, Points
-from posegen.geometry.mesh import Mesh
-from posegen.geometry.surface import Surface
 
 _HULL_POINTS = 64
 _MANY_POINTS = 50_000
-_MAX_PARTS = 16
-_CONCAVITY = 0.02  # of the radius: a dent this shallow is filled
 _MIN_TILT = 0.1  # radians that a pose must withstand to count as stable
 _MIN_THICKNESS = 0.004  # of the largest extent: MuJoCo cannot compile a flat mesh
 
@@ -50,30 +46,6 @@ def reduced_hull(points: Points) -> Points:
             break
         chosen.append(outside.argmax())
     return np.asarray(points[sorted(chosen)])
-
-
-def convex_parts(mesh: Mesh) -> list[Points]:
-    """Hulls that together follow a concave mesh, from CoACD."""
-    import coacd
-    from scipy.spatial import ConvexHull
-
-    hull = reduced_hull(mesh.vertices)
-    surface = Surface(mesh)
-    hull_faces = hull[ConvexHull(hull, qhull_options="QJ").simplices]
-    probes = np.concatenate([hull_faces.mean(axis=1), hull_faces[:, :2].mean(axis=1)])
-    if surface.distance(probes).max() < _CONCAVITY * mesh.radius:
-        return [hull]
-    coacd.set_log_level("off")
-    used, faces = np.unique(mesh.welded_faces(), return_inverse=True)
-    source = coacd.Mesh((mesh.vertices[used] - mesh.centre) / mesh.radius, faces.reshape(-1, 3))
-    parts = coacd.run_coacd(
-        source, 2 * _CONCAVITY, _MAX_PARTS, mcts_nodes=8, mcts_iterations=30, mcts_max_depth=2, seed=0
-    )
-    # CoACD's hulls stand off the surface, which would make parts hover. Their corners are put back on it.
-    corners = [hull_vertices(vertices * mesh.radius + mesh.centre) for vertices, _ in parts if len(vertices) > 3]
-    snapped = [surface.nearest(points)[0] for points in corners]
-    large = [points for points in snapped if np.ptp(points, axis=0).max() > 0.02 * mesh.radius]
-    return [reduced_hull(points) for points in large] or [hull]
 
 
 def resting_directions(hull: Points) -> Array:

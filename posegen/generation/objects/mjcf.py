@@ -1,8 +1,9 @@
 """Reads a user's MJCF: the meshes of its bodies and geoms, and its cameras."""
 
+import copy
 import hashlib
 from collections.abc import Collection
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import mujoco
@@ -20,6 +21,7 @@ from posegen.geometry.transforms import invert, pose, rotation_from_quaternion
 
 _SHOWN_GROUPS = 3  # MuJoCo draws groups 0 to 2; collision shapes go in the others by convention.
 _DEFAULT_RGBA = [0.5, 0.5, 0.5, 1]  # A geom of this colour takes its material's.
+_MARKER_ALPHA = 0.5
 _Type = mujoco.mjtGeom
 
 
@@ -73,20 +75,77 @@ class MjcfScene:
         data = self.start(self.model)
         T_body_world = invert(body_pose(data, body))
         geoms = [geom for geom in self.shown_geoms() if self.owner(geom, labelled_ids) == body]
-        parts = [self.geom_mesh(geom).transformed(T_body_world @ geom_pose(data, geom)) for geom in geoms]
+        parts = [self.geom_mesh(geom).transformed(T_body_world @ self.geom_pose(data, geom)) for geom in geoms]
         if not parts:
             raise InputError(f'body "{name}" of {self.path} has no visible geom. Label another body.')
         return merge_parts(parts)
 
     def geom_mesh(self, geom: int) -> Mesh:
         """A geom's mesh in its own frame, with its colour or texture."""
-        return textured(self._shape(geom), self.model, geom, self._rgba(geom)[:3])
+        return textured(self.shape(geom), self.model, geom, self._rgba(geom)[:3])
 
     def is_floor(self, geom: int) -> bool:
         """Whether a geom is a level plane of the world."""
         model = self.model
         level = rotation_from_quaternion(model.geom_quat[geom])[2, 2] > 0.9999
         return bool(model.geom_type[geom] == _Type.mjGEOM_PLANE and model.geom_bodyid[geom] == 0 and level)
+
+    def floors(self) -> list[float]:
+        """The heights of the world's level planes."""
+        return [float(self.model.geom_pos[geom, 2]) for geom in range(self.model.ngeom) if self.is_floor(geom)]
+
+    def is_solid(self, geom: int) -> bool:
+        """Whether a geom collides, and has a finite shape."""
+        return self._collides(geom) and _Type(self.model.geom_type[geom]) not in (_Type.mjGEOM_PLANE, _Type.mjGEOM_HFIELD)
+
+    def is_marker(self, geom: int) -> bool:
+        """Whether a geom is a see-through ghost that no joint moves, such as a mocap target or a goal region."""
+        moves = self.model.body_jntnum[self.model.body_weldid[self.model.geom_bodyid[geom]]]
+        return bool(self._rgba(geom)[3] <= _MARKER_ALPHA and not self._collides(geom) and not moves)
+
+    def cast(self, data: mujoco.MjData, origin: Array, direction: Array, ignored_body: int = -1) -> float:
+        """How far a ray goes before it meets a geom that is no marker, or -1."""
+        return float(mujoco.mj_ray(self._without_markers, data, origin, direction, None, True, ignored_body, None))
+
+    @cached_property
+    def _without_markers(self) -> mujoco.MjModel:
+        """Rays pass through geoms that are wholly transparent."""
+        markers = [geom for geom in range(self.model.ngeom) if self.is_marker(geom)]
+        model = copy.copy(self.model) if markers else self.model
+        model.geom_matid[markers] = -1
+        model.geom_rgba[markers] = 0
+        return model
+
+    def likeness(self, body: int, labelled: Collection[int]) -> bytes:
+        """A value that labelled bodies share if they show the same geoms at the same places, in the same colours."""
+        model = self.model
+        data = self.start(model)
+        T_body_world = invert(body_pose(data, body))
+        values: list[float] = []
+        for geom in self.shown_geoms():
+            if self.owner(geom, labelled) == body:
+                values += [model.geom_type[geom], model.geom_dataid[geom], model.geom_matid[geom], *self._rgba(geom)]
+                values += [*model.geom_size[geom], *(T_body_world @ self.geom_pose(data, geom)).ravel()]
+        return (np.round(values, 7) + 0.0).tobytes()
+
+    def mesh_name(self, body: int) -> str:
+        """The name of the mesh that a body shows, if it shows just that."""
+        geoms = [geom for geom in self.shown_geoms() if self.owner(geom, [body]) == body]
+        if len(geoms) != 1 or self.model.geom_type[geoms[0]] != _Type.mjGEOM_MESH:
+            return ""
+        return str(self.model.mesh(self.model.geom_dataid[geoms[0]]).name)
+
+    def spec_index(self, geom: int) -> int:
+        """A geom's place in `spec.geoms`."""
+        return [element.id for element in self.spec.geoms].index(geom)
+
+    def T_body_geom(self, geom: int) -> Pose:
+        """A geom's pose in its body's frame."""
+        return pose(rotation_from_quaternion(self.model.geom_quat[geom]), self.model.geom_pos[geom])
+
+    def geom_pose(self, data: mujoco.MjData, geom: int) -> Pose:
+        """T_world_geom. It goes by the body, so `data` may be that of a world to which geoms were added."""
+        return np.asarray(body_pose(data, self.model.geom_bodyid[geom]) @ self.T_body_geom(geom))
 
     def camera(self, name: str, size: tuple[int, int] | None, default_size: tuple[int, int]) -> Camera:
         """A camera's intrinsics, without distortion, at `size` or else at its own resolution if it has one."""
@@ -107,6 +166,9 @@ class MjcfScene:
         principal_point = (np.array([width, height]) - 1) / 2 - offset
         return Camera(intrinsics(*focal, *principal_point), width, height)
 
+    def _collides(self, geom: int) -> bool:
+        return bool(self.model.geom_contype[geom] or self.model.geom_conaffinity[geom])
+
     def _rgba(self, geom: int) -> Array:
         own = self.model.geom_rgba[geom]
         material = self.model.geom_matid[geom]
@@ -124,7 +186,8 @@ class MjcfScene:
             uv = st * [1, -1] + [0, 1]
         return Mesh(vertices, np.arange(len(vertices)).reshape(-1, 3), uv=uv)
 
-    def _shape(self, geom: int) -> Mesh:
+    def shape(self, geom: int) -> Mesh:
+        """A geom's mesh in its own frame, without colours."""
         model = self.model
         kind = _Type(model.geom_type[geom])
         size = model.geom_size[geom]
@@ -151,11 +214,6 @@ class MjcfScene:
 def body_pose(data: mujoco.MjData, body: int) -> Pose:
     """T_world_body."""
     return pose(data.xmat[body].reshape(3, 3), data.xpos[body])
-
-
-def geom_pose(data: mujoco.MjData, geom: int) -> Pose:
-    """T_world_geom."""
-    return pose(data.geom_xmat[geom].reshape(3, 3), data.geom_xpos[geom])
 
 
 def model_digest(model: mujoco.MjModel) -> str:

@@ -59,7 +59,7 @@ def prepare(source: ObjectSource, folder: Path) -> PreparedObject:
     """Prepare an object, and keep it in the cache in `folder`."""
     from posegen.data.model_info import symmetry_problems
 
-    original = _read(source)
+    original = read_source(source)
     mesh = original.mesh
     if source.spec.colour is not None:
         mesh = mesh.painted(np.array(source.spec.colour).reshape(-1, 3).mean(axis=0))
@@ -91,7 +91,8 @@ def prepare(source: ObjectSource, folder: Path) -> PreparedObject:
 
 def _shapes(mesh: Mesh, concave: bool) -> dict[str, Any]:
     """The arrays that describe a mesh's shape, by their names in the cache."""
-    from posegen.generation.objects.collision import convex_parts, reduced_hull, resting_directions
+    from posegen.generation.objects.collision import reduced_hull, resting_directions
+    from posegen.generation.objects.decomposition import convex_parts
     from posegen.generation.objects.sidedness import outward_faces
 
     faces, one_sided = outward_faces(mesh)
@@ -140,7 +141,7 @@ def _entry(source: ObjectSource, folder: Path) -> Path:
     return folder / entry_name(replace(source, name="", spec=spec), content)
 
 
-def _read(source: ObjectSource) -> _Original:
+def read_source(source: ObjectSource) -> _Original:
     if source.path is None:
         mesh, symmetries = BUILT_IN[source.spec.source]()
         return _Original(mesh, symmetries, [], [])

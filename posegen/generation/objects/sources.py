@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import os
 from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -29,6 +30,7 @@ class ObjectSource:
     stated_unit: float | None = None  # in metres, as a COLLADA file gives it
     declared: dict[str, Any] | None = None  # its entry in a BOP folder's models_info.json
     body: str | None = None  # its name in the MJCF at `path`
+    copies_in_mjcf: tuple[str, ...] = ()  # for a body: the others that look the same, and so are of its class
     mjcf_sha256: str = ""  # for a body: the digest of the compiled MJCF
     labelled_bodies: tuple[str, ...] = ()  # for a body: all that are labelled, since each keeps its own geoms
     concave: bool = False  # whether the physics needs more than one hull
@@ -45,19 +47,21 @@ class ObjectSource:
 def find_sources(recipe: Recipe) -> list[ObjectSource]:
     """List a recipe's objects, each with an id and a name of its own."""
     bodies = _mjcf_bodies(recipe.placement.mjcf, recipe.objects) if recipe.placement.mjcf else {}
-    specs = recipe.objects or [source.spec for source in bodies.values()]
+    specs = recipe.objects or [ObjectSpec(name) for name in bodies]
     if not specs:
         raise InputError(f"no objects given. Pass --objects with built-ins ({', '.join(BUILT_IN)}) or mesh files.")
     sources = []
     for spec in specs:
         if spec.source in bodies:
-            sources.append(bodies[spec.source])
+            if bodies[spec.source].body == spec.source:
+                sources.append(bodies[spec.source])
         else:
             sources += _expand(spec, recipe)
     if recipe.units and not any(spec.units for spec in specs):
         _warn_of_ignored_units(sources, recipe.units)
     concave = placement_of(recipe).concave
-    sources = [replace(source, concave=concave, recoloured=recipe.materials.recolour) for source in sources]
+    recoloured = recipe.materials.recolour
+    sources = [replace(source, concave=concave and not source.body, recoloured=recoloured) for source in sources]
     return _distinctly_named(_numbered(sources))
 
 
@@ -93,7 +97,10 @@ def _numbered(sources: list[ObjectSource]) -> list[ObjectSource]:
 
 
 def _mjcf_bodies(path: str, listed: list[ObjectSpec]) -> dict[str, ObjectSource]:
-    """The MJCF scene's bodies to label: those listed as objects or, with no list, all its named free bodies."""
+    """The MJCF scene's bodies to label: those listed as objects or, with no list, all its named free bodies.
+
+    Bodies that look the same, and have the same entry in the recipe, share one source.
+    """
     from posegen.generation.objects.mjcf import load_mjcf_scene
 
     mjcf = load_mjcf_scene(path)
@@ -112,12 +119,22 @@ def _mjcf_bodies(path: str, listed: list[ObjectSpec]) -> dict[str, ObjectSource]
     names = tuple(spec.source for spec in specs)
     if len(set(names)) < len(names):
         raise InputError(f"a body of {mjcf.path} is listed twice among the objects. List it once.")
-    return {
-        name: ObjectSource(
-            spec, spec.name or name, mjcf.path, body=name, mjcf_sha256=mjcf.sha256, labelled_bodies=names
-        )
-        for name, spec in zip(names, specs, strict=True)
-    }
+    ids = {mjcf.bodies[name] for name in names}
+    classes: dict[tuple[bytes, str], list[ObjectSpec]] = {}
+    for spec in specs:
+        key = mjcf.likeness(mjcf.bodies[spec.source], ids), repr(replace_spec(spec, source=""))
+        classes.setdefault(key, []).append(spec)
+    sources = {}
+    for first, *others in classes.values():
+        copies = tuple(spec.source for spec in others)
+        name = first.source
+        if copies:
+            stem = os.path.commonprefix([name, *copies]).rstrip("0123456789_-./ ")  # noqa: RUF071
+            name = mjcf.mesh_name(mjcf.bodies[name]) or stem or name
+        source = ObjectSource(first, first.name or name, mjcf.path, body=first.source, copies_in_mjcf=copies)
+        source = replace(source, mjcf_sha256=mjcf.sha256, labelled_bodies=names)
+        sources |= dict.fromkeys([first.source, *copies], source)
+    return sources
 
 
 def _expand(spec: ObjectSpec, recipe: Recipe) -> list[ObjectSource]:
@@ -141,7 +158,7 @@ def _expand(spec: ObjectSpec, recipe: Recipe) -> list[ObjectSource]:
     sources = []
     for file in files:
         bop_id = model_id(file.name)
-        source = _file_source(spec, file, recipe)
+        source = file_source(spec, file, recipe)
         if bop_id is not None:
             kept_id = bop_id if file.parent == path else -1
             source = replace(source, obj_id=kept_id, declared=infos[file.parent].get(bop_id))
@@ -149,7 +166,7 @@ def _expand(spec: ObjectSpec, recipe: Recipe) -> list[ObjectSource]:
     return sources
 
 
-def _file_source(spec: ObjectSpec, file: Path, recipe: Recipe) -> ObjectSource:
+def file_source(spec: ObjectSpec, file: Path, recipe: Recipe) -> ObjectSource:
     """The object's own unit and up axis come first, then those of the format, then the recipe's unit."""
     name = spec.name or file.stem
     if file.suffix.lower() == ".dae":

@@ -137,9 +137,9 @@ class _Renderer:
         if lens in self._lit_passes:
             return
         self._lit_passes.add(lens)
-        frame, texels = self._shadow_maps
+        frame, floor_frame, texels = self._shadow_maps
         floor_light = scene.environment + sum(light.colour * light.direction[2] for light in scene.lights)
-        _room_pass(True, lens).paint(scene.room, frame, self._shadows.floor, texels, floor_light * 0.7, self._resources)
+        _room_pass(True, lens).paint(scene.room, floor_frame, self._shadows.floor, texels, floor_light * 0.7, self._resources)
         program, _ = self._light_pass(len(scene.lights), lens)
         program.set(
             lights=[[*light.direction, light.softness] for light in scene.lights] or np.zeros(4),

@@ -4,7 +4,7 @@ Every map is drawn by sliding the bodies along a light's direction onto the floo
 All maps thus share the floor's coordinates, and the floor's whole lighting folds into one image.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median
 
 import cv2
@@ -51,16 +51,15 @@ class Shadows:
             texture.repeat_x = texture.repeat_y = False
             texture.filter = moderngl.LINEAR, moderngl.LINEAR
 
-    def update(self, scene: Scene, placements: Array, resources: GLResources) -> tuple[ShadowFrame, Array]:
-        """Draw a scene's maps. Returns where they lie, and the texels of the floor's light map.
+    def update(self, scene: Scene, placements: Array, resources: GLResources) -> tuple[ShadowFrame, ShadowFrame, Array]:
+        """Draw a scene's maps. Returns where the bodies' maps lie, where the floor's light map does, and its texels.
 
         `placements` map each body's centred mesh to the world.
         """
         caster_error = max((resources.mesh(body).caster_error for body in scene.labelled or scene.bodies), default=0.0)
         frame = _fit(scene, placements, caster_error)
         heights = self._draw(scene, placements, frame, resources)
-        small = cv2.resize(heights, None, fx=1 / _SHRINK, fy=1 / _SHRINK, interpolation=cv2.INTER_AREA)
-        wide = cv2.GaussianBlur(small, (0, 0), _WIDE)
+        wide = _blurred(heights)
 
         # Bodies read the mean height from above, and for each light its mean and mean square: a variance shadow map.
         above = cv2.resize(wide[_SIDE // _SHRINK : 2 * _SIDE // _SHRINK], (_SIDE, _SIDE))
@@ -69,9 +68,14 @@ class Shadows:
         if scene.lights:
             moments = cv2.GaussianBlur(cv2.merge([lit, lit * lit]), (3, 3), 0)
             self.moments.write(moments, (0, 2 * _SIDE, _SIDE, len(lit)))
-        texels = _floor_light(scene, frame, heights, wide)
+        floor_frame = frame
+        if frame.low[2] != scene.room.low[2]:  # Maps that lie on a table or in a tote do not reach the floor.
+            floor_frame = _fit(replace(scene, ground=None, shadowed=_setting_cube(scene, frame)), placements, 0)
+            heights = self._draw(scene, placements, floor_frame, resources)
+            wide = _blurred(heights)
+        texels = _floor_light(scene, floor_frame, heights, wide)
         self.floor.write(texels)
-        return frame, texels
+        return frame, floor_frame, texels
 
     def _draw(self, scene: Scene, placements: Array, frame: ShadowFrame, resources: GLResources) -> Array:
         context = gl_context()
@@ -91,6 +95,17 @@ class Shadows:
         heights = np.empty((_SIDE * tiles, _SIDE), np.float32)
         self._target.read_into(heights, viewport, components=1, dtype="f4")
         return heights
+
+
+def _blurred(maps: Array) -> Array:
+    small = cv2.resize(maps, None, fx=1 / _SHRINK, fy=1 / _SHRINK, interpolation=cv2.INTER_AREA)
+    return np.asarray(cv2.GaussianBlur(small, (0, 0), _WIDE))
+
+
+def _setting_cube(scene: Scene, frame: ShadowFrame) -> tuple[Array, float]:
+    """The centre and half side of a cube that holds the bodies' maps and what they stand on, down to the floor."""
+    middle = frame.low + frame.size / 2
+    return middle, float(frame.size[0] + 2 * (middle[2] - scene.room.low[2]))
 
 
 def _fit(scene: Scene, placements: Array, caster_error: float) -> ShadowFrame:
@@ -126,15 +141,12 @@ def _floor_light(scene: Scene, frame: ShadowFrame, heights: Array, wide_heights:
     cover = (heights > 0).astype(np.float32)
     cover[:_SIDE] = heights[:_SIDE]
     cover = cv2.GaussianBlur(cover, (5, 5), 0)
-    small = cv2.resize(cover, None, fx=1 / _SHRINK, fy=1 / _SHRINK, interpolation=cv2.INTER_AREA)
-    wide = cv2.GaussianBlur(small, (0, 0), _WIDE)
+    wide = _blurred(cover)
     spread = np.array([0, 0, *(light.softness for light in scene.lights)], np.float32).repeat(_SIDE // _SHRINK)
     blend = np.minimum(wide_heights / (wide + 1e-4) * (spread[:, None] * float(frame.size[2] / frame.reach / 2)), 1)
     blend[: 2 * _SIDE // _SHRINK] = np.array([0.6, 1], np.float32).repeat(_SIDE // _SHRINK)[:, None]
     direct = [light.colour * light.direction[2] for light in scene.lights]
     lost = np.array([0.75 * scene.environment, 0.2 * scene.environment, *direct], np.float32)
-    if frame.low[2] != scene.room.low[2]:  # Maps that lie on a table do not reach the floor.
-        lost[:] = 0
     full = (scene.environment + sum(direct)).astype(np.float32)
     layers = cover, cv2.resize(wide, size), cv2.resize(blend, size)
     cover, wide, blend = (layer.reshape(tiles, _SIDE, _SIDE) for layer in layers)

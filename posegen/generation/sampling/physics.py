@@ -1,7 +1,7 @@
 """Lets bodies fall, slide and come to rest in MuJoCo."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 import mujoco
@@ -10,7 +10,7 @@ import numpy as np
 from posegen.generation.objects.mjcf import MjcfScene
 from posegen.generation.objects.quiet import quiet
 from posegen.generation.sampling.layout import BadLayout, UnplacedBody
-from posegen.geometry.arrays import Array, Pose
+from posegen.geometry.arrays import Array, Points, Pose
 from posegen.geometry.transforms import pose
 from posegen.recipe.loading import PRESETS
 from posegen.recipe.schema import Sequence
@@ -25,7 +25,9 @@ STEPS_PER_LOOK = 10
 class PhysicsWorld:
     """Free bodies on a floor or in an MJCF scene. It is compiled afresh for each scene, as kept state would move them.
 
-    Its `spec` can be changed until `start` compiles it.
+    Its `spec` can be changed until `start` compiles it. In a `pile`, bodies keep their hollows and weigh about the
+    same whatever their size, since a heavy one would press a light one into its neighbours. `fixtures` are hulls that
+    stand still.
     """
 
     def __init__(
@@ -34,7 +36,8 @@ class PhysicsWorld:
         poses: list[Pose],
         size: float,
         mjcf: MjcfScene | None = None,
-        concave: bool = False,
+        pile: bool = False,
+        fixtures: Iterable[Points] = (),
     ) -> None:
         if mjcf is None:
             self.zoom = NOMINAL_SIZE / size
@@ -47,6 +50,11 @@ class PhysicsWorld:
         self._centres = np.array([body.centre for body in bodies]).reshape(-1, 3)
         self._radius = size * self.zoom / 2
         self._meshes: set[str] = set()
+        for index, hull in enumerate(fixtures):
+            if not index:
+                holder = self.spec.worldbody.add_body()
+            add_hull(self.spec, f"posegen fixture {index}", hull * self.zoom)
+            holder.add_geom(type=mujoco.mjtGeom.mjGEOM_MESH, meshname=f"posegen fixture {index}")
         for body, T in zip(bodies, poses, strict=True):
             quaternion = np.empty(4)
             mujoco.mju_mat2Quat(quaternion, T[:3, :3].ravel())
@@ -54,7 +62,10 @@ class PhysicsWorld:
             centre = T[:3, :3] @ body.centre + T[:3, 3]
             spec_body = self.spec.worldbody.add_body(pos=centre * self.zoom, quat=quaternion)
             spec_body.add_freejoint()
-            self._add_geoms(spec_body, body, concave)
+            self._add_geoms(spec_body, body, pile)
+            if pile:
+                for geom in spec_body.geoms:
+                    geom.density *= (size / body.size) ** 3
 
     def start(self) -> None:
         """Compile the world, and put it in its first state."""
@@ -161,8 +172,11 @@ class PhysicsWorld:
             name = f"posegen {body.model.entry.stem} {index}"
             if name not in self._meshes:
                 self._meshes.add(name)
-                vertices = ((hull - body.centre) * self.zoom).ravel()
-                self.spec.add_mesh(
-                    name=name, uservert=vertices, scale=[1, 1, 1], inertia=mujoco.mjtMeshInertia.mjMESH_INERTIA_CONVEX
-                )
+                add_hull(self.spec, name, (hull - body.centre) * self.zoom)
             spec_body.add_geom(type=mujoco.mjtGeom.mjGEOM_MESH, meshname=name, **colliding)
+
+
+def add_hull(spec: mujoco.MjSpec, name: str, points: Points) -> None:
+    """Add the convex hull of these points as a mesh asset."""
+    inertia = mujoco.mjtMeshInertia.mjMESH_INERTIA_CONVEX
+    spec.add_mesh(name=name, uservert=points.ravel(), scale=[1, 1, 1], inertia=inertia)

@@ -8,17 +8,20 @@ import mujoco
 import numpy as np
 
 from posegen.generation.objects.coarse import outline_of
-from posegen.generation.objects.mjcf import MjcfScene, body_pose, geom_pose, load_mjcf_scene
+from posegen.generation.objects.mjcf import MjcfScene, body_pose, load_mjcf_scene
 from posegen.generation.sampling.layout import BadLayout, Layout, Request, UnplacedBody
 from posegen.generation.sampling.physics import PhysicsWorld
 from posegen.generation.sampling.placements import tabletop
+from posegen.generation.sampling.pile import pour
+from posegen.generation.sampling.pouring import stack
+from posegen.generation.sampling.setting import DOWN, Setting
+from posegen.generation.objects.cavity import Cavity
 from posegen.generation.scene import Material, View, flip_camera_axes
 from posegen.geometry.arrays import Array, Pose
 from posegen.geometry.transforms import pose, transform
 
 _MAX_PENETRATION = 0.03  # of the typical size; an MJCF scene brings its own, often soft, contacts
 _JITTER_TRIES = 8
-_DOWN = np.array([0, 0, -1.0])
 
 
 def place(request: Request) -> Layout:
@@ -29,40 +32,58 @@ def place(request: Request) -> Layout:
     guests = []
     for body in request.labelled:
         if body.obj and body.obj.source.body:
-            own[mjcf.bodies[body.obj.source.body]] = body
+            for name in (body.obj.source.body, *body.obj.source.copies_in_mjcf):
+                own[mjcf.bodies[name]] = body
         else:
             guests.append(body)
+    folder = next(body.obj.entry.parent for body in request.labelled if body.obj)
+    setting = Setting(mjcf, request.size, folder)
+    sequence = request.recipe.sequence
+    still = sequence is None or sequence.motion == "still"
     dropped = guests + request.distractors
-    world = PhysicsWorld(dropped, _drop_poses(request, mjcf, own, guests), request.size, mjcf)
+    start_poses, cavity = _drop_poses(request, setting, own, guests)
+    poured = cavity is not None and still
+    world = PhysicsWorld([] if poured else dropped, [] if poured else start_poses, request.size, mjcf)
+    setting.make_concave(world.spec)
     world.start()
     free_ids = [body_id for body_id in own if mjcf.is_free(body_id)]
     for body_id in free_ids:
         _jitter(world, body_id, own[body_id], request)
     _run_up(world, [*free_ids, *range(world.first_body, world.model.nbody)], request)
+    pile = None
+    if cavity is not None and poured:  # The pile forms on the scene as it has come to rest.
+        mujoco.mj_kinematics(world.model, world.data)
+        pile = pour(request, dropped, setting.site(cavity, world.data))
+        dropped = pile.bodies
 
-    geoms = [geom for geom in mjcf.shown_geoms() if mjcf.owner(geom, own) is None and not mjcf.is_floor(geom)]
+    geoms = [geom for geom in mjcf.shown_geoms() if mjcf.owner(geom, own) is None]
+    geoms = [geom for geom in geoms if not mjcf.is_floor(geom) and not mjcf.is_marker(geom)]
     bodies = [*own.values(), *dropped, *(_fixture(mjcf, geom) for geom in geoms)]
     poses = []
     views = []
 
     def record_instant() -> None:
         dropped_poses = world.poses()  # First, since it brings the kinematics up to date.
+        if pile is not None:
+            dropped_poses = pile.poses
         own_poses = [body_pose(world.data, body_id) for body_id in own]
-        poses.append([*own_poses, *dropped_poses, *(geom_pose(world.data, geom) for geom in geoms)])
+        poses.append([*own_poses, *dropped_poses, *(mjcf.geom_pose(world.data, geom) for geom in geoms)])
         if request.recipe.views.cameras:
             views.append(_views(world, mjcf, request))
 
-    sequence = request.recipe.sequence
-    if sequence is None or sequence.motion == "still":
+    if sequence is None or still:
         record_instant()
     else:
         for _ in world.instants(sequence):
             record_instant()
 
     bottoms = [float(transform(T, body.outline)[:, 2].min()) for body, T in zip(bodies, poses[-1], strict=True)]
-    floors = [float(world.model.geom_pos[geom, 2]) for geom in range(mjcf.model.ngeom) if mjcf.is_floor(geom)]
     ground = min(bottom for bottom, body in zip(bottoms, bodies, strict=True) if body.obj)
-    return Layout(bodies, np.array(poses), views, min(floors or bottoms), ground)
+    layout = Layout(bodies, np.array(poses), views, min(mjcf.floors() or bottoms), ground)
+    if cavity is None:
+        return layout
+    shadowed = cavity.bounds.mean(axis=0), float(np.linalg.norm(np.ptp(cavity.bounds, axis=0)))
+    return replace(layout, shadowed=shadowed, sampled=pile.sampled if pile else {})
 
 
 def camera_pose(data: mujoco.MjData, camera: int) -> Pose:
@@ -115,25 +136,40 @@ def _fixture(mjcf: MjcfScene, geom: int) -> UnplacedBody:
 
 
 def _drop_poses(
-    request: Request, mjcf: MjcfScene, own: dict[int, UnplacedBody], guests: list[UnplacedBody]
-) -> list[Pose]:
-    """The start poses of the guests and distractors, just above a surface and clear of the scene's own bodies."""
-    if not guests and not request.distractors:
-        return []
+    request: Request, setting: Setting, own: dict[int, UnplacedBody], guests: list[UnplacedBody]
+) -> tuple[list[Pose], Cavity | None]:
+    """The start poses of the guests and distractors, and the cavity that they fall into if it is too tight to scatter in.
+
+    They lie just above a surface, and clear of the scene's own bodies.
+    """
+    dropped = guests + request.distractors
+    if not dropped:
+        return [], None
+    mjcf = setting.mjcf
+    placement = request.recipe.placement
     data = mjcf.start(mjcf.model)
     centres = {body_id: transform(body_pose(data, body_id), body.centre) for body_id, body in own.items()}
-    spot = _drop_spot(request, mjcf.model, data, centres)
+    spot = _drop_spot(request, mjcf, data, centres)
+    request = replace(request, labelled=guests)
+    cavity = setting.hollow_at(spot, own) if placement.rest == "drop" else None
+    if cavity is not None:
+        site = setting.site(cavity, data)
+        if request.size / 2 < site.width < 2 * tabletop.scatter_radius(request) * placement.spread[1] + request.size:
+            return stack(site, dropped, [None] * len(dropped), request.rng), cavity
+    if placement.centre is None and not centres and cavity is None:
+        spot = setting.level_spot_near(spot, tabletop.scatter_radius(request) * placement.spread[1])
     taken = [np.append((centres[body_id] - spot)[:2], body.size / 2) for body_id, body in own.items()]
-    T_world_spot = pose(t=spot - 0.01 * request.size * _DOWN)
-    return [T_world_spot @ T for T in tabletop.scatter(replace(request, labelled=guests), taken)]
+    T_world_spot = pose(t=spot - 0.01 * request.size * DOWN)
+    return [T_world_spot @ T for T in tabletop.scatter(request, taken)], None
 
 
-def _drop_spot(request: Request, model: mujoco.MjModel, data: mujoco.MjData, centres: dict[int, Array]) -> Array:
+def _drop_spot(request: Request, mjcf: MjcfScene, data: mujoco.MjData, centres: dict[int, Array]) -> Array:
     """The surface under placement.centre: by default under the first labelled body, or where the first camera looks."""
-    direction = _DOWN
+    model = mjcf.model
+    direction = DOWN
     ignored_body = -1
     if request.recipe.placement.centre is not None:
-        origin = np.array(request.recipe.placement.centre) - 0.1 * request.size * _DOWN
+        origin = np.array(request.recipe.placement.centre) - 0.1 * request.size * DOWN
     elif centres:
         ignored_body, origin = next(iter(centres.items()))
     elif model.ncam:
@@ -142,7 +178,7 @@ def _drop_spot(request: Request, model: mujoco.MjModel, data: mujoco.MjData, cen
         ignored_body = int(model.cam_bodyid[0]) or -1
     else:
         origin = np.array([0, 0, model.stat.center[2] + model.stat.extent])
-    distance = mujoco.mj_ray(model, data, origin, direction, None, True, ignored_body, None)
+    distance = mjcf.cast(data, origin, direction, ignored_body)
     if distance < 0:
         raise BadLayout("there is no surface to put objects on; set placement.centre to a point above one")
     return np.asarray(origin + distance * direction)

@@ -53,8 +53,7 @@ def scatter(request: Request, taken: Sequence[Array] = ()) -> list[Pose]:
 
     The objects' poses do not depend on the distractors.
     """
-    area = sum(body.size**2 / 4 for body in request.labelled) + request.size**2 / 2
-    radius = math.sqrt(area / _PACKING) * request.rng.uniform(*request.recipe.placement.spread)
+    radius = scatter_radius(request) * request.rng.uniform(*request.recipe.placement.spread)
     circles = np.array(taken).reshape(-1, 3)
     poses = []
     for body in request.bodies:
@@ -67,6 +66,12 @@ def scatter(request: Request, taken: Sequence[Array] = ()) -> list[Pose]:
         circles = np.vstack([circles, [*spot, footprint]])
         poses.append(pose(R, np.append(spot, -points[:, 2].min()) - R @ body.centre))
     return poses
+
+
+def scatter_radius(request: Request) -> float:
+    """How far from the middle the objects are scattered, at a spread of 1."""
+    area = sum(body.size**2 / 4 for body in request.labelled) + request.size**2 / 2
+    return math.sqrt(area / _PACKING)
 
 
 def _start_rotation(body: UnplacedBody, rng: Random, rest: str) -> Array:
