@@ -16,7 +16,7 @@ from posegen.generation.objects.decomposition import convex_parts
 from posegen.generation.sampling.sampler import draw_scene
 from posegen.generation.scene import Body
 from posegen.geometry.camera import Camera
-from posegen.geometry.mesh import Mesh, join
+from posegen.geometry.mesh import join
 from posegen.geometry.surface import Surface, sample_surface
 from posegen.geometry.transforms import pose, rotation, transform
 from posegen.recipe.loading import load_recipe
@@ -51,7 +51,10 @@ def scene_with(objects, **settings):
 
 
 def clouds_of(parts):
-    return [transform(part.T_world_obj, np.vstack([part.mesh.vertices, sample_surface(part.mesh, 1500)[0]])) for part in parts]
+    return [
+        transform(part.T_world_obj, np.vstack([part.mesh.vertices, sample_surface(part.mesh, 1500)[0]]))
+        for part in parts
+    ]
 
 
 def assert_piled_in(container, parts):
@@ -76,7 +79,9 @@ def test_hulls_cover_a_part_and_leave_its_hollow_free():
     assert len(convex_parts(shapes.capsule(1, 2, 24))) == 1
 
 
-@pytest.mark.parametrize("R", [np.eye(3), rotation([1, 0, 0], -np.pi / 2), rotation([1, 0, 0], np.pi), rotation([1, 2, 0], 0.6)])
+@pytest.mark.parametrize(
+    "R", [np.eye(3), rotation([1, 0, 0], -np.pi / 2), rotation([1, 0, 0], np.pi), rotation([1, 2, 0], 0.6)]
+)
 def test_a_container_is_stood_upright_about_the_origin(R, tmp_path):
     path = saved(tote().transformed(pose(R, (900, -400, 70))), tmp_path / "tote.stl")
     container = load_container(load_recipe(scene="bin", units="mm", placement={"container": path}))
@@ -114,12 +119,16 @@ def test_a_shallow_tray_takes_as_many_of_a_range_as_it_holds(tmp_path):
 def test_a_container_that_cannot_take_the_parts_is_refused(mesh, copies, words, tmp_path):
     path = saved(mesh, tmp_path / "tote.stl")
     with pytest.raises(posegen.InputError, match=words):
-        posegen.build(objects="block", scene="bin", container=path, units="mm", copies=copies, out=tmp_path / "d", **SMALL)
+        posegen.build(
+            objects="block", scene="bin", container=path, units="mm", copies=copies, out=tmp_path / "d", **SMALL
+        )
     assert not list(tmp_path.glob("d/*.tar"))
 
 
 def test_a_heap_is_more_than_one_part_high():
-    bottoms = np.array([cloud[:, 2].min() for cloud in clouds_of(scene_with("bracket", scene="heap", copies=25).bodies)])
+    bottoms = np.array(
+        [cloud[:, 2].min() for cloud in clouds_of(scene_with("bracket", scene="heap", copies=25).bodies)]
+    )
     assert bottoms.min() == pytest.approx(0, abs=0.001) and (bottoms > 0.01).sum() >= 5
 
 
@@ -153,7 +162,9 @@ def test_objects_land_beside_a_post_and_show_through_a_marker(tmp_path):
     saved(tote(), tmp_path / "tote.stl")
     post = '<geom type="capsule" size=".03 .1" pos="0 0 .1"/>'
     marker = '<geom type="box" size=".4 .4 .01" pos="0 0 .3" rgba="1 0 0 .1" contype="0" conaffinity="0"/>'
-    (tmp_path / "cell.xml").write_text(CELL.format(post + marker).replace('<camera pos="0 0 .6" resolution="160 120"/>', ""))
+    (tmp_path / "cell.xml").write_text(
+        CELL.format(post + marker).replace('<camera pos="0 0 .6" resolution="160 120"/>', "")
+    )
     block, *fixtures = scene_with("block", scene=tmp_path / "cell.xml").bodies
     assert len(fixtures) == 1 and block.centre[2] < 0.03
 

@@ -96,7 +96,10 @@ class MjcfScene:
 
     def is_solid(self, geom: int) -> bool:
         """Whether a geom collides, and has a finite shape."""
-        return self._collides(geom) and _Type(self.model.geom_type[geom]) not in (_Type.mjGEOM_PLANE, _Type.mjGEOM_HFIELD)
+        return self._collides(geom) and _Type(self.model.geom_type[geom]) not in (
+            _Type.mjGEOM_PLANE,
+            _Type.mjGEOM_HFIELD,
+        )
 
     def is_marker(self, geom: int) -> bool:
         """Whether a geom is a see-through ghost that no joint moves, such as a mocap target or a goal region."""

@@ -139,7 +139,9 @@ class _Renderer:
         self._lit_passes.add(lens)
         frame, floor_frame, texels = self._shadow_maps
         floor_light = scene.environment + sum(light.colour * light.direction[2] for light in scene.lights)
-        _room_pass(True, lens).paint(scene.room, floor_frame, self._shadows.floor, texels, floor_light * 0.7, self._resources)
+        _room_pass(True, lens).paint(
+            scene.room, floor_frame, self._shadows.floor, texels, floor_light * 0.7, self._resources
+        )
         program, _ = self._light_pass(len(scene.lights), lens)
         program.set(
             lights=[[*light.direction, light.softness] for light in scene.lights] or np.zeros(4),

@@ -105,7 +105,10 @@ class Setting:
         """Whether a geom is a large mesh. The links of a robot keep the hulls that they were modelled with."""
         model = self.mjcf.model
         carrier = model.body_weldid[model.geom_bodyid[geom]]
-        if model.geom_type[geom] != mujoco.mjtGeom.mjGEOM_MESH or 2 * model.geom_rbound[geom] < _HOLDS_PARTS * self.size:
+        if (
+            model.geom_type[geom] != mujoco.mjtGeom.mjGEOM_MESH
+            or 2 * model.geom_rbound[geom] < _HOLDS_PARTS * self.size
+        ):
             return False
         return not model.body_jntnum[carrier] or self.mjcf.is_free(carrier)
 

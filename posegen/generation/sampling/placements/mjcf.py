@@ -7,15 +7,15 @@ from functools import lru_cache
 import mujoco
 import numpy as np
 
+from posegen.generation.objects.cavity import Cavity
 from posegen.generation.objects.coarse import outline_of
 from posegen.generation.objects.mjcf import MjcfScene, body_pose, load_mjcf_scene
 from posegen.generation.sampling.layout import BadLayout, Layout, Request, UnplacedBody
 from posegen.generation.sampling.physics import PhysicsWorld
-from posegen.generation.sampling.placements import tabletop
 from posegen.generation.sampling.pile import pour
+from posegen.generation.sampling.placements import tabletop
 from posegen.generation.sampling.pouring import stack
 from posegen.generation.sampling.setting import DOWN, Setting
-from posegen.generation.objects.cavity import Cavity
 from posegen.generation.scene import Material, View, flip_camera_axes
 from posegen.geometry.arrays import Array, Pose
 from posegen.geometry.transforms import pose, transform
