@@ -27,7 +27,7 @@ class PhysicsWorld:
 
     Its `spec` can be changed until `start` compiles it. In a `pile`, bodies keep their hollows and weigh about the
     same whatever their size, since a heavy one would press a light one into its neighbours. `fixtures` are hulls that
-    stand still.
+    stand still, as do the first `held` bodies.
     """
 
     def __init__(
@@ -38,6 +38,7 @@ class PhysicsWorld:
         mjcf: MjcfScene | None = None,
         pile: bool = False,
         fixtures: Iterable[Points] = (),
+        held: int = 0,
     ) -> None:
         if mjcf is None:
             self.zoom = NOMINAL_SIZE / size
@@ -55,13 +56,14 @@ class PhysicsWorld:
                 holder = self.spec.worldbody.add_body()
             add_hull(self.spec, f"posegen fixture {index}", hull * self.zoom)
             holder.add_geom(type=mujoco.mjtGeom.mjGEOM_MESH, meshname=f"posegen fixture {index}")
-        for body, T in zip(bodies, poses, strict=True):
+        for index, (body, T) in enumerate(zip(bodies, poses, strict=True)):
             quaternion = np.empty(4)
             mujoco.mju_mat2Quat(quaternion, T[:3, :3].ravel())
             # In MuJoCo its origin is the middle of the mesh, however far away the model's origin lies.
             centre = T[:3, :3] @ body.centre + T[:3, 3]
             spec_body = self.spec.worldbody.add_body(pos=centre * self.zoom, quat=quaternion)
-            spec_body.add_freejoint()
+            if index >= held:
+                spec_body.add_freejoint()
             self._add_geoms(spec_body, body, pile)
             if pile:
                 for geom in spec_body.geoms:

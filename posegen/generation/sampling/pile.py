@@ -28,6 +28,7 @@ _FIRMING_STEPS = 12
 _LOOK_SECONDS = 0.128
 _DRAG_GROWTH = 0.25  # a second, once the highest part can have landed. It ends the rocking and creeping.
 _MAX_DRAG = 1.5  # A part that nothing holds still falls far faster than one at rest.
+_MAX_LAYERS = 8
 _ROUNDS = 4  # of dropping again the few parts that lie badly
 _MAX_BAD_SHARE = 0.3
 _PACKING = 0.6  # the share of a poured pile that the parts' hulls fill, at best
@@ -56,9 +57,16 @@ def pour(request: Request, bodies: list[UnplacedBody], site: Site) -> Pile:
     if site.cavity is not None:
         bodies = _without_excess(request, bodies, site.cavity)
     given: list[Pose | None] = [None] * len(bodies)
+    if site.cavity is not None:
+        given = _layered(request, bodies, site, site.cavity)
     for _ in range(_ROUNDS):
-        world = _world(site, bodies, stack(site, bodies, given, request.rng), request.size)
-        _settle(world, site, bodies)
+        poses = stack(site, bodies, given, request.rng)
+        # With neighbours near each other in the list, the solver's matrix stays sparse.
+        along = np.ptp(site.bounds, axis=0).argmax()
+        order = np.argsort([transform(T, body.centre)[along] for body, T in zip(bodies, poses, strict=True)])
+        bodies = [bodies[index] for index in order]
+        world = _world(site, bodies, [poses[index] for index in order], request.size)
+        _settle(world, site, bodies, landed=all(T is not None for T in given))
         pile, faults = _inspect(world, site, bodies)
         if not faults:
             return pile
@@ -87,6 +95,23 @@ def fewest_copies(recipe: Recipe, body: UnplacedBody) -> int:
     return 0 if body.obj is None else max((body.obj.source.spec.copies or recipe.copies)[0], 1)
 
 
+def _layered(request: Request, bodies: list[UnplacedBody], site: Site, cavity: Cavity) -> list[Pose | None]:
+    """Poses near rest for a deep pile. Each layer lands on those before while they are held, which costs far less."""
+    count = min(round(sum(body.size**2 for body in bodies) / cavity.area), len(bodies), _MAX_LAYERS)
+    if count < 2:
+        return [None] * len(bodies)
+    order = request.rng.permutation(len(bodies))
+    poses: list[Pose] = []
+    for layer in np.array_split(order, count):
+        held = len(poses)
+        present = [bodies[index] for index in order[: held + len(layer)]]
+        start = stack(site, present, [*poses, *[None] * len(layer)], request.rng)
+        world = _world(site, present, start, request.size, held)
+        _land(world, site, present[held:])
+        poses = list(world.poses())
+    return [poses[index] for index in np.argsort(order)]
+
+
 def _without_excess(request: Request, bodies: list[UnplacedBody], cavity: Cavity) -> list[UnplacedBody]:
     """Leave out, at random, spare bodies that would only spill."""
     bulks = np.array([bulk(body) for body in bodies])
@@ -110,8 +135,8 @@ def _spare(recipe: Recipe, bodies: list[UnplacedBody], candidates: list[int]) ->
     return spare
 
 
-def _world(site: Site, bodies: list[UnplacedBody], poses: list[Pose], size: float) -> PhysicsWorld:
-    world = PhysicsWorld(bodies, poses, size, pile=True, fixtures=site.hulls)
+def _world(site: Site, bodies: list[UnplacedBody], poses: list[Pose], size: float, held: int = 0) -> PhysicsWorld:
+    world = PhysicsWorld(bodies, poses, size, pile=True, fixtures=site.hulls, held=held)
     world.spec.geom("floor").pos = [0, 0, site.floor * world.zoom]
     for index, (x, y, distance) in enumerate(site.sides):
         side = world.spec.worldbody.add_geom(name=f"side {index}", type=mujoco.mjtGeom.mjGEOM_PLANE, size=[0, 0, 1])
@@ -122,23 +147,27 @@ def _world(site: Site, bodies: list[UnplacedBody], poses: list[Pose], size: floa
     world.spec.option.tolerance = 1e-3
     world.spec.memory = (16 << 20) + (len(bodies) << 20)
     world.start()
+    if min(_thickness(body) for body in bodies) * world.zoom > _STURDY:
+        _set_step(world, 2 * _STEP)
     return world
 
 
-def _settle(world: PhysicsWorld, site: Site, bodies: list[UnplacedBody]) -> None:
-    """Let the parts land between the guides, take those away, and run until the pile rests."""
-    sizes = np.array([body.size for body in bodies]) * world.zoom
-    fall = (world.data.qpos[2::7].max() - site.floor * world.zoom) / _MAX_SPEED
-    if site.cavity is not None:
-        fall -= (site.cavity.bounds[0, 2] - site.floor) * world.zoom / _MAX_SPEED
-    if min(_thickness(body) for body in bodies) * world.zoom > _STURDY:
-        _set_step(world, 2 * _STEP)
-    _run(world, sizes, _LANDED * REST_SPEED, fall)
+def _land(world: PhysicsWorld, site: Site, bodies: list[UnplacedBody]) -> None:
+    """Let the free bodies fall between the guides, until they have nearly stopped."""
+    bottom = site.floor if site.cavity is None else site.cavity.bounds[0, 2]
+    fall = (world.data.qpos[2::7].max() - bottom * world.zoom) / _MAX_SPEED
+    _run(world, bodies, _LANDED * REST_SPEED, fall)
+
+
+def _settle(world: PhysicsWorld, site: Site, bodies: list[UnplacedBody], landed: bool) -> None:
+    """Let the parts land, take the guides away, and run until the pile rests."""
+    if not landed:
+        _land(world, site, bodies)
     if not site.walled:
         for index in range(len(site.sides)):
             side = world.model.geom(f"side {index}")
             side.contype = side.conaffinity = 0
-    _run(world, sizes, REST_SPEED, world.data.time - _LOOK_SECONDS)
+    _run(world, bodies, REST_SPEED, world.data.time - _LOOK_SECONDS)
     if world.model.opt.timestep > _STEP:  # Stiffer contacts press the parts out of each other.
         _set_step(world, _STEP)
         for _ in range(_FIRMING_STEPS):
@@ -157,8 +186,9 @@ def _set_step(world: PhysicsWorld, seconds: float) -> None:
     world.model.geom_solref[:, 0] = 2 * seconds
 
 
-def _run(world: PhysicsWorld, sizes: Array, rest_speed: float, drag_from: float) -> None:
+def _run(world: PhysicsWorld, bodies: list[UnplacedBody], rest_speed: float, drag_from: float) -> None:
     """Run until the parts are slow, judged by how far they get, since thin ones chatter on the spot for ever."""
+    sizes = np.array([body.size for body in bodies]) * world.zoom
     velocities = world.data.qvel.reshape(-1, 2, 3)
     positions = world.data.qpos.reshape(-1, 7)
     limits = np.stack([np.full_like(sizes, _MAX_SPEED), 4 * _MAX_SPEED / sizes], axis=1)[..., None]

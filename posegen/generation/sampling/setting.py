@@ -66,9 +66,10 @@ class Setting:
         bottom = max(mjcf.floors(), default=triangles[..., 2].min())
         for reach in np.multiply(_WINDOWS, self.size):
             cavity = Cavity.of(triangles, np.append(spot[:2] - reach, bottom), spot + reach).around(spot)
-            if cavity.depths.max() > _MIN_DEPTH * self.size and spot[2] < cavity.bounds[1, 2] + self.size:
-                if cavity.covers(spot[None], math.ceil(self.size / 2 / cavity.cell))[0]:
-                    return cavity
+            if cavity.depths.max() < _MIN_DEPTH * self.size or spot[2] > cavity.bounds[1, 2] + self.size:
+                continue
+            if cavity.covers(spot[None], math.ceil(self.size / 2 / cavity.cell))[0]:
+                return cavity
         return None
 
     def site(self, cavity: Cavity, data: mujoco.MjData) -> Site:

@@ -138,7 +138,7 @@ def _fixture(mjcf: MjcfScene, geom: int) -> UnplacedBody:
 def _drop_poses(
     request: Request, setting: Setting, own: dict[int, UnplacedBody], guests: list[UnplacedBody]
 ) -> tuple[list[Pose], Cavity | None]:
-    """The start poses of the guests and distractors, and the cavity that they fall into if it is too tight to scatter in.
+    """The start poses of the guests and distractors, and their cavity if it is too tight to scatter them in.
 
     They lie just above a surface, and clear of the scene's own bodies.
     """
