@@ -129,7 +129,7 @@ class MjcfScene:
             if self.owner(geom, labelled) == body:
                 values += [model.geom_type[geom], model.geom_dataid[geom], model.geom_matid[geom], *self._rgba(geom)]
                 values += [*model.geom_size[geom], *(T_body_world @ self.geom_pose(data, geom)).ravel()]
-        return (np.round(values, 7) + 0.0).tobytes()
+        return bytes((np.round(values, 7) + 0.0).tobytes())
 
     def mesh_name(self, body: int) -> str:
         """The name of the mesh that a body shows, if it shows just that."""

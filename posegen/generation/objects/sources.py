@@ -124,7 +124,7 @@ def _mjcf_bodies(path: str, listed: list[ObjectSpec]) -> dict[str, ObjectSource]
     for spec in specs:
         key = mjcf.likeness(mjcf.bodies[spec.source], ids), repr(replace_spec(spec, source=""))
         classes.setdefault(key, []).append(spec)
-    sources = {}
+    sources: dict[str, ObjectSource] = {}
     for first, *others in classes.values():
         copies = tuple(spec.source for spec in others)
         name = first.source

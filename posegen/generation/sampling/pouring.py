@@ -126,7 +126,7 @@ def _spots(site: Site, footprint: Array, clearance: float, rng: Random) -> Array
     spots = np.vstack([rng.uniform(low, high, (_SPOTS - 1, 2)), (low + high) / 2])
     normals = site.sides[:, :2].T
     spots = spots[(spots @ normals + (footprint @ normals).max(axis=0) <= site.sides[:, 2]).all(axis=1)]
-    return spots if site.cavity is None else spots[site.cavity.covers(spots)]
+    return np.asarray(spots if site.cavity is None else spots[site.cavity.covers(spots)])
 
 
 def _levels(site: Site, lows: Array, highs: Array, boxes: Array) -> Array:
@@ -135,4 +135,5 @@ def _levels(site: Site, lows: Array, highs: Array, boxes: Array) -> Array:
     levels = np.where(under, boxes[:, 1, 2], -np.inf).max(axis=1, initial=site.floor)
     if site.cavity is None:
         return np.asarray(levels)
-    return np.maximum(levels, [site.cavity.top(low, high) for low, high in zip(lows, highs, strict=True)])
+    tops = [site.cavity.top(low, high) for low, high in zip(lows, highs, strict=True)]
+    return np.asarray(np.maximum(levels, tops))
