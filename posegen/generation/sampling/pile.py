@@ -1,5 +1,6 @@
 """Pours parts into a site, and accepts the pile if it rests as real parts would."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any
@@ -29,7 +30,7 @@ _LOOK_SECONDS = 0.128
 _DRAG_GROWTH = 0.25  # a second, once the highest part can have landed. It ends the rocking and creeping.
 _MAX_DRAG = 1.5  # A part that nothing holds still falls far faster than one at rest.
 _MAX_LAYERS = 8
-_ROUNDS = 4  # of dropping again the few parts that lie badly
+_RETRIES = 5  # of dropping again the few parts of a layer that lie badly
 _MAX_BAD_SHARE = 0.3
 _PACKING = 0.6  # the share of a poured pile that the parts' hulls fill, at best
 _SPILLED = "parts spilled out of the container; lower --copies"
@@ -52,32 +53,44 @@ class Pile:
 def pour(request: Request, bodies: list[UnplacedBody], site: Site) -> Pile:
     """Drop the bodies, and then again those that spill, hover or sink in.
 
-    What a container has no room for is left out, as long as each object keeps its fewest copies.
+    A container is filled in layers. Those that have come to rest are held, since one deep pile of free bodies costs
+    several times as much. What it has no room for is left out, as long as each object keeps its fewest copies.
     """
+    layers = 1
     if site.cavity is not None:
         bodies = _without_excess(request, bodies, site.cavity)
-    given: list[Pose | None] = [None] * len(bodies)
-    if site.cavity is not None:
-        given = _layered(request, bodies, site, site.cavity)
-    for _ in range(_ROUNDS):
-        poses = stack(site, bodies, given, request.rng)
-        # With neighbours near each other in the list, the solver's matrix stays sparse.
-        along = np.ptp(site.bounds, axis=0).argmax()
-        order = np.argsort([transform(T, body.centre)[along] for body, T in zip(bodies, poses, strict=True)])
-        bodies = [bodies[index] for index in order]
-        world = _world(site, bodies, [poses[index] for index in order], request.size)
-        _settle(world, site, bodies, landed=all(T is not None for T in given))
-        pile, faults = _inspect(world, site, bodies)
+        bodies = [bodies[index] for index in request.rng.permutation(len(bodies))]
+        layers = max(round(sum(body.size**2 for body in bodies) / site.cavity.area), 1)
+    per_layer = math.ceil(len(bodies) / min(layers, _MAX_LAYERS))
+    held = Pile([], np.empty((0, 4, 4)), 0.0, {"penetration_mm": 0.0, "largest_gap": 0.0})
+    loose: list[tuple[UnplacedBody, Pose | None]] = []
+    waiting = bodies
+    retries = 0
+    while loose or waiting:
+        if not loose:
+            loose = [(body, None) for body in waiting[:per_layer]]
+            waiting = waiting[per_layer:]
+            retries = 0
+        present = [*held.bodies, *(body for body, _ in loose)]
+        poses = stack(site, present, [*held.poses, *(T for _, T in loose)], request.rng)
+        world = _world(site, present, poses, request.size, len(held.bodies))
+        _settle(world, site, present[len(held.bodies) :])
+        pile, faults = _inspect(world, site, present, held)
         if not faults:
-            return pile
+            held = pile
+            loose = []
+            continue
         spilled = [index for index, fault in faults.items() if fault == _SPILLED]
-        spare = _spare(request.recipe, bodies, spilled)
-        if len(faults) - len(spare) > max(_MAX_BAD_SHARE * len(bodies), 2):
-            break
-        kept = [index for index in range(len(bodies)) if index not in spare]
-        given = [None if index in faults else pile.poses[index] for index in kept]
-        bodies = [bodies[index] for index in kept]
-    raise BadLayout(Counter(faults.values()).most_common(1)[0][0])
+        if spilled and retries:  # It is full.
+            unwanted = _spare(request.recipe, present + waiting, list(range(len(present), len(present + waiting))))
+            waiting = [body for index, body in enumerate(waiting, len(present)) if index not in unwanted]
+        spare = _spare(request.recipe, present + waiting, spilled)
+        retries += 1
+        if retries > _RETRIES or len(faults) - len(spare) > max(_MAX_BAD_SHARE * len(present), 2):
+            raise BadLayout(Counter(faults.values()).most_common(1)[0][0])
+        kept = [index for index in range(len(held.bodies), len(present)) if index not in spare]
+        loose = [(present[index], None if index in faults else pile.poses[index]) for index in kept]
+    return held
 
 
 def room_in(cavity: Cavity, part_size: float) -> float:
@@ -93,23 +106,6 @@ def bulk(body: UnplacedBody) -> float:
 def fewest_copies(recipe: Recipe, body: UnplacedBody) -> int:
     """The low end of the range of a body's copies. A distractor can always be left out."""
     return 0 if body.obj is None else max((body.obj.source.spec.copies or recipe.copies)[0], 1)
-
-
-def _layered(request: Request, bodies: list[UnplacedBody], site: Site, cavity: Cavity) -> list[Pose | None]:
-    """Poses near rest for a deep pile. Each layer lands on those before while they are held, which costs far less."""
-    count = min(round(sum(body.size**2 for body in bodies) / cavity.area), len(bodies), _MAX_LAYERS)
-    if count < 2:
-        return [None] * len(bodies)
-    order = request.rng.permutation(len(bodies))
-    poses: list[Pose] = []
-    for layer in np.array_split(order, count):
-        held = len(poses)
-        present = [bodies[index] for index in order[: held + len(layer)]]
-        start = stack(site, present, [*poses, *[None] * len(layer)], request.rng)
-        world = _world(site, present, start, request.size, held)
-        _land(world, site, present[held:])
-        poses = list(world.poses())
-    return [poses[index] for index in np.argsort(order)]
 
 
 def _without_excess(request: Request, bodies: list[UnplacedBody], cavity: Cavity) -> list[UnplacedBody]:
@@ -135,7 +131,7 @@ def _spare(recipe: Recipe, bodies: list[UnplacedBody], candidates: list[int]) ->
     return spare
 
 
-def _world(site: Site, bodies: list[UnplacedBody], poses: list[Pose], size: float, held: int = 0) -> PhysicsWorld:
+def _world(site: Site, bodies: list[UnplacedBody], poses: list[Pose], size: float, held: int) -> PhysicsWorld:
     world = PhysicsWorld(bodies, poses, size, pile=True, fixtures=site.hulls, held=held)
     world.spec.geom("floor").pos = [0, 0, site.floor * world.zoom]
     for index, (x, y, distance) in enumerate(site.sides):
@@ -152,17 +148,11 @@ def _world(site: Site, bodies: list[UnplacedBody], poses: list[Pose], size: floa
     return world
 
 
-def _land(world: PhysicsWorld, site: Site, bodies: list[UnplacedBody]) -> None:
-    """Let the free bodies fall between the guides, until they have nearly stopped."""
+def _settle(world: PhysicsWorld, site: Site, bodies: list[UnplacedBody]) -> None:
+    """Let the free bodies land between the guides, take those away, and run until the pile rests."""
     bottom = site.floor if site.cavity is None else site.cavity.bounds[0, 2]
     fall = (world.data.qpos[2::7].max() - bottom * world.zoom) / _MAX_SPEED
     _run(world, bodies, _LANDED * REST_SPEED, fall)
-
-
-def _settle(world: PhysicsWorld, site: Site, bodies: list[UnplacedBody], landed: bool) -> None:
-    """Let the parts land, take the guides away, and run until the pile rests."""
-    if not landed:
-        _land(world, site, bodies)
     if not site.walled:
         for index in range(len(site.sides)):
             side = world.model.geom(f"side {index}")
@@ -207,21 +197,24 @@ def _run(world: PhysicsWorld, bodies: list[UnplacedBody], rest_speed: float, dra
     raise BadLayout("the pile did not come to rest")
 
 
-def _inspect(world: PhysicsWorld, site: Site, bodies: list[UnplacedBody]) -> tuple[Pile, dict[int, str]]:
-    """The pile as it lies, and what is wrong with each body that lies badly."""
+def _inspect(world: PhysicsWorld, site: Site, bodies: list[UnplacedBody], held: Pile) -> tuple[Pile, dict[int, str]]:
+    """The pile as it lies, and what is wrong with each free body that lies badly."""
     poses = world.poses()
     pairs, depths = world.contacts()
     pairs = np.maximum(pairs - world.first_body, -1)
     points = world.data.contact.pos / world.zoom
     gaps = _gaps(site, bodies, poses, pairs, points, world.data.contact)
-    sampled = {"penetration_mm": float(depths.max(initial=0)) * 1000, "largest_gap": float(gaps.max())}
-    pile = Pile(bodies, poses, float(points[(pairs < 0).any(axis=1), 2].max(initial=0)), sampled)
+    gaps[: len(held.bodies)] = 0
+    measured = {"penetration_mm": depths.max(initial=0) * 1000, "largest_gap": gaps.max()}
+    sampled = {name: max(float(value), held.sampled[name]) for name, value in measured.items()}
+    pile = Pile(bodies, poses, float(points[(pairs < 0).any(axis=1), 2].max(initial=held.highest_contact)), sampled)
 
     centres = pile.centres
     hovering = np.flatnonzero(gaps > _MAX_GAP).tolist()
     faults = dict.fromkeys(hovering, "a part seemed to hover, where its convex hulls stand off its mesh")
     for pair in pairs[depths > _MAX_PENETRATION * min(1 / world.zoom, max(1, 0.2 / world.zoom))]:
-        faults[int(max(pair[pair >= 0], key=lambda index: centres[index, 2]))] = "parts interpenetrated"
+        upper = max(pair[pair >= len(held.bodies)], key=lambda index: centres[index, 2])
+        faults[int(upper)] = "parts interpenetrated"
     escape = "a part escaped from the bin" if site.cavity is None else _SPILLED
     return pile, faults | dict.fromkeys(np.flatnonzero(~site.holds(centres)).tolist(), escape)
 
