@@ -103,7 +103,7 @@ def _find_up(mesh: Mesh, usual: Array) -> Array:
             if capacity > 1.05 * most:
                 best = up
                 most = capacity
-    return best
+    return np.asarray(best)
 
 
 def _stood(mesh: Mesh, up: Array) -> Mesh:

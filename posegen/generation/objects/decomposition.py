@@ -200,6 +200,4 @@ def _part(seed: Array, touch: Array, normal: Array, radius: float, tolerance: fl
 
 @kernel
 def _height(points: Points, i: int, planes: Array, k: int) -> float:
-    height: float = points[i, 0] * planes[k, 0] + points[i, 1] * planes[k, 1] + points[i, 2] * planes[k, 2]
-    height -= planes[k, 3]
-    return height
+    return float(points[i, 0] * planes[k, 0] + points[i, 1] * planes[k, 1] + points[i, 2] * planes[k, 2] - planes[k, 3])
