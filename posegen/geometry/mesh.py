@@ -19,6 +19,7 @@ class Mesh:
     colours: Array | None = None  # (V, 3) uint8, sRGB
     uv: Array | None = None  # (V, 2); v = 0 is the texture's bottom row
     texture: Image | None = None  # (H, W, 3) uint8, sRGB; drawn in place of `colours`
+    corner_normals: Array | None = None  # (F, 3, 3) float32, of any length; zero where its file gives none
 
     def __post_init__(self) -> None:
         # One memory layout, so that each kernel is compiled once.
@@ -58,15 +59,35 @@ class Mesh:
         _, first, same = np.unique(rows, return_index=True, return_inverse=True)
         return np.asarray(first[same][self.faces], np.int32)
 
+    def welded_edges(self) -> Array:
+        """The (3 F, 2) ends of each face's edges in turn, as `welded_faces` numbers them, the lower first."""
+        faces = self.welded_faces()
+        return np.sort(np.stack([faces, np.roll(faces, 1, axis=1)], axis=-1).reshape(-1, 2))
+
+    def with_normals(self, normals: Array | None, corners: Array) -> "Mesh":
+        """The mesh with a file's normals, if it has any. `corners` are (F, 3) indices into them."""
+        if normals is None or normals.shape[1:] != (3,) or corners.max(initial=0) >= len(normals):
+            return self
+        normals = np.nan_to_num(unit(normals.astype(float)), posinf=0, neginf=0)
+        return replace(self, corner_normals=normals.astype(np.float32)[corners])
+
     def transformed(self, T: Array) -> "Mesh":
         """The mesh under any affine map. Mirroring rewinds the faces, so that they still point outwards."""
-        faces = self.faces[:, ::-1] if np.linalg.det(T[:3, :3]) < 0 else self.faces
-        return replace(self, vertices=transform(T, self.vertices), faces=faces)
+        winding = -1 if np.linalg.det(T[:3, :3]) < 0 else 1
+        normals = self.corner_normals
+        if normals is not None:
+            cofactors = np.cross(T[[1, 2, 0], :3], T[[2, 0, 1], :3])
+            normals = unit(normals[:, ::winding] @ cofactors.T * winding).astype(np.float32)
+        return replace(
+            self, vertices=transform(T, self.vertices), faces=self.faces[:, ::winding], corner_normals=normals
+        )
 
     def painted(self, rgb: Sequence[float] | Array) -> "Mesh":
         """The mesh in one colour, given as sRGB from 0 to 1."""
         colour = np.round(np.clip(rgb, 0, 1) * 255).astype(np.uint8)
-        return Mesh(self.vertices, self.faces, np.tile(colour, (len(self.vertices), 1)))
+        return Mesh(
+            self.vertices, self.faces, np.tile(colour, (len(self.vertices), 1)), corner_normals=self.corner_normals
+        )
 
     def select(self, index: Array, faces: Array) -> "Mesh":
         """The mesh of the vertices at `index`, joined by new faces."""
@@ -76,7 +97,8 @@ class Mesh:
 
     def unshared(self) -> "Mesh":
         """The mesh with three vertices of its own for each face."""
-        return self.select(self.faces.ravel(), np.arange(self.faces.size).reshape(-1, 3))
+        soup = self.select(self.faces.ravel(), np.arange(self.faces.size).reshape(-1, 3))
+        return replace(soup, corner_normals=self.corner_normals)
 
     def texels(self, uv: Array) -> Array:
         """The texture's colours at these coordinates. It repeats outside 0 to 1."""
@@ -96,12 +118,22 @@ def join(parts: Sequence[Mesh]) -> Mesh:
         present = [value for value in values if value is not None]
         return np.concatenate(present) if len(present) == len(values) else None
 
+    normals = None
+    if any(part.corner_normals is not None for part in parts):
+        normals = np.concatenate([_normals_or_zeros(part) for part in parts])
     return Mesh(
         np.concatenate([part.vertices for part in parts]),
         np.concatenate([part.faces + start for part, start in zip(parts, starts, strict=False)]),
         gather([part.colours for part in parts]),
         gather([part.uv for part in parts]),
+        corner_normals=normals,
     )
+
+
+def _normals_or_zeros(mesh: Mesh) -> Array:
+    if mesh.corner_normals is None:
+        return np.zeros((len(mesh.faces), 3, 3), np.float32)
+    return mesh.corner_normals
 
 
 def morton_order(points: Points) -> Array:

@@ -4,4 +4,13 @@ A dataset records the digest of each shipped model, so the order of parts, verti
 """
 
 # By suffix, the module whose `read(data, sidecars)` returns the file's parts. Each is imported on use.
-READERS = {".obj": "obj", ".ply": "ply", ".stl": "stl", ".glb": "gltf", ".gltf": "gltf", ".dae": "collada"}
+READERS = {
+    ".obj": "obj",
+    ".ply": "ply",
+    ".stl": "stl",
+    ".glb": "gltf",
+    ".gltf": "gltf",
+    ".dae": "collada",
+    ".step": "step",
+    ".stp": "step",
+}

@@ -149,7 +149,10 @@ def _part(primitive: Any, binding: Any, sidecars: Sidecars) -> Mesh | None:
     distinct, which = np.unique(corners[:, [entry[0] for entry in inputs.values()]], axis=0, return_inverse=True)
     values = {name: entry[4].data[rows] for (name, entry), rows in zip(inputs.items(), distinct.T, strict=True)}
     mesh = Mesh(values["VERTEX"], which.ravel()[triangles])
-    return _coloured(mesh, values, diffuse, sidecars)
+    mesh = _coloured(mesh, values, diffuse, sidecars)
+    if primitive.normal is None:
+        return mesh
+    return mesh.with_normals(primitive.normal, primitive.normal_index.ravel()[triangles])
 
 
 def _coloured(mesh: Mesh, values: dict[str, Array], diffuse: Any, sidecars: Sidecars) -> Mesh:

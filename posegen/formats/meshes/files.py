@@ -1,4 +1,7 @@
-"""Reads OBJ, PLY, STL, glTF and COLLADA files as one mesh each, in the file's own unit, origin and axes."""
+"""Reads OBJ, PLY, STL, glTF, COLLADA and STEP files as one mesh each, in the file's own origin and axes.
+
+Lengths are in the file's own unit, except that a STEP file's are converted to metres.
+"""
 
 import importlib
 import logging
@@ -69,5 +72,6 @@ def _merged(parts: list[Mesh]) -> Mesh:
     if not mesh.area_vectors().any():
         raise ValueError("its triangles have no area")
     used = np.bincount(mesh.faces.ravel()) > 0
-    mesh = mesh.select(np.flatnonzero(used), (np.cumsum(used) - 1)[mesh.faces])
-    return replace(mesh, vertices=mesh.vertices + 0.0)  # Adding zero turns -0.0 into 0.0.
+    kept = mesh.select(np.flatnonzero(used), (np.cumsum(used) - 1)[mesh.faces])
+    # Adding zero turns -0.0 into 0.0.
+    return replace(kept, vertices=kept.vertices + 0.0, corner_normals=mesh.corner_normals)

@@ -91,7 +91,10 @@ def read(data: bytes, sidecars: Sidecars) -> list[Mesh]:
         faces += len(copies) * len(mesh.faces)
         require_few_faces(faces)
         if mesh not in coloured:
-            coloured[mesh] = _with_colours(mesh, entry["primitives"][primitive_index], attributes, material)
+            painted = _with_colours(mesh, entry["primitives"][primitive_index], attributes, material)
+            # A skin that has moved the vertices has left their normals behind.
+            normals = attributes.get("NORMAL") if mesh is loaded[0] else None
+            coloured[mesh] = painted.with_normals(normals, mesh.faces)
         parts += [coloured[mesh].transformed(copy) for copy in copies]
     return parts
 

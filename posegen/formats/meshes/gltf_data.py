@@ -44,7 +44,7 @@ class Document:
     def __init__(self, data: bytes, sidecars: Sidecars) -> None:
         self.sidecars = sidecars
         self._binary_chunk = memoryview(b"")
-        if sidecars.mesh_path.suffix.lower() == ".glb":
+        if sidecars.mesh_path.suffix.lower() == ".glb" or data.startswith(b"glTF"):
             data, self._binary_chunk = _split_glb(data)
         self.tree: Table = json.loads(decode_text(data))
         version = str(self.tree.get("asset", {}).get("version", "2.0"))
@@ -77,11 +77,11 @@ class Document:
         return _normalised(values, accessor)
 
     def geometry(self, primitive: Table) -> tuple[dict[str, Array], Array]:
-        """The primitive's attributes that bear on shape and colour, and its indices."""
+        """The primitive's attributes that bear on shape, shading and colour, and its indices."""
         wanted = {
             name: index
             for name, index in primitive["attributes"].items()
-            if name.startswith(("POSITION", "TEXCOORD", "COLOR_0", "JOINTS", "WEIGHTS"))
+            if name.startswith(("POSITION", "NORMAL", "TEXCOORD", "COLOR_0", "JOINTS", "WEIGHTS"))
         }
         attributes = {name: self.accessor(index) for name, index in wanted.items()}
         if draco := extension(primitive, "KHR_draco_mesh_compression"):

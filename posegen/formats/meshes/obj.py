@@ -163,9 +163,10 @@ def _part(group: dict[str, Any], materials: dict[str, MtlMaterial], sidecars: Si
         colours = to_bytes(colours / 255 if colours.max() > 2 else colours)
     mesh = Mesh(group["vertices"], triangulate_quads(group["faces"]).reshape(-1, 3), colours)
     visual = group["visual"]
-    if visual is None or visual.material.name not in materials:
-        return mesh
-    return materials[visual.material.name].apply(mesh, visual.uv, sidecars)
+    coloured = mesh
+    if visual is not None and visual.material.name in materials:
+        coloured = materials[visual.material.name].apply(mesh, visual.uv, sidecars)
+    return coloured.with_normals(group.get("vertex_normals"), mesh.faces)
 
 
 def _refuse_truncated(mesh: Mesh, listed: int, tolerated: float, sidecars: Sidecars) -> None:
@@ -174,7 +175,7 @@ def _refuse_truncated(mesh: Mesh, listed: int, tolerated: float, sidecars: Sidec
     unused = listed - np.count_nonzero(np.bincount(faces.ravel()))
     if unused <= listed * tolerated:
         return
-    edges = np.sort(np.stack([faces, np.roll(faces, 1, axis=1)], axis=-1).reshape(-1, 2)).view(np.int64)
+    edges = mesh.welded_edges().view(np.int64)
     if not (np.unique(edges, return_counts=True)[1] == 1).any():
         return
     if unused > _STRAY_VERTICES:

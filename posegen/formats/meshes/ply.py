@@ -29,6 +29,7 @@ def read(data: bytes, sidecars: Sidecars) -> list[Mesh]:
     triangles = triangulate(points, corners, counts)
     polygons = np.repeat(np.arange(len(counts)), counts)[triangles[:, 0]]
     mesh = Mesh(points, corners[triangles])
+    normals = vertex.columns("nx ny nz")
 
     files = [comment[len("TextureFile") :] for comment in comments if comment.lower().startswith("texturefile")]
     textures = [sidecars.texture(file) for file in files]
@@ -49,16 +50,16 @@ def read(data: bytes, sidecars: Sidecars) -> list[Mesh]:
         for number in np.unique(numbers):
             chosen = numbers == number
             texture = dict(enumerate(textures)).get(number)
-            parts.append(_mapped(points, mesh.faces[chosen], uv[triangles[chosen]], texture))
+            part = _mapped(points, mesh.faces[chosen], uv[triangles[chosen]], texture)
+            parts.append(part.with_normals(normals, mesh.faces[chosen]))
         return parts
     if textures:
         sidecars.warn_of_missing_uv()
-    if vertex_colours is not None:
-        return [Mesh(mesh.vertices, mesh.faces, vertex_colours)]
-    if face_colours is not None:
+    coloured = Mesh(mesh.vertices, mesh.faces, vertex_colours)
+    if vertex_colours is None and face_colours is not None:
         soup = mesh.unshared()
-        return [Mesh(soup.vertices, soup.faces, face_colours[polygons].repeat(3, axis=0))]
-    return [mesh]
+        coloured = Mesh(soup.vertices, soup.faces, face_colours[polygons].repeat(3, axis=0))
+    return [coloured.with_normals(normals, mesh.faces)]
 
 
 def _corner_list(face: Element) -> str:

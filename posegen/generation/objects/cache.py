@@ -17,7 +17,7 @@ import posegen
 from posegen.errors import InputError
 
 UNREADABLE = (OSError, ValueError, EOFError, zipfile.BadZipFile)  # what a missing or damaged entry raises
-_LIBRARIES = ("dracopy", "mapbox-earcut", "pillow", "pycollada", "trimesh")  # that shape what is cached
+_LIBRARIES = ("cascadio", "dracopy", "mapbox-earcut", "pillow", "pycollada", "trimesh")  # that shape what is cached
 
 
 def cache_folder(fallback: Path) -> Path:

@@ -84,6 +84,8 @@ def prepare(source: ObjectSource, folder: Path) -> PreparedObject:
     if mesh.texture is not None:
         files["png"] = images.encode_png(mesh.texture)
     arrays = {name: np.frombuffer(data, np.uint8) for name, data in files.items()}
+    if original.mesh.corner_normals is not None:
+        arrays["corner_normals"] = original.mesh.corner_normals
     entry = _entry(source, folder)
     save_arrays(entry, arrays | _shapes(mesh, source.concave))
     return PreparedObject(source, entry, **about)

@@ -77,7 +77,7 @@ def unlabelled_sources(spec: ObjectSpec, recipe: Recipe, key: str) -> list[Objec
 
 def _warn_of_ignored_units(sources: list[ObjectSource], units: str) -> None:
     for source in sources:
-        if source.path and not source.body and source.unit != UNITS[units]:
+        if source.path and not source.body and not _is_step(source.path) and source.unit != UNITS[units]:
             own = source.spec.units or f"units of {source.stated_unit:g} m"
             logging.getLogger("posegen").warning(
                 f"{source.path} is in {own}, as its format defines, and not in {units}. To "
@@ -174,6 +174,10 @@ def file_source(spec: ObjectSpec, file: Path, recipe: Recipe) -> ObjectSource:
 
         asset = read_asset(file)
         return ObjectSource(replace_spec(spec, up=spec.up or asset.up), name, file, stated_unit=asset.metres)
+    if _is_step(file):  # Its reader converts it to metres.
+        if spec.units:
+            logging.getLogger("posegen").warning(f"{file} states its own unit, so the object's units are ignored.")
+        return ObjectSource(replace_spec(spec, units=None), name, file, stated_unit=1.0)
     if file.suffix.lower() in (".glb", ".gltf"):
         return ObjectSource(replace_spec(spec, units=spec.units or "m", up=spec.up or "y"), name, file)
     if model_id(file.name) is not None:
@@ -182,10 +186,15 @@ def file_source(spec: ObjectSpec, file: Path, recipe: Recipe) -> ObjectSource:
 
 
 def _meshes_below(folder: Path) -> list[Path]:
-    """Scans and robot descriptions often repeat a mesh as COLLADA. That copy is left out."""
+    """Scans, robot descriptions and CAD folders often repeat a mesh as COLLADA or STEP. That copy is left out."""
     files = [file for file in sorted(folder.rglob("*")) if _is_mesh(file) and file.name[0] != "."]
-    others = {(file.parent, file.stem) for file in files if file.suffix.lower() != ".dae"}
-    return [file for file in files if file.suffix.lower() != ".dae" or (file.parent, file.stem) not in others]
+    copies = {file for file in files if file.suffix.lower() == ".dae" or _is_step(file)}
+    others = {(file.parent, file.stem) for file in files if file not in copies}
+    return [file for file in files if file not in copies or (file.parent, file.stem) not in others]
+
+
+def _is_step(path: Path) -> bool:
+    return READERS.get(path.suffix.lower()) == "step"
 
 
 def _is_mesh(path: Path) -> bool:

@@ -1,6 +1,6 @@
 """Lays a mesh out for GL: smooth normals, each face's own plane, and a coarse copy for shadows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +9,7 @@ from posegen.generation.objects.cache import UNREADABLE, save_arrays
 from posegen.generation.objects.coarse import CoarseMesh, coarse_mesh
 from posegen.generation.objects.prepared import PreparedObject, read_coarse_mesh
 from posegen.generation.objects.sidedness import outward_faces
+from posegen.generation.rendering.normals import shading_normals
 from posegen.generation.scene import Body
 from posegen.geometry.arrays import Array
 from posegen.geometry.mesh import Mesh
@@ -27,7 +28,6 @@ VERTEX = np.dtype(
         ("second", "f4", 3),
     ]
 )
-_CREASE_COSINE = 0.75  # Faces that meet at more than 41 degrees keep a sharp edge.
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def drawable_of(body: Body) -> Drawable:
     if model := body.obj or body.prepared:
         return cached_drawable(model)
     faces, one_sided = outward_faces(body.mesh, body.solid)
-    vertices, faces = _lay_out(body.mesh, faces)
+    vertices, faces = _lay_out(body.mesh, faces, generated=body.solid)
     return Drawable(vertices, faces, one_sided, coarse_mesh(body.mesh))
 
 
@@ -56,7 +56,8 @@ def cached_drawable(obj: PreparedObject) -> Drawable:
         arrays = _read_layout(path)
     except UNREADABLE:
         with np.load(obj.entry) as entry:
-            vertices, faces = _lay_out(obj.mesh, entry["outward_faces"])
+            mesh = replace(obj.mesh, corner_normals=entry.get("corner_normals"))
+            vertices, faces = _lay_out(mesh, entry["outward_faces"], generated=obj.source.path is None)
             arrays = {"vertices": vertices, "faces": faces, "one_sided": entry["one_sided"]}
         save_arrays(path, arrays)
     return Drawable(arrays["vertices"], arrays["faces"], int(arrays["one_sided"]), read_coarse_mesh(obj.entry))
@@ -67,17 +68,15 @@ def _read_layout(path: Path) -> dict[str, Array]:
         return dict(arrays)
 
 
-def _lay_out(mesh: Mesh, faces: Array) -> tuple[Array, Array]:
+def _lay_out(mesh: Mesh, faces: Array, generated: bool) -> tuple[Array, Array]:
     """The vertices and faces of a `Drawable`. The given faces are the mesh's, in the order and winding to keep."""
     oriented = Mesh(mesh.vertices - mesh.centre, faces)
     areas = oriented.area_vectors()
-    welded = oriented.welded_faces().ravel()
 
-    corners = np.zeros(len(welded), VERTEX)
+    corners = np.zeros(faces.size, VERTEX)
     source = oriented.faces.ravel()
     corners["position"] = oriented.vertices[source]
-    around = np.argsort(welded, kind="stable")
-    corners["normal"] = unit(_corner_normals(around, welded[around], areas, unit(areas))).round(3) + 0.0
+    corners["normal"] = shading_normals(mesh, faces, generated).round(3) + 0.0
     corners["colour"] = 255
     if mesh.texture is not None and mesh.uv is not None:
         corners["uv"] = mesh.uv[source]
@@ -90,28 +89,6 @@ def _lay_out(mesh: Mesh, faces: Array) -> tuple[Array, Array]:
     vertices["first"][owned[:, 2]] = vertices["position"][owned[:, 0]]
     vertices["second"][owned[:, 2]] = vertices["position"][owned[:, 1]]
     return vertices, owned
-
-
-@kernel
-def _corner_normals(corners: Array, vertex: Array, areas: Array, normals: Array) -> Array:
-    """Per corner, the summed area vectors of like-facing faces at its vertex. `corners` come grouped by `vertex`."""
-    out = np.zeros((len(corners), 3))
-    start = 0
-    while start < len(corners):
-        stop = start
-        while stop < len(corners) and vertex[stop] == vertex[start]:
-            stop += 1
-        for i in range(start, stop):
-            a = corners[i] // 3
-            # A fan of thousands of faces would cost its square; the nearest in the list are neighbours in space.
-            for j in range(max(start, i - 128), min(stop, i + 128)):
-                b = corners[j] // 3
-                cosine = normals[a, 0] * normals[b, 0] + normals[a, 1] * normals[b, 1] + normals[a, 2] * normals[b, 2]
-                if abs(cosine) > _CREASE_COSINE:
-                    for axis in range(3):
-                        out[corners[i], axis] += areas[b, axis] * np.sign(cosine)
-        start = stop
-    return out
 
 
 @kernel
