@@ -25,6 +25,10 @@ FAULTS: dict[str, FaultEntry] = {
     ),
     "model-frame": FaultEntry("The shipped mesh has another origin, axes or scale.", ("origin", "up-axis", "scale")),
     "intrinsics": FaultEntry("K is not the rendered K.", ("focal", "resized", "mirrored", "centre")),
+    "distortion": FaultEntry(
+        "The lens is forgotten, stated for rectified images, applied twice, or read as another model.",
+        ("forgotten", "doubled", "twice", "model"),
+    ),
     "pixel-centre": FaultEntry("K is half a pixel off.", ("half",)),
     "depth-scale": FaultEntry("depth_scale is wrong by a factor.", ("tenfold", "percent")),
     "ray-depth": FaultEntry("Depth holds the ray's length in place of z.", ("length",)),

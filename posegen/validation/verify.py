@@ -16,7 +16,7 @@ from posegen.formats.outputs import LABELS_CSV, VERIFY_PAGE, check_outputs
 from posegen.runtime.text import count_of
 from posegen.runtime.workers import Workers
 from posegen.validation.audit import gather_measurements, with_audit
-from posegen.validation.checking.findings import AMODAL_MASKS, VISIBLE_MASKS, CheckSummary
+from posegen.validation.checking.findings import AMODAL_MASKS, RAYS, VISIBLE_MASKS, CheckSummary
 from posegen.validation.checking.profiles import load_profile
 from posegen.validation.report import Fault, Report, Verdict
 from posegen.validation.scanning.aggregate import add_pooled_failures, fits_loosely, lacks_support
@@ -33,6 +33,7 @@ _SKIPPED = {
     VISIBLE_MASKS: "visible masks (none in {})",
     AMODAL_MASKS: "amodal masks (none in {})",
     "gt_info": "boxes and counts (no gt_info in {})",
+    RAYS: "pixels without a ray (cam_model's distortion cannot be inverted over the image in {})",
     "colour": "colour (no colour image in {})",
 }
 _FAULTS_OF_MESHES = ("units", "model-frame", "wrong-object")

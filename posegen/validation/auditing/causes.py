@@ -74,6 +74,7 @@ def _best_cause(rows: Array, shifts: Array, velocities: Array, scale: float) -> 
     """Of the causes that explain these shifts, the one that leaves least, and else the simplest."""
     candidates = [*_image_shift(rows, shifts), *_lag(shifts, velocities), *_mesh_offsets(rows, shifts)]
     candidates += [*_focal_length(rows, shifts), *_displaced_camera(rows, shifts), *_camera_poses(rows, shifts)]
+    candidates += _distortion(rows, shifts, scale)
     lengths = _lengths(shifts)
     best = None
     least_left = math.inf
@@ -111,6 +112,27 @@ def _focal_length(rows: Array, shifts: Array) -> Iterator[Cause]:
     claim = f"The objects lie {1 + numbers[2] / spread:.3f} times as far apart in the image as their labels do."
     fix = "Check the focal length, and whether K was rescaled with the images."
     yield Cause("intrinsics", claim, fix, np.ones(len(rows), bool), design @ numbers)
+
+
+def _distortion(rows: Array, shifts: Array, scale: float) -> Iterator[Cause]:
+    """A wrong lens moves each label along its radius, and by more than in proportion to that."""
+    radial = rows["radial"].astype(float)
+    radii = _lengths(radial)
+    if len(rows) < 2 * _FEWEST_LABELS or np.ptp(np.quantile(radii, [0.1, 0.9])) < 0.2:
+        return
+    design = radial[..., None] * (radii[:, None, None] / radii.max()) ** [2, 4]
+    predicted = design @ _robust_fit(design, shifts)
+    moved = _lengths(predicted) > _NOTE_PX * scale
+    if np.count_nonzero(moved) < _FEWEST_LABELS:
+        return
+    outermost = radii.argmax()
+    outwards = float(predicted[outermost] @ radial[outermost] / radii[outermost])
+    claim = (
+        f"The objects show ever farther {'outside' if outwards > 0 else 'inside'} their labels towards the image's "
+        f"edge, by up to {abs(outwards):.0f} pixels, as under a lens's distortion."
+    )
+    fix = "Store the lens as cam_model if the images are not rectified, and a plain cam_K if they are."
+    yield Cause("distortion", claim, fix, moved, predicted)
 
 
 def _displaced_camera(rows: Array, shifts: Array) -> Iterator[Cause]:

@@ -23,7 +23,7 @@ def shared_faults(measurements: Measurements) -> tuple[list[Fault], list[str]]:
     found, notes = find_causes(measurements.rows, measurements.keys)
     faults = []
     for cause, rows in found:
-        fix = cause.fix if cause.id in ("depth-registration", "depth-bias") else f"{cause.fix} {REFINE}"
+        fix = cause.fix if cause.id in ("depth-registration", "depth-bias", "distortion") else f"{cause.fix} {REFINE}"
         faults.append(
             _fault(cause.id, f"{cause.claim} It shows in {count_of(len(rows), 'label')}.", fix, rows, measurements)
         )

@@ -31,6 +31,7 @@ from posegen.validation.fitting.half_turns import better_half_turn
 from posegen.validation.fitting.model import ColouredPoints, FitModel, coloured_points
 from posegen.validation.fitting.occluders import Occluders
 from posegen.validation.fitting.window import Evidence
+from posegen.validation.optics import distance_of, focal_length_at, turn_towards
 
 _FIRM_SCORE = 4.5
 _FIRM_MARGIN = 1.0
@@ -121,7 +122,7 @@ class LabelMeter:
             for index, obj_id in enumerate(frame.obj_ids)
             if index not in not_rotations
             and (model := self._model(obj_id))
-            and is_before(model.mesh, frame.poses[index])
+            and is_before(model.mesh, frame.poses[index], camera)
         }
         drawings = {index: raster.draw(model.mesh, frame.poses[index], camera) for index, model in models.items()}
         occluders = Occluders(camera, drawings) if len(drawings) > 1 else None
@@ -217,9 +218,10 @@ def _repeats_another(frame: StoredFrame, index: int) -> bool:
     return bool((same_object & (np.abs(frame.poses[:index] - frame.poses[index]) < 1e-4).all(axis=(1, 2))).any())
 
 
-def is_before(mesh: Mesh, T_cam_obj: Pose) -> bool:
+def is_before(mesh: Mesh, T_cam_obj: Pose, camera: Camera) -> bool:
     """Whether the model's centre lies well before the camera. One that is around it is slow to draw, and hopeless."""
-    return bool(transform(T_cam_obj, mesh.centre)[2] > 0.5 * mesh.radius)
+    centre = transform(T_cam_obj, mesh.centre)
+    return distance_of(centre, camera) > 0.5 * mesh.radius and bool(camera.in_field(centre))
 
 
 def may_be_drawn(frame: StoredFrame, index: int, drawing: Drawing) -> bool:
@@ -246,14 +248,18 @@ def _fill(row: np.void, label: LabelFit, T_label: Pose, camera: Camera) -> None:
     fitted_centre = transform(fit.T_cam_obj, label.model.mesh.centre)
     row["centre"] = camera.project(centre)
     row["shift"] = camera.project(fitted_centre) - camera.project(centre)
+    row["radial"] = (row["centre"] - camera.K[:2, 2]) / (math.hypot(camera.width, camera.height) / 2)
+    distance = distance_of(centre, camera)
     if label.has_depth:
-        row["away"] = fitted_centre[2] - centre[2]
+        row["away"] = distance_of(fitted_centre, camera) - distance
     if found.colour and found.depth and min(found.colour.score, found.depth.score) >= _FIRM_SCORE - 1:
         row["depth_shift"] = found.depth.shift - found.colour.shift
-    row["distance"] = centre[2]
+    row["distance"] = distance
     row["image_scale"] = image_scale(camera)
-    row["pixels_per_metre"] = camera.K[0, 0] / centre[2]
+    row["pixels_per_metre"] = focal_length_at(centre, camera) / distance
     row["R_label"] = T_label[:3, :3]
+    if camera.lens is not None:
+        row["R_label"] = turn_towards(centre) @ T_label[:3, :3]
     row["T_fitted"] = fit.T_cam_obj[:3]
 
 

@@ -39,10 +39,11 @@ ROW = np.dtype(
         ("away", "f4"),  # metres along the ray, where there is depth
         ("depth_shift", "f4", 2),  # pixels from where the colour shows the object to where the depth does
         ("centre", "f4", 2),  # the label's pixel
+        ("radial", "f4", 2),  # from the principal point to there, in half diagonals
         ("pixels_per_metre", "f4"),  # at its distance
         ("distance", "f4"),
         ("image_scale", "f4"),  # by how much the image is larger than 640x480
-        ("R_label", "f4", (3, 3)),
+        ("R_label", "f4", (3, 3)),  # through a lens, in a frame that looks at the label
         ("T_fitted", "f4", (3, 4)),
     ]
 )

@@ -15,6 +15,7 @@ from posegen.data.stored import StoredFrame
 from posegen.errors import CorruptData
 from posegen.geometry.arrays import MM, Array, Pose
 from posegen.validation.checking.profiles import Profile
+from posegen.validation.optics import rig_camera
 
 _INSTANCES = 8  # of a frame
 _CANDIDATES = 12  # views that are tried as the one that most others agree with
@@ -46,6 +47,7 @@ class WorldView:
     names: tuple[_Name, ...]
     poses: Array  # `T_cam_obj` of each
     still: bool  # whether posegen's record says that nothing in the scene moves
+    camera: str = ""  # its name in a rig
 
     @classmethod
     def of(cls, frame: StoredFrame, with_labels: bool = True) -> Self | None:
@@ -61,7 +63,7 @@ class WorldView:
             names = tuple(zip(obj_ids, ids, strict=False))
             sampled = frame.meta.get("sampled", {})
             still = "view" in sampled and "time" not in sampled and "joint_angles" not in frame.meta
-            return cls(frame.key, T_cam_world, names, frame.poses[: len(names)].copy(), still)
+            return cls(frame.key, T_cam_world, names, frame.poses[: len(names)].copy(), still, rig_camera(frame))
         except CorruptData:  # The frame's own checks report it.
             return None
 
@@ -91,12 +93,20 @@ def wrong_cameras(views: Sequence[WorldView], profile: Profile) -> dict[str, str
     together, apart = _tolerances(profile)
     labelled = (view for view in itertools.compress(views, rigid) if view.names)
     for _, scene in itertools.groupby(labelled, lambda view: view.scene):
-        scene_views = list(scene)
-        if _all_agree(scene_views, apart):
-            continue
-        for run in _still_runs(scene_views, together, apart):
-            found |= _disagreements(run, apart)
+        for scene_views in _comparable(list(scene)):
+            if _all_agree(scene_views, apart):
+                continue
+            for run in _still_runs(scene_views, together, apart):
+                found |= _disagreements(run, apart)
     return found
+
+
+def _comparable(views: list[WorldView]) -> list[list[WorldView]]:
+    """The views of a scene. Where things may move, each camera of a rig tells by itself whether they do."""
+    if all(view.still for view in views):
+        return [views]
+    cameras = dict.fromkeys(view.camera for view in views)
+    return [[view for view in views if view.camera == camera] for camera in cameras]
 
 
 def _tolerances(profile: Profile) -> tuple[_Tolerance, _Tolerance]:

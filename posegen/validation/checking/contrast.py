@@ -18,6 +18,7 @@ from posegen.validation.checking import picture_quality as quality
 from posegen.validation.checking.colour import FLIPS, LACKS, NEIGHBOURS, SHOWS, ColourEvidence, Move
 from posegen.validation.checking.hues import HueMeter
 from posegen.validation.checking.outline_edges import contrast, edge_shares, pairs_across
+from posegen.validation.optics import inside_the_field, rig_camera
 
 _MIN_PAIRS = 30  # of pixels across outlines, for a frame to have a say
 _MIN_CLEAR_PAIRS = 40  # for a lack of edges to count
@@ -45,13 +46,12 @@ class ContrastMeter:
         self.evidence: list[ColourEvidence] = []
         self._rendered = rendered
         self._hues = hues
-        self._previous: _Measured | None = None
+        self._previous: dict[str, _Measured] = {}  # by the camera of a rig
 
     def add(self, frame: StoredFrame, drawn: Sequence[Mask] = (), fits: bool = True) -> None:
         """Measure the next frame. `drawn` stands in for masks that it lacks, and `fits` says if its labels passed."""
         grey = frame.half_grey()
-        previous = self._previous
-        self._previous = None
+        previous = self._previous.pop(rig_camera(frame), None)
         masks = [mask for mask in frame.visible_masks or frame.amodal_masks or drawn if mask.count]
         if grey is None or not masks:
             return
@@ -76,7 +76,7 @@ class ContrastMeter:
         if self._hues is not None and fits and not evidence.is_doubtful:
             evidence.hues = self._hues.compare(frame)
         self.evidence.append(evidence)
-        self._previous = _Measured(grey, pairs, evidence)
+        self._previous[rig_camera(frame)] = _Measured(grey, pairs, evidence)
 
 
 def _pairs(masks: Sequence[Mask], frame: StoredFrame, shrink: int) -> Array:
@@ -115,7 +115,9 @@ def _look_for_edges(evidence: ColourEvidence, frame: StoredFrame, grey: Array, m
     share = max(_share(half, clear), _share(hues, clear), _share(rgb, _pairs(masks, frame, shrink=1)))
     if share >= SHOWS:
         evidence.edges = share
-    elif quality.is_crisp(rgb) and not quality.is_coarse_jpeg(frame.members.get(frame.colour_member or "", b"")):
+    elif quality.is_crisp(inside_the_field(rgb, frame.camera)) and not quality.is_coarse_jpeg(
+        frame.members.get(frame.colour_member or "", b"")
+    ):
         evidence.edges = share
         evidence.firm = len(clear) >= _FIRM_PAIRS and quality.is_lit(grey, clear) and not by_design.in_sequence
         if by_design.in_sequence:

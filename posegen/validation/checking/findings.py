@@ -26,6 +26,7 @@ SCALE = "scale"  # The world is too small to be in millimetres.
 # The kinds of data that a frame may lack, as `FrameResult.skipped` names them.
 VISIBLE_MASKS = "visible masks"
 AMODAL_MASKS = "amodal masks"
+RAYS = "rays"  # for some of its pixels
 
 _NOT_OF_GEOMETRY = (CORRUPT, METADATA, COLOUR, CAMERA, SCALE)
 
@@ -57,6 +58,7 @@ class FrameResult:
     skipped: set[str] = field(default_factory=set)  # the kinds of data that the frame lacks
     obstacles: set[str] = field(default_factory=set)  # why data that it has could not be used
     pooled: bool = False  # It passed by itself, and holds only failures of checks over many frames.
+    rig_camera: str = ""  # its camera's name in one of posegen's rigs
     labels: int = 0
     checked: int = 0  # labels compared with pixels
     support: dict[int, float] = field(default_factory=dict)  # by label, the share of its pixels that lie on it

@@ -6,6 +6,7 @@ from posegen.data.records import Unsupported
 from posegen.data.stored import StoredFrame
 from posegen.errors import CorruptData
 from posegen.geometry.arrays import MM, Array, Depth
+from posegen.geometry.camera import STEEP_RAY_Z
 from posegen.geometry.masks import Mask
 from posegen.validation.checking.comparison import CalibratedProfile, MeshLookup
 from posegen.validation.checking.findings import (
@@ -14,11 +15,15 @@ from posegen.validation.checking.findings import (
     CORRUPT,
     COUNT,
     FLOAT_DEPTH,
+    RAYS,
     VISIBLE_MASKS,
     Failure,
     FrameResult,
 )
 from posegen.validation.checking.label_checks import LabelChecker
+from posegen.validation.optics import is_invertible, rig_camera
+
+_MOST_OBLONG = 100  # a pixel's length over its width
 
 
 def check_frame(
@@ -71,6 +76,8 @@ def _check_numbers(frame: StoredFrame) -> None:
     K = frame.K
     if not (np.isfinite(K).all() and K[0, 0] and K[1, 1] and np.abs(K).max() < 1e9):
         raise CorruptData("camera.json: cam_K is not a camera matrix of finite numbers")
+    if frame.lens is not None and not np.linalg.cond(K[:2, :2]) < _MOST_OBLONG:
+        raise CorruptData("camera.json: the focal lengths and skew of cam_model are no camera's")
     if not (np.abs(frame.poses[:, :3, 3]) < 1e12).all():
         raise CorruptData("gt.json: a translation is not a finite number")
     if frame.T_cam_world is not None and not (np.abs(frame.T_cam_world) < 1e12).all():
@@ -93,16 +100,21 @@ def _check_records(frame: StoredFrame, result: FrameResult) -> None:
     for name, values in lists.items():
         if values is not None and len(values) != result.labels:
             result.failures.append(Failure(COUNT, f"{result.labels} labels, but {len(values)} entries in {name}"))
-    frame.meta  # noqa: B018 (decoding it is the check)
+    result.rig_camera = rig_camera(frame)  # Decoding meta.json checks it.
+    if frame.lens is not None and not is_invertible(frame.camera):
+        result.skipped.add(RAYS)
     if depth is not None and frame.float_depth is not None and not _rounds_to(frame.float_depth, depth, frame):
         result.failures.append(Failure(FLOAT_DEPTH, "it differs from depth.png by more than rounding"))
 
 
 def _is_blank(stored_depth: Array, frame: StoredFrame) -> bool:
-    """No depth at all is right only if every object lies beyond the range."""
+    """No depth at all is right only if every object lies beyond the range, or beside a fisheye."""
     if stored_depth[0, 0] not in (0, 65535) or stored_depth.max() != stored_depth.min():
         return False
-    return bool((frame.poses[:, 2, 3] < 65535 * frame.depth_scale * MM / 2).any())
+    origins = frame.poses[:, :3, 3]
+    if frame.lens is not None and frame.lens.is_fisheye:
+        origins = origins[origins[:, 2] > STEEP_RAY_Z * np.linalg.norm(origins, axis=1)]
+    return bool((origins[:, 2] < 65535 * frame.depth_scale * MM / 2).any())
 
 
 def _rounds_to(float_depth: Depth, stored_depth: Array, frame: StoredFrame) -> bool:

@@ -6,6 +6,7 @@ import numpy as np
 
 from posegen.data.stored import StoredFrame
 from posegen.geometry.arrays import MM, Array
+from posegen.geometry.lens_raster import NO_DEPTH
 from posegen.geometry.mesh import Mesh
 from posegen.runtime.jit import kernel
 from posegen.validation.checking import pixels
@@ -57,7 +58,8 @@ def _depth_inlier_share(frame: StoredFrame, mesh: Mesh, comparison: Comparison, 
         return 0.0
     share = float(fitting / comparison.drawing.count)
     step = frame.depth_scale * MM
-    tolerance = step + profile.depth_mm * MM + profile.depth_share / float(comparison.for_depth.max())
+    inverse_depth = float(comparison.for_depth.max(where=comparison.for_depth < NO_DEPTH, initial=1e-9))
+    tolerance = step + profile.depth_mm * MM + profile.depth_share / inverse_depth
     if profile.noisy:
         # Its slopes and its share of stray pixels let a label pass that is plainly beside the depth.
         beside = comparison.stats[pixels.RESIDUAL] / fitting > 0.85 * tolerance

@@ -10,6 +10,7 @@ import numpy as np
 from posegen.data.records import Unsupported
 from posegen.data.stored import StoredFrame
 from posegen.geometry.arrays import MM, Array
+from posegen.geometry.camera import Camera
 from posegen.geometry.masks import Mask, box_slices
 from posegen.geometry.mesh import Mesh
 from posegen.geometry.transforms import transform
@@ -107,7 +108,7 @@ class LabelChecker:
         centre = transform(frame.poses[index], mesh.centre).tolist()
         distance = math.hypot(*centre)
         comparison, findings = self._compare(index, mesh, distance)
-        if profile.exact and centre[2] <= 0 and not comparison.drawing.count:
+        if profile.exact and not comparison.drawing.count and _is_behind(centre, frame.camera):
             findings.append(_Finding(IN_FRONT, "it lies behind the camera"))
 
         share = 0.0 if findings else inlier_share(frame, index, mesh, comparison, profile)
@@ -175,6 +176,11 @@ class LabelChecker:
         calibrated = CalibratedProfile(self._profile, (mask_x / step, mask_y / step), (depth_x / step, depth_y / step))
         frame = subsampled(self._frame, step)
         return frame, calibrated, visible_union(frame)
+
+
+def _is_behind(point: list[float], camera: Camera) -> bool:
+    """A fisheye's field may reach behind its own plane."""
+    return point[2] <= 0 and not camera.in_field(np.array(point))
 
 
 def _contradictions(frame: StoredFrame, index: int, comparison: Comparison, profile: Profile) -> Iterator[_Finding]:

@@ -109,6 +109,8 @@ class CaseResult:
         step = max(len(self.after.mesh(index).vertices) // 200, 1)
         stored = transform(was.poses[index], self.before.mesh(index).vertices[::step])
         corrected = transform(now.poses[index], self.after.mesh(index).vertices[::step])
+        if now.lens is not None and now.camera == was.camera:  # A fisheye shows points that have no depth.
+            return stored, corrected * self._depth_ratio(index)
         u, v = now.camera.project(corrected).T
         return stored, was.camera.back_project(u, v, corrected[:, 2] * self._depth_ratio(index))
 

@@ -22,6 +22,7 @@ from posegen.validation.checking.comparison import (
 )
 from posegen.validation.checking.findings import COUNT, ROTATION, FrameResult
 from posegen.validation.checking.frame_checks import check_frame
+from posegen.validation.optics import rig_camera, rig_size
 
 FIRM_SUPPORT = 0.4  # Less may be a face that a wrong model shares with the right one.
 
@@ -65,8 +66,13 @@ class Case:
         return self.models[self.frame.obj_ids[index]]
 
     def neighbour(self, step: int) -> StoredFrame:
-        """The frame that lies `step` places later in the dataset."""
-        return self.dataset.neighbour(*self.place, step)
+        """The same camera's frame that lies `step` places later in the dataset."""
+        return self.dataset.neighbour(*self.place, step * rig_size(self.frame))
+
+    @cached_property
+    def sensor(self) -> str:
+        """The name of its camera in a rig, or nothing."""
+        return sensor_of(self.dataset, self.place[0], rig_camera(self.frame))
 
     @cached_property
     def failing(self) -> list[int]:
@@ -140,6 +146,11 @@ class CaseSet:
         if self.suspects and set(self.suspects) != self.objects:
             return [None, frozenset(self.suspects)]
         return [None]
+
+
+def sensor_of(dataset: Dataset, part: int, recorded: str) -> str:
+    """A camera's name: as its frame records it, or else as BOP's multi-sensor layout names its part."""
+    return recorded or dataset.parts[part].sensor.lstrip("_")
 
 
 def majority(votes: Counter[tuple[K, V]]) -> dict[K, V]:

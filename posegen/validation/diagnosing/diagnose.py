@@ -10,9 +10,19 @@ from posegen.data.dataset import Dataset
 from posegen.runtime.grouping import spread
 from posegen.runtime.progress import bar
 from posegen.validation.checking.findings import CAMERA, COLOUR, CORRUPT, METADATA, SCALE, FrameResult
-from posegen.validation.diagnosing.cases import Case, CaseSet, Place, majority
+from posegen.validation.diagnosing.cases import Case, CaseSet, Place, majority, sensor_of
 from posegen.validation.diagnosing.explanation import Explanation, explanation_of
-from posegen.validation.diagnosing.faults import FITTED, STAGES, Proposer, leftovers, models, pictures, records
+from posegen.validation.diagnosing.faults import (
+    FITTED,
+    FITTED_LENS,
+    STAGES,
+    Proposer,
+    distortion,
+    leftovers,
+    models,
+    pictures,
+    records,
+)
 from posegen.validation.diagnosing.hypothesis import Hypothesis
 from posegen.validation.diagnosing.ranking import rank
 from posegen.validation.diagnosing.trial import HypothesisTest, try_out
@@ -20,6 +30,7 @@ from posegen.validation.scanning.scan import PartResult
 
 _FAILED_CASES = 10
 _CONTROL_CASES = 8
+_FULLY_SAMPLED_CAMERAS = 3  # of a rig
 _KINDS = 6  # of wrong pictures that are listed
 _USE_SENSOR = "Use it if the depth is a real camera's."
 
@@ -56,14 +67,18 @@ def diagnose(
 
     explanations = []
     if geometric:
+        by_sensor: dict[str, dict[Place, FrameResult]] = defaultdict(dict)
+        for place, frame in geometric.items():
+            by_sensor[sensor_of(dataset, place[0], frame.rig_camera)][place] = frame
+        count = _FAILED_CASES if len(by_sensor) <= _FULLY_SAMPLED_CAMERAS else _FAILED_CASES // 2
         case_set = CaseSet(
-            failed=[case_at(place) for place in _choose_failed(geometric)],
+            failed=[case_at(place) for frames in by_sensor.values() for place in _choose_failed(frames, count)],
             controls=[case_at(place) for place in _choose_controls(results)],
             widespread=_is_widespread(results, geometric),
         )
         with bar(None, "diagnosing", 0, " candidates", progress) as meter, np.errstate(all="ignore"):
             groups = _group_by_fault(case_set, meter.update, tentative)
-        for group, hit in zip(groups, _attribute(groups, geometric), strict=True):
+        for group, hit in zip(groups, _attribute(groups, by_sensor), strict=True):
             if group.trials:
                 explanations.append(explanation_of(group.trials, hit, total))
         if tentative:
@@ -130,7 +145,10 @@ def _group_by_fault(case_set: CaseSet, tick: Tick, tentative: bool) -> list[_Gro
         current = replace(case_set, failed=remaining + unexplained)
         trials = _best_tests(current, STAGES, tick)
         if not trials and may_fit and _may_share_numbers(current):
-            trials = _best_tests(current, [FITTED], tick)
+            trials = _best_tests(current, FITTED, tick)
+            may_fit = bool(trials)
+        elif not trials and may_fit and distortion.spares_the_middle(current):
+            trials = _best_tests(current, FITTED_LENS, tick)
             may_fit = bool(trials)
         if not trials:
             unexplained.append(remaining[0])
@@ -176,19 +194,19 @@ def _symptom(frame: FrameResult) -> frozenset[str]:
     return frozenset(failure.check for failure in frame.geometric)
 
 
-def _choose_failed(failed: dict[Place, FrameResult]) -> list[Place]:
+def _choose_failed(failed: dict[Place, FrameResult], count: int) -> list[Place]:
     """Failed frames from all over the dataset, with one frame of each rarer symptom besides."""
     places = list(failed)
-    if len(places) > _FAILED_CASES:
+    if len(places) > count:
         places = places[1:]
-    chosen = spread(places, _FAILED_CASES)
+    chosen = spread(places, count)
     # The first frame is tried first, and the dataset's very first is special: it has no frame before it.
     if chosen[0] == (0, 0):
         chosen = chosen[1:] + chosen[:1]
     examples = {_symptom(frame): place for place, frame in failed.items()}
     covered = {_symptom(failed[place]) for place in chosen}
     rare = [place for symptom, place in examples.items() if symptom not in covered]
-    return chosen + rare[: _FAILED_CASES // 2]
+    return chosen + rare[: count // 2]
 
 
 def _choose_controls(results: Sequence[PartResult]) -> list[Place]:
@@ -202,13 +220,15 @@ def _choose_controls(results: Sequence[PartResult]) -> list[Place]:
     return spread(places, _CONTROL_CASES)
 
 
-def _attribute(groups: list[_Group], failed: dict[Place, FrameResult]) -> list[list[FrameResult]]:
-    """Frames outside the sample go with the fault that explained most sampled frames of their symptom."""
+def _attribute(groups: list[_Group], by_sensor: dict[str, dict[Place, FrameResult]]) -> list[list[FrameResult]]:
+    """Frames outside the sample go with the fault that explained most sampled frames of their camera and symptom."""
     known = {case.place: number for number, group in enumerate(groups) for case in group.cases}
-    votes = Counter((_symptom(failed[place]), number) for place, number in known.items())
-    by_symptom = majority(votes)
-    hit: list[list[FrameResult]] = [[] for _ in groups]
-    for place, frame in failed.items():
-        likeliest = by_symptom.get(_symptom(frame), 0)
-        hit[known.get(place, likeliest)].append(frame)
-    return hit
+    hit: list[dict[Place, FrameResult]] = [{} for _ in groups]
+    for failed in by_sensor.values():
+        sampled = {place: number for place, number in known.items() if place in failed}
+        by_symptom = majority(Counter((_symptom(failed[place]), number) for place, number in sampled.items()))
+        first = min(sampled.values(), default=0)
+        for place, frame in failed.items():
+            likeliest = by_symptom.get(_symptom(frame), first)
+            hit[known.get(place, likeliest)][place] = frame
+    return [[frames[place] for place in sorted(frames)] for frames in hit]

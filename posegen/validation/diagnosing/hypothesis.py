@@ -1,7 +1,7 @@
 """A guess at what is wrong with a dataset, which can be undone and so tested."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -29,6 +29,7 @@ class Hypothesis:
     repairable: bool = True  # whether `undo` gives the right data, and not only something to test
     doubt: str = ""  # why the evidence does not settle the correction, so that the user must ask for it
     objects: frozenset[int] | None = None  # the only objects that it concerns
+    of_camera: bool = False  # It holds for all frames of one camera, and `undo` gives `None` for the others.
     camera_changes: tuple[PoseChange, ...] = ()  # undo the same mistake, or a part of it, in a camera's pose
     lone: bool = False  # The evidence is so direct that one label is enough.
     fitted: bool = False  # It has numbers that were fitted to the data.
@@ -44,6 +45,16 @@ class Hypothesis:
                 return self.undo(case)
         except (CorruptData, np.linalg.LinAlgError):
             return None
+
+    def limited_to(self, sensors: Collection[str]) -> "Hypothesis":
+        """The same fault in some cameras of a rig alone."""
+        names = " and ".join(f'"{name}"' for name in sorted(sensors))
+        return replace(
+            self,
+            claim=f"{self.claim} for camera {names}",
+            undo=lambda case: self.undo(case) if case.sensor in sensors else None,
+            of_camera=True,
+        )
 
 
 class MovedModels:

@@ -26,6 +26,7 @@ from posegen.validation.diagnosing.pose_search import (
     shifted_poses,
     turned_poses,
 )
+from posegen.validation.optics import distance_of, focal_length_at
 
 _STARTS = 4  # candidates of each kind that are refined
 _ICP_POINTS = 300
@@ -88,7 +89,8 @@ def depth_confirms(case: Case, index: int) -> bool:
     if _check_depth_alone(case, index, frame.poses[index]).support.get(index, 0) < 0.25:
         return False
     unmasked = replace(case, frame=frame.replace(visible_masks=None, amodal_masks=None))
-    pixel_width = transform(frame.poses[index], case.mesh(index).centre)[2] / abs(frame.camera.K[0, 0])
+    centre = transform(frame.poses[index], case.mesh(index).centre)
+    pixel_width = distance_of(centre, frame.camera) / max(focal_length_at(centre, frame.camera), 1e-9)
     return bool(settling_distance(unmasked, index, closely=True) < (pixel_width + frame.depth_scale * MM) / 2)
 
 

@@ -14,6 +14,7 @@ from posegen.geometry.surface import surface_of
 from posegen.geometry.transforms import invert, transform, unit
 from posegen.validation.checking.comparison import shifted
 from posegen.validation.diagnosing.cases import Case
+from posegen.validation.optics import distance_of
 
 MIN_POINTS = 30  # Fewer are not worth fitting a model to.
 
@@ -52,7 +53,7 @@ def _make_cloud(case: Case, index: int, reach: float) -> Cloud:
     frame = case.frame
     mesh = case.mesh(index)
     centre = transform(frame.poses[index], mesh.centre)
-    tolerance = case.calibrated.profile.depth_tolerance(frame.depth_scale, abs(centre[2]))
+    tolerance = case.calibrated.profile.depth_tolerance(frame.depth_scale, abs(distance_of(centre, frame.camera)))
     if frame.visible_masks:
         # Outline pixels may be the background's in data whose masks and depth are sampled apart.
         mask = frame.visible_masks[index]
@@ -91,7 +92,7 @@ def _box_of_ball(centre: Points, radius: float, camera: Camera) -> Box:
     image = (0, 0, camera.width, camera.height)
     if not centre[2] > 1.2 * radius:
         return image
-    cube = centre + radius * np.array(list(itertools.product((-1, 1), repeat=3)))
+    cube = centre + radius * np.array(list(itertools.product((-1, 0, 1), repeat=3)))  # A lens bends its edges.
     corners = camera.project(cube).clip(-1, 1e5)
     x0, y0 = corners.min(axis=0).astype(int).tolist()
     x1, y1 = corners.max(axis=0).astype(int).tolist()

@@ -11,6 +11,7 @@ from posegen.geometry.transforms import pose, rotation_from_quaternion, transfor
 from posegen.runtime.jit import kernel
 from posegen.validation.diagnosing.cases import Case
 from posegen.validation.diagnosing.point_cloud import Cloud
+from posegen.validation.optics import distance_of, focal_length_at
 
 SEARCH_RADIUS = 350 * MM  # how far from its label an object is looked for
 _PROBES = 128  # points of the model that score a candidate pose
@@ -37,7 +38,9 @@ def shifted_poses(case: Case, index: int, cloud: Cloud) -> Array:
     facing = (np.abs(normals @ sight) > 0.3) & (height <= np.median(height))
     anchors = points[facing][:6] if facing.any() else points[:6]
     # About one target for each tenth of the model's radius, in both directions.
-    spacing_px = 0.1 * case.mesh(index).radius * case.frame.camera.K[0, 0] / np.median(cloud.points[:, 2])
+    camera = case.frame.camera
+    middle = np.median(cloud.points, axis=0)
+    spacing_px = 0.1 * case.mesh(index).radius * focal_length_at(middle, camera) / distance_of(middle, camera)
     count = int(np.clip(len(cloud.u) / spacing_px**2, 100, 2500))
     targets = np.random.default_rng(0).choice(cloud.points, count)
     poses = np.tile(label, (len(targets) * len(anchors), 1, 1))
@@ -80,8 +83,15 @@ def best_poses(case: Case, index: int, cloud: Cloud, candidates: Array, count: i
     free = np.zeros(frame.shape, bool)
     free[cloud.v, cloud.u] = True
     points = probe_points(mesh)[0]
-    projections = frame.camera.K @ candidates[:, :3]
-    scores = _scores(points, projections, depth, free, max(0.15 * mesh.radius, cloud.tolerance))
+    gate = max(0.15 * mesh.radius, cloud.tolerance)
+    if frame.lens is None:
+        scores = _scores(points, frame.camera.K @ candidates[:, :3], depth, free, gate)
+    else:
+        scores = np.zeros(len(candidates))
+        for point in points:
+            placed = candidates[:, :3, :3] @ point + candidates[:, :3, 3]
+            z = placed[:, 2] * frame.camera.in_field(placed)
+            _add_scores(frame.camera.project(placed), z, depth, free, gate, scores)
     chosen: list[Pose] = []
     for T in candidates[np.argsort(-scores)[:200]]:
         gaps = (np.linalg.norm(transform(T, points) - transform(other, points), axis=1).mean() for other in chosen)
@@ -94,7 +104,7 @@ def best_poses(case: Case, index: int, cloud: Cloud, candidates: Array, count: i
 
 @kernel
 def _scores(points: Array, projections: Array, depth: Array, free: Array, gate: float) -> Array:
-    """A point earns up to 1 for lying on a free pixel's depth, and loses 1 if the camera sees through it."""
+    """The sum of the points' scores under each of a pinhole's projections."""
     scores = np.zeros(len(projections))
     for candidate in range(len(projections)):
         P = projections[candidate]
@@ -103,11 +113,28 @@ def _scores(points: Array, projections: Array, depth: Array, free: Array, gate: 
             w = P[2, 0] * x + P[2, 1] * y + P[2, 2] * z + P[2, 3]
             u = (P[0, 0] * x + P[0, 1] * y + P[0, 2] * z + P[0, 3]) / w + 0.5
             v = (P[1, 0] * x + P[1, 1] * y + P[1, 2] * z + P[1, 3]) / w + 0.5
-            if not (w > 0 and 0 <= u < depth.shape[1] and 0 <= v < depth.shape[0]):
-                continue
-            gap = depth[int(v), int(u)] - w
-            if gap > gate or depth[int(v), int(u)] == 0:
-                scores[candidate] -= 1 if gap > gate else 0.3
-            elif gap > -gate and free[int(v), int(u)]:
-                scores[candidate] += 1 - abs(gap) / gate / 2
+            if w > 0 and 0 <= u < depth.shape[1] and 0 <= v < depth.shape[0]:
+                scores[candidate] += _score(depth[int(v), int(u)], w, free[int(v), int(u)], gate)
     return scores
+
+
+@kernel
+def _add_scores(pixels: Array, z: Array, depth: Array, free: Array, gate: float, scores: Array) -> None:
+    """Add the score of one point to each candidate's, given its pixel and depth under each."""
+    for i in range(len(z)):
+        u, v = pixels[i, 0] + 0.5, pixels[i, 1] + 0.5
+        if z[i] > 0 and 0 <= u < depth.shape[1] and 0 <= v < depth.shape[0]:
+            scores[i] += _score(depth[int(v), int(u)], z[i], free[int(v), int(u)], gate)
+
+
+@kernel
+def _score(stored: float, z: float, is_free: bool, gate: float) -> float:
+    """A point earns up to 1 for lying on a free pixel's depth, and loses 1 if the camera sees through it."""
+    gap = stored - z
+    if gap > gate:
+        return -1.0
+    if stored == 0:
+        return -0.3
+    if gap > -gate and is_free:
+        return 1 - abs(gap) / gate / 2
+    return 0.0

@@ -11,6 +11,7 @@ from posegen.validation.checking.contrast import ContrastMeter
 from posegen.validation.diagnosing.appearance import Paint, look_alike
 from posegen.validation.diagnosing.case_result import CaseResult
 from posegen.validation.diagnosing.trial import HypothesisTest
+from posegen.validation.optics import pixel_gap
 
 _FRAMES = 4  # that are compared
 _LABELS = 12  # of each
@@ -118,6 +119,8 @@ def _give_the_same_data(a: HypothesisTest, b: HypothesisTest, models: _ModelCach
 def _same_images(a: StoredFrame, b: StoredFrame) -> bool:
     """Cameras may differ by a convention for pixel centres."""
     if a.obj_ids != b.obj_ids or np.abs(a.K - b.K).max() > 1.01:
+        return False
+    if a.lens != b.lens and pixel_gap(a.camera, b.camera) > 1.01:
         return False
     if a.stored_depth is not None and b.stored_depth is not None:
         depth = a.stored_depth[::4, ::4] * a.depth_scale

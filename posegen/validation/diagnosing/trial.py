@@ -78,6 +78,11 @@ def try_out(hypothesis: Hypothesis, case_set: CaseSet) -> HypothesisTest | None:
     if of_objects and not harmless:
         return None
     general = case_set.widespread and len(explained) > len(case_set.failed) / 2
+    if not (harmless or hypothesis.of_camera) and (sensors := _sensors_with_fault(hypothesis, outcomes, case_set)):
+        hypothesis = hypothesis.limited_to(sensors)
+        harmless = True
+    if hypothesis.of_camera:
+        general = 2 * len(explained) > sum(hypothesis.undone(case) is not None for case in case_set.failed)
     trial = HypothesisTest(hypothesis, explained, everywhere=harmless and (general or of_objects))
     if hypothesis.id in _OF_SCALE and not trial.world.is_plausible:
         return None
@@ -92,6 +97,19 @@ def try_out(hypothesis: Hypothesis, case_set: CaseSet) -> HypothesisTest | None:
         for index in outcome.before.result.contradicted - outcome.fitting
     )
     return None if still_off > len(trial.mended_labels) / 2 else _against_noise(trial)
+
+
+def _sensors_with_fault(hypothesis: Hypothesis, outcomes: list[CaseResult], case_set: CaseSet) -> set[str]:
+    """The cameras of a rig in whose frames undoing a fault mends several, if it harms none of theirs."""
+    explained = [outcome.before.sensor for outcome in outcomes if outcome.explains]
+    sensors = set(explained)
+    if "" in sensors or len(explained) < 2 * len(sensors):
+        return set()
+    calibrated = outcomes[0].after.calibrated
+    moved = MovedModels(hypothesis.model_maps)
+    controls = (outcome_of(hypothesis, case, moved, calibrated) for case in case_set.controls)
+    harmed = {each.before.sensor for each in itertools.chain(outcomes, controls) if each and each.costs}
+    return set() if harmed & sensors else sensors
 
 
 def _undo_in_failed(hypothesis: Hypothesis, cases: list[Case]) -> list[CaseResult]:
@@ -174,7 +192,9 @@ def _colour_prefers_the_stored(labels: list[tuple[CaseResult, int]]) -> bool:
     lost = 0
     for outcome, index in labels:
         before, after = outcome.before, outcome.after
-        if index not in before.drawable or not is_before(before.mesh(index), before.frame.poses[index]):
+        if index not in before.drawable or not is_before(
+            before.mesh(index), before.frame.poses[index], before.frame.camera
+        ):
             continue
         if colour_shows(before, index, before.frame.poses[index]):
             lost += not colour_shows(after, index, after.frame.poses[index])

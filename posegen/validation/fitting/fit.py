@@ -1,16 +1,20 @@
 """From a rough pose to the one that fits a frame best: a search over shifts, and then a refinement."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
+
+from posegen.geometry import raster
 from posegen.geometry.arrays import Array, Pose
 from posegen.geometry.masks import intersection
 from posegen.geometry.raster import Drawing
-from posegen.geometry.transforms import pose, transform
+from posegen.geometry.transforms import invert, pose, transform
 from posegen.validation.fitting.model import FitModel
 from posegen.validation.fitting.palette import palette_field
 from posegen.validation.fitting.refine import Refinement
-from posegen.validation.fitting.search import Search, search
+from posegen.validation.fitting.search import Peak, Search, search
 from posegen.validation.fitting.template import make_template
+from posegen.validation.fitting.virtual_view import VirtualView
 from posegen.validation.fitting.window import PALETTE, Evidence, Window
 
 _FEWEST_POINTS = 12
@@ -32,6 +36,8 @@ class Fit:
 def fit_pose(model: FitModel, T_cam_obj: Pose, drawing: Drawing, seen: Evidence) -> Fit | None:
     """`drawing` is the model's at the rough pose. Returns `None` where too little of it is in view."""
     box = intersection(drawing.box, (0, 0, seen.camera.width, seen.camera.height))
+    if seen.camera.lens is not None and box[2] > box[0]:
+        return _fit_through_lens(model, T_cam_obj, seen)
     centre = transform(T_cam_obj, model.mesh.centre)
     if box[2] == box[0] or centre[2] <= 0:
         return None
@@ -57,4 +63,27 @@ def fit_pose(model: FitModel, T_cam_obj: Pose, drawing: Drawing, seen: Evidence)
         refinement.information,
         refinement.depth_share,
         refinement.outline_contrast(template, crop),
+    )
+
+
+def _fit_through_lens(model: FitModel, T_cam_obj: Pose, seen: Evidence) -> Fit | None:
+    """Fit in a pinhole that looks at the model, and give the result in the real camera's frame and pixels."""
+    view = VirtualView.towards(model.mesh, T_cam_obj, seen)
+    if view is None:
+        return None
+    T_view_obj = view.T_view_cam @ T_cam_obj
+    fit = fit_pose(model, T_view_obj, raster.draw(model.mesh, T_view_obj, view.seen.camera), view.seen)
+    if fit is None:
+        return None
+
+    def in_image(peak: Peak) -> Peak:
+        return replace(peak, shift=view.to_image @ peak.shift)
+
+    joint, colour, depth = fit.search.joint, fit.search.colour, fit.search.depth
+    turn = np.kron(np.eye(2), view.T_view_cam[:3, :3])
+    return replace(
+        fit,
+        T_cam_obj=invert(view.T_view_cam) @ fit.T_cam_obj,
+        search=Search(in_image(joint), colour and in_image(colour), depth and in_image(depth), fit.search.away),
+        information=turn.T @ fit.information @ turn,
     )

@@ -43,7 +43,7 @@ class FitModel:
         T_nearest = equivalents[turns.argmax()]
         before = transform(T_label, self.probes)
         after = transform(T_nearest, self.probes)
-        ahead = np.minimum(before[:, 2], after[:, 2]) > 0
+        ahead = camera.in_field(before) & camera.in_field(after)
         pixels = np.linalg.norm(camera.project(after[ahead]) - camera.project(before[ahead]), axis=1).mean()
         metres = np.linalg.norm(after - before, axis=1).mean()
         return float(pixels), float(metres), rotation_angle(T_nearest[:3, :3] @ np.linalg.inv(T_label[:3, :3]))

@@ -37,6 +37,7 @@ class Evidence:
     depth: Depth | None = None
     mask: Mask | None = None  # its visible pixels, if they were found without the label
     others: Callable[[Box], Array] | None = None  # gives 1 / z of the nearest other labelled object, or 0
+    inside: Array | None = None  # in a resampled view, whether each pixel lies in the real image
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,8 @@ class Window:
             (rows >= 0) & (rows + step <= seen.camera.height), (columns >= 0) & (columns + step <= seen.camera.width)
         )
 
+        if seen.inside is not None:
+            inside &= window(seen.inside, 0, 0, crop)[step // 2 :: step, step // 2 :: step]
         fields = np.zeros((FIELDS, height, width), np.float32)
         rgb = depth = others = None
         if seen.rgb is not None:

@@ -13,12 +13,14 @@ from posegen.geometry.masks import Mask
 from posegen.geometry.transforms import rotation_angle
 from posegen.runtime.text import count_of
 from posegen.validation.edits import MASK_FIELDS
+from posegen.validation.optics import describe_lens
 
 _NAMES = {
     "poses": "object poses",
     "obj_ids": "object ids",
     "T_cam_world": "camera poses",
     "K": "intrinsics",
+    "lens": "the distortion",
     "depth_scale": "depth_scale",
     "stored_depth": "depth images",
     "rgb": "colour images",
@@ -93,6 +95,8 @@ def _same_mask(a: Mask, b: Mask) -> bool:
 
 def _example(name: str, old: StoredFrame, new: StoredFrame) -> str:
     """A clause that shows how a field changed in one frame, or nothing."""
+    if name == "lens":
+        return f": in {old.key}, from {describe_lens(_value(old, name))} to {describe_lens(new.lens)}"
     if _value(old, name) is None:
         return ""
     if name == "K":

@@ -107,7 +107,7 @@ class PartCorrection:
             if self.corrections and (everywhere or index in doubtful):
                 case = Case.at(dataset, 0, index, self.result.calibrated, tally.failed.get(index))
                 frame, applied = self._corrected(replace(case, calibrated=calibrated), moved)
-                if not everywhere and frame.changes.keys() & {"poses", "K", "depth_scale"}:
+                if not everywhere and frame.changes.keys() & {"poses", "K", "lens", "depth_scale"}:
                     partly = True
             if frame.key in damaged:
                 self._refuse_unexplained_checksums(frame, reader.frame(index))

@@ -19,7 +19,7 @@ from posegen.validation.checking.comparison import MeshLookup
 
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, CorruptData)  # Such a file is copied as it is.
 _OF_COCO = {"obj_ids", "visible_masks", "amodal_masks", "info"}
-_OF_XYZ = {"obj_ids", "poses", "K"}
+_OF_XYZ = {"obj_ids", "poses", "K", "lens"}
 
 # By the ids of a scene and an image, the visible objects before and after.
 Targets = dict[tuple[int, int], tuple[Counter[int], Counter[int]]]

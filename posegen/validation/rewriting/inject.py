@@ -17,6 +17,7 @@ from posegen.runtime.staging import staged
 from posegen.runtime.workers import Workers
 from posegen.validation.edits import fields_of
 from posegen.validation.fault_list import FAULTS
+from posegen.validation.optics import rig_size
 from posegen.validation.rewriting.model_copies import ModelEdit
 from posegen.validation.rewriting.rewrite import require_writable, rewrite
 from posegen.validation.rewriting.variants import VARIANTS, FaultTarget, Variant
@@ -131,5 +132,5 @@ class _PartInjection:
             if self.hit is not None and not self.hit[index]:
                 yield frame, None
                 continue
-            previous = partial(dataset.neighbour, 0, index, -1)
+            previous = partial(dataset.neighbour, 0, index, -rig_size(frame))
             yield frame, self.variant.frame(FaultTarget(frame, previous, self.obj_ids, self.strength, rng))

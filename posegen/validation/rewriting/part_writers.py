@@ -29,7 +29,7 @@ from posegen.validation.rewriting.model_copies import ModelEdit
 # Given a dataset and a list to add notes to, an edit yields the new frames of the dataset's first part.
 Edit = Callable[[Dataset, list[str]], Iterator[StoredFrame]]
 
-_UNCOMPARED_FIELDS = {"meta", "float_depth"}  # `Changes` does not count these, so they are always written.
+_UNCOMPARED_FIELDS = {"meta", "float_depth", "shape"}  # `Changes` does not count these, so they are always written.
 
 
 @dataclass(frozen=True)
@@ -148,6 +148,8 @@ def _write_header(reader: Shard, task: WriteTask) -> Path:
 def _encode_changes(frame: StoredFrame, changed: set[str]) -> dict[str, bytes]:
     """A field that was given the value it had keeps its bytes."""
     kept = {name: value for name, value in frame.changes.items() if name in changed | _UNCOMPARED_FIELDS}
+    if kept.get("rgb") is not None and frame.meta.get("mono"):
+        kept["rgb"] = kept["rgb"][..., 0]
     return encode_frame(StoredFrame.from_members(frame.key, frame.members, **kept))
 
 

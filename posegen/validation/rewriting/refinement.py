@@ -21,6 +21,7 @@ from posegen.validation.auditing.still_scene import JointFit, SceneView, fit_joi
 from posegen.validation.checking.comparison import shifted
 from posegen.validation.checking.findings import FrameResult
 from posegen.validation.checking.frame_checks import check_frame
+from posegen.validation.optics import distance_of
 from posegen.validation.scanning.scan import PartResult
 
 _SIZE_ERROR = 0.04  # by which blur and a mesh's own errors can change an outline's size
@@ -64,7 +65,7 @@ class PartRefinement:
             if (number, index) in joint.poses:
                 poses[index] = joint.poses[number, index]
             elif (number, index) not in joint.kept and label.is_firm:
-                T_cam_obj = _trusted_pose(label, view.labels[index])
+                T_cam_obj = _trusted_pose(label, view.labels[index], view.camera)
                 if view.is_worth_moving(index, T_cam_obj):
                     poses[index] = T_cam_obj
         return poses
@@ -95,11 +96,11 @@ class PartRefinement:
         return frame.replace(info=info)
 
 
-def _trusted_pose(label: LabelFit, T_label: Pose) -> Pose:
+def _trusted_pose(label: LabelFit, T_label: Pose, camera: Camera) -> Pose:
     """The fitted pose, at the label's distance if colour alone cannot tell the two apart."""
     T_fitted = label.fit.T_cam_obj
     centre = transform(T_fitted, label.model.mesh.centre)
-    ratio = transform(T_label, label.model.mesh.centre)[2] / centre[2]
+    ratio = distance_of(transform(T_label, label.model.mesh.centre), camera) / distance_of(centre, camera)
     if label.has_depth or abs(ratio - 1) > _SIZE_ERROR:
         return T_fitted
     return np.asarray(pose(t=centre * (ratio - 1)) @ T_fitted)

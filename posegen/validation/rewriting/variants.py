@@ -24,6 +24,7 @@ from posegen.validation.edits import (
     with_labels_in_order,
     with_masks,
 )
+from posegen.validation.rewriting import lens_faults
 
 Value = TypeVar("Value")
 
@@ -258,6 +259,12 @@ VARIANTS: dict[str, dict[str, Variant]] = {
         "resized": Variant(lambda target: target.frame.replace(K=scale_intrinsics(target.frame.K, 2, 2))),
         "mirrored": Variant(_mirrored_principal_point),
         "centre": Variant(lambda target: _moved_principal_point(target, 8 * target.strength, -5 * target.strength)),
+    },
+    "distortion": {
+        "forgotten": Variant(lambda target: lens_faults.forgotten(target.frame, target.strength)),
+        "doubled": Variant(lambda target: lens_faults.doubled(target.frame, target.strength)),
+        "twice": Variant(lambda target: lens_faults.twice(target.frame, target.strength)),
+        "model": Variant(lambda target: lens_faults.other_model(target.frame)),
     },
     "pixel-centre": {"half": Variant(lambda target: _moved_principal_point(target, 0.5, 0.5))},
     "depth-scale": {

@@ -72,8 +72,9 @@ def pixel_centre(case_set: CaseSet) -> Iterator[Hypothesis]:
 
 
 def fitted(case_set: CaseSet) -> Iterator[Hypothesis]:
-    """Fit one map of the image plane for all frames: first to the masks' boxes, then to the depth."""
-    cases = case_set.failed
+    """Fit one map of the image plane for all frames of a camera: first to the masks' boxes, then to the depth."""
+    sensor = case_set.failed[0].sensor
+    cases = [case for case in case_set.failed if case.sensor == sensor]
     K = cases[0].frame.K
     focal = K.diagonal()[:2]
     principal_point = K[:2, 2]
@@ -103,7 +104,7 @@ def fitted(case_set: CaseSet) -> Iterator[Hypothesis]:
     significant = np.concatenate([stretched, moved])
     candidates = [numbers * significant, numbers] if significant.any() else [numbers]
     for A in map(image_map, candidates):
-        yield Hypothesis(
+        hypothesis = Hypothesis(
             "intrinsics",
             _WRONG_K,
             "Store the K that was rendered with. After a resize by s, f' = s f and c' = s (c + 0.5) - 0.5.",
@@ -113,6 +114,7 @@ def fitted(case_set: CaseSet) -> Iterator[Hypothesis]:
             fitted=True,
             cost=cost,
         )
+        yield hypothesis.limited_to([sensor]) if sensor else hypothesis
 
 
 def _fit_to_boxes(cases: list[Case], focal: Array, principal_point: Array) -> Array:
@@ -166,7 +168,7 @@ def _seen_box(case: Case, index: int) -> list[float] | None:
 
 def _drawn_box(case: Case, index: int, T_cam_obj: Pose) -> list[float] | None:
     points = transform(T_cam_obj, case.mesh(index).vertices)
-    if points[:, 2].min() <= 0:
+    if not case.frame.camera.in_field(points).all():
         return None
     pixels = case.frame.camera.project(points)
     return [*pixels.min(axis=0), *pixels.max(axis=0)]

@@ -7,6 +7,7 @@ import numpy as np
 
 from posegen.data.stored import StoredFrame
 from posegen.geometry.arrays import MM, Array
+from posegen.geometry.camera import LEAST_RAY_Z
 from posegen.validation.diagnosing.cases import Case, CaseSet
 from posegen.validation.diagnosing.faults.conventions import UNIT_FACTORS, significant
 from posegen.validation.diagnosing.faults.models import with_translations
@@ -56,10 +57,13 @@ def fitted_scale(case_set: CaseSet) -> Iterator[Hypothesis]:
 
 def ray_length(case_set: CaseSet) -> Iterator[Hypothesis]:
     """The depth is measured along each pixel's ray."""
+    fix = "Divide each value by sqrt(1 + ((u - cx) / fx)^2 + ((v - cy) / fy)^2)."
+    if case_set.failed[0].frame.lens is not None:
+        fix = "Multiply each value by the z of its pixel's unit ray."
     yield Hypothesis(
         "ray-depth",
         "The depth images hold the length of each pixel's ray, not z,",
-        "Divide each value by sqrt(1 + ((u - cx) / fx)^2 + ((v - cy) / fy)^2).",
+        fix,
         _as_z,
         lossy=True,
     )
@@ -109,7 +113,8 @@ def _rescaled(factor: float, case: Case) -> StoredFrame:
 def _as_z(case: Case) -> StoredFrame | None:
     if case.frame.stored_depth is None:
         return None
-    return _divided(case.frame.camera.ray_lengths(), case)
+    lengths = case.frame.camera.ray_lengths()
+    return _divided(np.where(lengths < 1 / LEAST_RAY_Z, lengths, np.inf), case)
 
 
 def _divided(divisor: Array | float, case: Case) -> StoredFrame | None:

@@ -20,6 +20,7 @@ from posegen.validation.diagnosing.faults.conventions import LIKELIEST_TURNS, si
 from posegen.validation.diagnosing.faults.models import MODEL_FRAME_CLAIM, MODEL_FRAME_FIX
 from posegen.validation.diagnosing.hypothesis import Hypothesis
 from posegen.validation.diagnosing.observations import observe
+from posegen.validation.optics import distance_of
 
 _POINTS = 30_000  # in all: enough to average depth in steps of 1 mm down to a few micrometres
 _VIEWS = 12  # of each object
@@ -142,7 +143,7 @@ def _fit_to_masks(labels: list[_Label], offset: float) -> _Fit | None:
             # A ball in the model's place tells how its centroid and size change with each number.
             steps = [frame.poses[index] @ stretch_and_shift(numbers + step) for step in 1e-6 * np.eye(5, 4, -1)]
             centres = np.array([transform(step, mesh.centre) for step in steps])
-            sizes = np.cbrt(np.linalg.det(steps)) / centres[:, 2]
+            sizes = np.cbrt(np.linalg.det(steps)) / [distance_of(centre, camera) for centre in centres]
             balls = np.column_stack([camera.project(centres), outline[2] * sizes / sizes[0]])
             slopes.append((balls[1:] - balls[0]).T * 1e6)
         if len(residuals) < 2:

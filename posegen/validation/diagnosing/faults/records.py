@@ -31,7 +31,7 @@ _INFO_FIX = "Compute gt_info again from the masks. BOP's boxes are x, y, xmax - 
 _STALE = {
     "labels": LABEL_FIELDS,
     "labels, boxes and masks": (*LABEL_FIELDS, "info", *MASK_FIELDS, "meta"),
-    "labels and cameras": (*LABEL_FIELDS, "K", "T_cam_world"),
+    "labels and cameras": (*LABEL_FIELDS, "K", "lens", "T_cam_world"),
     "depth images": DEPTH_FIELDS,
     "masks": MASK_FIELDS,
 }

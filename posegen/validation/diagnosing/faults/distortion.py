@@ -1,0 +1,258 @@
+"""Faults of the lens: a distortion that was forgotten, is stated for rectified images, or is of another model."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+import msgspec
+import numpy as np
+
+from posegen.data.records import LENS_NAMES
+from posegen.data.stored import StoredFrame
+from posegen.errors import CorruptData
+from posegen.geometry.camera import Camera, intrinsics
+from posegen.geometry.lens import Lens, lens_of
+from posegen.geometry.transforms import transform
+from posegen.recipe.schema import Intrinsics
+from posegen.validation.checking.comparison import has_masks
+from posegen.validation.checking.profiles import load_profile
+from posegen.validation.diagnosing.cases import Case, CaseSet
+from posegen.validation.diagnosing.faults.masks import TOO_COARSE
+from posegen.validation.diagnosing.hypothesis import Hypothesis
+from posegen.validation.diagnosing.lens_fit import Contacts, Unknowns, depth_cost, fit_to_depth, outline_contacts
+from posegen.validation.diagnosing.observations import Observation, observe
+from posegen.validation.optics import describe_lens, is_invertible, pixel_gap, pixel_grid
+
+_LABELS = 30
+_FEWEST_CONTACTS = 36
+_RICHEST = (Unknowns("opencv", 5), Unknowns("fisheye", 4))
+_K_ALONE = Unknowns(None)
+# The simplest first. Among equals, a lens is likelier to be radial-tangential.
+_LENSES = (("opencv", 0), ("opencv", 1), ("opencv", 2), ("opencv", 4), ("opencv", 5), ("fisheye", 2), ("fisheye", 4))
+_CLEARLY = 0.85  # A lens must leave less than this share of what another K alone leaves.
+_AS_WELL = 1.03
+_ENOUGH_REACH = 0.5  # of the way from the principal point to the farthest corner
+
+
+def conventions(case_set: CaseSet) -> Iterator[Hypothesis]:
+    """The images have the lens of the dataset's recipe, or none, or the stored coefficients in another model."""
+    first = case_set.failed[0]
+    stored = first.frame.camera
+    cameras = [*_recorded_cameras(first), *(replace(stored, lens=lens) for lens in _other_readings(stored.lens))]
+    for camera in dict.fromkeys(cameras):
+        if camera.lens != stored.lens:
+            yield _hypothesis(first, camera)
+
+
+def fitted(case_set: CaseSet) -> Iterator[Hypothesis]:
+    """A lens that is fitted to the frames of one camera explains them clearly better than any other K does."""
+    first = case_set.failed[0]
+    if "lens" not in first.memo:
+        cases = [case for case in case_set.failed if _is_same_camera(first, case) and case.drawable]
+        first.memo["lens"] = _fit([case for case in cases if np.array_equal(case.frame.K, first.frame.K)])
+    if first.memo["lens"] is not None:
+        yield first.memo["lens"]
+
+
+def tolerantly(propose: Callable[[CaseSet], Iterator[Hypothesis]], case_set: CaseSet) -> Iterator[Hypothesis]:
+    """Images that were warped are no longer exact, and fit their lens only within a renderer's tolerances."""
+    first = case_set.failed[0]
+    if not first.calibrated.profile.exact:
+        return
+    for hypothesis in propose(case_set):
+        frame = hypothesis.undone(first)
+        # Those tolerances would let any lens pass that is so like the stored one.
+        if frame is not None and pixel_gap(frame.camera, first.frame.camera) > 2:
+            fix = f"{hypothesis.fix} They fit only as resampled images do, so give --profile synthetic, also to repair."
+            yield replace(hypothesis, fix=fix, repairable=False, profile=load_profile("synthetic"))
+
+
+def spares_the_middle(case_set: CaseSet) -> bool:
+    """Whether several labels fail, and lie farther from the axis than most of those that fit, as under distortion."""
+    angles: dict[bool, list[float]] = {True: [], False: []}
+    for case in case_set.failed:
+        for index in set(case.drawable) - set(case.result.unchecked):
+            x, y, z = transform(case.frame.poses[index], case.mesh(index).centre)
+            angles[index in case.failing].append(np.arctan2(np.hypot(x, y), z))
+    if len(angles[True]) < 4 or not angles[False]:
+        return False
+    return bool(np.quantile(angles[True], 0.25) > np.median(angles[False]))
+
+
+def _recorded_cameras(case: Case) -> Iterator[Camera]:
+    """Each calibration in the recipe of posegen's shard, with the stored K and with its own, and rectified."""
+    stored = case.frame.camera
+    with suppress(CorruptData, msgspec.ValidationError, ValueError, LookupError, TypeError):
+        recorded = getattr(case.dataset.reader(case.place[0]), "about", {})["recipe"]["camera"]
+        for given in msgspec.convert(recorded if isinstance(recorded, list) else [recorded], list[Intrinsics]):
+            lens = lens_of(given.model, given.distortion)
+            K = intrinsics(given.fx, given.fy, given.cx, given.cy)
+            K[0, 1] = given.skew
+            yield replace(stored, lens=lens)
+            if given.rectified:
+                rectified = Camera(intrinsics(*given.rectified), given.width, given.height)
+                yield rectified.resized(stored.width, stored.height)
+            yield Camera(K, given.width, given.height, lens).resized(stored.width, stored.height)
+
+
+def _other_readings(lens: Lens | None) -> Iterator[Lens | None]:
+    """No lens at all, and the same coefficients in other models and orders."""
+    if lens is None:
+        return
+    yield None
+    a, b, c, d, e = (*lens.coefficients, 0, 0, 0, 0)[:5]
+    if lens.model == "fisheye":
+        yield lens_of("opencv", (a, b, c, d))
+        yield lens_of("opencv", (a, b, 0, 0, c))
+    elif lens.model != "fov":
+        yield lens_of("fisheye", (a, b, c, d))
+        yield lens_of("fisheye", (a, b, e, 0))
+        yield lens_of("realsense" if lens.model == "opencv" else "opencv", (a, b, c, d, e))
+        for order in ((a, b, d, c, e), (a, b, d, e, c)):  # p2 before p1, and k3 before both
+            yield lens_of(lens.model, (*order, *lens.coefficients[5:]))
+
+
+def _fit(cases: list[Case]) -> Hypothesis | None:
+    """The simplest camera that fits these frames as well as any, if that has another lens."""
+    labels = [(case, index) for case in cases for index in case.drawable][: 2 * _LABELS]
+    if not labels:
+        return None
+    if not has_masks(cases[0].frame):  # Each must be searched for.
+        labels = labels[:_LABELS]
+    stored = cases[0].frame.camera
+    contacts = outline_contacts(labels, stored)
+    if len(contacts.points) < _FEWEST_CONTACTS:
+        return None
+    best, richest = min(
+        ((contacts.fit(stored, each), each) for each in _RICHEST), key=lambda fit: contacts.cost(fit[0])
+    )
+    other_K = contacts.fit(stored, _K_ALONE)
+    if contacts.cost(best) > 0.7 * contacts.cost(stored):
+        return None  # The objects are not where any lens would put them.
+    lens_alone = contacts.fit(stored, replace(richest, focal=False, centre=False))
+    if contacts.cost(best) > _CLEARLY * contacts.cost(other_K) and contacts.cost(lens_alone) > 1.2 * contacts.cost(
+        other_K
+    ):
+        return None
+
+    observations = observe([_seen_by(case, best) for case in cases], _LABELS)
+    if observations:
+        cost = partial(depth_cost, observations)
+        best = min((fit_to_depth(observations, contacts.fit(stored, each), each) for each in _RICHEST), key=cost)
+        other_K = fit_to_depth(observations, other_K, _K_ALONE)
+        contacts = _depth_contacts(observations, best)
+    else:
+        contacts = outline_contacts(labels, best)
+        cost = partial(Contacts.cost, contacts)
+        best = contacts.fit(stored, richest)
+    least = cost(best)
+    if not least < _CLEARLY * cost(other_K):
+        return None
+
+    max_offset_px = cases[0].calibrated.profile.max_offset_px
+    candidates = _simpler_cameras(contacts, stored, bool(max_offset_px), margin=not observations)
+    camera = next((each for each in candidates if is_invertible(each) and cost(each) <= _AS_WELL * least), best)
+    # The rivals' costs are distances from the depth. Without depth, a fitted K has the cost 1.
+    relative_cost = cost(camera) if observations else cost(camera) / cost(other_K)
+    if np.abs(camera.K - stored.K).max() <= max_offset_px:  # That is a convention for pixel centres.
+        camera = camera.with_K(stored.K)
+    if camera.lens == stored.lens:
+        return None
+    doubt = _doubt(camera, contacts, bool(observations))
+    return replace(_hypothesis(cases[0], camera), fitted=True, cost=relative_cost, doubt=doubt)
+
+
+def _seen_by(case: Case, camera: Camera) -> Case:
+    """The case with another camera, by which the pixels of objects without masks are picked."""
+    return replace(case, frame=case.frame.replace(K=camera.K, lens=camera.lens))
+
+
+def _depth_contacts(observations: list[Observation], camera: Camera) -> Contacts:
+    """Some of the observed pixels, with the rays that a camera gives them."""
+    pixels = np.concatenate([np.column_stack([seen.u, seen.v])[::8] for seen in observations])
+    rays = camera.directions(*pixels.T)
+    known = np.isfinite(rays[:, 2])
+    return Contacts.at(rays[known], pixels[known])
+
+
+def _simpler_cameras(contacts: Contacts, stored: Camera, any_centre: bool, margin: bool) -> Iterator[Camera]:
+    """Fits with the stored K, and then with any, the fewest coefficients first."""
+    for any_K in (False, True):
+        for model, count in _LENSES:
+            yield contacts.fit(stored, Unknowns(model, count, any_K, any_K or any_centre), margin)
+
+
+def _doubt(camera: Camera, contacts: Contacts, has_depth: bool) -> str:
+    if not has_depth:
+        return TOO_COARSE
+    if camera.lens is None:
+        return ""
+    centre = camera.K[:2, 2]
+    reach = np.linalg.norm(camera.project(contacts.points) - centre, axis=1).max(initial=0)
+    corner = np.linalg.norm(pixel_grid(camera) - centre, axis=1).max()
+    if reach < _ENOUGH_REACH * corner or not is_invertible(camera):
+        return f"the objects reach only {reach / corner:.0%} of the way to the corners, and the lens beyond is a guess"
+    return ""
+
+
+def _hypothesis(first: Case, camera: Camera) -> Hypothesis:
+    """That the frames of this case's camera were made by another."""
+    stored = first.frame.camera
+    claim, fix = _words(stored, camera)
+    if first.sensor:
+        claim += f' for camera "{first.sensor}"'
+    detail = f"They fit {_describe(camera, stored)}, which moves pixels by up to {pixel_gap(camera, stored):,.1f}."
+    if camera.lens is not None and camera.lens.is_fisheye:  # A pinhole has no pixel for much of what it shows.
+        detail = f"They fit {_describe(camera, stored)}."
+    return Hypothesis("distortion", claim, fix, partial(_with_camera, first, camera), detail=detail, of_camera=True)
+
+
+def _words(stored: Camera, camera: Camera) -> tuple[str, str]:
+    """The claim and the fix."""
+    if stored.lens is None:
+        claim = "The distortion was forgotten: the images have a lens, but the camera is stored as a pinhole,"
+        return claim, "Store the lens as cam_model in place of cam_K, or rectify the images."
+    if camera.lens is None:
+        claim = "The distortion is doubled: the images are already rectified, but the camera still gives a lens,"
+        return claim, "Store the rectified images' cam_K in place of cam_model."
+    if _is_twice(stored, camera):
+        claim = "The distortion is doubled: the images have the stored lens's twice over,"
+        return claim, "Do not distort images that were made through the lens, or store the lens that they now have."
+    if camera.lens.model != stored.lens.model:
+        right, wrong = LENS_NAMES[camera.lens.model], LENS_NAMES[stored.lens.model]
+        return f"The distortion is of the model {right}, but is stored as {wrong},", "Correct cam_model."
+    return "The stored distortion is not that of the images", "Check cam_model's coefficients, and their order."
+
+
+def _is_twice(stored: Camera, camera: Camera) -> bool:
+    """Whether a camera moves the pixels of the image's middle about twice as far as the stored one's distortion does."""
+    assert stored.lens is not None
+    plain = replace(stored, lens=Lens(stored.lens.model, ()) if stored.lens.model == "fisheye" else None)
+    pixels = (pixel_grid(stored) + stored.K[:2, 2]) / 2
+    rays = plain.directions(*pixels.T)
+    once = stored.project(rays) - pixels
+    return bool(np.linalg.norm(camera.project(rays) - pixels - 2 * once) < 0.3 * np.linalg.norm(once))
+
+
+def _describe(camera: Camera, stored: Camera) -> str:
+    text = describe_lens(camera.lens)
+    if np.array_equal(camera.K, stored.K):
+        return f"{text} with the stored K"
+    (fx, _, cx), (_, fy, cy), _ = camera.K.tolist()
+    return f"{text} with fx {fx:.2f}, fy {fy:.2f}, cx {cx:.2f}, cy {cy:.2f}"
+
+
+def _is_same_camera(a: Case, b: Case) -> bool:
+    """Crops of one camera's images differ in the principal point."""
+    same_focal = np.array_equal(a.frame.K[:2, :2], b.frame.K[:2, :2])
+    return a.sensor == b.sensor and a.frame.lens == b.frame.lens and same_focal
+
+
+def _with_camera(first: Case, camera: Camera, case: Case) -> StoredFrame | None:
+    if not _is_same_camera(first, case):
+        return None
+    frame = case.frame
+    if not (frame.colour_member or frame.depth_member):  # An excerpt's labels may lack their images.
+        frame = frame.replace(shape=first.frame.shape)
+    return frame.replace(K=camera.K + (frame.K - first.frame.K), lens=camera.lens)
