@@ -14,7 +14,6 @@ from posegen.validation.diagnosing.cases import Case, CaseSet, Place, majority, 
 from posegen.validation.diagnosing.explanation import Explanation, explanation_of
 from posegen.validation.diagnosing.faults import (
     FITTED,
-    FITTED_LENS,
     STAGES,
     Proposer,
     distortion,
@@ -84,7 +83,10 @@ def diagnose(
         if tentative:
             return [explanation for explanation in explanations if explanation.hypothesis.repairable]
         settled = any(explanation.hypothesis.repairable and explanation.everywhere for explanation in explanations)
-        if not settled and leftovers.passes_as_sensor(case_set.failed):
+        settled |= any(explanation.hypothesis.id == "distortion" for explanation in explanations)
+        if not settled and leftovers.passes_as_resampled(case_set.failed):
+            notes.append("The failed frames that were tried pass --profile resampled. Use it if they were warped.")
+        elif not settled and leftovers.passes_as_sensor(case_set.failed):
             notes.append(f"The failed frames that were tried pass --profile sensor. {_USE_SENSOR}")
             explanations = [_with_sensor_advice(explanation) for explanation in explanations]
 
@@ -145,16 +147,22 @@ def _group_by_fault(case_set: CaseSet, tick: Tick, tentative: bool) -> list[_Gro
         current = replace(case_set, failed=remaining + unexplained)
         trials = _best_tests(current, STAGES, tick)
         if not trials and may_fit and _may_share_numbers(current):
-            trials = _best_tests(current, FITTED, tick)
+            trials = _best_tests(current, [FITTED], tick)
             may_fit = bool(trials)
         elif not trials and may_fit and distortion.spares_the_middle(current):
-            trials = _best_tests(current, FITTED_LENS, tick)
+            trials = _best_tests(current, [[distortion.fitted]], tick)
             may_fit = bool(trials)
         if not trials:
             unexplained.append(remaining[0])
             remaining = remaining[1:]
             continue
+        if trials[0].hypothesis.id == "distortion" and groups:
+            # In the image's middle, a wrong lens is slight enough to have passed for a fault of masks or pixel centres.
+            earlier = [case for group in groups for case in group.cases]
+            if trial := try_out(trials[0].hypothesis, replace(current, failed=current.failed + earlier)):
+                trials = [trial, *trials[1:]]
         explained = [outcome.before for outcome in trials[0].outcomes]
+        groups = [group for group in groups if not all(case in explained for case in group.cases)]
         groups.append(_Group(explained, trials))
         remaining = [case for case in remaining if case not in explained]
         unexplained = [case for case in unexplained if case not in explained]

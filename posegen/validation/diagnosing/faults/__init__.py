@@ -1,7 +1,6 @@
 """The candidate faults. Each proposer looks at a `CaseSet` and yields hypotheses, which are then tested."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
 
 from posegen.validation.diagnosing.cases import CaseSet
 from posegen.validation.diagnosing.faults import (
@@ -28,13 +27,4 @@ STAGES: list[list[Proposer]] = [
     [masks.redrawn, records.boxes],
 ]
 # These fit numbers to the data. They are slow, and are tried last.
-_RESAMPLED: list[list[Proposer]] = [
-    [partial(distortion.tolerantly, distortion.conventions)],
-    [partial(distortion.tolerantly, distortion.fitted)],
-]
-FITTED: list[list[Proposer]] = [
-    [depth.fitted_scale, camera.fitted, distortion.fitted, model_frame.fitted, poses.common_offset],
-    *_RESAMPLED,
-]
-# A lens can leave most labels right, since it hardly moves those in the image's middle.
-FITTED_LENS: list[list[Proposer]] = [[distortion.fitted], *_RESAMPLED]
+FITTED: list[Proposer] = [depth.fitted_scale, camera.fitted, distortion.fitted, model_frame.fitted, poses.common_offset]

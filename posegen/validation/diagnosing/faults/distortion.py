@@ -1,6 +1,6 @@
 """Faults of the lens: a distortion that was forgotten, is stated for rectified images, or is of another model."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -15,16 +15,20 @@ from posegen.geometry.camera import Camera, intrinsics
 from posegen.geometry.lens import Lens, lens_of
 from posegen.geometry.transforms import transform
 from posegen.recipe.schema import Intrinsics
-from posegen.validation.checking.comparison import has_masks
-from posegen.validation.checking.profiles import load_profile
+from posegen.validation.checking.comparison import CalibratedProfile, has_masks
+from posegen.validation.checking.frame_checks import check_frame
+from posegen.validation.checking.offsets import calibrate
+from posegen.validation.checking.profiles import Profile, load_profile
+from posegen.validation.diagnosing.case_result import outcome_of
 from posegen.validation.diagnosing.cases import Case, CaseSet
 from posegen.validation.diagnosing.faults.masks import TOO_COARSE
-from posegen.validation.diagnosing.hypothesis import Hypothesis
+from posegen.validation.diagnosing.hypothesis import Hypothesis, MovedModels
 from posegen.validation.diagnosing.lens_fit import Contacts, Unknowns, depth_cost, fit_to_depth, outline_contacts
 from posegen.validation.diagnosing.observations import Observation, observe
 from posegen.validation.optics import describe_lens, is_invertible, pixel_gap, pixel_grid
 
 _LABELS = 30
+_FRAMES = 10
 _FEWEST_CONTACTS = 36
 _RICHEST = (Unknowns("opencv", 5), Unknowns("fisheye", 4))
 _K_ALONE = Unknowns(None)
@@ -42,40 +46,53 @@ def conventions(case_set: CaseSet) -> Iterator[Hypothesis]:
     cameras = [*_recorded_cameras(first), *(replace(stored, lens=lens) for lens in _other_readings(stored.lens))]
     for camera in dict.fromkeys(cameras):
         if camera.lens != stored.lens:
-            yield _hypothesis(first, camera)
+            yield _with_tolerances(_hypothesis(first, camera), case_set)
 
 
 def fitted(case_set: CaseSet) -> Iterator[Hypothesis]:
     """A lens that is fitted to the frames of one camera explains them clearly better than any other K does."""
     first = case_set.failed[0]
-    if "lens" not in first.memo:
-        cases = [case for case in case_set.failed if _is_same_camera(first, case) and case.drawable]
-        first.memo["lens"] = _fit([case for case in cases if np.array_equal(case.frame.K, first.frame.K)])
-    if first.memo["lens"] is not None:
-        yield first.memo["lens"]
+    cases = [case for case in case_set.failed + case_set.controls if case.drawable and _is_same_camera(first, case)]
+    cases = [case for case in cases if np.array_equal(case.frame.K, first.frame.K)]
+    if not case_set.widespread and not spares_the_middle(case_set):  # The others may not have the fault.
+        cases = [case for case in cases if case in case_set.failed]
+    if hypothesis := _fit(cases):
+        yield _with_tolerances(hypothesis, case_set)
 
 
-def tolerantly(propose: Callable[[CaseSet], Iterator[Hypothesis]], case_set: CaseSet) -> Iterator[Hypothesis]:
-    """Images that were warped are no longer exact, and fit their lens only within a renderer's tolerances."""
+def _with_tolerances(hypothesis: Hypothesis, case_set: CaseSet) -> Hypothesis:
+    """Images that were warped fit even their right lens only loosely. That counts where the stored one does not fit."""
     first = case_set.failed[0]
-    if not first.calibrated.profile.exact:
-        return
-    for hypothesis in propose(case_set):
-        frame = hypothesis.undone(first)
-        # Those tolerances would let any lens pass that is so like the stored one.
-        if frame is not None and pixel_gap(frame.camera, first.frame.camera) > 2:
-            fix = f"{hypothesis.fix} They fit only as resampled images do, so give --profile synthetic, also to repair."
-            yield replace(hypothesis, fix=fix, repairable=False, profile=load_profile("synthetic"))
+    own = first.calibrated.profile
+    loose = load_profile("resampled")
+    if own.ray_slack_px >= loose.ray_slack_px or own.outline_share >= loose.outline_share:
+        return hypothesis
+    pairs = [(case, frame) for case in case_set.failed[:_FRAMES] if (frame := hypothesis.undone(case))]
+    if not pairs or not check_frame(pairs[0][1], first.models, CalibratedProfile(loose).lenient()).fitting:
+        return hypothesis
+
+    def mended(candidate: Hypothesis, profile: Profile) -> int:
+        calibrated = calibrate(((candidate.undone(case) or case.frame, case.models) for case, _ in pairs), profile)
+        outcomes = (outcome_of(candidate, case, MovedModels({}), calibrated) for case, _ in pairs)
+        return sum(len(outcome.turned) for outcome in outcomes if outcome)
+
+    loosely = mended(hypothesis, loose)
+    unchanged = replace(hypothesis, undo=lambda case: case.frame)
+    if mended(hypothesis, own) >= 0.8 * loosely or loosely < mended(unchanged, loose) + 3:
+        return hypothesis
+    fix = f"{hypothesis.fix} They fit only as warped images do, so give --profile resampled to `verify` and `repair`."
+    return replace(hypothesis, fix=fix, repairable=False, profile=loose)
 
 
 def spares_the_middle(case_set: CaseSet) -> bool:
     """Whether several labels fail, and lie farther from the axis than most of those that fit, as under distortion."""
     angles: dict[bool, list[float]] = {True: [], False: []}
-    for case in case_set.failed:
+    sensor = case_set.failed[0].sensor
+    for case in (case for case in case_set.failed + case_set.controls if case.sensor == sensor):
         for index in set(case.drawable) - set(case.result.unchecked):
             x, y, z = transform(case.frame.poses[index], case.mesh(index).centre)
             angles[index in case.failing].append(np.arctan2(np.hypot(x, y), z))
-    if len(angles[True]) < 4 or not angles[False]:
+    if len(angles[True]) < 3 or not angles[False]:
         return False
     return bool(np.quantile(angles[True], 0.25) > np.median(angles[False]))
 
@@ -226,7 +243,7 @@ def _words(stored: Camera, camera: Camera) -> tuple[str, str]:
 
 
 def _is_twice(stored: Camera, camera: Camera) -> bool:
-    """Whether a camera moves the pixels of the image's middle about twice as far as the stored one's distortion does."""
+    """Whether a camera moves the pixels of the image's middle about twice as far as the stored distortion does."""
     assert stored.lens is not None
     plain = replace(stored, lens=Lens(stored.lens.model, ()) if stored.lens.model == "fisheye" else None)
     pixels = (pixel_grid(stored) + stored.K[:2, 2]) / 2

@@ -173,6 +173,17 @@ def passes_as_sensor(cases: list[Case]) -> bool:
     signs = depth_signs(cases[0].frame.stored_depth)
     if signs and signs.is_exact:
         return False
-    calibrated = calibrate(((case.frame, case.models) for case in cases), load_profile("sensor"))
+    return _pass(cases, "sensor")
+
+
+def passes_as_resampled(cases: list[Case]) -> bool:
+    """Whether frames with a lens that failed the synthetic profile may be a pinhole's that were warped."""
+    if cases[0].calibrated.profile.name != "synthetic" or not cases[0].drawable or cases[0].frame.lens is None:
+        return False
+    return _pass(cases, "resampled")
+
+
+def _pass(cases: list[Case], profile: str) -> bool:
+    calibrated = calibrate(((case.frame, case.models) for case in cases), load_profile(profile))
     results = (check_frame(case.frame, case.models, calibrated, max_contradicted=0) for case in cases)
     return all(result.support and not result.geometric for result in results)
