@@ -48,7 +48,7 @@ def with_audit(
     is_flipped = any(fault.id in ("image-flip", "colour") for fault in report.faults)
     if faults and faults[0].id == "depth-registration" and not is_flipped:
         return replace(report, verdict="rejected", faults=[*faults, *report.faults])
-    if any(fault.repairable and fault.frames for fault in report.faults):
+    if any((fault.repairable and fault.frames) or fault.id == "distortion" for fault in report.faults):
         return report
     if not unexplained:
         return replace(report, faults=[*report.faults, *faults])

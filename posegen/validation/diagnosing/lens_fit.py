@@ -19,7 +19,7 @@ _ANGLES = np.arange(12) * np.pi / 6
 _SIDES = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])  # from which an outline is touched
 _ROUNDS = 8
 _NUDGE = 1e-7  # of a coefficient, in which both models that are fitted are linear
-_EQUIDISTANT = Lens("fisheye", (0.0,) * 4)
+EQUIDISTANT = Lens("fisheye", (0.0,) * 4)
 _Label = tuple[Case, int]
 
 
@@ -113,7 +113,7 @@ def outline_contacts(labels: list[_Label], camera: Camera) -> Contacts:
         offsets = _outline_extent(case, index)
         points = transform(case.frame.poses[index], case.mesh(index).vertices)
         # A camera without a pixel for these points may be a fisheye whose lens was forgotten.
-        viewer = camera if camera.in_field(points).all() else replace(camera, lens=_EQUIDISTANT)
+        viewer = camera if camera.in_field(points).all() else replace(camera, lens=EQUIDISTANT)
         outermost = points[(viewer.project(points) @ _SIDES.T).argmax(axis=0)]
         rows.append(np.column_stack([outermost, _SIDES, offsets]))
     table = np.concatenate(rows)

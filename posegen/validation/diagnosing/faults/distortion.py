@@ -1,6 +1,6 @@
 """Faults of the lens: a distortion that was forgotten, is stated for rectified images, or is of another model."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -23,7 +23,14 @@ from posegen.validation.diagnosing.case_result import outcome_of
 from posegen.validation.diagnosing.cases import Case, CaseSet
 from posegen.validation.diagnosing.faults.masks import TOO_COARSE
 from posegen.validation.diagnosing.hypothesis import Hypothesis, MovedModels
-from posegen.validation.diagnosing.lens_fit import Contacts, Unknowns, depth_cost, fit_to_depth, outline_contacts
+from posegen.validation.diagnosing.lens_fit import (
+    EQUIDISTANT,
+    Contacts,
+    Unknowns,
+    depth_cost,
+    fit_to_depth,
+    outline_contacts,
+)
 from posegen.validation.diagnosing.observations import Observation, observe
 from posegen.validation.optics import describe_lens, is_invertible, pixel_gap, pixel_grid
 
@@ -35,7 +42,6 @@ _K_ALONE = Unknowns(None)
 # The simplest first. Among equals, a lens is likelier to be radial-tangential.
 _LENSES = (("opencv", 0), ("opencv", 1), ("opencv", 2), ("opencv", 4), ("opencv", 5), ("fisheye", 2), ("fisheye", 4))
 _CLEARLY = 0.85  # A lens must leave less than this share of what another K alone leaves.
-_AS_WELL = 1.03
 _ENOUGH_REACH = 0.5  # of the way from the principal point to the farthest corner
 
 
@@ -56,7 +62,7 @@ def fitted(case_set: CaseSet) -> Iterator[Hypothesis]:
     cases = [case for case in cases if np.array_equal(case.frame.K, first.frame.K)]
     if not case_set.widespread and not spares_the_middle(case_set):  # The others may not have the fault.
         cases = [case for case in cases if case in case_set.failed]
-    if hypothesis := _fit(cases):
+    if cases and (hypothesis := _fit(cases)):
         yield _with_tolerances(hypothesis, case_set)
 
 
@@ -132,52 +138,63 @@ def _other_readings(lens: Lens | None) -> Iterator[Lens | None]:
 
 def _fit(cases: list[Case]) -> Hypothesis | None:
     """The simplest camera that fits these frames as well as any, if that has another lens."""
-    labels = [(case, index) for case in cases for index in case.drawable][: 2 * _LABELS]
-    if not labels:
-        return None
-    if not has_masks(cases[0].frame):  # Each must be searched for.
-        labels = labels[:_LABELS]
     stored = cases[0].frame.camera
-    contacts = outline_contacts(labels, stored)
-    if len(contacts.points) < _FEWEST_CONTACTS:
+    found = _fit_outlines(cases, stored)
+    is_wide = np.abs(stored.pinhole().rays(*pixel_grid(stored).T)).max() > 1
+    if found is None and is_wide and stored.lens is None and not has_masks(cases[0].frame):
+        # Objects are looked for near their labels, and a fisheye shows them far from where a pinhole would.
+        found = _fit_outlines([_seen_by(case, replace(stored, lens=EQUIDISTANT)) for case in cases], stored)
+    if found is None:
         return None
-    best, richest = min(
-        ((contacts.fit(stored, each), each) for each in _RICHEST), key=lambda fit: contacts.cost(fit[0])
-    )
+    contacts, best = found
     other_K = contacts.fit(stored, _K_ALONE)
-    if contacts.cost(best) > 0.7 * contacts.cost(stored):
-        return None  # The objects are not where any lens would put them.
-    lens_alone = contacts.fit(stored, replace(richest, focal=False, centre=False))
-    if contacts.cost(best) > _CLEARLY * contacts.cost(other_K) and contacts.cost(lens_alone) > 1.2 * contacts.cost(
-        other_K
-    ):
-        return None
-
     observations = observe([_seen_by(case, best) for case in cases], _LABELS)
+    cost: Callable[[Camera], float] = contacts.cost
     if observations:
         cost = partial(depth_cost, observations)
         best = min((fit_to_depth(observations, contacts.fit(stored, each), each) for each in _RICHEST), key=cost)
         other_K = fit_to_depth(observations, other_K, _K_ALONE)
         contacts = _depth_contacts(observations, best)
-    else:
-        contacts = outline_contacts(labels, best)
-        cost = partial(Contacts.cost, contacts)
-        best = contacts.fit(stored, richest)
     least = cost(best)
-    if not least < _CLEARLY * cost(other_K):
+    without_lens = cost(other_K)
+    if not least < _CLEARLY * without_lens:
         return None
 
+    # Many coefficients also fit a little of what rounding to pixels leaves, and then go wild beyond the objects.
+    good_enough = least + min(0.2 * least, 0.25 * (without_lens - least))
     max_offset_px = cases[0].calibrated.profile.max_offset_px
     candidates = _simpler_cameras(contacts, stored, bool(max_offset_px), margin=not observations)
-    camera = next((each for each in candidates if is_invertible(each) and cost(each) <= _AS_WELL * least), best)
-    # The rivals' costs are distances from the depth. Without depth, a fitted K has the cost 1.
-    relative_cost = cost(camera) if observations else cost(camera) / cost(other_K)
-    if np.abs(camera.K - stored.K).max() <= max_offset_px:  # That is a convention for pixel centres.
-        camera = camera.with_K(stored.K)
+    camera = next((each for each in candidates if is_invertible(each) and cost(each) <= good_enough), best)
     if camera.lens == stored.lens:
         return None
+    # The rivals' costs are distances from the depth. Without depth, a fitted K has the cost 1.
+    relative_cost = cost(camera) if observations else cost(camera) / without_lens
+    if np.abs(camera.K - stored.K).max() <= max_offset_px:  # That is a convention for pixel centres.
+        camera = camera.with_K(stored.K)
     doubt = _doubt(camera, contacts, bool(observations))
     return replace(_hypothesis(cases[0], camera), fitted=True, cost=relative_cost, doubt=doubt)
+
+
+def _fit_outlines(cases: list[Case], stored: Camera) -> tuple[Contacts, Camera] | None:
+    """The objects' outlines and the camera that fits them best, unless they show that no lens is at fault."""
+    labels = [(case, index) for case in cases for index in case.drawable]
+    labels = labels[: 2 * _LABELS if has_masks(cases[0].frame) else _LABELS]  # Without masks, each is searched for.
+    contacts = outline_contacts(labels, stored)
+    if len(contacts.points) < _FEWEST_CONTACTS:
+        return None
+    fits = {unknowns: contacts.fit(stored, unknowns) for unknowns in _RICHEST}
+    richest = min(fits, key=lambda unknowns: contacts.cost(fits[unknowns]))
+    least = contacts.cost(fits[richest])
+    if least > 0.7 * contacts.cost(stored):
+        return None
+    # Near the axis a lens looks like a focal length, and only depth tells them apart. It never looks like a shift.
+    K_alone = contacts.cost(contacts.fit(stored, _K_ALONE))
+    lens_alone = contacts.cost(contacts.fit(stored, replace(richest, focal=False)))
+    centre_alone = contacts.cost(contacts.fit(stored, replace(_K_ALONE, focal=False)))
+    if least > _CLEARLY * K_alone and not lens_alone < min(1.2 * K_alone, _CLEARLY * centre_alone):
+        return None
+    contacts = outline_contacts(labels, fits[richest])
+    return contacts, contacts.fit(stored, richest)
 
 
 def _seen_by(case: Case, camera: Camera) -> Case:
