@@ -67,8 +67,8 @@ def verify(
 
     Args:
         paths: Shards, a dataset folder in any layout that posegen reads, or frames, as from `Frame.from_arrays`.
-        profile: "strict", "synthetic", "sensor", "rgb" or a TOML file. By default, strict for posegen's shards,
-            sensor or synthetic as the depth itself shows, and rgb without depth.
+        profile: "strict", "synthetic", "resampled", "sensor", "rgb" or a TOML file. By default, strict for posegen's
+            shards, sensor or synthetic as the depth itself shows, and rgb without depth.
         models: The folder of the meshes, where the dataset has none or others are wanted. For frames, as in `write`.
         units: For frames, the unit of the mesh files, as in `write`.
         html: Write a page that shows the worst frames.

@@ -16,6 +16,8 @@ BEYOND_REPAIR = (
     "camera-pose",
     "corrupt",
     "depth-overflow",
+    "distortion:forgotten",  # A pinhole's images are warped for these, and no longer exact.
+    "distortion:twice",
     "pose-error",
 )
 
@@ -45,7 +47,7 @@ def test_named_first_and_repaired(sources, tmp_path, fault, layout):
     name = fault.partition(":")[0]
     assert (report.verdict, report.faults[0].id) == ("rejected", name)
     assert name == "corrupt" or "corrupt" not in [found.id for found in report.faults]
-    if fault.startswith(BEYOND_REPAIR):
+    if fault.startswith(BEYOND_REPAIR) or fault == "distortion":
         with pytest.raises(posegen.DataRejected, match="cannot be repaired"):
             posegen.repair(broken, tmp_path / "fixed")
         assert list(tmp_path.iterdir()) == [broken]
