@@ -31,7 +31,7 @@ def pixels_per_radian(point: Points, camera: Camera) -> Array:
     """The 2x2 matrix from a small angle along x and y of `turn_towards` a point to a shift in the image."""
     step = 1e-4
     ahead, right, below = camera.project(np.array([[0, 0, 1], [step, 0, 1], [0, step, 1]]) @ turn_towards(point))
-    return np.column_stack([right - ahead, below - ahead]) / step
+    return np.asarray(np.column_stack([right - ahead, below - ahead]) / step)
 
 
 def focal_length_at(point: Points, camera: Camera) -> float:

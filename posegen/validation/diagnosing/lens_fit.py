@@ -40,17 +40,16 @@ class Unknowns:
 
     def slopes(self, camera: Camera, points: Points) -> Array:
         """(N, 2, unknowns): how the points' pixels move with each number."""
-        linear = camera.K[:2, :2]
         columns = []
         if self.focal:
-            plane = np.linalg.solve(linear, (camera.project(points) - camera.K[:2, 2]).T).T
+            plane = np.linalg.solve(camera.K[:2, :2], (camera.project(points) - camera.K[:2, 2]).T).T
             columns += [plane * axis for axis in np.eye(2)]
         if self.centre:
             columns += [np.broadcast_to(axis, (len(points), 2)) for axis in np.eye(2)]
         if self.model is not None:
-            plain = Lens(self.model, ()).project(points)
+            plain = Lens(self.model, ()).project(points, camera.K)
             for nudge in _NUDGE * np.eye(self.coefficients):
-                columns.append((Lens(self.model, tuple(nudge)).project(points) - plain) @ linear.T / _NUDGE)
+                columns.append((Lens(self.model, tuple(nudge)).project(points, camera.K) - plain) / _NUDGE)
         return np.stack(columns, axis=-1) if columns else np.zeros((len(points), 2, 0))
 
     def moved(self, camera: Camera, step: Array) -> Camera:

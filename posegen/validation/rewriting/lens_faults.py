@@ -55,7 +55,7 @@ def resampled(frame: StoredFrame, camera: Camera) -> StoredFrame:
     source = np.where(frame.camera.in_field(rays)[..., None], frame.camera.project(rays), -9).astype(np.float32)
 
     def warp(image: Array, interpolation: int = cv2.INTER_NEAREST) -> Array:
-        return cv2.remap(image, source[..., 0], source[..., 1], interpolation)
+        return np.asarray(cv2.remap(image, source[..., 0], source[..., 1], interpolation))
 
     members = {name: data for name, data in frame.members.items() if name != FLOAT_DEPTH}
     new = StoredFrame.from_members(frame.key, members)
