@@ -11,7 +11,7 @@ import numpy as np
 from posegen.data.records import LENS_NAMES
 from posegen.data.stored import StoredFrame
 from posegen.errors import CorruptData
-from posegen.geometry.camera import Camera, intrinsics
+from posegen.geometry.camera import STEEP_RAY_Z, Camera, intrinsics
 from posegen.geometry.lens import Lens, lens_of
 from posegen.geometry.transforms import transform
 from posegen.recipe.schema import Intrinsics
@@ -39,9 +39,11 @@ _FRAMES = 10
 _FEWEST_CONTACTS = 36
 _RICHEST = (Unknowns("opencv", 5), Unknowns("fisheye", 4))
 _K_ALONE = Unknowns(None)
+_CENTRE_ALONE = Unknowns(None, focal=False)
 # The simplest first. Among equals, a lens is likelier to be radial-tangential.
 _LENSES = (("opencv", 0), ("opencv", 1), ("opencv", 2), ("opencv", 4), ("opencv", 5), ("fisheye", 2), ("fisheye", 4))
 _CLEARLY = 0.85  # A lens must leave less than this share of what another K alone leaves.
+_AGREES = 0.97
 _ENOUGH_REACH = 0.5  # of the way from the principal point to the farthest corner
 
 
@@ -50,18 +52,39 @@ def conventions(case_set: CaseSet) -> Iterator[Hypothesis]:
     first = case_set.failed[0]
     stored = first.frame.camera
     cameras = [*_recorded_cameras(first), *(replace(stored, lens=lens) for lens in _other_readings(stored.lens))]
-    for camera in dict.fromkeys(cameras):
-        if camera.lens != stored.lens:
+    cameras = [camera for camera in dict.fromkeys(cameras) if camera.lens != stored.lens]
+    suited = _suit_the_masks(cameras, _cases_of(first, case_set.failed))
+    for camera in cameras:
+        if camera in suited:
             yield _with_tolerances(_hypothesis(first, camera), case_set)
+        elif first.calibrated.profile.exact:  # It sees what outlines are too coarse for.
+            yield _hypothesis(first, camera)
+
+
+def _suit_the_masks(cameras: list[Camera], cases: list[Case]) -> list[Camera]:
+    """The cameras that fit the masks clearly better than the stored one does, and as well as with any other K."""
+    if not (cameras and cases and has_masks(cases[0].frame)):
+        return cameras
+    stored = cases[0].frame.camera
+    contacts = outline_contacts([(case, index) for case in cases for index in case.drawable][: 2 * _LABELS], stored)
+    if len(contacts.points) < _FEWEST_CONTACTS:
+        return cameras
+    limit = min(0.7 * contacts.cost(stored), 1.1 * contacts.cost(contacts.fit(stored, _K_ALONE)))
+    return [camera for camera in cameras if contacts.cost(contacts.fit(camera, _CENTRE_ALONE)) < limit]
+
+
+def _cases_of(first: Case, cases: list[Case]) -> list[Case]:
+    """The frames with labels that have the very camera of the first."""
+    same = (case for case in cases if case.drawable and _is_same_camera(first, case))
+    return [case for case in same if case.frame.camera == first.frame.camera]
 
 
 def fitted(case_set: CaseSet) -> Iterator[Hypothesis]:
     """A lens that is fitted to the frames of one camera explains them clearly better than any other K does."""
     first = case_set.failed[0]
-    cases = [case for case in case_set.failed + case_set.controls if case.drawable and _is_same_camera(first, case)]
-    cases = [case for case in cases if np.array_equal(case.frame.K, first.frame.K)]
-    if not case_set.widespread and not spares_the_middle(case_set):  # The others may not have the fault.
-        cases = [case for case in cases if case in case_set.failed]
+    cases = _cases_of(first, case_set.failed)
+    if case_set.widespread or spares_the_middle(case_set):  # Those that pass then have the lens too.
+        cases += _cases_of(first, case_set.controls)
     if cases and (hypothesis := _fit(cases)):
         yield _with_tolerances(hypothesis, case_set)
 
@@ -139,16 +162,19 @@ def _other_readings(lens: Lens | None) -> Iterator[Lens | None]:
 def _fit(cases: list[Case]) -> Hypothesis | None:
     """The simplest camera that fits these frames as well as any, if that has another lens."""
     stored = cases[0].frame.camera
-    found = _fit_outlines(cases, stored)
+    fits = [_fit_outlines(cases, stored)]
     is_wide = np.abs(stored.pinhole().rays(*pixel_grid(stored).T)).max() > 1
-    if found is None and is_wide and stored.lens is None and not has_masks(cases[0].frame):
+    if is_wide and stored.lens is None and not has_masks(cases[0].frame):
         # Objects are looked for near their labels, and a fisheye shows them far from where a pinhole would.
-        found = _fit_outlines([_seen_by(case, replace(stored, lens=EQUIDISTANT)) for case in cases], stored)
-    if found is None:
+        fits.append(_fit_outlines([_seen_by(case, replace(stored, lens=EQUIDISTANT)) for case in cases], stored))
+    if not any(fits):
         return None
-    contacts, best = found
+    contacts, best = min(filter(None, fits), key=lambda fit: fit[0].cost(fit[1]))
     other_K = contacts.fit(stored, _K_ALONE)
+    # Where the outlines show the lens, coarse depth need only agree with them.
+    needed = _AGREES if contacts.cost(best) < _CLEARLY * contacts.cost(other_K) else _CLEARLY
     observations = observe([_seen_by(case, best) for case in cases], _LABELS)
+    observations = [seen for seen in observations if np.median(best.directions(seen.u, seen.v)[:, 2]) > STEEP_RAY_Z]
     cost: Callable[[Camera], float] = contacts.cost
     if observations:
         cost = partial(depth_cost, observations)
@@ -157,11 +183,11 @@ def _fit(cases: list[Case]) -> Hypothesis | None:
         contacts = _depth_contacts(observations, best)
     least = cost(best)
     without_lens = cost(other_K)
-    if not least < _CLEARLY * without_lens:
+    if not least < (needed if observations else _CLEARLY) * without_lens:
         return None
 
     # Many coefficients also fit a little of what rounding to pixels leaves, and then go wild beyond the objects.
-    good_enough = least + min(0.2 * least, 0.25 * (without_lens - least))
+    good_enough = least + min(0.25 * least, 0.5 * (without_lens - least))
     max_offset_px = cases[0].calibrated.profile.max_offset_px
     candidates = _simpler_cameras(contacts, stored, bool(max_offset_px), margin=not observations)
     camera = next((each for each in candidates if is_invertible(each) and cost(each) <= good_enough), best)
@@ -190,7 +216,7 @@ def _fit_outlines(cases: list[Case], stored: Camera) -> tuple[Contacts, Camera] 
     # Near the axis a lens looks like a focal length, and only depth tells them apart. It never looks like a shift.
     K_alone = contacts.cost(contacts.fit(stored, _K_ALONE))
     lens_alone = contacts.cost(contacts.fit(stored, replace(richest, focal=False)))
-    centre_alone = contacts.cost(contacts.fit(stored, replace(_K_ALONE, focal=False)))
+    centre_alone = contacts.cost(contacts.fit(stored, _CENTRE_ALONE))
     if least > _CLEARLY * K_alone and not lens_alone < min(1.2 * K_alone, _CLEARLY * centre_alone):
         return None
     contacts = outline_contacts(labels, fits[richest])
