@@ -36,7 +36,9 @@ from posegen.validation.optics import describe_lens, is_invertible, pixel_gap, p
 
 _LABELS = 30
 _FRAMES = 10
+_MANY_LABELS = 8
 _FEWEST_CONTACTS = 36
+_FEWEST_TO_FIT = 60  # contacts: a camera's nine numbers could put four labels almost anywhere
 _RICHEST = (Unknowns("opencv", 5), Unknowns("fisheye", 4))
 _K_ALONE = Unknowns(None)
 _CENTRE_ALONE = Unknowns(None, focal=False)
@@ -107,7 +109,13 @@ def _with_tolerances(hypothesis: Hypothesis, case_set: CaseSet) -> Hypothesis:
 
     loosely = mended(hypothesis, loose)
     unchanged = replace(hypothesis, undo=lambda case: case.frame)
-    if mended(hypothesis, own) >= 0.8 * loosely or loosely < mended(unchanged, loose) + 3:
+    if mended(hypothesis, own) >= 0.8 * loosely:
+        return hypothesis
+    # One fitted coefficient cannot beat every other K on so many labels by chance. Anything else must mend more.
+    frame = pairs[0][1]
+    is_plain = frame.lens is not None and np.count_nonzero(frame.lens.coefficients) == 1
+    is_plain &= hypothesis.fitted and loosely >= _MANY_LABELS and np.array_equal(frame.K, pairs[0][0].frame.K)
+    if not is_plain and loosely < mended(unchanged, loose) + 3:
         return hypothesis
     fix = f"{hypothesis.fix} They fit only as warped images do, so give --profile resampled to `verify` and `repair`."
     return replace(hypothesis, fix=fix, repairable=False, profile=loose)
@@ -176,11 +184,16 @@ def _fit(cases: list[Case]) -> Hypothesis | None:
     observations = observe([_seen_by(case, best) for case in cases], _LABELS)
     observations = [seen for seen in observations if np.median(best.directions(seen.u, seen.v)[:, 2]) > STEEP_RAY_Z]
     cost: Callable[[Camera], float] = contacts.cost
-    if observations:
+    if len(observations) < 3:
+        observations = []
+    else:
         cost = partial(depth_cost, observations)
-        best = min((fit_to_depth(observations, contacts.fit(stored, each), each) for each in _RICHEST), key=cost)
+        refined = [fit_to_depth(observations, contacts.fit(stored, each), each) for each in _RICHEST]
+        best = min([best, *refined], key=cost)
         other_K = fit_to_depth(observations, other_K, _K_ALONE)
         contacts = _depth_contacts(observations, best)
+    if not len(contacts.points):
+        return None
     least = cost(best)
     without_lens = cost(other_K)
     if not least < (needed if observations else _CLEARLY) * without_lens:
@@ -206,7 +219,7 @@ def _fit_outlines(cases: list[Case], stored: Camera) -> tuple[Contacts, Camera] 
     labels = [(case, index) for case in cases for index in case.drawable]
     labels = labels[: 2 * _LABELS if has_masks(cases[0].frame) else _LABELS]  # Without masks, each is searched for.
     contacts = outline_contacts(labels, stored)
-    if len(contacts.points) < _FEWEST_CONTACTS:
+    if len(contacts.points) < _FEWEST_TO_FIT:
         return None
     fits = {unknowns: contacts.fit(stored, unknowns) for unknowns in _RICHEST}
     richest = min(fits, key=lambda unknowns: contacts.cost(fits[unknowns]))
@@ -219,7 +232,9 @@ def _fit_outlines(cases: list[Case], stored: Camera) -> tuple[Contacts, Camera] 
     centre_alone = contacts.cost(contacts.fit(stored, _CENTRE_ALONE))
     if least > _CLEARLY * K_alone and not lens_alone < min(1.2 * K_alone, _CLEARLY * centre_alone):
         return None
-    contacts = outline_contacts(labels, fits[richest])
+    if lens_alone < 1.02 * least:  # Objects at one angle from the axis leave the focal length open.
+        richest = replace(richest, focal=False)
+    contacts = outline_contacts(labels, contacts.fit(stored, richest))
     return contacts, contacts.fit(stored, richest)
 
 
