@@ -1,6 +1,7 @@
 """`posegen.view`: a page of frames and charts with a contact sheet, or a server that shows every frame."""
 
 import logging
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -9,7 +10,7 @@ import numpy as np
 
 from posegen.data.dataset import Dataset, PathArg, Paths
 from posegen.data.load import open_dataset
-from posegen.data.selection import ALL, Split
+from posegen.data.selection import ALL, Split, rig_cameras, sensors_of
 from posegen.errors import CorruptData, InputError, PosegenError
 from posegen.formats.outputs import PAGES, check_outputs, write_output
 from posegen.geometry.arrays import Image
@@ -64,7 +65,7 @@ def view(
     _require_frames(listing)
     parts = listing.dataset.parts
     inspector = Inspector()
-    numbers = spread(range(listing.total), frames)
+    numbers = _shown_frames(listing, frames)
     gallery = Gallery(listing, len(numbers))
     pictures = PictureCheck(inspector)
     sheet = []
@@ -119,6 +120,15 @@ def serve(
 
 def _open(paths: Paths, split: Split, sensor: str | None, models: PathArg | None) -> Dataset:
     return open_dataset(paths, split or ALL, sensor, models)
+
+
+def _shown_frames(listing: Listing, count: int) -> list[int]:
+    """Evenly spaced frames. Those of a rig are whole instants, since a steady step might meet one camera alone."""
+    cameras = 1
+    if not sensors_of(listing.dataset):
+        cameras = max(map(len, rig_cameras(listing.dataset).values()), default=1)
+    starts = spread(range(0, listing.total, cameras), math.ceil(count / cameras))
+    return [number for start in starts for number in range(start, min(start + cameras, listing.total))][:count]
 
 
 def _require_frames(listing: Listing) -> None:

@@ -29,7 +29,7 @@ function setView(picture, box, screenWidth, screenHeight) {
 
 // A line that a lens bends has more points than its ends.
 function segment(points, attributes) {
-  if (points.length > 4) return svg("polyline", { points: points.join(" "), fill: "none", ...attributes });
+  if (points.length > 4) return svg("polyline", { points: points.join(" "), ...attributes });
   const [x1, y1, x2, y2] = points;
   return svg("line", { x1, y1, x2, y2, ...attributes });
 }
