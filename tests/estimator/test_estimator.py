@@ -7,9 +7,11 @@ import pytest
 from support import run, run_process
 
 import posegen
+from posegen.data.silhouette import Silhouette
 from posegen.data.stored import image_of
 from posegen.evaluation.scoring.distances import Distances
 from posegen.formats.results import read_results
+from posegen.geometry.resampling import Resampling
 from posegen.geometry.surface import surface_of
 from posegen.geometry.transforms import pose, transform
 
@@ -198,26 +200,38 @@ def test_workers_predict_the_same_poses(dataset, trained, tmp_path):
     assert rows[0] == rows[1] and len(rows[0]) > 20
 
 
-def test_a_pinholes_checkpoint_works_80_degrees_off_a_fisheyes_axis(dataset, trained):
-    """Each frame is warped by OpenCV into a fisheye at the same place, which looks 80 degrees to the side."""
-    camera = posegen.Camera(np.array([[300.0, 0, -200], [0, 300, 200], [0, 0, 1]]), 440, 400, FISHEYE)
-    turn = pose(cv2.Rodrigues(np.radians([0.0, 80, 0]))[0])
-    rays = camera.directions(np.arange(440), np.arange(400)[:, None]) @ turn[:3, :3]
-    estimator = posegen.Estimator(trained, "cpu")
-    errors = []
-    for frame in posegen.load(dataset)[:5]:
-        pixels = frame.camera.project(rays).astype(np.float32)
-        rgb = cv2.remap(frame.rgb, pixels, None, cv2.INTER_LINEAR)
-        ranges = cv2.remap(frame.depth, pixels, None, cv2.INTER_NEAREST) / rays[..., 2]
-        depth = np.maximum(ranges * (rays @ turn[2, :3]), 0).astype(np.float32)
-        for instance in (each for each in frame.instances if each.visib_fract > 0.5):
-            x, y, width, height = cv2.boundingRect(cv2.remap(instance.mask_visib.view(np.uint8), pixels, None, 0))
-            if depth[y : y + height, x : x + width].all():
-                box = [x, y, x + width, y + height]
-                ((T_cam_obj, _),) = estimator(rgb, camera, [instance.obj_id], [box], depth, exact_boxes=True)
-                error = Distances(instance.model).mssd(T_cam_obj, turn @ instance.T_cam_obj)
-                errors.append(error / instance.model.diameter)
-    assert len(errors) > 4 and np.median(errors) < 0.25
+class Oracle(posegen.Estimator):
+    """In place of a network it has the true point of each pixel, so that only the geometry about it is tested."""
+
+    def __init__(self, instance, needs_depth):
+        model = instance.model
+        self.instance = instance
+        self.needs_depth = needs_depth
+        self.objects = {model.obj_id: TrainedObject(model.obj_id, model.info, model.mesh)}
+
+    def _correspondences(self, windows):
+        found = []
+        for query, _ in windows:
+            T_cam_obj = query.resampling.T_new_source @ self.instance.T_cam_obj
+            (v, u), points = Silhouette.at(query.obj.mesh, T_cam_obj, query.camera).surface_points()
+            colours = query.rgb[v, u], self.instance.frame.rgb[self.instance.mask]
+            assert np.abs(colours[0].mean(axis=0) - colours[1].mean(axis=0)).max() < 8
+            ones = np.ones(len(u))
+            found.append(solve.Correspondences(np.column_stack([u, v]).astype(float), points, 0.002 * ones, ones))
+        return found
+
+
+@pytest.mark.parametrize(("degrees", "depth"), [(80, False), (80, True), (100, False)])
+def test_poses_are_solved_far_from_a_fisheyes_axis(degrees, depth):
+    first = {"fx": 300, "fy": 300, "cx": 80, "cy": 60, "width": 160, "height": 120}
+    aside = pose(cv2.Rodrigues(np.radians([0.0, -degrees, 0]))[0]).tolist()
+    fisheye = first | {"model": "fisheye", "cx": 80 - 300 * np.radians(degrees), "T_rig_cam": aside}
+    settings = {"objects": "bracket", "n": 2, "workers": 1, "placement": {"distractors": 0}}
+    _, frame = posegen.stream(camera=[first, fisheye], **settings)
+    (instance,) = frame.instances
+    oracle = Oracle(instance, depth)
+    ((T_cam_obj, _),) = oracle(frame.rgb, frame.camera, [1], [instance.bbox_visib], frame.depth, exact_boxes=True)
+    assert Distances(instance.model).mssd(T_cam_obj, instance.T_cam_obj) < 0.03 * instance.model.diameter
 
 
 def test_the_targets_of_a_lens_lie_on_the_model():
@@ -230,3 +244,16 @@ def test_the_targets_of_a_lens_lie_on_the_model():
     assert len(points) > 50 and frame.instances[0].keypoints_visible(points, canonical=False).mean() > 0.9
     u, v = frame.instances[0].keypoints(points, canonical=False).round().astype(int).T
     assert frame.instances[0].mask_visib[v, u].mean() > 0.9
+
+
+def test_a_boxs_edges_hold_the_range_through_a_lens(dataset):
+    camera = posegen.Camera(np.array([[200.0, 0, 320], [0, 200, 320], [0, 0, 1]]), 640, 640, FISHEYE)
+    hull = posegen.load(dataset).models()[2].mesh.vertices
+    T_cam_obj = pose(cv2.Rodrigues(np.array([0.5, 1, 2]))[0], [0.3, -0.25, 0.07])
+    pixels = cv2.fisheye.projectPoints(transform(T_cam_obj, hull)[None], *np.zeros((2, 3)), camera.K, np.zeros(4))[0][0]
+    resampling = Resampling.facing(camera, pixels, 4, 512)
+    edges = solve.BoxEdges(np.append(pixels.min(axis=0), pixels.max(axis=0)), np.full(4, 0.01), hull, resampling)
+    for scale, signs in ((1, [0, 0, 0, 0]), (0.9, [-1, -1, 1, 1]), (1.1, [1, 1, -1, -1])):
+        T = resampling.T_new_source @ pose(T_cam_obj[:3, :3], scale * T_cam_obj[:3, 3])
+        gaps, _ = solve._edge_terms(T, edges, resampling.camera, T[:3, 3])
+        assert np.sign(gaps.round(5)).tolist() == signs
