@@ -230,8 +230,10 @@ def test_poses_are_solved_far_from_a_fisheyes_axis(degrees, depth):
     _, frame = posegen.stream(camera=[first, fisheye], **settings)
     (instance,) = frame.instances
     oracle = Oracle(instance, depth)
-    ((T_cam_obj, _),) = oracle(frame.rgb, frame.camera, [1], [instance.bbox_visib], frame.depth, exact_boxes=True)
-    assert Distances(instance.model).mssd(T_cam_obj, instance.T_cam_obj) < 0.03 * instance.model.diameter
+    pixels = instance.keypoints(instance.model.mesh.vertices, canonical=False)
+    box = np.append(pixels.min(axis=0), pixels.max(axis=0)) + 0.5  # Whole pixels would put the range off by 1%.
+    ((T_cam_obj, _),) = oracle(frame.rgb, frame.camera, [1], [box], frame.depth, exact_boxes=True)
+    assert Distances(instance.model).mssd(T_cam_obj, instance.T_cam_obj) < 0.002
 
 
 def test_the_targets_of_a_lens_lie_on_the_model():
