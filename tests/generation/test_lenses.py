@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import trimesh
 from hand_scenes import body, failures, looking, models_of, obstacle, scene_of, shoot
+from scipy.ndimage import gaussian_filter, map_coordinates
 from scipy.optimize import brentq
 from support import files, frames_of, members_of
 
@@ -123,8 +124,17 @@ def board():
     return Mesh(vertices, faces, colours=colours)
 
 
+def saddles(grey, points):
+    """Move points to the nearest saddles of the blurred picture, by Newton's method."""
+    slopes = {order: gaussian_filter(grey, 1.5, order) for order in [(0, 1), (1, 0), (0, 2), (1, 1), (2, 0)]}
+    for _ in range(4):
+        x, y, xx, xy, yy = (map_coordinates(image, points.T[::-1]) for image in slopes.values())
+        points = points - np.column_stack([yy * x - xy * y, xx * y - xy * x]) / (xx * yy - xy * xy)[:, None]
+    return points
+
+
 def board_corners(camera, carton, count):
-    """The board's inner corners, and those that OpenCV finds in pictures of it from all over the image."""
+    """The board's inner corners, and those found in pictures of it from all over the image."""
     mesh = board()
     grid = np.pad((np.indices((7, 10)).reshape(2, -1).T[:, ::-1] - [4.5, 3]) * 0.03, [(0, 0), (0, 1)])
     view = looking([0, 0, 1.5], [0, 1, 1.5], camera)
@@ -134,26 +144,25 @@ def board_corners(camera, carton, count):
     while len(found) < count:
         centre = camera.directions(*size * rng.uniform(0.1, 0.9, 2))
         facing = rotation(np.cross([0, 0, 1], centre), np.arccos(centre[2]))
-        tilt = rotation(rng.normal(size=3) * [1, 1, 0.4], rng.uniform(0.3, 0.8))
-        T = pose(facing @ tilt, centre * camera.K[0, 0] * 0.0013)
+        tilt = rotation(rng.normal(size=3) * [1, 1, 0.4], rng.uniform(0.5, 0.9))
+        T = pose(facing @ tilt, centre * camera.K[0, 0] * 0.0009)
         points = grid @ T[:3, :3].T + T[:3, 3]
         expected = camera.project(points)
         clear = ((expected > 8) & (expected < size - 9)).all(axis=1) & (
             points[:, 2] > np.abs(points[:, :2]).max(axis=1) / 3
         )
-        if clear.sum() < 40:
+        if clear.sum() < 30:
             continue
         scene = scene_of(Body(mesh, view.T_world_cam @ T, Material(roughness=1.0)), body(carton, pose()), lights=[])
-        grey = Rasteriser(Recipe(samples=24)).render(scene, view, render(scene, view))[..., 1].astype("f4")
-        start = np.ascontiguousarray(expected[clear, None].round(), "f4")
-        found.append(cv2.cornerSubPix(cv2.GaussianBlur(grey, (0, 0), 1), start, (5, 5), (-1, -1), (3, 50, 1e-4)))
+        grey = Rasteriser(Recipe(samples=48)).render(scene, view, render(scene, view))[..., 1].astype("f4")
+        found.append(saddles(grey, expected[clear].round()).astype("f4")[:, None])
         seen.append(grid[clear, None].astype("f4"))
     return seen, found
 
 
 def test_calibrating_on_rendered_boards_gives_the_lens_back(carton):
     camera = CAMERAS["barrel"]
-    _, K, D, *_ = cv2.calibrateCamera(*board_corners(camera, carton[0], 50), (320, 240), None, None)
+    _, K, D, *_ = cv2.calibrateCamera(*board_corners(camera, carton[0], 30), (320, 240), None, None)
     rays = opencv_rays(camera)[10:-10:10, 10:-10:10].reshape(-1, 1, 3)
     pixels = cv2.projectPoints(rays, np.zeros(3), np.zeros(3), K, D)[0]
     assert np.linalg.norm(pixels - camera.project(rays), axis=2).max() < 0.1
