@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import mujoco
@@ -25,14 +25,16 @@ _MAX_PENETRATION = 0.001  # at the nominal size or above; it shrinks with smalle
 _MAX_GAP = 0.02  # of its diameter, between a part's visible mesh and what it rests on
 _STEP = 0.004
 _STURDY = 0.012  # Parts thicker than this fall in steps twice as long.
+_PATIENCE = 0.8  # seconds of drag, after which they go on in short ones
 _FIRMING_STEPS = 12
 _LOOK_SECONDS = 0.128
 _DRAG_GROWTH = 0.25  # a second, once the highest part can have landed. It ends the rocking and creeping.
 _MAX_DRAG = 1.5  # A part that nothing holds still falls far faster than one at rest.
+_LAYER_HULLS = 100
 _MAX_LAYERS = 8
 _RETRIES = 5  # of dropping again the few parts of a layer that lie badly
 _MAX_BAD_SHARE = 0.3
-_PACKING = 0.6  # the share of a poured pile that the parts' hulls fill, at best
+_PACKING = 0.5  # the share of a poured pile that the parts' hulls fill, at best
 _SPILLED = "parts spilled out of the container; lower --copies"
 
 
@@ -53,14 +55,15 @@ class Pile:
 def pour(request: Request, bodies: list[UnplacedBody], site: Site) -> Pile:
     """Drop the bodies, and then again those that spill, hover or sink in.
 
-    A container is filled in layers. Those that have come to rest are held, since one deep pile of free bodies costs
-    several times as much. What it has no room for is left out, as long as each object keeps its fewest copies.
+    A deep or intricate pile is poured in layers. Those that have come to rest are held, since leaving them free costs
+    several times as much. What a container has no room for is left out, as long as each object keeps its fewest copies.
     """
-    layers = 1
     if site.cavity is not None:
         bodies = _without_excess(request, bodies, site.cavity)
-        bodies = [bodies[index] for index in request.rng.permutation(len(bodies))]
-        layers = max(round(sum(body.size**2 for body in bodies) / site.cavity.area), 1)
+    layers = math.ceil(sum(len(body.model.convex_parts) if body.model else 1 for body in bodies) / _LAYER_HULLS)
+    if site.cavity is not None:
+        layers = max(round(sum(body.size**2 for body in bodies) / site.cavity.area), layers)
+    bodies = [bodies[index] for index in request.rng.permutation(len(bodies))]
     per_layer = math.ceil(len(bodies) / min(layers, _MAX_LAYERS))
     held = Pile([], np.empty((0, 4, 4)), 0.0, {"penetration_mm": 0.0, "largest_gap": 0.0})
     loose: list[tuple[UnplacedBody, Pose | None]] = []
@@ -90,7 +93,8 @@ def pour(request: Request, bodies: list[UnplacedBody], site: Site) -> Pile:
             raise BadLayout(Counter(faults.values()).most_common(1)[0][0])
         kept = [index for index in range(len(held.bodies), len(present)) if index not in spare]
         loose = [(present[index], None if index in faults else pile.poses[index]) for index in kept]
-    return held
+    order = sorted(range(len(held.bodies)), key=lambda index: _rank(held.bodies[index]))
+    return replace(held, bodies=[held.bodies[index] for index in order], poses=held.poses[order])
 
 
 def room_in(cavity: Cavity, part_size: float) -> float:
@@ -106,6 +110,11 @@ def bulk(body: UnplacedBody) -> float:
 def fewest_copies(recipe: Recipe, body: UnplacedBody) -> int:
     """The low end of the range of a body's copies. A distractor can always be left out."""
     return 0 if body.obj is None else max((body.obj.source.spec.copies or recipe.copies)[0], 1)
+
+
+def _rank(body: UnplacedBody) -> float:
+    """Instances are listed by object, and distractors last."""
+    return body.obj.obj_id if body.obj else math.inf
 
 
 def _without_excess(request: Request, bodies: list[UnplacedBody], cavity: Cavity) -> list[UnplacedBody]:
@@ -186,6 +195,8 @@ def _run(world: PhysicsWorld, bodies: list[UnplacedBody], rest_speed: float, dra
         before = positions.copy()
         start = world.data.time
         drag = min(1.01 + _DRAG_GROWTH * max(start - drag_from, 0), _MAX_DRAG)
+        if start > drag_from + _PATIENCE:  # Long steps keep thin walls trembling.
+            _set_step(world, _STEP)
         for _ in range(round(_LOOK_SECONDS / 2 / world.model.opt.timestep)):
             world.step(2)
             velocities /= np.maximum(np.linalg.norm(velocities, axis=2, keepdims=True) / limits, drag)
