@@ -31,6 +31,7 @@ _LOOK_SECONDS = 0.128
 _DRAG_GROWTH = 0.25  # a second, once the highest part can have landed. It ends the rocking and creeping.
 _MAX_DRAG = 1.5  # A part that nothing holds still falls far faster than one at rest.
 _LAYER_HULLS = 100
+_HEAP_LAYER = 6  # parts
 _MAX_LAYERS = 8
 _RETRIES = 5  # of dropping again the few parts of a layer that lie badly
 _MAX_BAD_SHARE = 0.3
@@ -63,6 +64,8 @@ def pour(request: Request, bodies: list[UnplacedBody], site: Site) -> Pile:
     layers = math.ceil(sum(len(body.model.convex_parts) if body.model else 1 for body in bodies) / _LAYER_HULLS)
     if site.cavity is not None:
         layers = max(round(sum(body.size**2 for body in bodies) / site.cavity.area), layers)
+    elif not site.walled:  # Poured all at once, a heap would be a tower that topples and scatters.
+        layers = max(math.ceil(len(bodies) / _HEAP_LAYER), layers)
     bodies = [bodies[index] for index in request.rng.permutation(len(bodies))]
     per_layer = math.ceil(len(bodies) / min(layers, _MAX_LAYERS))
     held = Pile([], np.empty((0, 4, 4)), 0.0, {"penetration_mm": 0.0, "largest_gap": 0.0})

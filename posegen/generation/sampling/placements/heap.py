@@ -12,7 +12,7 @@ _LOOSENESS = 2.5  # its volume, over that of the parts' hulls
 
 
 def place(request: Request) -> Layout:
-    """Pour the bodies into an unseen tube, lift it, and let them slump."""
+    """Pour the bodies through an unseen tube, a few at a time, and let them slump."""
     bodies = request.bodies
     radius = (_LOOSENESS * sum(map(bulk, bodies)) / (np.pi * _SLENDERNESS)) ** (1 / 3)
     radius = max(radius, 0.7 * max(body.size for body in bodies))
