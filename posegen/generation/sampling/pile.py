@@ -230,7 +230,7 @@ def _inspect(world: PhysicsWorld, site: Site, bodies: list[UnplacedBody], held: 
         upper = max(pair[pair >= len(held.bodies)], key=lambda index: centres[index, 2])
         faults[int(upper)] = "parts interpenetrated"
     escape = "a part escaped from the bin" if site.cavity is None else _SPILLED
-    return pile, faults | dict.fromkeys(np.flatnonzero(~site.holds(centres)).tolist(), escape)
+    return pile, faults | dict.fromkeys(np.flatnonzero(~site.holds(bodies, centres)).tolist(), escape)
 
 
 def _gaps(site: Site, bodies: list[UnplacedBody], poses: Array, pairs: Array, points: Array, contacts: Any) -> Array:

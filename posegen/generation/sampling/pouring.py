@@ -18,6 +18,7 @@ from posegen.geometry.mesh import Mesh
 from posegen.geometry.transforms import pose, rotation, rotation_between, transform
 
 _SPOTS = 20  # A part starts at the lowest of so many random spots above the pile.
+_HEAP_HEIGHT = 0.4  # above the rim, as a share of the width
 _TURNS = 200
 _CLEARANCE = 0.005  # of its diameter, around a part at the start
 _QUARTER_TURNS = Rotation.create_group("O").as_matrix()
@@ -48,13 +49,19 @@ class Site:
         """The least distance between opposite sides."""
         return float((self.sides[:, 2] + np.roll(self.sides[:, 2], len(self.sides) // 2)).min())
 
-    def holds(self, centres: Points) -> Array:
-        """Whether parts with these centres are still where they were poured."""
+    def towers(self, rim: float, bodies: list[UnplacedBody], centres: Points) -> Array:
+        """Whether each part lies higher above a rim than a heap would carry it."""
+        sizes = np.array([body.size for body in bodies])
+        return np.asarray(centres[:, 2] > rim + np.maximum(sizes / 2, _HEAP_HEIGHT * self.width))
+
+    def holds(self, bodies: list[UnplacedBody], centres: Points) -> Array:
+        """Whether each part is still where it was poured."""
         inside = centres[:, 2] > self.floor
         if self.walled:
             inside &= (centres[:, :2] @ self.sides[:, :2].T < self.sides[:, 2]).all(axis=1)
         if self.cavity is not None:
             inside &= self.cavity.covers(centres) & (centres[:, 2] > self.cavity.bounds[0, 2])
+            inside &= ~self.towers(self.cavity.bounds[1, 2], bodies, centres)
         return inside
 
 

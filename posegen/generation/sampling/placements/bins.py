@@ -21,12 +21,13 @@ def place(request: Request) -> Layout:
         return containers.place(request)
     bin_size = request.recipe.placement.bin_size
     half = np.array(bin_size[:2]) / 2 if bin_size else _floor_for(request.bodies, request)
-    pile = pour(request, request.bodies, Site.from_sides(half, 4, walled=True))
+    site = Site.from_sides(half, 4, walled=True)
+    pile = pour(request, request.bodies, site)
     if bin_size:
         height = bin_size[2]
     else:
         height = max(pile.highest_contact + 0.1 * request.size, request.size * request.rng.uniform(0.7, 1.3))
-    if pile.highest_contact > height:
+    if pile.highest_contact > height or site.towers(height, pile.bodies, pile.centres).any():
         raise BadLayout("the bin overflowed; raise placement.bin_size")
 
     thickness = 0.02 * float(half.mean()) + 0.02 * request.size
