@@ -125,6 +125,11 @@ def test_other_faults_are_not_blamed_on_the_lens(rig, tmp_path, fault):
     assert found[0] == fault.partition(":")[0] and "distortion" not in found
 
 
+def test_without_depth_a_neighbours_labels_and_masks_explain_nothing(rig, tmp_path):
+    clean = one_camera(rig, tmp_path / "clean", 1, without=("depth",))
+    assert "stale-frame" not in names(posegen.inject("pose-error", clean, tmp_path / "broken", frames=3, seed=3))
+
+
 def test_rectified_images_that_keep_their_lens(rig, tmp_path):
     broken = posegen.inject("distortion:doubled", one_camera(rig, tmp_path / "clean", 1), tmp_path / "broken")
     [fault] = posegen.verify(broken).faults

@@ -57,6 +57,8 @@ def stale(case_set: CaseSet) -> Iterator[Hypothesis]:
         if len(case_set.failed) < 3:
             return
     for what, fields in _STALE.items():
+        if {"poses", "visible_masks"} <= set(fields) and case_set.failed[0].frame.stored_depth is None:
+            continue  # Any frame's labels fit the masks that come with them, and nothing else would speak.
         for step, whose in steps.items():
             # In a still scene a neighbour's labels mend any error. Stale ones fit the frame that they came from.
             if all(_fit_the_neighbour(case, fields, -step) for case in case_set.failed[:tried]):
