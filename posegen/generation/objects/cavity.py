@@ -82,14 +82,19 @@ class Cavity:
 
     def covers(self, points: Points, margin: int = 1) -> Array:
         """Whether each point lies over the water, or within so many cells of it."""
-        wet = np.pad(ndimage.binary_dilation(self.depths > 0, np.ones((3, 3)), margin), 1)
-        cells = np.clip(np.floor((points[:, :2] - self.low) / self.cell).astype(int) + 1, 0, np.array(wet.shape) - 1)
-        return np.asarray(wet[cells[:, 0], cells[:, 1]])
+        cells = np.floor((points[:, :2] - self.low) / self.cell).astype(int)
+        on_map = np.clip(cells, 0, np.array(self.depths.shape) - 1)
+        beyond = np.abs(cells - on_map).max(axis=1)
+        return np.asarray(self._cells_from_water[on_map[:, 0], on_map[:, 1]] + beyond <= margin)
 
     def top(self, low: Array, high: Array) -> float:
         """The greatest height within a rectangle."""
         (i0, j0), (i1, j1) = np.maximum((np.array([low, high]) - self.low) // self.cell, 0).astype(int).tolist()
         return float(self.heights[i0 : i1 + 1, j0 : j1 + 1].max(initial=self.bounds[0, 2]))
+
+    @cached_property
+    def _cells_from_water(self) -> Array:
+        return np.asarray(ndimage.distance_transform_cdt(self.depths <= 0))
 
     @cached_property
     def _wet_points(self) -> Array:

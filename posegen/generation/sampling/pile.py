@@ -244,7 +244,8 @@ def _gaps(site: Site, bodies: list[UnplacedBody], poses: Array, pairs: Array, po
     on_floor = (contacts.geom == 0).any(axis=1)  # as through a crate's open bottom
     ends = [points.copy(), points.copy()]
     for side in (0, 1) * 3:  # Hopping from mesh to mesh finds where the two come closest.
-        for index, (mesh, T) in meshes.items():
+        for index in meshes.keys() & set(pairs[:, side].tolist()):
+            mesh, T = meshes[index]
             own = (pairs[:, side] == index) & ~(on_floor & (index < 0))
             if own.any():
                 local = transform(invert(T), ends[1 - side][own])
