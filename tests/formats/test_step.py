@@ -65,6 +65,12 @@ def test_damage_is_refused_quietly(pattern, words, tmp_path, capfd):
     assert capfd.readouterr() == ("", "")
 
 
+def test_an_assembly_is_not_read_without_its_other_files(tmp_path):
+    reference = "#9001=DOCUMENT_FILE('bolt.STP','','',$,'',$);#9002=NEXT_ASSEMBLY_USAGE_OCCURRENCE('','','',$,$,$);"
+    with pytest.raises(posegen.InputError, match=r"other files, such as 'bolt\.STP'"):
+        read_mesh(edited(tmp_path, "DATA;", f"DATA;{reference}"))
+
+
 def test_without_the_extra(monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     with pytest.raises(posegen.InputError, match=r"pip install '\.\[cad\]'"):

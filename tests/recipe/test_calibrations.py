@@ -68,6 +68,11 @@ def fields(camera):
         ("c.txt", yaml.safe_dump(ROS) + "---\nheader:\n  se", "opencv", D),
         ("c.yaml", {"cam0": KALIBR}, "fisheye", D[:4]),
         ("c.yaml", {"K": FLAT, "D": D[:4]}, "opencv", D[:4]),
+        ("sensor.yaml", KALIBR, "fisheye", D[:4]),
+        ("c.json", INLINE | {"K1": 0.1, "P2": 0.2}, "opencv", [0.1, 0, 0, 0.2] + [0] * 8),
+        ("c.json", {"intrinsics": INLINE, "distortion": {"k1": 0.1}, "model": "fisheye"}, "fisheye", [0.1, 0, 0, 0]),
+        ("c.json", {"camera": {"K": FLAT}, "dist_coeffs": D}, "opencv", D),
+        ("c.json", {"K": FLAT, "working_distance": [0.3, 1], "undistorted": 1, "kc": [0, 0]}, "opencv", []),
     ],
 )
 def test_each_tools_file(name, content, model, distortion, tmp_path):
@@ -98,6 +103,39 @@ def test_a_camchain_is_chained_and_can_be_fixed(tmp_path):
     fixed = load_recipe(camera={"calibration": tmp_path / "c.yaml", "name": "top", "T_world_cam": TURNED}).camera
     assert (fixed[1].name, fixed[1].T_rig_cam) == ("top_cam1", None)
     assert np.array(fixed[1].T_world_cam) == pytest.approx(np.eye(4))
+
+
+def test_cameras_are_joined_through_their_imu(tmp_path):
+    T_imu_second = TURNED @ pose(t=[0.11, 0, 0])
+    first = KALIBR | {"T_cam_imu": np.linalg.inv(TURNED).tolist()}
+    cameras = load(tmp_path, {"cam0": first, "cam1": KALIBR | {"T_imu_cam": T_imu_second.tolist()}})
+    assert np.array(cameras[1].T_rig_cam) == pytest.approx(pose(t=[0.11, 0, 0]))
+
+
+def test_a_stereo_pairs_model_serves_both_cameras(tmp_path):
+    pair = {"K1": FLAT, "K2": FLAT, "D1": D[:4], "D2": D[:4], "R": np.eye(3).tolist(), "T": [-0.06, 0, 0]}
+    assert [camera.model for camera in load(tmp_path, pair | {"model": "fisheye"})] == ["fisheye", "fisheye"]
+
+
+def test_numpy_files(tmp_path):
+    np.savez(tmp_path / "c.npz", mtx=K, dist=np.array([D]), rvecs=np.zeros((9, 3, 1)))
+    camera = load_recipe(camera=tmp_path / "c.npz").camera
+    assert (fields(camera), camera.distortion) == (INLINE, D)
+    np.save(tmp_path / "K.npy", K)
+    assert fields(load_recipe(camera=tmp_path / "K.npy").camera) == INLINE
+    np.save(tmp_path / "pickled.npy", {"mtx": K})
+    with pytest.raises(posegen.InputError, match="Python objects"):
+        load_recipe(camera=tmp_path / "pickled.npy")
+    np.savez_compressed(tmp_path / "large.npz", mtx=K, image=np.zeros(1 << 20))
+    with pytest.raises(posegen.InputError, match="larger than"):
+        load_recipe(camera=tmp_path / "large.npz")
+
+
+@pytest.mark.parametrize("suffix", ["yml", "xml", "json"])
+def test_base64_is_refused_by_name(suffix, tmp_path):
+    store(tmp_path / f"c.{suffix}?base64", camera_matrix=K)
+    with pytest.raises(posegen.InputError, match="BASE64"):
+        load_recipe(camera=tmp_path / f"c.{suffix}")
 
 
 def test_ros_binning_and_region(tmp_path):
@@ -137,6 +175,14 @@ def test_a_rig_file_and_a_list_agree_and_replace_a_recipes_camera(tmp_path):
         ("1 SIMPLE_PINHOLE 320 240 300 160 120\n2 SIMPLE_PINHOLE 320 240 310 160 120", "2 cameras"),
         ({"K": FLAT, "D": [-0.007, 0.04, -0.04, 0.008]}, "cv2.fisheye"),
         ({"K": FLAT, "lens_distortion": D}, "lens_distortion"),
+        ({"K": FLAT, "kc": D}, "kc may hold"),
+        ({"K": FLAT, "distortion_vector": "-0.3 0.1 0 0"}, "distortion_vector"),
+        ({"K": FLAT, "lens": {"k1": -0.3}}, "lens may hold"),
+        ({"K": FLAT, "distortion": D[:2], "tangential": D[2:4]}, "tangential"),
+        ({"K": FLAT, "D": D[:4], "xi": 1.2}, "omnidirectional"),
+        ({"camera": {"K": FLAT}, "radial": D[:2]}, "radial"),
+        (INLINE | {"d0": -0.3}, "d0"),
+        (INLINE | {"k1": -0.01, "k2": 0.04, "k3": -0.04, "k4": 0.007}, "cv2.fisheye"),
         (ROS | {"k": [0] * 9}, "not been calibrated"),
         ({"cameras": [INLINE | {"T_rig_cam": np.diag([1, -1, 1, 1]).tolist()}]}, "not rigid"),
         ({"cameras": [INLINE | {"T_rig_cam": TURNED.T.tolist()}]}, "row by row"),

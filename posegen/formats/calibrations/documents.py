@@ -1,24 +1,36 @@
-"""Parses a calibration file, whatever its suffix: JSON, YAML, OpenCV's XML, TOML, or rows of plain text."""
+"""Parses a calibration file, whatever its suffix: JSON, YAML, OpenCV's XML, TOML, rows of text, or NumPy's arrays."""
 
 import codecs
+import io
 import json
 import re
 import tomllib
+import zipfile
+import zlib
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
+
+import numpy as np
 
 from posegen.errors import invisible_cause
 from posegen.formats.jsonfiles import unique_keys
 from posegen.formats.yamlfiles import from_yaml
 
 _MAX_BYTES = 4 << 20
+_TOO_LARGE = "it is larger than 4 MB, the limit"
 _ROWS = re.compile(r"[\s\[]*[-+.\d][^:={]*")
 
 
 def read_document(path: Path) -> dict[str, Any] | list[list[str]]:
     """The file's table, or the words on each line of a file of bare numbers. Raises `OSError` and `ValueError`."""
-    text = _text(path)
+    with path.open("rb") as file:
+        data = file.read(_MAX_BYTES + 1)
+    if len(data) > _MAX_BYTES:
+        raise ValueError(_TOO_LARGE)
+    if data.startswith((b"\x93NUMPY", b"PK\x03\x04")):
+        return _from_numpy(data)
+    text = _text(data)
     try:
         document = _parse(text, path.suffix.lower())
     except (ValueError, ElementTree.ParseError, RecursionError) as error:
@@ -26,11 +38,20 @@ def read_document(path: Path) -> dict[str, Any] | list[list[str]]:
     return document
 
 
-def _text(path: Path) -> str:
-    with path.open("rb") as file:
-        data = file.read(_MAX_BYTES + 1)
-    if len(data) > _MAX_BYTES:
-        raise ValueError("it is larger than 4 MB, the limit")
+def _from_numpy(data: bytes) -> dict[str, Any]:
+    """The named arrays of `np.savez`, or the lone K of `np.save`. Pickles are never loaded."""
+    try:
+        arrays = np.load(io.BytesIO(data), allow_pickle=False)
+        if isinstance(arrays, np.ndarray):
+            return {"K": arrays.tolist()}
+        if sum(member.file_size for member in arrays.zip.infolist()) <= _MAX_BYTES:
+            return {name: np.asarray(array).tolist() for name, array in arrays.items()}
+    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error):
+        raise ValueError("it is damaged, or holds Python objects. Save plain arrays, with np.savez") from None
+    raise ValueError(_TOO_LARGE)
+
+
+def _text(data: bytes) -> str:
     # PowerShell redirects a command's output into UTF-16.
     encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
     try:

@@ -1,6 +1,7 @@
 """Reads a table that describes one camera, with the keys of OpenCV, ROS, Open3D, RealSense or BOP."""
 
 import math
+import re
 from typing import Any
 
 from posegen.formats.calibrations.values import (
@@ -12,6 +13,7 @@ from posegen.formats.calibrations.values import (
     pinhole,
     required_key,
     spelling,
+    unknown_model,
     whole,
 )
 
@@ -22,11 +24,13 @@ _COEFFICIENTS = (
     "cam_dist distortion_parameters"
 )
 _MODEL = "distortion_model model distortion_type camera_model"
+_FISHEYE_FLAG = "fisheye_model fisheye is_fisheye"
 _NAMED_COEFFICIENTS = ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6", "s1", "s2", "s3", "s4")
 _OWN_KEYS = ("kind", "rectified", "T_rig_cam", "T_world_cam")
 # The values of librealsense's rs2_distortion.
 _REALSENSE = ("none", "modified_brown_conrady", "inverse_brown_conrady", "ftheta", "brown_conrady", "kannala_brandt4")
 _MAX_TANGENTIAL = 0.01
+_OR_FISHEYE = 'k1 to k4 of cv2.fisheye. Add the key distortion_model, as "fisheye" or "opencv"'
 
 
 def is_camera(table: Table) -> bool:
@@ -48,6 +52,21 @@ def read_camera(table: Table, model: str | None) -> Table:
         camera["rectified"] = [projection[name] for name in ("fx", "fy", "cx", "cy")]
     _crop_and_bin(camera, table)
     return camera | {key: table[key] for key in _OWN_KEYS if key in table and not isinstance(table[key], bool)}
+
+
+def model_keys(table: Table) -> Table:
+    """The entries that name a lens model, which a file may state once for all its cameras."""
+    keys = [find_key(table, name) for name in f"{_MODEL} {_FISHEYE_FLAG}".split()]
+    return {key: table[key] for key in keys if key}
+
+
+def with_lens_beside(table: Table, beside: Table) -> Table:
+    """A camera's table, with the distortion that its file keeps beside it if it has none of its own."""
+    if not any(_may_be_distortion(key, value) for key, value in beside.items()):
+        return table
+    if find_key(table, f"k1 {_COEFFICIENTS}"):
+        return model_keys(beside) | table
+    return beside | table
 
 
 def image_size(table: Table) -> Table:
@@ -74,6 +93,8 @@ def _pinhole(table: Table) -> Table:
     key = find_key(table, _MATRIX)
     if key is None:
         return _projection(table)
+    if key == "intrinsics" and table.get("camera_model") == "pinhole" and len(numbers(key, table[key])) == 4:
+        return _pinhole(dict(zip(("fx", "fy", "cx", "cy"), numbers(key, table[key]), strict=True)))  # Kalibr's order
     K = numbers(key, table[key], 9)
     if not any(K):
         raise ValueError(f"{key} is all zeros, as it is for a camera that has not been calibrated")
@@ -95,6 +116,8 @@ def _projection(table: Table) -> Table:
 
 def _lens(table: Table, camera: Table, given_model: str | None) -> Table:
     model = _stated_model(table) or given_model
+    if "xi" in table and any(numbers("xi", table["xi"])):
+        raise unknown_model("omnidirectional, with xi")
     coefficients = _coefficients(table, model)
     if model is not None:
         return lens(model, coefficients)
@@ -102,10 +125,7 @@ def _lens(table: Table, camera: Table, given_model: str | None) -> Table:
         # A fisheye's last two are radial terms, and it sees farther than a radian from its axis.
         narrow = math.hypot(camera["cx"] / camera["fx"], camera["cy"] / camera["fy"]) < 1
         if not narrow or max(map(abs, coefficients[2:])) > _MAX_TANGENTIAL:
-            raise ValueError(
-                "its four distortion coefficients may be k1 to k4 of cv2.fisheye, or k1, k2, p1 and p2. Add the key "
-                'distortion_model, as "fisheye" or "opencv"'
-            )
+            raise ValueError(f"its four distortion coefficients may be k1, k2, p1 and p2, or {_OR_FISHEYE}")
     return lens("opencv", coefficients)
 
 
@@ -117,26 +137,55 @@ def _stated_model(table: Table) -> Any:
     is_projection = spelling(key) == "cameramodel" and spelling(name) == "pinhole"  # which may still be distorted
     if name and not is_projection:
         return name
-    key = find_key(table, "fisheye_model fisheye is_fisheye")
+    key = find_key(table, _FISHEYE_FLAG)
     if key is None:
         return None
     return "fisheye" if spelling(table[key]) in ("1", "true") else "opencv"
 
 
 def _coefficients(table: Table, model: Any) -> list[float]:
+    """The distortion's coefficients. One that cannot be read is refused, since it must not be dropped in silence."""
     key = find_key(table, _COEFFICIENTS)
-    if key is not None and not (isinstance(table[key], dict) and "k1" in table[key]):
-        return numbers(key, table[key])
     named = table if key is None else table[key]
-    if "k1" in named:
-        names: tuple[str, ...] = _NAMED_COEFFICIENTS
-        if lens(model or "opencv", []).get("model") == "fisheye":
-            names = ("k1", "k2", "k3", "k4")
-        return [number(name, named.get(name, 0)) for name in names]
+    if isinstance(named, dict) and find_key(named, "k1"):
+        coefficients = _named_coefficients(named, model)
+    else:
+        coefficients = [] if key is None else numbers(key, named)
     for other, value in table.items():
-        if isinstance(value, list | dict) and any(word in spelling(other) for word in ("dist", "coef", "radial")):
-            raise ValueError(f"{other} may hold a distortion. Name it distortion_coefficients, or remove it")
-    return []
+        is_rest = "tangential" in spelling(other) and not any(coefficients[2:4])
+        if other != key and (is_rest or not coefficients) and _may_be_distortion(other, value):
+            raise ValueError(
+                f"{other} may hold a distortion. Give all coefficients as distortion_coefficients, in OpenCV's order, "
+                "or remove it"
+            )
+    return coefficients
+
+
+def _named_coefficients(table: Table, model: Any) -> list[float]:
+    keys = {name: find_key(table, name) for name in _NAMED_COEFFICIENTS}
+    values = {name: number(key, table[key]) for name, key in keys.items() if key}
+    names: tuple[str, ...] = _NAMED_COEFFICIENTS
+    if model is None and values.get("k4") and "k5" not in values:
+        raise ValueError(f"its coefficients may be of OpenCV's rational model, or {_OR_FISHEYE}")
+    if lens(model or "opencv", []).get("model") == "fisheye":
+        names = ("k1", "k2", "k3", "k4")
+    for name, value in values.items():
+        if value and name not in names:
+            raise ValueError(f'its model "{model}" has no {name}')
+    return [values.get(name, 0.0) for name in names]
+
+
+def _may_be_distortion(key: Any, value: Any) -> bool:
+    """Whether an entry, or one inside it, is named like a distortion and holds a number other than zero."""
+    name = spelling(key)
+    if isinstance(value, dict) and "data" in value:
+        value = value["data"]
+    if re.search(r"dist(?!ance)|coef|radial|tangential|^(kc|kappa|omega|d\d?)$", name):
+        if not re.search(r"(model|type|name|flag|distorted)$", name):
+            return bool(re.search(r"(?<![\w.])[\d.]*[1-9]", str(value)))
+    if isinstance(value, dict):
+        return any(_may_be_distortion(*entry) for entry in value.items())
+    return bool(re.fullmatch(r"(camera)?[kp]\d", name)) and isinstance(value, float) and value != 0
 
 
 def _bop_model(record: Table) -> Table:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from posegen.formats.calibrations.documents import read_document
-from posegen.formats.calibrations.single import image_size, is_camera, read_camera
+from posegen.formats.calibrations.single import image_size, is_camera, model_keys, read_camera, with_lens_beside
 from posegen.formats.calibrations.values import (
     Table,
     find_key,
@@ -19,6 +19,7 @@ from posegen.formats.calibrations.values import (
     unknown_model,
     whole,
 )
+from posegen.geometry.arrays import Pose
 from posegen.geometry.transforms import invert, pose
 
 # Each model's number of focal lengths, its lens, and its number of coefficients.
@@ -53,7 +54,8 @@ def cameras_in(
         return [read_camera(document, model)]
     if isinstance(document.get("cam0"), dict) and "intrinsics" in document["cam0"]:
         return _kalibr_chain(document)
-    if find_key(document, _STEREO_MATRIX.format(1, "left")):
+    left = find_key(document, _STEREO_MATRIX.format(1, "left"))
+    if left and isinstance(document[left], list | dict):  # A number is the coefficient k1.
         return _stereo_pair(document, path, model)
     if "rectified.0.fx" in document:
         return [_realsense_table(document, path, size)]
@@ -95,12 +97,18 @@ def _kalibr_chain(document: Table) -> list[Table]:
         if index and "T_cn_cnm1" in entry:
             T_rig_cam = T_rig_cam @ invert(rigid(f"{name}.T_cn_cnm1", entry["T_cn_cnm1"]))
         elif index:
-            if "T_cam_imu" not in entry or "T_cam_imu" not in document["cam0"]:
-                raise ValueError(f"{name} has no T_cn_cnm1")
-            T_first_imu = rigid("cam0.T_cam_imu", document["cam0"]["T_cam_imu"])
-            T_rig_cam = T_first_imu @ invert(rigid(f"{name}.T_cam_imu", entry["T_cam_imu"]))
+            T_rig_cam = invert(_pose_on_imu("cam0", document["cam0"], name)) @ _pose_on_imu(name, entry, name)
         cameras.append(camera | {"name": name, "T_rig_cam": T_rig_cam.tolist()})
     return cameras
+
+
+def _pose_on_imu(name: str, entry: Table, unchained: str) -> Pose:
+    """A camera's T_imu_cam. Kalibr writes its inverse, and OpenVINS either."""
+    if "T_cam_imu" in entry:
+        return invert(rigid(f"{name}.T_cam_imu", entry["T_cam_imu"]))
+    if "T_imu_cam" in entry:
+        return rigid(f"{name}.T_imu_cam", entry["T_imu_cam"])
+    raise ValueError(f"{unchained} has no T_cn_cnm1, and {name} no T_cam_imu. Add the cameras' extrinsics")
 
 
 def _stereo_pair(document: Table, path: Path, model: str | None) -> list[Table]:
@@ -114,7 +122,6 @@ def _stereo_pair(document: Table, path: Path, model: str | None) -> list[Table]:
     if R_key is None or T_key is None:
         raise ValueError("it has two cameras, but not the R and T between them. Add them from cv2.stereoCalibrate")
     T = pose(np.reshape(numbers("R", document[R_key], 9), (3, 3)), numbers("T", document[T_key], 3))
-    shared = {key: document[key] for key in ("distortion_model", "fisheye_model") if key in document}
     cameras = []
     for index, side in ((1, "left"), (2, "right")):
         table = {
@@ -122,7 +129,7 @@ def _stereo_pair(document: Table, path: Path, model: str | None) -> list[Table]:
             "D": document[required_key(document, _STEREO_COEFFICIENTS.format(index, side))],
             "P": document.get(f"P{index}"),
         }
-        cameras.append(read_camera(table | shared | image_size(document), model))
+        cameras.append(read_camera(table | model_keys(document) | image_size(document), model))
     cameras[1]["T_rig_cam"] = invert(rigid("R", T.tolist())).tolist()
     return cameras
 
@@ -146,7 +153,8 @@ def _realsense_table(document: Table, path: Path, size: tuple[int, int] | None) 
 def _nested_camera(document: Table, model: str | None) -> Table:
     """The camera under a key, as in Open3D's camera parameters, or under each, as in BOP's scene_camera.json."""
     tables = {key: value for key, value in document.items() if isinstance(value, dict) and is_camera(value)}
-    cameras = [image_size(document) | read_camera(table, model) for table in tables.values()]
+    beside = {key: value for key, value in document.items() if key not in tables}
+    cameras = [image_size(document) | read_camera(with_lens_beside(table, beside), model) for table in tables.values()]
     if not cameras:
         raise ValueError("it has no camera_matrix, K, cam_K or fx")
     for key, camera in zip(tables, cameras, strict=True):

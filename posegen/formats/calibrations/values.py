@@ -62,6 +62,8 @@ def whole(key: str, value: Any) -> int:
 def numbers(key: str, matrix: Any, count: int | None = None) -> list[float]:
     """The values of a flat list, of a list of rows, or of a table that has either as its `data`."""
     if isinstance(matrix, dict):
+        if "dt" in matrix and re.match(r"\W*(\$base64\$|MW[QY]g)", str(matrix.get("data"))):
+            raise ValueError(f"{key} is in base64. Write the file without cv2.FILE_STORAGE_BASE64")
         matrix = matrix.get("data")
     if not isinstance(matrix, list):
         matrix = [matrix]

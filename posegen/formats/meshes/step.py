@@ -1,6 +1,7 @@
 """Reads a STEP file in metres. OpenCASCADE tessellates it, through cascadio, and hands it over as glTF."""
 
 import importlib.util
+import re
 import subprocess
 import sys
 import tempfile
@@ -16,6 +17,9 @@ from posegen.geometry.mesh import Mesh, join
 _DEFLECTION = 5e-4  # how far a triangle may lie from its surface, as a share of the diagonal of the part's box
 _ANGLE = 0.5  # radians. OpenCASCADE then gives a circle at least 25 sides.
 _MAX_SECONDS = 600
+_OTHER_FILE = re.compile(
+    rb"(?i)(?:DOCUMENT_FILE|EXTERNAL_IDENTIFICATION_ASSIGNMENT)\s*\(\s*'([^']{1,200}\.(?:ste?p|jt))'"
+)
 _CONVERT = """
 import pathlib, sys
 sys.modules["trimesh"] = None  # cascadio would take a second to import it, for a hook that is not used here.
@@ -33,6 +37,11 @@ def read(data: bytes, sidecars: Sidecars) -> list[Mesh]:
         raise ValueError("it does not start with ISO-10303-21, as a STEP file does")
     if b"END-ISO-10303-21" not in data.upper():
         raise ValueError("it is truncated: it does not end in END-ISO-10303-21")
+    if b"NEXT_ASSEMBLY_USAGE_OCCURRENCE" in data and (other := _OTHER_FILE.search(data)):
+        raise Refused(
+            f"is an assembly whose parts are in other files, such as {other[1].decode('latin-1')!r}. Export it as one "
+            "STEP file, without external references."
+        )
     rough, _ = _tessellate(data, sidecars, deflection=1e3, angle=2 * _ANGLE)
     if not rough:
         return []
