@@ -113,7 +113,9 @@ def test_the_views_of_an_instant_belong_together(rig, bent, tmp_path):
     assert [frame.views["ir"].key for frame in bent] == [views["ir"].key for views in instants]
     chosen = posegen.load(rig, sensor="ir")
     assert len(chosen) == 4 and chosen[-1].key == "000001_000003" and chosen["000000_000001"].rgb.shape == (96, 128, 3)
-    assert next(posegen.stream(camera=RIG, n=2, **BUILD)).views["ir"].key == "000000_000001"
+    cut = list(posegen.stream(camera=RIG, start=1, n=2, **BUILD))  # It starts and ends within an instant.
+    assert [frame.key for frame in cut] == ["000000_000001", "000000_000002"]
+    assert [cut[0].views["colour"].key, cut[1].views["ir"].key] == ["000000_000000", "000000_000003"]
     copy = posegen.load(posegen.write(posegen.load(rig), tmp_path / "copy", shard_size=3))
     assert all(len(frame.views) == 2 for frame in copy)
     with pytest.raises(posegen.InputError, match="colour, ir"):

@@ -30,6 +30,8 @@ _OWN_KEYS = ("kind", "rectified", "T_rig_cam", "T_world_cam")
 # The values of librealsense's rs2_distortion.
 _REALSENSE = ("none", "modified_brown_conrady", "inverse_brown_conrady", "ftheta", "brown_conrady", "kannala_brandt4")
 _MAX_TANGENTIAL = 0.01
+_DISTORTION_KEY = re.compile(r"dist(?!ance)|coef|radial|tangential|^(kc|kappa|omega|d\d?)$")
+_NOT_ZERO = re.compile(r"(?<![\w.])[0.]*[1-9]")
 _OR_FISHEYE = 'k1 to k4 of cv2.fisheye. Add the key distortion_model, as "fisheye" or "opencv"'
 
 
@@ -180,9 +182,8 @@ def _may_be_distortion(key: Any, value: Any) -> bool:
     name = spelling(key)
     if isinstance(value, dict) and "data" in value:
         value = value["data"]
-    if re.search(r"dist(?!ance)|coef|radial|tangential|^(kc|kappa|omega|d\d?)$", name):
-        if not re.search(r"(model|type|name|flag|distorted)$", name):
-            return bool(re.search(r"(?<![\w.])[\d.]*[1-9]", str(value)))
+    if _DISTORTION_KEY.search(name) and not name.endswith(("model", "type", "name", "flag", "distorted")):
+        return bool(_NOT_ZERO.search(str(value)))
     if isinstance(value, dict):
         return any(_may_be_distortion(*entry) for entry in value.items())
     return bool(re.fullmatch(r"(camera)?[kp]\d", name)) and isinstance(value, float) and value != 0

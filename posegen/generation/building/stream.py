@@ -64,7 +64,7 @@ def stream(
     sources = find_sources(loaded)
     noise = noise_from(depth_noise)
     count = settings.get("n")
-    indices = range(start, start + count if count else sys.maxsize)
+    indices = range(start, start + count if count else sys.maxsize // 2)
     return _counted(_frames(loaded, sources, indices, noise, progress), count or math.inf, progress)
 
 
@@ -83,7 +83,10 @@ def _frames(
         catalogue = catalogue_of(job)
         limit = CrackLimit(job.frames_per_scene)
         colour: list[ColourEvidence] = []
-        for result in workers.map(run_batch, batches(job, indices, _BATCH_FRAMES, None)):
+        # A frame's `views` need its whole instant, though `start` or `n` may cut into one.
+        whole = range(indices.start - indices.start % job.sensors, indices.stop + -indices.stop % job.sensors)
+        numbers = itertools.count(whole.start)
+        for result in workers.map(run_batch, batches(job, whole, _BATCH_FRAMES, None)):
             if result.tally.failed:
                 raise rejection(result)
             limit.add(result.indices, result.cracks, result.driver.name)
@@ -95,7 +98,8 @@ def _frames(
             for _, instant in itertools.groupby(stored, instant_of):
                 together = list(instant)
                 for each in together:
-                    yield Frame(each, catalogue, noise, find_views=partial(_views, together, noise))
+                    if next(numbers) in indices:
+                        yield Frame(each, catalogue, noise, find_views=partial(_views, together, noise))
 
 
 def _views(instant: list[StoredFrame], noise: "DepthNoise | None", frame: Frame) -> dict[str, Frame]:
