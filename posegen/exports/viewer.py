@@ -61,6 +61,8 @@ def view(
         raise InputError(f"cannot show {frames} frames. Give 1 or more.")
     listing = Listing(_open(paths, split, sensor, models), progress)
     page = Path(out or f"{listing.name}-view.html")
+    if page.suffix.lower() == ".png":
+        raise InputError(f"{page} would be an HTML page. Give {page.with_suffix('.html')}, and {page} is written too.")
     check_outputs((page, PAGES["view"]), (sheet_path(page), sheet_kind(page)))
     _require_frames(listing)
     parts = listing.dataset.parts

@@ -86,6 +86,14 @@ def test_depth_reaches_far_objects_or_says_what_to_set():
         list(posegen.stream(output={"depth_scale": 0.1}, **keys))
 
 
+def test_poses_in_millimetres_give_a_warning(caplog):
+    next(posegen.stream(scene="conveyor.py:place", n=1, **SMALL))
+    assert not caplog.text
+    Path("own.py").write_text("def place(stage):\n    return [stage.pose(x, z=20) for x in (0, 80)]\n")
+    next(posegen.stream(scene="own.py:place", n=1, **SMALL))
+    assert "82.5 m from the origin" in caplog.text
+
+
 def test_a_preview_leaves_only_a_sheet_of_different_scenes():
     flags = "--objects", "puck", "--size", "96x72", "--workers", 1, "--out", "belt", "--preview"
     assert run("build", "--scene", "conveyor.py:place", *flags).exit_code == 0

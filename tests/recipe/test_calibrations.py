@@ -68,6 +68,7 @@ def fields(camera):
         ("c.txt", yaml.safe_dump(ROS) + "---\nheader:\n  se", "opencv", D),
         ("c.yaml", {"cam0": KALIBR}, "fisheye", D[:4]),
         ("c.yaml", {"K": FLAT, "D": D[:4]}, "opencv", D[:4]),
+        ("c.yaml", "# Zelle 3\n%YAML:1.0\n---\n" + yaml.safe_dump(ROS), "opencv", D),
         ("sensor.yaml", KALIBR, "fisheye", D[:4]),
         ("c.json", INLINE | {"K1": 0.1, "P2": 0.2}, "opencv", [0.1, 0, 0, 0.2] + [0] * 8),
         ("c.json", {"intrinsics": INLINE, "distortion": {"k1": 0.1}, "model": "fisheye"}, "fisheye", [0.1, 0, 0, 0]),

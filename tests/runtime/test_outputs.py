@@ -77,7 +77,7 @@ def test_two_outputs_are_not_one_file(dataset, tmp_path):
     (tmp_path / "link").symlink_to("r")
     assert "two outputs" in run("verify", dataset, "--json", "r", "--html", "link").stderr
     assert "two outputs" in run("axes", dataset, "--out", "r", "--json", tmp_path / "r").stderr
-    assert "two outputs" in run("view", dataset, "--out", "r.png").stderr
+    assert "Give r.html" in run("view", dataset, "--out", "r.png").stderr
     assert not (tmp_path / "r").exists()
 
 

@@ -77,7 +77,7 @@ def _parse(text: str, suffix: str) -> dict[str, Any] | list[list[str]]:
     elif suffix == ".json":
         table = _from_json(text)
     else:  # OpenCV's first line is not valid YAML.
-        table = from_yaml(re.sub(r"\A\s*%YAML.*", "", text).encode())
+        table = from_yaml(re.sub(r"(?m)^[ \t]*%YAML.*", "", text).encode())
     if not isinstance(table, dict):
         raise ValueError("it is not a table of keys and values")
     return table

@@ -16,6 +16,7 @@ from posegen.formats.calibrations.values import (
     pinhole,
     required_key,
     rigid,
+    spelling,
     unknown_model,
     whole,
 )
@@ -90,7 +91,7 @@ def _kalibr_chain(document: Table) -> list[Table]:
         entry = document[required_key(document, name)]
         if not isinstance(entry, dict):
             raise ValueError(f"{name} is not a table of keys and values")
-        if entry.get("camera_model", "pinhole") != "pinhole":
+        if spelling(entry.get("camera_model", "pinhole")) != "pinhole":
             raise unknown_model(entry["camera_model"])
         fx, fy, cx, cy = numbers(f"{name}.intrinsics", entry.get("intrinsics", []), 4)
         camera = read_camera(entry | {"fx": fx, "fy": fy, "cx": cx, "cy": cy}, None)

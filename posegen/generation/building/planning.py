@@ -72,6 +72,8 @@ def plan(recipe: Recipe, sources: list[ObjectSource], folder: Path, workers: Wor
         (rehearsal,) = workers.map(rehearse, [Job(recipe, objects, camera, 0.0, inputs, assets=assets)])
         inputs["placement's set of meshes"] = _digest(rehearsal.props)
         reach = rehearsal.reach
+        for warning in rehearsal.warnings:
+            logging.getLogger("posegen").warning(warning)
     if recipe.placement.container:
         (container,) = workers.map(partial(_check_container, recipe), [objects])
         inputs["container"] = container.sha256

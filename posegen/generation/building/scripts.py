@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _MEASURED_SCENES = 8
 _ATTEMPTS = 20
 _SEARCH_SECONDS = 2.0  # of CPU time, spent on later scenes in search of an error
+_FAR = 200  # diameters of the largest object from the origin, at which a pose is probably in millimetres
 _HEADROOM = 2  # Later scenes may spread this much farther than the measured ones.
 
 
@@ -32,6 +33,7 @@ class Rehearsal(NamedTuple):
 
     reach: Reach
     props: list[str]  # the digests of the meshes that they add
+    warnings: list[str]
 
 
 def read_script(name: str) -> Script:
@@ -72,16 +74,25 @@ def rehearse(job: Job) -> Rehearsal:
             break
         _layout(job, index)
     farthest = 0.0
+    remotest = 0.0  # how far the farthest body stays from the origin, since a belt may carry it a long way
     props = set()
     for layout in filter(None, layouts):
         for index, body in enumerate(layout.bodies):
             if body.obj is not None:
                 centres = layout.poses[:, index, :3] @ np.append(body.centre, 1)
-                farthest = max(farthest, float(np.linalg.norm(centres, axis=1).max()))
+                distances = np.linalg.norm(centres, axis=1)
+                farthest = max(farthest, float(distances.max()))
+                remotest = max(remotest, float(distances.min()))
             elif body.prepared is not None and not body.is_distractor:
                 props.add(body.prepared.sha256 + body.prepared.texture_sha256)
     largest = max(obj.diameter for obj in job.objects)
-    return Rehearsal(Reach(largest, _HEADROOM * (farthest + largest)), sorted(props))
+    warnings = []
+    if remotest > _FAR * largest:
+        warnings.append(
+            f"the placement puts an object {remotest:.3g} m from the origin, which makes the stored depth coarse. "
+            "Its poses must be in metres, whatever the meshes' units."
+        )
+    return Rehearsal(Reach(largest, _HEADROOM * (farthest + largest)), sorted(props), warnings)
 
 
 def _layout(job: Job, index: int) -> "Layout | None":
