@@ -17,6 +17,7 @@ from posegen.data.instance import Instance
 from posegen.data.members import mask_file
 from posegen.data.records import InfoRecord
 from posegen.data.scenes import SceneWriter, image_file
+from posegen.errors import InputError
 from posegen.exports.common import (
     ExportEntry,
     Format,
@@ -31,6 +32,8 @@ from posegen.formats.images import encode_mask, encode_png
 from posegen.formats.jsonfiles import to_json
 
 Table = dict[str, Any]
+
+_TAKEN_SUFFIXES = ("info", "coco", "visib")
 
 Written = tuple[dict[str, Table], list[bytes]]  # the nominal cameras by their sensors' suffixes, and the targets
 
@@ -100,7 +103,15 @@ def finish(plan: Plan, results: Iterator[Written]) -> None:
 
 def _sensor(entry: ExportEntry) -> str:
     """The suffix of its files."""
-    return f"_{entry.rig.camera}" if entry.rig else ""
+    if not entry.rig:
+        return ""
+    name = entry.rig.camera
+    if name.partition("_")[0] in _TAKEN_SUFFIXES:
+        raise InputError(
+            f'BOP\'s layout cannot tell the files of a camera named "{name}" from scene_gt_info, scene_gt_coco and '
+            "mask_visib. Rename it, or export each camera by itself with --sensor."
+        )
+    return f"_{name}"
 
 
 def _image_id(entry: ExportEntry) -> int:

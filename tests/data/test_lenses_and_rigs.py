@@ -136,6 +136,16 @@ def test_registered_depth_has_holes_where_the_depth_camera_cannot_see(bent):
     assert len(holes) > 20 and np.mean(holes) > 0.9
 
 
+def test_no_camera_is_lost_among_bops_file_names(tmp_path):
+    def exported(name):
+        built = posegen.build(camera=[RIG[0], RIG[1] | {"name": name}], n=2, out=tmp_path / name, **BUILD).path
+        return posegen.load(posegen.export("bop", built, tmp_path / f"{name}-bop", workers=1).path)
+
+    assert [frame.sensor for frame in exported("infoscan")] == ["colour", "infoscan"]
+    with pytest.raises(posegen.InputError, match='named "info_left"'):
+        exported("info_left")
+
+
 def test_a_rig_goes_out_in_bops_multi_sensor_layout(rig, tmp_path):
     out = posegen.export("bop", rig, tmp_path / "bop", workers=1).path
     scene = out / "train_pbr/000001"

@@ -129,7 +129,7 @@ def read_nominal_camera(path: Path | None) -> dict[str, Any]:
 def _sensors(folder: Path) -> list[str]:
     """The suffix of each set of files in a scene folder: "" or "_<sensor>". Empty if it is no scene."""
     names = [path.stem for path in store_of(folder).list(folder, "scene_*.json")]
-    for pattern in (r"scene_gt(?!_info|_coco)(_.+)?", r"scene_camera(_.+)?"):
+    for pattern in (r"scene_gt(?!_(?:info|coco)(?:_|$))(_.+)?", r"scene_camera(_.+)?"):
         if matches := [match for name in names if (match := re.fullmatch(pattern, name))]:
             return [match[1] or "" for match in matches]
     return []
