@@ -157,10 +157,11 @@ def _report(results: list[PartResult], faults: list[Fault], notes: list[str]) ->
         failed_frames += len({frame.key for frame in result.tally.failed.values()} | damaged_frames(result).keys())
     checks_skipped = _checks_skipped(total)
 
+    is_meant_empty = 0 < total.empty == total.frames
     verdict: Verdict = "verified"
     if faults:
         verdict = "rejected"
-    elif not total.fitting:
+    elif not total.fitting and not is_meant_empty:
         verdict = "unchecked"
     elif checks_skipped or any(result.profile.noisy for result in results):
         verdict = "consistent"
@@ -168,6 +169,10 @@ def _report(results: list[PartResult], faults: list[Fault], notes: list[str]) ->
     if not total.checked:
         if any(name.startswith("object") for name in total.skipped):
             notes.append("No models were found for these objects. Give their folder with --models DIR.")
+        elif is_meant_empty:
+            notes.append("Every frame was built empty, so there is no label to check.")
+        elif total.frames and not total.labels and not faults:
+            notes.append("No frame lists an instance.")
         elif total.frames and not faults and not total.obstacles:
             notes.append("The dataset has neither depth nor masks, so only its colour images speak for the labels.")
     if not faults:

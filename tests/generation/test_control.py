@@ -74,6 +74,14 @@ def test_a_share_of_the_frames_is_empty(half_empty, tmp_path):
     assert posegen.view(half_empty, tmp_path / "view.html").is_file()
 
 
+def test_a_build_of_negatives_alone_verifies_and_exports(tmp_path):
+    posegen.build(objects="block", empty=1, n=2, out=tmp_path / "d", **BARE, **SMALL)
+    assert posegen.verify(tmp_path / "d", workers=1).verdict == "verified"
+    exported = posegen.export("bop", tmp_path / "d", tmp_path / "bop", workers=1).path
+    report = posegen.verify(exported, workers=1)  # Nothing there says that labels are not simply missing.
+    assert report.verdict == "unchecked" and "No frame lists an instance." in report.notes
+
+
 @pytest.mark.parametrize("name", FORMATS)
 def test_exports_take_empty_frames(half_empty, tmp_path, name):
     done = posegen.export(name, half_empty, tmp_path / "out", workers=1)

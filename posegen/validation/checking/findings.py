@@ -112,6 +112,7 @@ class CheckSummary:
     """The results of a run of frames. Only failed frames are kept one by one."""
 
     frames: int = 0
+    empty: int = 0  # frames that were built without objects
     checked: int = 0  # frames in which some instance was compared with pixels
     failed: dict[int, FrameResult] = field(default_factory=dict)  # by place in the run
     labels: int = 0
@@ -170,6 +171,7 @@ class CheckSummary:
         for obj_id, places in later.unconfirmed_objects.items():
             self.unconfirmed_objects.setdefault(obj_id, []).extend(self.frames + place for place in places)
         self.confirmed_objects |= later.confirmed_objects
+        self.empty += later.empty
         self.labels += later.labels
         self.fitting += later.fitting
         self.unchecked += later.unchecked

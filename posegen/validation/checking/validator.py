@@ -67,8 +67,11 @@ class FrameValidator:
                 self._contrast.add(frame, drawn, fits=not result.geometric)
             except CorruptData as error:
                 result.failures.append(Failure(CORRUPT, str(error)))
-            if self._expected is POSEGEN_MEMBERS and not frame.obj_ids and not {"rig", "empty"} & frame.meta.keys():
-                result.failures.append(Failure(COUNT, "the frame lists no instance"))
+            if self._expected is POSEGEN_MEMBERS and not frame.obj_ids:
+                if "empty" in frame.meta:
+                    self.tally.empty += 1
+                elif "rig" not in frame.meta:
+                    result.failures.append(Failure(COUNT, "the frame lists no instance"))
         borne_out = 2 * len(result.support) >= result.checked
         if not result.failures and (view := WorldView.of(frame, borne_out)):
             self.tally.views.append(view)
