@@ -67,6 +67,14 @@ def test_depth_shows_its_source(dataset, kinds, name):
     assert real >= 3 if kinds is REAL else real == 0
 
 
+def test_a_view_straight_down_between_walls_is_rendered():
+    section = np.interp(
+        np.abs(np.arange(212) - 105.5), [50, 53, 60, 60.1], [6001, 5702, 5702, 7000]
+    )  # belt, rail, floor
+    signs = depth_signs(np.tile(np.round(section), (120, 1)).astype(np.uint16))
+    assert signs.smear > 0.3 and signs.sensor_sign is None
+
+
 def test_noisy_exports_pass_by_default_and_say_why(dataset, tmp_path):
     noisy = posegen.export("bop", dataset, tmp_path / "noisy", depth_noise=True, workers=1).path
     for path in noisy.glob("*/000001/depth/*.png"):  # A scene that shows nothing either way goes with the others.

@@ -18,6 +18,7 @@ _BUFFER_ERROR = 2e-5  # of the depth: what a 24-bit depth buffer adds to that
 _JUMP = 0.02  # of the depth: a larger step between neighbours is an edge
 _WIDE = 40  # pixels: the side of a patch on which no camera's depth is flat
 _NARROW = 6
+_FINE = 2000  # steps to a surface, at which no camera gives one value all over a patch
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class DepthSigns:
     coverage: float  # the share of pixels with depth
     flat: float  # the share of wide patches that are smooth but for rounding
     clean: float  # the same of narrow, steep patches
+    level: float  # the share of narrow patches that hold one finely stored value
     noise: float  # the deviation beyond rounding of the smoother narrow patches, in pixel widths
     holes: float  # small gaps within a surface, for each line
     terraces: float  # the share of small steps that lead from one level stretch to another, past unused levels
@@ -54,7 +56,8 @@ class DepthSigns:
             return "noise"
         if self.terraces > 0.05:
             return "coarse steps"
-        if self.smear > 0.22 and has_background:
+        # A camera that looks straight down has few slopes to show that it is exact, and sees walls as ramps.
+        if self.smear > 0.22 and has_background and self.level < 0.4:
             return "smeared edges"
         return None
 
@@ -77,12 +80,20 @@ def depth_signs(stored_depth: Array) -> DepthSigns | None:
     flat = np.count_nonzero(sloped & (deviation < _ROUNDING + _BUFFER_ERROR * mean)) / max(sloped.sum(), 4)
     deviation, mean, span = _patches(depth, _NARROW)
     clean = int(np.count_nonzero((span >= 10) & (deviation < _ROUNDING))) / max(len(span), 1)
+    level = int(np.count_nonzero((span == 0) & (mean > _FINE))) / max(len(span), 1)
     noise = 0.0
     if len(span) >= 20:
         beyond_rounding = np.sqrt(np.maximum(deviation**2 - _ROUNDED_TWICE**2, 0))
         noise = float(np.quantile(beyond_rounding * width / mean, 0.25))
     return DepthSigns(
-        float(known.mean()), float(flat), clean, noise, _holes(line) / max(count, 1), _terraces(line), _smear(line)
+        float(known.mean()),
+        float(flat),
+        clean,
+        level,
+        noise,
+        _holes(line) / max(count, 1),
+        _terraces(line),
+        _smear(line),
     )
 
 
