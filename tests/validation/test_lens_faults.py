@@ -61,6 +61,11 @@ def test_right_frames_raise_no_alarm(rig):
     assert any((frame.poses[:, 2, 3] < 0).any() for frame in frames_of(rig))
     report = posegen.verify(rig, measure=True, workers=1)
     assert (report.verdict, report.faults) == ("verified", [])
+    offsets = [
+        (int(label.key[-6:]) % 3, label.offset_px) for label in report.measurements if label.offset_px is not None
+    ]
+    assert max(offset for _, offset in offsets) < 7
+    assert np.median([offset for camera, offset in offsets if camera == 1]) < 0.3
 
 
 def test_forgotten_lenses_come_back_from_the_recipe(rig, tmp_path):

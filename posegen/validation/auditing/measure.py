@@ -98,6 +98,9 @@ class LabelMeter:
             is_chance = label is not None and has_rendered_depth and not label.is_found
             if label is not None and label.tells_something and not is_chance:
                 _fill(row, label, frame.poses[index], frame.camera)
+                is_proven = has_rendered_depth and index in result.fitting
+                if is_proven and row["offset_px"] > tolerance_px(self._calibrated.profile, frame.camera):
+                    row["offset_px"] = row["offset_mm"] = row["offset_deg"] = np.nan  # The fit has strayed.
             self._judge(row, label, frame, result)
         return rows
 

@@ -18,6 +18,8 @@ from posegen.validation.fitting.window import MARGIN, Evidence
 from posegen.validation.optics import focal_length_at, pixels_per_radian, turn_towards
 
 _WIDEST = 1.7  # the tangent of 60 degrees, beyond which a near object is cut off
+_JUMP = 0.02  # of the range: a larger step between neighbours is an edge
+_STEEPEST = 6  # pixel widths, which a slope may step by where pixels are wide
 _LONGEST = 1000  # pixels that an object may take, beyond which it is resampled more coarsely
 
 
@@ -57,7 +59,7 @@ def _resampled(seen: Evidence, camera: Camera, R_view_cam: Array) -> Evidence:
     pixels = np.nan_to_num(pixels).clip(0, last).astype(np.float32)
     u, v = np.moveaxis(pixels.round().astype(int), -1, 0)
 
-    # Depth is never interpolated. Each pixel takes the point that the nearest real one shows.
+    # At an edge, each pixel takes the point that the nearest real one shows.
     directions = np.nan_to_num(real.directions(u, v))
     has_depth = inside & (directions[..., 2] >= LEAST_RAY_Z)
     z_ratio = (directions @ R_view_cam[2] / np.maximum(directions[..., 2], LEAST_RAY_Z)).astype(np.float32)
@@ -66,7 +68,8 @@ def _resampled(seen: Evidence, camera: Camera, R_view_cam: Array) -> Evidence:
     if seen.rgb is not None:
         rgb = cv2.remap(seen.rgb, pixels[..., 0], pixels[..., 1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     if seen.depth is not None:
-        depth = seen.depth[v, u] * z_ratio * has_depth
+        on_surface = _surface_range(seen.depth, real, pixels) / np.linalg.norm(rays, axis=-1)
+        depth = np.where(np.isnan(on_surface), seen.depth[v, u] * z_ratio, on_surface).astype(np.float32) * has_depth
     if seen.mask is not None:
         mask = Mask.from_array(seen.mask.as_array()[v, u] & inside)
     if seen.others is not None:
@@ -75,3 +78,17 @@ def _resampled(seen: Evidence, camera: Camera, R_view_cam: Array) -> Evidence:
         inverse_depth = np.divide(inverse_depth, z_ratio, out=np.zeros_like(z_ratio), where=known)
         others = partial(window, inverse_depth, 0, 0)
     return Evidence(camera, rgb, depth, mask, others, inside)
+
+
+def _surface_range(depth: Array, camera: Camera, pixels: Array) -> Array:
+    """The distance at each of `pixels`, interpolated among the four around it. NaN unless those show one surface."""
+    corner = np.minimum(pixels.astype(int), [camera.width - 2, camera.height - 2])
+    right, down = np.moveaxis(pixels - corner, -1, 0)
+    u = corner[..., 0] + np.array([0, 1, 0, 1])[:, None, None]
+    v = corner[..., 1] + np.array([0, 0, 1, 1])[:, None, None]
+    ray_z = camera.directions(np.arange(u.min(), u.max() + 1), np.arange(v.min(), v.max() + 1)[:, None])[..., 2]
+    with np.errstate(all="ignore"):
+        inverse = ray_z[v - v.min(), u - u.min()] / depth[v, u]
+        weights = np.array([(1 - right) * (1 - down), right * (1 - down), (1 - right) * down, right * down])
+        is_smooth = np.ptp(inverse, axis=0) < max(_JUMP, _STEEPEST / abs(camera.K[0, 0])) * inverse.min(axis=0)
+        return np.where(is_smooth, 1 / (weights * inverse).sum(axis=0), np.nan)
