@@ -13,8 +13,9 @@ from posegen.generation.objects.prepared import PreparedObject
 from posegen.geometry.arrays import Array, Image, Pose
 from posegen.geometry.camera import Camera
 from posegen.geometry.mesh import Mesh
-from posegen.geometry.transforms import invert
+from posegen.geometry.transforms import invert, rotation
 
+DIRT_COLOUR = 0.22, 0.19, 0.16
 _FLIP_Y_AND_Z = np.diag([1.0, -1.0, -1.0, 1.0])
 
 
@@ -67,6 +68,20 @@ class Texture:
 
 
 @dataclass(frozen=True)
+class Relief:
+    """A surface's fine detail.
+
+    Its pattern's red and green lean the normal along u and v, and are 0.5 where it is flat. Blue multiplies the
+    roughness, and alpha the metalness.
+    """
+
+    pattern: Pattern
+    size: float | None = None  # metres a tile, laid on from the body's nearest axis. `None` follows the texture.
+    strength: float = 1.0  # by which the lean is multiplied
+    dirt: float = 0.0  # how far the colour goes towards `DIRT_COLOUR` where alpha is 0
+
+
+@dataclass(frozen=True)
 class Material:
     """A surface in the metallic-roughness model. Colours are sRGB, from 0 to 1."""
 
@@ -75,6 +90,22 @@ class Material:
     metallic: float = 0.0
     texture: Texture | None = None
     hue_shift: float = 0.0  # radians, by which the final colour is turned about grey
+    transmission: float = 0.0  # the share of light that passes into it, as into glass
+    ior: float = 1.5  # the refractive index
+    relief: Relief | None = None
+
+    def palette(self) -> Array:
+        """(3, 4): from a texel's or vertex's (red, green, blue, 1) to the surface's colour."""
+        palette = np.zeros((3, 4))
+        if self.base_colour is None:
+            palette[:, :3] = np.eye(3)
+        else:
+            palette[:, 3] = self.base_colour
+            if self.texture is not None:
+                palette[:, :3] = self.texture.palette
+        if self.hue_shift:
+            palette = rotation([1, 1, 1], self.hue_shift) @ palette
+        return palette
 
     def mean_colour(self) -> Array:
         """The colour from afar. A mesh's own colours count as grey."""
@@ -117,6 +148,23 @@ class Light:
     softness: float
 
 
+@dataclass(frozen=True, eq=False)
+class Panorama:
+    """Linear radiance, (H, 2 H, 3) float32, from straight up in the first row. Columns run clockwise from +x."""
+
+    radiance: Array
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What lies beyond the floor. A scene's `environment` is the mean of its light, less that of any lamps."""
+
+    panorama: Panorama
+    turn: float  # radians, anticlockwise about the vertical
+    gain: Array  # by which its radiance is multiplied
+    photographed: bool = False  # If so the camera sees it, and the scene's lamps only stand for its brightest parts.
+
+
 @dataclass(frozen=True)
 class Room:
     """A box around everything, cameras included. It never hides a body."""
@@ -138,6 +186,7 @@ class Scene:
     room: Room
     ground: float | None = None  # the height that the bodies stand at, where that is not the room's floor
     shadowed: tuple[Array, float] | None = None  # a cube's centre and half side, if not about the labelled bodies
+    surroundings: Surroundings | None = None  # without them, the environment is the same all round
 
     @cached_property
     def labelled(self) -> list[Body]:

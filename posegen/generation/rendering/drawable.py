@@ -39,6 +39,13 @@ class Drawable:
     one_sided: int  # This many faces come first, and may be culled.
     shadow_caster: CoarseMesh
 
+    def welded(self) -> tuple[Array, Array]:
+        """The distinct positions, and the faces over those."""
+        rows = np.ascontiguousarray(self.vertices["position"] + np.float32(0)).view("V12").ravel()
+        _, first, same = np.unique(rows, return_index=True, return_inverse=True)
+        order = np.argsort(first)  # Neighbours stay near each other in memory.
+        return self.vertices["position"][first[order]], np.argsort(order)[same][self.faces].astype(np.int32)
+
 
 def drawable_of(body: Body) -> Drawable:
     """Lay a body's mesh out. That of a prepared object is read from the disk cache."""

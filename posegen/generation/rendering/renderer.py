@@ -23,7 +23,7 @@ from posegen.generation.rendering.targets import RenderTargets
 from posegen.generation.scene import Body, Scene, View, flip_camera_axes, half_sides
 from posegen.geometry.arrays import Array, Depth, Image, Pose
 from posegen.geometry.camera import STEEP_RAY_Z
-from posegen.geometry.transforms import invert, rotation
+from posegen.geometry.transforms import invert
 
 _MAX_LIGHTS = 4
 _KEPT_PIXELS = 1 << 23  # of the targets of a rig's other cameras
@@ -278,15 +278,9 @@ def _look(body: Body, instance_id: int) -> Array:
     material = body.material
     own_colours = material.base_colour is None
     look = np.zeros((7, 4), np.float32)
+    look[:3] = material.palette()
     if material.texture is not None:
-        look[:3, :3] = material.texture.palette
         look[3:5] = material.texture.mapping
-    if own_colours:
-        look[:3, :3] = np.eye(3)
-    else:
-        look[:3, 3] = material.base_colour
-    if material.hue_shift:
-        look[:3] = rotation([1, 1, 1], material.hue_shift) @ look[:3]
     look[5] = material.roughness, material.metallic, instance_id, own_colours
     look[6, :3] = body.scale
     return look

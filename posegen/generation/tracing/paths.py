@@ -1,0 +1,168 @@
+"""The integrator: follows paths a bounce at a time, and drops those that have ended in between."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import drjit as dr
+import mitsuba as mi
+
+from posegen.generation.tracing.lights import Lights, balance
+from posegen.generation.tracing.scattering import Opaque
+from posegen.generation.tracing.surfaces import Hit, Surface, cast, ray, surface_at
+from posegen.generation.tracing.tables import WALLS, Tables
+
+_UNRIVALLED = 1e18  # the density of a direction that no light was drawn for
+_THROUGH_GLASS = 0.8  # of a light that reaches a point behind clear bodies, whose caustics are not traced
+_LEAST_SURVIVAL = 0.08
+
+
+@dataclass
+class Paths:
+    """The last segment of each path."""
+
+    sample: Any  # its place in the results
+    seed: Any
+    origin: Any
+    direction: Any
+    throughput: Any
+    width: Any  # of its cone, at the origin
+    spread: Any  # and the cone's angle
+    normal: Any  # at the last opaque surface,
+    density: Any  # and the density with which it left that
+
+
+@dataclass
+class Samples:
+    """The radiance of each path, and the albedo and normal that guide the denoiser."""
+
+    radiance: Any
+    albedo: Any
+    normal: Any
+
+
+def trace(tables: Tables, lights: Lights, paths: Paths, bounces: int, brightest: float) -> Samples:
+    """Follow paths from the camera. None adds more than `brightest` after its first diffuse bounce."""
+    count = dr.width(paths.sample)
+    total = dr.zeros(mi.Float, 4 * count)
+    limit = dr.opaque(mi.Float, brightest)
+    guides = None
+    for bounce in range(bounces + 1):
+        hit = cast(tables, paths.origin, paths.direction, coherent=bounce == 0)
+        if bounce:
+            escaped = (hit.body == WALLS) & ((paths.density < _UNRIVALLED) | lights.shows_surroundings)
+            arriving = lights.arriving(paths.origin, paths.direction, paths.normal, paths.density)
+            _add(total, paths, paths.throughput * arriving, limit, escaped)
+            going = ~escaped
+            dr.eval(hit, going, total)
+            left = dr.compress(going)
+            if bounce == bounces or not dr.width(left):
+                break
+            paths, hit = dr.gather(Paths, paths, left), dr.gather(Hit, hit, left)
+        width = paths.width + paths.spread * hit.distance
+        surface = surface_at(tables, hit, paths.origin, paths.direction, width)
+        on_wall = hit.body == WALLS
+        shown = surface.colour * lights.on_walls
+        if lights.shows_surroundings:
+            shown = lights.arriving(paths.origin, paths.direction, paths.normal, paths.density)
+        direct, onward, going = _scatter(tables, lights, paths, surface, width, bounce)
+        _add(total, paths, paths.throughput * dr.select(on_wall, shown, direct), limit, True)
+        going &= ~on_wall
+        if guides is None:
+            albedo = dr.lerp(surface.colour, 1, surface.transmission)
+            guides = dr.select(on_wall, dr.minimum(shown, 1), albedo), surface.normal
+        dr.eval(onward, going, total, guides)
+        left = dr.compress(going)
+        if not dr.width(left):
+            break
+        paths = dr.gather(Paths, onward, left)
+    assert guides is not None
+    radiance = dr.gather(mi.Vector4f, total, dr.arange(mi.UInt32, count))
+    return Samples(mi.Vector3f(radiance.x, radiance.y, radiance.z), *guides)
+
+
+def _add(total: Any, paths: Paths, radiance: Any, limit: Any, active: Any) -> None:
+    """Add to each path's own total, so that the order of additions is the same in every run."""
+    largest = dr.max(radiance)
+    radiance *= dr.select((paths.spread > 0.1) & (largest > limit), limit / largest, 1)
+    active = active & dr.isfinite(dr.sum(radiance)) & (largest > 0)
+    for channel in range(3):
+        dr.scatter_add(total, radiance[channel], 4 * paths.sample + channel, active, mode=dr.ReduceMode.Permute)
+
+
+def _scatter(
+    tables: Tables, lights: Lights, paths: Paths, surface: Surface, width: Any, bounce: int
+) -> tuple[Any, Paths, Any]:
+    """The light that a surface reflects straight from a lamp; the paths' next segments; and which of them go on."""
+    seed, (light_choice, light_x, light_y, kind, lobe, x, y, survival) = _uniform(paths.seed, 8)
+    square = mi.Point2f(x, y)
+    material = Opaque(surface, paths.direction)
+    clearance = surface.true_normal * (2e-6 * dr.max(dr.abs(surface.point) + dr.abs(paths.origin)) + 1e-7)
+    is_clear = kind < surface.transmission
+
+    direct = mi.Vector3f(0)
+    if lights.can_be_drawn:
+        towards, radiance, density = lights.sample(
+            surface.point, surface.normal, light_choice, mi.Point2f(light_x, light_y)
+        )
+        value, rival = material.evaluate(towards)
+        lit = ~is_clear & (rival > 0) & (density > 0) & (dr.dot(towards, surface.true_normal) > 0) & (towards.z > 0)
+        share = _unshadowed(tables, surface.point + clearance, towards, lit)
+        direct = dr.select(lit, value * radiance * (share * balance(density, rival) / density), 0)
+
+    direction, specular = material.sample(lobe, square)
+    value, density = material.evaluate(direction)
+    weight = value / density
+    normal = surface.normal
+    through = mi.Bool(False)
+    if tables.clear is not None:
+        refracted, through = material.sample_glass(lobe, square)
+        through &= is_clear
+        direction = dr.select(is_clear, refracted, direction)
+        weight = dr.select(is_clear, dr.select(through, dr.sqrt(surface.colour), 1), weight)
+        specular |= is_clear
+        # Lights are drawn straight through glass, so a path through it is still weighed against the surface before.
+        normal = dr.select(is_clear, paths.normal, normal)
+        density = dr.select(
+            is_clear, dr.select(through, paths.density, dr.minimum(paths.density, _UNRIVALLED / 2)), density
+        )
+    going = (density > 0) & ((dr.dot(direction, surface.true_normal) < 0) == through)
+
+    throughput = paths.throughput * weight
+    chance = dr.clip(
+        dr.max(throughput) * dr.opaque(mi.Float, 2.0 if bounce else 1 / _LEAST_SURVIVAL**2), _LEAST_SURVIVAL, 1
+    )
+    spread = paths.spread + dr.select(specular, material.alpha, 0.3)
+    origin = surface.point + dr.select(through, -clearance, clearance)
+    onward = Paths(paths.sample, seed, origin, direction, throughput / chance, width, spread, normal, density)
+    return direct, onward, going & (survival < chance)
+
+
+def _unshadowed(tables: Tables, origin: Any, direction: Any, active: Any) -> Any:
+    share = mi.Float(1)
+    for merged, passing in ((tables.opaque, 0.0), (tables.clear, _THROUGH_GLASS)):
+        if merged is not None:
+            met = merged.scene.ray_test(ray(origin, direction, mi.Float(dr.inf)), False, active & (share > 0))
+            share = dr.select(met, share * passing, share)
+    return share
+
+
+def camera_paths(seed: Any, origin: Any, direction: Any, spread: Any) -> Paths:
+    """Paths that start at a camera."""
+    sample = dr.arange(mi.UInt32, dr.width(direction))
+    return Paths(sample, seed, origin, direction, mi.Vector3f(1), mi.Float(0), spread, direction, mi.Float(_UNRIVALLED))
+
+
+def mixed(value: Any) -> Any:
+    """A 32-bit hash."""
+    value = (value ^ (value >> 16)) * 0x7FEB352D
+    value = (value ^ (value >> 15)) * 0x846CA68B
+    return value ^ (value >> 16)
+
+
+def _uniform(seed: Any, count: int) -> tuple[Any, list[Any]]:
+    """The next seed, and so many numbers from 0 up to 1."""
+    numbers = []
+    for _ in range(count):
+        seed = seed + 0x9E3779B9
+        numbers.append(mi.Float(mi.Int32(mixed(seed) >> 8)) * 2.0**-24)
+    return seed, numbers

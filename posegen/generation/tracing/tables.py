@@ -1,0 +1,194 @@
+"""A scene as the kernels read it: merged meshes to cast rays at, a record for each face, and one for each body."""
+
+import weakref
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import drjit as dr
+import mitsuba as mi
+import numpy as np
+
+from posegen.generation.rendering.drawable import drawable_of
+from posegen.generation.scene import Body, Material, Scene
+from posegen.generation.tracing.pool import Pool
+from posegen.generation.tracing.textures import Source, Textures
+from posegen.geometry.arrays import Array
+from posegen.geometry.mesh import Mesh
+from posegen.geometry.transforms import unit
+
+FLOOR, WALLS = 0, 1  # the first two bodies
+
+# A face, in its mesh's frame. `paints` are its corners' colours or texture coordinates, and `slopes` the latter's.
+FACE = np.dtype([("normal", "f4", 3), ("normals", "f4", 9), ("paints", "f4", 9), ("slopes", "f4", 7)])
+BODY = np.dtype(
+    [
+        ("rotation", "f4", 9),
+        ("centre", "f4", 3),
+        ("unscale", "f4", 3),
+        ("own", "f4"),  # whether its mesh's colours or texture show
+        ("palette", "f4", 12),
+        ("mapping", "f4", 8),
+        ("texture", "f4", 3),
+        ("textured", "f4"),
+        ("roughness", "f4"),
+        ("metallic", "f4"),
+        ("transmission", "f4"),
+        ("ior", "f4"),
+        ("relief", "f4", 3),
+        ("relief_size", "f4"),  # 0 where it follows the texture
+        ("relief_strength", "f4"),
+        ("dirt", "f4"),
+        ("padding", "f4", 2),
+    ]
+)
+
+
+class Record:
+    """The fields of a gathered record: a Float, or a list of them."""
+
+    def __init__(self, kind: np.dtype[np.void], table: Any, index: Any) -> None:
+        self._kind = kind
+        count = kind.itemsize // 4
+        self._values = list(dr.gather(mi.ArrayXf, table, index, shape=(count, dr.width(index))))
+
+    def __getattr__(self, name: str) -> Any:
+        assert self._kind.fields is not None
+        kind, offset = self._kind.fields[name][:2]
+        values = self._values[offset // 4 : (offset + kind.itemsize) // 4]
+        return values if kind.shape else values[0]
+
+
+@dataclass(frozen=True)
+class _Shape:
+    """A body's mesh, centred. Two are equal if they are of one mesh."""
+
+    mesh: Mesh
+    body: Body = field(compare=False)
+
+
+@dataclass(frozen=True)
+class Merged:
+    """Some bodies as one mesh in one of Mitsuba's scenes."""
+
+    scene: Any
+    owners: Any  # two for each face: its body, and its record
+
+
+class Tables:
+    """Everything that a path needs of a scene but its lights. Lengths are from `origin`, to spare float32."""
+
+    def __init__(self, scene: Scene) -> None:
+        bodies = scene.bodies
+        room = scene.room
+        self.origin = np.median([body.centre for body in scene.labelled or bodies], axis=0)
+        self.low, self.high = (opaque_vector(corner - self.origin) for corner in (room.low, room.high))
+        materials = [room.floor, room.walls, *(body.material for body in bodies)]
+        meshes = [None, None, *(body.mesh for body in bodies)]
+        sources = [_colour_source(material, mesh) for material, mesh in zip(materials, meshes, strict=True)]
+        self.has_relief = any(material.relief for material in materials)
+        self.textures = Textures([*sources, *(material.relief.pattern for material in materials if material.relief)])
+
+        records = np.zeros(len(materials), BODY)
+        for record, material, source in zip(records, materials, sources, strict=True):
+            _describe(record, material, source, self.textures)
+        records["rotation"] = [np.eye(3).ravel()] * 2 + [body.T_world_obj[:3, :3].ravel() for body in bodies]
+        records["centre"] = np.array([np.zeros(3)] * 2 + [body.centre for body in bodies]) - self.origin
+        records["unscale"] = [np.ones(3)] * 2 + [1 / body.scale for body in bodies]
+        self.bodies = mi.Float(records.view(np.float32))
+
+        starts = _faces().starts(_Shape(body.mesh, body) for body in bodies)
+        self.faces = _faces().values
+        clear = [index for index, body in enumerate(bodies) if body.material.transmission > 0]
+        opaque = [index for index, body in enumerate(bodies) if not body.material.transmission]
+        self.opaque = _merged(scene, opaque, starts, self.origin)
+        self.clear = _merged(scene, clear, starts, self.origin)
+
+
+def opaque_vector(values: Array) -> Any:
+    """A vector whose values are not compiled into the kernels that use it."""
+    return dr.opaque(mi.Vector3f, np.asarray(values, float).tolist())
+
+
+def _colour_source(material: Material, mesh: Mesh | None) -> Source:
+    if material.texture is not None:
+        return material.texture.pattern
+    if material.base_colour is None and mesh is not None and mesh.texture is not None:
+        return mesh
+    return None
+
+
+def _describe(record: Any, material: Material, source: Source, textures: Textures) -> None:
+    record["own"] = material.base_colour is None
+    record["palette"] = material.palette().ravel()
+    record["texture"] = textures.place(source)
+    record["textured"] = source is not None
+    if material.texture is not None:
+        record["mapping"] = material.texture.mapping.ravel()
+    for name in ("roughness", "metallic", "transmission", "ior"):
+        record[name] = getattr(material, name)
+    relief = material.relief
+    record["relief"] = textures.place(relief.pattern if relief else None)
+    if relief:
+        record["relief_size"] = relief.size or 0
+        record["relief_strength"] = relief.strength
+        record["dirt"] = relief.dirt
+
+
+def _merged(scene: Scene, chosen: list[int], starts: dict[_Shape, int], origin: Array) -> Merged | None:
+    if not chosen:
+        return None
+    points, faces, owners = [], [], []
+    count = 0
+    for index in chosen:
+        body = scene.bodies[index]
+        shape = _Shape(body.mesh, body)
+        own_points, own_faces = _welded(shape)
+        R = (body.T_world_obj[:3, :3] * body.scale).astype(np.float32)
+        points.append(own_points @ R.T + (body.centre - origin).astype(np.float32))
+        faces.append(own_faces + np.uint32(count))
+        count += len(own_points)
+        records = starts[shape] * 4 // FACE.itemsize + np.arange(len(own_faces), dtype=np.uint32)
+        owners.append(np.column_stack([np.full_like(records, index + 2), records]))
+    mesh = mi.Mesh("merged", count, sum(map(len, faces)))
+    parameters = mi.traverse(mesh)
+    parameters["vertex_positions"] = mi.Float(np.concatenate(points).ravel())
+    parameters["faces"] = mi.UInt32(np.concatenate(faces).ravel())
+    parameters.update()
+    return Merged(mi.load_dict({"type": "scene", "mesh": mesh}), mi.UInt32(np.concatenate(owners).ravel()))
+
+
+_WELDED: weakref.WeakKeyDictionary[Mesh, tuple[Array, Array]] = weakref.WeakKeyDictionary()
+
+
+def _welded(shape: _Shape) -> tuple[Array, Array]:
+    """The distinct points of a mesh, and its faces in the order of their records."""
+    if shape.mesh not in _WELDED:
+        points, faces = drawable_of(shape.body).welded()
+        _WELDED[shape.mesh] = points, faces.astype(np.uint32)
+    return _WELDED[shape.mesh]
+
+
+def _face_records(shape: _Shape) -> Array:
+    drawable = drawable_of(shape.body)
+    vertices, faces = drawable.vertices, drawable.faces
+    records = np.zeros(len(faces), FACE)
+    records["normal"] = vertices["face_normal"][faces[:, 2]]
+    records["normals"] = vertices["normal"][faces].reshape(-1, 9)
+    if shape.mesh.uv is None:
+        records["paints"] = vertices["colour"][faces, :3].reshape(-1, 9) / np.float32(255)
+        return records.view(np.float32)
+    uv = vertices["uv"][faces]
+    records["paints"] = np.pad(uv, [(0, 0), (0, 0), (0, 1)]).reshape(-1, 9)
+    # A corner's weight grows towards it, at right angles to the opposite edge.
+    corners = vertices["position"][faces].astype(float)
+    edges = np.roll(corners, 1, axis=1) - np.roll(corners, -1, axis=1)
+    twice_area = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
+    growth = np.cross(unit(twice_area)[:, None], edges) / (np.linalg.norm(twice_area, axis=1) + 1e-30)[:, None, None]
+    records["slopes"][:, :6] = np.einsum("fci,fcj->fij", uv, growth).reshape(-1, 6)
+    return records.view(np.float32)
+
+
+@cache
+def _faces() -> Pool[_Shape]:
+    return Pool(mi.Float, _face_records)
