@@ -113,7 +113,7 @@ def _as_rows(columns: list[Any]) -> Array:
 
 @kernel
 def _counts(found: Array, by_kind: Array, on_edge: int) -> Array:
-    """A pixel gets the most paths that it or a neighbour needs, and more at an outline, a crease or a step in colour."""
+    """A pixel gets the paths that its material needs, and more at an outline, a crease or a step in colour."""
     height, width = found.shape[:2]
     counts = np.empty((height, width), np.int32)
     for y in range(height):

@@ -4,7 +4,7 @@ Lamps shine through the room's walls, which only the camera sees.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -19,6 +19,7 @@ from posegen.geometry.arrays import Array
 from posegen.geometry.transforms import unit
 
 _ASPECT = 1.5  # the root of a lamp's length over its width
+_LAMPS = 4
 _CELLS = 128, 64  # over which a panorama's light is drawn
 _DRAWS = 1 << 16
 
@@ -57,7 +58,10 @@ class Lights:
     """Draws directions towards a scene's light, and tells what comes from any direction."""
 
     def __init__(self, scene: Scene) -> None:
-        self._lamps = [_Lamp(lamp) for lamp in lamps_of(scene)]
+        lamps = lamps_of(scene)
+        if lamps:  # Dark ones fill up, so that the same kernels serve any number.
+            lamps += [replace(lamps[0], radiance=np.zeros(3))] * (_LAMPS - len(lamps))
+        self._lamps = [_Lamp(lamp) for lamp in lamps]
         surroundings = scene.surroundings
         self.shows_surroundings = surroundings is not None and surroundings.photographed
         self._panorama = None if surroundings is None else _uploaded(surroundings.panorama)
@@ -79,7 +83,7 @@ class Lights:
         direction, radiance, density = mi.Vector3f(0, 0, 1), mi.Vector3f(0), mi.Float(0)
         below = mi.Float(0)
         for lamp, share in zip(self._lamps, self._shares(normal), strict=True):
-            taken = choice >= below
+            taken = (choice >= below) & (share > 0)
             offset = lamp.centre + lamp.first * (2 * square.x - 1) + lamp.second * (2 * square.y - 1) - point
             direction = dr.select(taken, offset, direction)
             radiance = dr.select(taken, lamp.radiance, radiance)
@@ -115,11 +119,11 @@ class Lights:
 
     def _shares(self, normal: Any) -> list[Any]:
         weights = [lamp.power * dr.maximum(dr.dot(normal, lamp.axis), 0.05) for lamp in self._lamps]
-        return [weight / sum(weights) for weight in weights]
+        return [weight / (sum(weights) + 1e-30) for weight in weights]
 
 
 def balance(density: Any, rival: Any) -> Any:
-    """The power heuristic's weight for a direction that was drawn with one density, and could have been with another."""
+    """The power heuristic's weight for a direction that was drawn with one density, and had a rival's too."""
     return dr.select(density > 0, dr.rcp(1 + dr.square(rival / density)), 0)
 
 
@@ -131,7 +135,7 @@ class _Lamp:
         self.axis = opaque_vector(unit(lamp.centre))
         area = 4 * float(np.linalg.norm(lamp.first) * np.linalg.norm(lamp.second))
         self.area = dr.opaque(mi.Float, area)
-        self.power = dr.opaque(mi.Float, area * float(lamp.radiance.mean()) + 1e-12)
+        self.power = dr.opaque(mi.Float, area * float(lamp.radiance.mean()))
 
 
 class _Panorama:

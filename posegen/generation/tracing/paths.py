@@ -14,6 +14,7 @@ from posegen.generation.tracing.tables import WALLS, Tables
 _UNRIVALLED = 1e18  # the density of a direction that no light was drawn for
 _THROUGH_GLASS = 0.8  # of a light that reaches a point behind clear bodies, whose caustics are not traced
 _LEAST_SURVIVAL = 0.08
+_FEWEST = 2  # paths: Dr.Jit would compile other kernels for one
 
 
 @dataclass
@@ -25,6 +26,7 @@ class Paths:
     origin: Any
     direction: Any
     throughput: Any
+    radiance: Any  # what it has gathered so far
     width: Any  # of its cone, at the origin
     spread: Any  # and the cone's angle
     normal: Any  # at the last opaque surface,
@@ -51,11 +53,11 @@ def trace(tables: Tables, lights: Lights, paths: Paths, bounces: int, brightest:
         if bounce:
             escaped = (hit.body == WALLS) & ((paths.density < _UNRIVALLED) | lights.shows_surroundings)
             arriving = lights.arriving(paths.origin, paths.direction, paths.normal, paths.density)
-            _add(total, paths, paths.throughput * arriving, limit, escaped)
+            paths.radiance = _gathered(total, paths, dr.select(escaped, arriving, 0), limit)
             going = ~escaped
-            dr.eval(hit, going, total)
+            dr.eval(hit, going, paths.radiance, total)
             left = dr.compress(going)
-            if bounce == bounces or not dr.width(left):
+            if bounce == bounces or dr.width(left) < _FEWEST:
                 break
             paths, hit = dr.gather(Paths, paths, left), dr.gather(Hit, hit, left)
         width = paths.width + paths.spread * hit.distance
@@ -65,14 +67,14 @@ def trace(tables: Tables, lights: Lights, paths: Paths, bounces: int, brightest:
         if lights.shows_surroundings:
             shown = lights.arriving(paths.origin, paths.direction, paths.normal, paths.density)
         direct, onward, going = _scatter(tables, lights, paths, surface, width, bounce)
-        _add(total, paths, paths.throughput * dr.select(on_wall, shown, direct), limit, True)
+        onward.radiance = _gathered(total, paths, dr.select(on_wall, shown, direct), limit)
         going &= ~on_wall
         if guides is None:
             albedo = dr.lerp(surface.colour, 1, surface.transmission)
             guides = dr.select(on_wall, dr.minimum(shown, 1), albedo), surface.normal
         dr.eval(onward, going, total, guides)
         left = dr.compress(going)
-        if not dr.width(left):
+        if dr.width(left) < _FEWEST:
             break
         paths = dr.gather(Paths, onward, left)
     assert guides is not None
@@ -80,13 +82,14 @@ def trace(tables: Tables, lights: Lights, paths: Paths, bounces: int, brightest:
     return Samples(mi.Vector3f(radiance.x, radiance.y, radiance.z), *guides)
 
 
-def _add(total: Any, paths: Paths, radiance: Any, limit: Any, active: Any) -> None:
-    """Add to each path's own total, so that the order of additions is the same in every run."""
-    largest = dr.max(radiance)
-    radiance *= dr.select((paths.spread > 0.1) & (largest > limit), limit / largest, 1)
-    active = active & dr.isfinite(dr.sum(radiance)) & (largest > 0)
-    for channel in range(3):
-        dr.scatter_add(total, radiance[channel], 4 * paths.sample + channel, active, mode=dr.ReduceMode.Permute)
+def _gathered(total: Any, paths: Paths, arriving: Any, limit: Any) -> Any:
+    """The paths' radiance with what arrives along their last segments. It is also written to their places in `total`."""
+    added = paths.throughput * arriving
+    largest = dr.max(added)
+    added *= dr.select((paths.spread > 0.1) & (largest > limit), limit / largest, 1)
+    radiance = paths.radiance + dr.select(dr.isfinite(dr.sum(added)), added, 0)
+    dr.scatter(total, mi.Vector4f(*radiance, 0), paths.sample)
+    return radiance
 
 
 def _scatter(
@@ -133,7 +136,7 @@ def _scatter(
     )
     spread = paths.spread + dr.select(specular, material.alpha, 0.3)
     origin = surface.point + dr.select(through, -clearance, clearance)
-    onward = Paths(paths.sample, seed, origin, direction, throughput / chance, width, spread, normal, density)
+    onward = Paths(paths.sample, seed, origin, direction, throughput / chance, None, width, spread, normal, density)
     return direct, onward, going & (survival < chance)
 
 
@@ -141,7 +144,7 @@ def _unshadowed(tables: Tables, origin: Any, direction: Any, active: Any) -> Any
     share = mi.Float(1)
     for merged, passing in ((tables.opaque, 0.0), (tables.clear, _THROUGH_GLASS)):
         if merged is not None:
-            met = merged.scene.ray_test(ray(origin, direction, mi.Float(dr.inf)), False, active & (share > 0))
+            met = merged.scene.ray_test(ray(origin, direction, mi.Float(dr.inf)), active & (share > 0))
             share = dr.select(met, share * passing, share)
     return share
 
@@ -149,7 +152,7 @@ def _unshadowed(tables: Tables, origin: Any, direction: Any, active: Any) -> Any
 def camera_paths(seed: Any, origin: Any, direction: Any, spread: Any) -> Paths:
     """Paths that start at a camera."""
     sample = dr.arange(mi.UInt32, dr.width(direction))
-    return Paths(sample, seed, origin, direction, mi.Vector3f(1), mi.Float(0), spread, direction, mi.Float(_UNRIVALLED))
+    return Paths(sample, seed, origin, direction, mi.Vector3f(1), mi.Vector3f(0), mi.Float(0), spread, direction, mi.Float(_UNRIVALLED))
 
 
 def mixed(value: Any) -> Any:

@@ -26,8 +26,8 @@ class Opaque:
         coat = self._coat(self._out.z)
         mean_coat = self._head_on + self._grazing / 21
         self._diffuse = surface.colour * ((1 - surface.metallic) * (1 - coat) / ((1 - mean_coat) * math.pi))
-        specular = dr.lerp(coat, dr.mean(surface.colour) + 0.02, surface.metallic)
-        self._specular_share = specular / (specular + math.pi * dr.mean(self._diffuse))
+        specular = dr.lerp(coat, dr.sum(surface.colour) / 3 + 0.02, surface.metallic)
+        self._specular_share = specular / (specular + math.pi * dr.sum(self._diffuse) / 3)
         self._masking = self._facets.smith_g1(self._out, mi.Vector3f(0, 0, 1))
 
     def evaluate(self, towards_light: Any) -> tuple[Any, Any]:

@@ -47,7 +47,7 @@ def cast(tables: Tables, origin: Any, direction: Any, coherent: bool = False) ->
         if merged is not None:
             found = merged.scene.ray_intersect_preliminary(ray(origin, direction, hit.distance), coherent=coherent)
             valid = found.is_valid()
-            body, face = dr.gather(mi.Vector2u, merged.owners, found.prim_index, valid)
+            body, face = (dr.gather(mi.UInt32, merged.owners, 2 * found.prim_index + at, valid) for at in range(2))
             nearer = Hit(found.t, body, face, found.prim_uv.x, found.prim_uv.y)
             hit = dr.select(valid, nearer, hit)
     return hit

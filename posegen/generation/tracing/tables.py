@@ -49,8 +49,8 @@ class Record:
 
     def __init__(self, kind: np.dtype[np.void], table: Any, index: Any) -> None:
         self._kind = kind
-        count = kind.itemsize // 4
-        self._values = list(dr.gather(mi.ArrayXf, table, index, shape=(count, dr.width(index))))
+        fours = kind.itemsize // 16
+        self._values = [value for four in range(fours) for value in dr.gather(mi.Vector4f, table, index * fours + four)]
 
     def __getattr__(self, name: str) -> Any:
         assert self._kind.fields is not None
@@ -107,7 +107,7 @@ class Tables:
 
 def opaque_vector(values: Array) -> Any:
     """A vector whose values are not compiled into the kernels that use it."""
-    return dr.opaque(mi.Vector3f, np.asarray(values, float).tolist())
+    return mi.Vector3f(*(dr.opaque(mi.Float, value) for value in np.asarray(values, float).tolist()))
 
 
 def _colour_source(material: Material, mesh: Mesh | None) -> Source:
@@ -150,11 +150,8 @@ def _merged(scene: Scene, chosen: list[int], starts: dict[_Shape, int], origin: 
         count += len(own_points)
         records = starts[shape] * 4 // FACE.itemsize + np.arange(len(own_faces), dtype=np.uint32)
         owners.append(np.column_stack([np.full_like(records, index + 2), records]))
-    mesh = mi.Mesh("merged", count, sum(map(len, faces)))
-    parameters = mi.traverse(mesh)
-    parameters["vertex_positions"] = mi.Float(np.concatenate(points).ravel())
-    parameters["faces"] = mi.UInt32(np.concatenate(faces).ravel())
-    parameters.update()
+    mesh = mi.Mesh("merged", face_normals=True)
+    mesh.from_fields(faces=mi.TensorXu(np.concatenate(faces)), positions=mi.TensorXf(np.concatenate(points)))
     return Merged(mi.load_dict({"type": "scene", "mesh": mesh}), mi.UInt32(np.concatenate(owners).ravel()))
 
 
