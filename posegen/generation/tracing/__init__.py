@@ -1,1 +1,1 @@
-"""Path-traced colour. Only `device` and `tracer` can be imported before `device.start` has run."""
+"""Path-traced colour. Only `device`, `quality` and `colour` can be imported before `device.start` has run."""

@@ -70,8 +70,7 @@ def trace(tables: Tables, lights: Lights, paths: Paths, bounces: int, brightest:
         onward.radiance = _gathered(total, paths, dr.select(on_wall, shown, direct), limit)
         going &= ~on_wall
         if guides is None:
-            albedo = dr.lerp(surface.colour, 1, surface.transmission)
-            guides = dr.select(on_wall, dr.minimum(shown, 1), albedo), surface.normal
+            guides = albedo_of(surface, hit, lights, paths.direction), surface.normal
         dr.eval(onward, going, total, guides)
         left = dr.compress(going)
         if dr.width(left) < _FEWEST:
@@ -82,8 +81,17 @@ def trace(tables: Tables, lights: Lights, paths: Paths, bounces: int, brightest:
     return Samples(mi.Vector3f(radiance.x, radiance.y, radiance.z), *guides)
 
 
+def albedo_of(surface: Surface, hit: Hit, lights: Lights, direction: Any) -> Any:
+    """What the camera would see of a surface under even light, which tells its detail from noise."""
+    wall = surface.colour
+    if lights.shows_surroundings:
+        wall = dr.minimum(lights.arriving(surface.point, direction, direction, mi.Float(_UNRIVALLED)), 1)
+    albedo = dr.lerp(Opaque(surface, direction).albedo, 1, surface.transmission)
+    return dr.select(hit.body == WALLS, wall, albedo) * 0.995 + 0.005
+
+
 def _gathered(total: Any, paths: Paths, arriving: Any, limit: Any) -> Any:
-    """The paths' radiance with what arrives along their last segments. It is also written to their places in `total`."""
+    """The paths' radiance with what arrives along their last segments. It is also written into `total`."""
     added = paths.throughput * arriving
     largest = dr.max(added)
     added *= dr.select((paths.spread > 0.1) & (largest > limit), limit / largest, 1)
@@ -152,7 +160,18 @@ def _unshadowed(tables: Tables, origin: Any, direction: Any, active: Any) -> Any
 def camera_paths(seed: Any, origin: Any, direction: Any, spread: Any) -> Paths:
     """Paths that start at a camera."""
     sample = dr.arange(mi.UInt32, dr.width(direction))
-    return Paths(sample, seed, origin, direction, mi.Vector3f(1), mi.Vector3f(0), mi.Float(0), spread, direction, mi.Float(_UNRIVALLED))
+    return Paths(
+        sample,
+        seed,
+        origin,
+        direction,
+        mi.Vector3f(1),
+        mi.Vector3f(0),
+        mi.Float(0),
+        spread,
+        direction,
+        mi.Float(_UNRIVALLED),
+    )
 
 
 def mixed(value: Any) -> Any:

@@ -1,6 +1,7 @@
 """What each setting of `quality` spends."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 
 @dataclass(frozen=True)
@@ -13,13 +14,15 @@ class Quality:
     clear: int
     bounces: int = 5  # twice as many in a scene with glass
     brightest: float = 4.0  # the most that one path adds after a diffuse bounce, where white in full light is 1
-    half_size: bool = False  # whether light is traced and denoised at half the size
-    denoise: str | None = "Fast"  # the denoiser's own quality
+    small: Literal["all", "room", "none"] = (
+        "none"  # whose light is traced at half the size, with a quarter of the paths
+    )
+    denoiser: str | None = "Fast"  # its own quality
 
 
 QUALITIES = {
-    "draft": Quality(1, 2, 4, 8, bounces=3, half_size=True),
-    "normal": Quality(1, 4, 4, 16),
-    "high": Quality(16, 16, 32, 64, bounces=8, brightest=16, denoise="High"),
-    "reference": Quality(256, 256, 256, 256, bounces=12, brightest=1e9, denoise=None),
+    "draft": Quality(1, 4, 4, 8, bounces=3, small="all"),
+    "normal": Quality(1, 4, 4, 16, small="room"),
+    "high": Quality(16, 16, 32, 64, bounces=8, brightest=16, denoiser="High"),
+    "reference": Quality(256, 256, 256, 256, bounces=12, brightest=1e9, denoiser=None),
 }

@@ -27,6 +27,7 @@ class Opaque:
         mean_coat = self._head_on + self._grazing / 21
         self._diffuse = surface.colour * ((1 - surface.metallic) * (1 - coat) / ((1 - mean_coat) * math.pi))
         specular = dr.lerp(coat, dr.sum(surface.colour) / 3 + 0.02, surface.metallic)
+        self.albedo = dr.lerp(surface.colour, 1, coat)
         self._specular_share = specular / (specular + math.pi * dr.sum(self._diffuse) / 3)
         self._masking = self._facets.smith_g1(self._out, mi.Vector3f(0, 0, 1))
 

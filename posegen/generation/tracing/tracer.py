@@ -1,50 +1,78 @@
-"""The colour renderer that traces paths."""
+"""Renders a view's linear radiance, spending paths and denoising where they show."""
 
 import zlib
-from typing import TYPE_CHECKING
+from dataclasses import replace
 
+import cv2
 import numpy as np
 
 from posegen.generation.scene import Scene, View
-from posegen.generation.tracing import device
-from posegen.generation.tracing.quality import QUALITIES
+from posegen.generation.tracing import guides
+from posegen.generation.tracing.denoising import denoised, denoised_within
+from posegen.generation.tracing.film import Film, average
+from posegen.generation.tracing.lights import Lights
+from posegen.generation.tracing.quality import Quality
+from posegen.generation.tracing.tables import Tables
 from posegen.geometry.arrays import Array
 
-if TYPE_CHECKING:
-    from posegen.generation.tracing.film import Layers
-    from posegen.generation.tracing.lights import Lights
-    from posegen.generation.tracing.tables import Tables
+_NEAR_BODIES = 5  # pixels about a body that are traced as finely as it is
 
 
 class PathTracer:
-    """Linear radiance through Mitsuba's ray casting and Intel's denoiser. It keeps what a scene's views share."""
+    """Traces the views of one scene. The same scene, view and quality give the same bits."""
 
-    def __init__(self, quality: str) -> None:
-        self.device = device.start()
-        self._quality = QUALITIES[quality]
-        self._latest: tuple[Scene, Tables, Lights] | None = None
+    def __init__(self, scene: Scene, quality: Quality) -> None:
+        self.scene = scene
+        self._quality = quality
+        self._tables = Tables(scene)
+        self._lights = Lights(scene)
 
-    def radiance(self, scene: Scene, view: View) -> Array:
-        """(H, W, 3) float32. The same scene and view give the same bits."""
-        from posegen.generation.tracing.film import Film
-        from posegen.generation.tracing.lights import Lights
-        from posegen.generation.tracing.tables import Tables
-
-        if self._latest is None or self._latest[0] is not scene:
-            self._latest = None  # Its memory is free for the next.
-            self._latest = scene, Tables(scene), Lights(scene)
-        _, tables, lights = self._latest
+    def radiance(self, view: View) -> Array:
+        """(H, W, 3) float32, in which white under the floor's full light is 1."""
         quality = self._quality
-        seed = zlib.crc32(view.T_world_cam.tobytes() + tables.origin.tobytes())
-        film = Film(tables, lights, view)
-        _, _, counts = film.survey(quality)
-        return self._denoised(film.expose(counts, quality, seed)) * film.in_field[..., None]
+        seed = zlib.crc32(view.T_world_cam.tobytes() + self._tables.origin.tobytes())
+        film = Film(self._tables, self._lights, view)
+        centres = film.centres()
+        counts = self._paths_needed(centres, quality.edge)
+        layers = np.zeros((3, *film.shape, 3), np.float32)
+        fine = np.full(film.shape, quality.small != "all")
+        if quality.small == "room":
+            bodies = (centres[..., guides.BODY] >= guides.FIRST_BODY).view(np.uint8)
+            fine = cv2.dilate(bodies, np.ones((2 * _NEAR_BODIES + 1,) * 2, np.uint8)).view(bool)
+        if not fine.all():
+            layers[0] = self._from_half_size(film, view, centres, (counts > 1) & ~fine, seed + 1)
+            layers[1] = centres[..., guides.ALBEDO : guides.ALBEDO + 3]
+            layers[2] = centres[..., guides.NORMAL : guides.NORMAL + 3]
+        radiance: Array = layers[0]
+        if fine.any():
+            smooth = radiance.copy()
+            film.expose(counts * fine, quality, seed, layers)
+            if quality.denoiser is not None:
+                radiance = denoised_within(layers, fine, quality.denoiser)
+            if not fine.all():  # The two fade into each other beside the bodies.
+                share = cv2.blur(fine.astype(np.float32), (_NEAR_BODIES, _NEAR_BODIES)) * 2 - 1
+                share = np.where(fine, np.maximum(share, 0), 0)
+                radiance = cv2.blendLinear(radiance, smooth, share, 1 - share)
+        radiance[~film.in_field] = 0
+        return radiance
 
-    def _denoised(self, layers: "Layers") -> Array:
-        import mitsuba_oidn as oidn
+    def _from_half_size(self, film: Film, view: View, centres: Array, edges: Array, seed: int) -> Array:
+        """The albedo at full size, under light that is traced and denoised at half of it."""
+        quality = self._quality
+        camera = view.camera.resized(*(-(-side // 2) for side in film.shape[::-1]))
+        small = Film(self._tables, self._lights, replace(view, camera=camera))
+        small_centres = small.centres()
+        counts = self._paths_needed(small_centres, 1) if quality.small == "all" else np.ones(small.shape, np.uint32)
+        layers = np.zeros((3, *small.shape, 3), np.float32)
+        small.expose(counts, quality, seed, layers)
+        light = denoised(layers, quality.denoiser or "High") / np.maximum(layers[1], 1e-3)
 
-        if self._quality.denoise is None:
-            return layers.radiance
-        quality = getattr(oidn.Quality, self._quality.denoise)
-        images = layers.radiance, layers.albedo, layers.normal
-        return np.asarray(oidn.denoise(*images, hdr=True, clean_aux=True, quality=quality, input_scale=1.0))
+        pixels = np.arange(edges.size, dtype=np.uint32)
+        radiance = guides.lit(centres.reshape(edges.size, -1), pixels, film.shape, small_centres, light)
+        for pixels, found in film.look(edges * quality.edge):
+            average(guides.lit(found, pixels, film.shape, small_centres, light), pixels, radiance)
+        return radiance.reshape(*film.shape, 3)
+
+    def _paths_needed(self, centres: Array, on_edge: int) -> Array:
+        quality = self._quality
+        return guides.paths_needed(centres, np.array([quality.matt, quality.metal, quality.clear]), on_edge)

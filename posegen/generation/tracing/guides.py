@@ -1,0 +1,65 @@
+"""Works on what camera rays meet, before any light is traced: which pixels need more paths, and which light fits each."""
+
+import numpy as np
+
+from posegen.geometry.arrays import Array
+from posegen.runtime.jit import kernel
+
+# The columns of a guide. Albedo and normal take three each.
+ALBEDO, NORMAL, DISTANCE, BODY, KIND = 0, 3, 6, 7, 8
+MATT, METAL, CLEAR = range(3)
+FIRST_BODY = 2  # after the floor and the walls
+
+
+@kernel
+def paths_needed(guides: Array, by_kind: Array, on_edge: int) -> Array:
+    """A pixel gets the paths that its material needs, and more at an outline, a crease or a step in a body's colour."""
+    height, width = guides.shape[:2]
+    counts = np.empty((height, width), np.uint32)
+    for y in range(height):
+        for x in range(width):
+            counts[y, x] = by_kind[np.uint32(guides[y, x, KIND])]
+            for v, u in ((y, max(x - 1, 0)), (max(y - 1, 0), x)):
+                is_edge = guides[y, x, BODY] != guides[v, u, BODY]
+                if guides[y, x, BODY] >= FIRST_BODY:
+                    cosine = step = 0.0
+                    for axis in range(3):
+                        cosine += guides[y, x, NORMAL + axis] * guides[v, u, NORMAL + axis]
+                        step += abs(guides[y, x, ALBEDO + axis] - guides[v, u, ALBEDO + axis])
+                    jump = abs(guides[y, x, DISTANCE] / guides[v, u, DISTANCE] - 1)
+                    is_edge |= cosine < 0.9 or jump > 0.01 or step > 0.3
+                if is_edge:
+                    most = max(on_edge, by_kind[np.uint32(max(guides[y, x, KIND], guides[v, u, KIND]))])
+                    counts[y, x] = max(counts[y, x], most)
+                    counts[v, u] = max(counts[v, u], most)
+    return counts
+
+
+@kernel
+def lit(guides: Array, pixels: Array, shape: tuple[int, int], small_guides: Array, small_light: Array) -> Array:
+    """The albedo of each guide, which lies in a pixel of a picture of this shape, under the light of a smaller one.
+
+    That is interpolated between those of its pixels that show the same body, facing the same way.
+    """
+    rows, columns = small_light.shape[:2]
+    radiance = np.empty((len(pixels), 3), np.float32)
+    for i in range(len(pixels)):
+        row, column = divmod(np.uint32(pixels[i]), np.uint32(shape[1]))
+        u = min(max((column + 0.5) * (columns / shape[1]) - 0.5, 0.0), columns - 1.001)
+        v = min(max((row + 0.5) * (rows / shape[0]) - 0.5, 0.0), rows - 1.001)
+        red = green = blue = total = 0.0
+        for corner in range(4):
+            x, y = np.uint32(u) + np.uint32(corner & 1), np.uint32(v) + np.uint32(corner >> 1)
+            cosine = 0.0
+            for axis in range(3):
+                cosine += guides[i, NORMAL + axis] * small_guides[y, x, NORMAL + axis]
+            likeness = max(cosine, 0.0) ** 8 + 1e-2 if guides[i, BODY] == small_guides[y, x, BODY] else 1e-4
+            weight = (1.01 - abs(u - x)) * (1.01 - abs(v - y)) * likeness
+            red += weight * small_light[y, x, 0]
+            green += weight * small_light[y, x, 1]
+            blue += weight * small_light[y, x, 2]
+            total += weight
+        radiance[i, 0] = red / total * guides[i, ALBEDO]
+        radiance[i, 1] = green / total * guides[i, ALBEDO + 1]
+        radiance[i, 2] = blue / total * guides[i, ALBEDO + 2]
+    return radiance
