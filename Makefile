@@ -22,9 +22,10 @@ lint: setup
 
 setup: .venv/installed
 
-# libgl1 is for MuJoCo's own renderer, which the tests and the benchmark compare with.
+# libgl1 is for MuJoCo's own renderer, which the tests and the benchmark compare with. LLVM is for the tracer.
 .venv/installed: pyproject.toml
 	dpkg -s libegl1 libgl1 libgl1-mesa-dri >/dev/null 2>&1 || { $(APT) libegl1 libgl1 libgl1-mesa-dri; }
+	dpkg -s libllvm19 >/dev/null 2>&1 || { $(APT) libllvm19; } || echo "Path tracing needs LLVM; see docs/tracing.md."
 	python3 -c 'import ensurepip' 2>/dev/null || { $(APT) python3-venv; }
 	python3 -m venv .venv
 	@echo "Installing posegen and its tools takes a minute or two."

@@ -89,6 +89,8 @@ _SCENE_OPTIONS = [
     ),
     click.option("--rectify", is_flag=True, default=None, help="Render the calibration's pinhole, without distortion."),
     click.option("--mono", is_flag=True, default=None, help="Store grey pictures."),
+    click.option("--renderer", metavar="raster|traced", help="What draws colour.  [default: raster]"),
+    click.option("--quality", metavar="draft|normal|high|reference", help="The path tracer's.  [default: normal]"),
     click.option("--samples", type=int, help="The samples for each pixel, for antialiased colour.  [default: 1]"),
     click.option("--textures", metavar="DIR", help="A folder of photographs for the floor, walls and distractors."),
     click.option("--distractors", metavar="DIR", help="A folder of your own meshes, to use as unlabelled clutter."),

@@ -5,8 +5,10 @@ import tempfile
 from pathlib import Path
 
 import posegen
+from posegen.errors import InputError
 from posegen.generation.building.build import build
 from posegen.generation.rendering.devices import is_software, list_devices
+from posegen.generation.tracing import device
 from posegen.runtime.workers import core_count, default_count
 
 
@@ -20,6 +22,7 @@ def doctor() -> str:
         f"devices   {', '.join(map(str, list_devices()))}",
         f"renderer  {summary.renderer}",
         f"labels    one frame rendered and verified; depth within {summary.residuals['depth_mm']:.3f} mm",
+        f"tracing   {_tracing()}",
     ]
     if is_software(summary.renderer):
         lines.append(
@@ -27,3 +30,13 @@ def doctor() -> str:
             "an NVIDIA GPU, set NVIDIA_DRIVER_CAPABILITIES=all."
         )
     return "\n".join(lines)
+
+
+def _tracing() -> str:
+    """Trace a small frame and say on what, or else say what is missing."""
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            build(objects="puck", n=1, size="64x48", renderer="traced", out=Path(folder) / "dataset", workers=1)
+    except InputError as error:
+        return f"not available: {error}"
+    return f"one frame traced by {device.start()}"

@@ -38,6 +38,10 @@ def conflicts(recipe: Recipe) -> Iterator[str]:
     if any(pose.position == pose.look_at for pose in recipe.views.poses):
         yield "a camera in views.poses looks at its own position"
     yield from _camera_conflicts(recipe)
+    if recipe.renderer == "raster" and recipe.quality != Recipe().quality:
+        yield "quality is the path tracer's. Add --renderer traced, or give --samples"
+    if recipe.renderer == "traced" and recipe.samples != Recipe().samples:
+        yield "samples is the rasteriser's. Give --quality"
     yield from _control_conflicts(recipe)
     if placement.conflicts is not None:
         yield from placement.conflicts(recipe)

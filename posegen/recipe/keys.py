@@ -188,6 +188,8 @@ class SharedKeys(TypedDict, total=False):
     camera: CameraArg | Sequence[CameraArg] | None
     rectify: bool | None
     mono: bool | None
+    renderer: schema.Renderer | None
+    quality: schema.Quality | None
     samples: int | None
     textures: PathArg | None
     distractors: PathArg | None

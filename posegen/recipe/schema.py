@@ -26,6 +26,8 @@ UpAxis = Literal["x", "y", "z", "-x", "-y", "-z"]
 Vector = Annotated[list[Number], Meta(min_length=3, max_length=3)]
 Row = Annotated[list[Number], Meta(min_length=4, max_length=4)]
 Matrix = Annotated[list[Row], Meta(min_length=4, max_length=4)]
+Renderer = Literal["raster", "traced"]
+Quality = Literal["draft", "normal", "high", "reference"]
 LensModel = Literal["opencv", "fisheye", "realsense", "fov"]
 Colour = Annotated[list[Share], Meta(min_length=3, max_length=3)]
 # A range. msgspec's garbage collection crashes on the union of a bounded number and a tuple.
@@ -323,6 +325,8 @@ class Recipe(Table, frozen=True):
         camera: A calibration file, a table of intrinsics, or a list of either for a rig.
         rectify: Render the pinhole of each calibration, without its distortion.
         mono: Store grey pictures.
+        renderer: What draws colour: "raster", or "traced" for a path tracer. Depth, masks and labels are the same.
+        quality: How much the path tracer spends: "draft", "normal", "high" or "reference".
         samples: The samples in each pixel, for antialiased colour.
         textures: A folder of photographs for the floor, the walls and the distractors.
         distractors: A folder of meshes, or one mesh, to use as unlabelled clutter in place of the built-in solids.
@@ -352,6 +356,8 @@ class Recipe(Table, frozen=True):
     camera: Intrinsics | Rig | str | None = None  # A file's name is replaced by its content on loading.
     rectify: bool = False
     mono: bool = False
+    renderer: Renderer = "raster"
+    quality: Quality = "normal"
     samples: Annotated[int, Meta(ge=1, le=64)] = 1
     textures: str | None = None
     distractors: str | None = None

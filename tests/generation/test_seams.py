@@ -6,8 +6,8 @@ from hand_scenes import models_of
 from support import frames_of, run_process
 
 import posegen
+from posegen.generation.building.frames import COLOUR_RENDERERS
 from posegen.generation.rendering import drawable
-from posegen.generation.rendering.colour import COLOUR_RENDERERS
 from posegen.generation.sampling.layout import Layout
 from posegen.geometry.transforms import pose
 from posegen.recipe.loading import load_recipe
@@ -52,6 +52,8 @@ def test_a_placement_says_which_options_it_takes(monkeypatch):
 
 def test_the_sensor_develops_any_colour_renderers_image(tmp_path, monkeypatch):
     class Fog:
+        device = ""
+
         def __init__(self, recipe):
             pass
 

@@ -5,7 +5,7 @@ import uuid
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from posegen.data.shards import write_frame
@@ -64,7 +64,10 @@ def run_batch(batch: Batch) -> BatchResult:
     checker = FrameChecker(maker)
     # A worker that was given up on may still be writing, so each attempt has a file of its own.
     path = None if batch.folder is None else batch.folder / f"{uuid.uuid4().hex}.frames"
-    result = BatchResult(batch.frames, path, driver(), checker.tally, maker.seconds, maker.redrawn, checker.cracks)
+    used = driver()
+    if maker.colour_renderer.device:
+        used = replace(used, name=f"{used.name}; traced by {maker.colour_renderer.device}")
+    result = BatchResult(batch.frames, path, used, checker.tally, maker.seconds, maker.redrawn, checker.cracks)
     with path.open("wb") if path else nullcontext() as out, raster.remembering():
         for group in maker.make(batch.frames):
             frames = checker.checked(group, batch.frames)

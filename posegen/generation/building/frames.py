@@ -3,7 +3,7 @@
 import itertools
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -17,7 +17,7 @@ from posegen.errors import InputError
 from posegen.generation import labels
 from posegen.generation.building.controls import Controls, require_reach
 from posegen.generation.building.job import Job
-from posegen.generation.rendering.colour import COLOUR_RENDERERS
+from posegen.generation.rendering.colour import ColourRenderer, Rasteriser
 from posegen.generation.rendering.projection import Nudge
 from posegen.generation.rendering.renderer import Images, render
 from posegen.generation.rendering.sensor import develop
@@ -26,8 +26,12 @@ from posegen.generation.sampling.sampler import SampledScene, draw_scene
 from posegen.generation.sampling.streams import Factor, stream
 from posegen.generation.sampling.variations import believed_view, varied
 from posegen.generation.scene import FrameId, Scene, View
+from posegen.generation.tracing.colour import TracedColour
 from posegen.geometry.arrays import MM, Array
+from posegen.recipe.schema import Recipe
 from posegen.runtime.grouping import grouped
+
+COLOUR_RENDERERS: dict[str, Callable[[Recipe], ColourRenderer]] = {"raster": Rasteriser, "traced": TracedColour}
 
 _STEPS = ("sample", "render", "label", "encode", "verify", "write")
 _SCENE_ATTEMPTS = 20
@@ -65,7 +69,7 @@ class FrameMaker:
         self.seconds: dict[str, float] = dict.fromkeys(_STEPS, 0.0)
         self.redrawn: Counter[str] = Counter()  # scenes, by reason
         self._condition = Condition.parse(job.recipe.axis)
-        self._colour_renderer = COLOUR_RENDERERS[job.colour_renderer](job.recipe)
+        self.colour_renderer = COLOUR_RENDERERS[job.recipe.renderer](job.recipe)
         self._controls = Controls(job)
         self._sampled: SampledScene | None = None
         self._kept: dict[FrameId, _RenderedView] = {}  # what was rendered to accept that scene
@@ -235,7 +239,7 @@ class FrameMaker:
         """Replace the colour by the colour renderer's, as the sensor develops it."""
         scene, view, images = rendered
         noise_rng = stream(self.job.recipe.seed, Factor.NOISE, pending.index) if view.noise else None
-        rgbx = develop(self._colour_renderer.render(scene, view, images), view, noise_rng)
+        rgbx = develop(self.colour_renderer.render(scene, view, images), view, noise_rng)
         return _RenderedView(scene, view, replace(images, rgbx=rgbx))
 
     def _labelled(self, pending: _PendingFrame, rendered: _RenderedView) -> StoredFrame:

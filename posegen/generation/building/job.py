@@ -19,6 +19,7 @@ from posegen.geometry.camera import Camera
 from posegen.recipe.schema import Recipe, calibrations
 
 _LIBRARIES = ("mujoco-core", "moderngl", "numpy", "numba", "opencv-python-headless", "simplejpeg", "isal", "trimesh")
+_TRACING_LIBRARIES = ("mitsuba", "drjit", "mitsuba-oidn")
 _NOT_OF_THE_DATA = ("n", "out", "workers", "devices", "shard_size")
 
 
@@ -31,7 +32,6 @@ class Job:
     camera: Camera
     depth_scale: float
     inputs: dict[str, str]  # digests of the files that neither the recipe nor the shipped PLYs stand for
-    colour_renderer: str = "raster"  # its name in `COLOUR_RENDERERS`
     rig: list[str] = field(default_factory=list)  # the names of the cameras whose frames make up an instant
     cameras: list[Camera] = field(default_factory=list)  # their intrinsics, or the one camera's
     assets: Assets = field(default_factory=Assets)
@@ -88,6 +88,7 @@ class Job:
 
     def about(self, renderer: str) -> dict[str, Any]:
         """The description that the manifest and every shard carry. It holds no time and no folder."""
+        libraries = _LIBRARIES + (_TRACING_LIBRARIES if self.recipe.renderer == "traced" else ())
         return {
             "format_version": 2 if self.rig or self.camera.lens else 1,
             "seed": self.recipe.seed,
@@ -95,14 +96,14 @@ class Job:
             "objects": {str(obj.obj_id): {"name": obj.name, "sha256": obj.sha256} for obj in self.objects},
             "inputs": self.inputs,
             "depth_scale": self.depth_scale,
-            "versions": {"posegen": posegen.__version__, **_installed()},
+            "versions": {"posegen": posegen.__version__, **_installed(libraries)},
             "renderer": renderer,
         }
 
 
 @cache
-def _installed() -> dict[str, str]:
-    return {name: found.version for name in _LIBRARIES for found in metadata.distributions(name=name)}
+def _installed(libraries: tuple[str, ...]) -> dict[str, str]:
+    return {name: found.version for name in libraries for found in metadata.distributions(name=name)}
 
 
 def _described(recipe: Recipe) -> dict[str, Any]:

@@ -23,6 +23,7 @@ from posegen.generation.objects.sources import ObjectSource
 from posegen.generation.sampling.photographs import list_photographs
 from posegen.generation.sampling.ranges import distance_range
 from posegen.generation.sampling.rig import Rig
+from posegen.generation.tracing import device
 from posegen.geometry.arrays import MM
 from posegen.geometry.camera import Camera
 from posegen.recipe.placements import Reach, placement_of
@@ -38,6 +39,8 @@ if TYPE_CHECKING:
 
 def plan(recipe: Recipe, sources: list[ObjectSource], folder: Path, workers: Workers, progress: bool = False) -> Job:
     """Resolve a recipe to a job. The workers prepare the objects that the cache in `folder` lacks."""
+    if recipe.renderer == "traced":
+        device.require_installed()
     rig = Rig.of(recipe)
     rig.require_invertible()
     inputs = {}

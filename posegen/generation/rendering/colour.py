@@ -1,6 +1,5 @@
 """The renderers of a frame's colour. Depth and ids always come from the GL passes, whichever is chosen."""
 
-from collections.abc import Callable
 from typing import Protocol
 
 import cv2
@@ -9,7 +8,7 @@ import numpy as np
 from posegen.generation.rendering.projection import shifted
 from posegen.generation.rendering.renderer import Images, render
 from posegen.generation.scene import Scene, View
-from posegen.geometry.arrays import Image
+from posegen.geometry.arrays import Array, Image
 from posegen.recipe.schema import Recipe
 
 _PLASTIC = 1.324717957244746  # Its inverse powers spread any number of points evenly over a square.
@@ -18,8 +17,13 @@ _PLASTIC = 1.324717957244746  # Its inverse powers spread any number of points e
 class ColourRenderer(Protocol):
     """Makes the colour that reaches a camera's sensor, which `sensor.develop` then finishes."""
 
-    def render(self, scene: Scene, view: View, centres: Images) -> Image:
-        """Render a view as RGBX. `centres` is what the GL passes have drawn of it, and may be reused."""
+    device: str  # what it runs on, if not the GL driver
+
+    def render(self, scene: Scene, view: View, centres: Images) -> Array:
+        """Render a view, as linear float32 RGB or as exposed and encoded RGBX.
+
+        `centres` is what the GL passes have drawn of it, and may be reused.
+        """
 
 
 class Rasteriser:
@@ -28,6 +32,8 @@ class Rasteriser:
     Its shaders apply the view's gain (exposure and white balance) and the tone curve themselves. So it returns 8-bit
     sRGB, not linear light, and averages its samples in that encoding.
     """
+
+    device = ""
 
     def __init__(self, recipe: Recipe) -> None:
         self._samples = recipe.samples
@@ -43,6 +49,3 @@ class Rasteriser:
             for dx, dy in (offset, -offset):  # In opposite pairs, so that the image does not shift.
                 total += render(scene, shifted(view, dx, dy)).rgbx
         return np.asarray(cv2.convertScaleAbs(total, alpha=1 / self._samples))
-
-
-COLOUR_RENDERERS: dict[str, Callable[[Recipe], ColourRenderer]] = {"raster": Rasteriser}

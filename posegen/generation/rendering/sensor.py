@@ -17,6 +17,8 @@ def develop(rgbx: Image, view: View, rng: np.random.Generator | None) -> Image:
 
     A mono view's result has one channel.
     """
+    if rgbx.dtype != np.uint8:
+        rgbx = _encoded(rgbx * view.gain.astype(np.float32))
     if view.mono:
         rgbx = cv2.cvtColor(rgbx, cv2.COLOR_RGBA2GRAY)
     if view.blur > _MIN_BLUR:
@@ -28,6 +30,13 @@ def develop(rgbx: Image, view: View, rng: np.random.Generator | None) -> Image:
         noise = np.lib.stride_tricks.sliding_window_view(_unit_noise(), row_size)[starts].reshape(rgbx.shape)
         rgbx = cv2.addWeighted(rgbx, 1, noise, view.noise / 32, -4 * view.noise)
     return rgbx
+
+
+def _encoded(radiance: Array) -> Image:
+    """The tone curve of common.glsl."""
+    encoded = np.minimum(cv2.pow(np.maximum(radiance, 0), 1 / 2.2), 1.25)
+    encoded -= np.maximum(encoded - 0.75, 0) ** 2
+    return np.asarray(cv2.cvtColor(cv2.convertScaleAbs(encoded, alpha=255), cv2.COLOR_RGB2RGBA))
 
 
 @cache

@@ -1,4 +1,4 @@
-"""Intel's denoiser. On a CPU it costs more than the paths do, so it is given only the parts of a picture that need it."""
+"""Intel's denoiser. On a CPU it costs more than the paths, so it gets only the parts of a picture that need it."""
 
 import cv2
 import mitsuba_oidn as oidn

@@ -1,4 +1,4 @@
-"""Works on what camera rays meet, before any light is traced: which pixels need more paths, and which light fits each."""
+"""Works on what camera rays meet, before light is traced: which pixels need more paths, and which light fits each."""
 
 import numpy as np
 

@@ -14,15 +14,14 @@ class Quality:
     clear: int
     bounces: int = 5  # twice as many in a scene with glass
     brightest: float = 4.0  # the most that one path adds after a diffuse bounce, where white in full light is 1
-    small: Literal["all", "room", "none"] = (
-        "none"  # whose light is traced at half the size, with a quarter of the paths
-    )
+    fine: Literal["all", "bodies", "none"] = "all"  # whose light is traced at full size
+    shrink: float = 1.0  # by which the picture of the other light is smaller
     denoiser: str | None = "Fast"  # its own quality
 
 
 QUALITIES = {
-    "draft": Quality(1, 4, 4, 8, bounces=3, small="all"),
-    "normal": Quality(1, 4, 4, 16, small="room"),
+    "draft": Quality(1, 2, 4, 8, bounces=3, fine="none", shrink=2.5),
+    "normal": Quality(1, 4, 4, 16, fine="bodies", shrink=3),
     "high": Quality(16, 16, 32, 64, bounces=8, brightest=16, denoiser="High"),
     "reference": Quality(256, 256, 256, 256, bounces=12, brightest=1e9, denoiser=None),
 }

@@ -35,12 +35,12 @@ class PathTracer:
         centres = film.centres()
         counts = self._paths_needed(centres, quality.edge)
         layers = np.zeros((3, *film.shape, 3), np.float32)
-        fine = np.full(film.shape, quality.small != "all")
-        if quality.small == "room":
+        fine = np.full(film.shape, quality.fine == "all")
+        if quality.fine == "bodies":
             bodies = (centres[..., guides.BODY] >= guides.FIRST_BODY).view(np.uint8)
             fine = cv2.dilate(bodies, np.ones((2 * _NEAR_BODIES + 1,) * 2, np.uint8)).view(bool)
         if not fine.all():
-            layers[0] = self._from_half_size(film, view, centres, (counts > 1) & ~fine, seed + 1)
+            layers[0] = self._under_coarse_light(film, view, centres, (counts > 1) & ~fine, seed + 1)
             layers[1] = centres[..., guides.ALBEDO : guides.ALBEDO + 3]
             layers[2] = centres[..., guides.NORMAL : guides.NORMAL + 3]
         radiance: Array = layers[0]
@@ -56,13 +56,13 @@ class PathTracer:
         radiance[~film.in_field] = 0
         return radiance
 
-    def _from_half_size(self, film: Film, view: View, centres: Array, edges: Array, seed: int) -> Array:
-        """The albedo at full size, under light that is traced and denoised at half of it."""
+    def _under_coarse_light(self, film: Film, view: View, centres: Array, edges: Array, seed: int) -> Array:
+        """The albedo at full size, under light that is traced and denoised at a smaller one."""
         quality = self._quality
-        camera = view.camera.resized(*(-(-side // 2) for side in film.shape[::-1]))
+        camera = view.camera.resized(*(max(round(side / quality.shrink), 2) for side in film.shape[::-1]))
         small = Film(self._tables, self._lights, replace(view, camera=camera))
         small_centres = small.centres()
-        counts = self._paths_needed(small_centres, 1) if quality.small == "all" else np.ones(small.shape, np.uint32)
+        counts = self._paths_needed(small_centres, 1) if quality.fine == "none" else np.ones(small.shape, np.uint32)
         layers = np.zeros((3, *small.shape, 3), np.float32)
         small.expose(counts, quality, seed, layers)
         light = denoised(layers, quality.denoiser or "High") / np.maximum(layers[1], 1e-3)
