@@ -3,6 +3,7 @@
 The world's z points up. Cameras have OpenCV's axes: x right, y down, z forward.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -150,14 +151,19 @@ class Light:
 
 @dataclass(frozen=True, eq=False)
 class Panorama:
-    """Linear radiance, (H, 2 H, 3) float32, from straight up in the first row. Columns run clockwise from +x."""
+    """The light from every direction. Its identity names it in the tracer's cache."""
 
-    radiance: Array
+    source: Array | Callable[[], Array]  # A function is called only if the radiance is read.
+
+    @cached_property
+    def radiance(self) -> Array:
+        """Linear, (H, 2 H, 3) float32, from straight up in the first row. Columns run clockwise from +x."""
+        return self.source() if callable(self.source) else self.source
 
 
 @dataclass(frozen=True)
 class Surroundings:
-    """What lies beyond the floor. A scene's `environment` is the mean of its light, less that of any lamps."""
+    """What lies beyond the floor. A scene's `environment` is its light on the floor, less that of any lamps."""
 
     panorama: Panorama
     turn: float  # radians, anticlockwise about the vertical

@@ -12,8 +12,10 @@ from posegen.generation.sampling import appearance, views
 from posegen.generation.sampling.assets import Assets
 from posegen.generation.sampling.distractors import draw_distractors, draw_own_distractors
 from posegen.generation.sampling.layout import Layout, Request, UnplacedBody, typical_size
+from posegen.generation.sampling.lighting import draw_lights, draw_workshop
 from posegen.generation.sampling.ranges import distance_range
 from posegen.generation.sampling.rig import Rig
+from posegen.generation.sampling.room import draw_room
 from posegen.generation.sampling.streams import Factor, draw_integer, stream
 from posegen.generation.scene import Body, FrameId, Material, Room, Scene, View
 from posegen.geometry.arrays import Array
@@ -129,12 +131,15 @@ def draw_scene(
     if rig.T_world_first is not None:
         layout = replace(layout, views=[[View(camera, rig.T_world_first)]])
     bodies = _with_materials(recipe, layout, index)
+    rng = stream(recipe.seed, Factor.LIGHTING, index)
     if layout.backdrop is not None:
-        first = replace(layout.backdrop, bodies=bodies)
+        surroundings = draw_workshop(rng, recipe.seed, layout.backdrop.environment)
+        first = replace(layout.backdrop, bodies=bodies, surroundings=surroundings)
     else:
-        lights, environment = appearance.draw_lights(stream(recipe.seed, Factor.LIGHTING, index), recipe.lighting)
+        lights, environment = draw_lights(rng, recipe.lighting)
+        surroundings = draw_workshop(rng, recipe.seed, environment)
         room = _draw_room(request, layout, rig, index)
-        first = Scene(bodies, lights, environment, room, layout.ground, layout.shadowed)
+        first = Scene(bodies, lights, environment, room, layout.ground, layout.shadowed, surroundings)
     return SampledScene(recipe, camera, index, attempt, layout, first, rig)
 
 
@@ -193,7 +198,7 @@ def _draw_room(request: Request, layout: Layout, rig: Rig, index: int) -> Room:
     reach = largest + distance_range(recipe.views, request.camera, largest)[1] + rig.radius
     low, high = _bounds(layout, rig, reach, request.size)
     distance = sum(distance_range(recipe.views, request.camera, typical)) / 2
-    return appearance.draw_room(stream(recipe.seed, Factor.ROOM, index), recipe, low, high, distance)
+    return draw_room(stream(recipe.seed, Factor.ROOM, index), recipe, low, high, distance)
 
 
 def _bounds(layout: Layout, rig: Rig, reach: float, size: float) -> tuple[Array, Array]:

@@ -23,6 +23,7 @@ class Factor(IntEnum):
     AXIS = 10
     EMPTY = 11
     OCCLUSION = 12
+    SURROUNDINGS = 20
 
 
 def stream(seed: int, factor: Factor, *indices: int) -> Random:
