@@ -92,6 +92,12 @@ _SCENE_OPTIONS = [
     click.option("--renderer", metavar="raster|traced", help="What draws colour.  [default: raster]"),
     click.option("--quality", metavar="draft|normal|high|reference", help="The path tracer's.  [default: normal]"),
     click.option("--samples", type=int, help="The samples for each pixel, for antialiased colour.  [default: 1]"),
+    click.option(
+        "--material",
+        metavar="LIST",
+        help="The objects' material, or several to draw from: steel, aluminium, brass, zinc, anodised, painted, "
+        "plastic, black-plastic, white-plastic, rubber, clear-plastic or glass.",
+    ),
     click.option("--textures", metavar="DIR", help="A folder of photographs for the floor, walls and distractors."),
     click.option("--distractors", metavar="DIR", help="A folder of your own meshes, to use as unlabelled clutter."),
 ]

@@ -82,7 +82,11 @@ def _amodal_mask(silhouette: Silhouette, visible: Mask, shape: tuple[int, int]) 
 def _material_record(body: Body) -> dict[str, Any]:
     material = body.material
     colour = None if material.base_colour is None else material.base_colour.round(4).tolist()
-    return {"colour": colour, "roughness": round(material.roughness, 4), "metallic": round(material.metallic, 4)}
+    record: dict[str, Any]
+    record = {"colour": colour, "roughness": round(material.roughness, 4), "metallic": round(material.metallic, 4)}
+    if material.transmission:
+        record |= {"transmission": round(material.transmission, 4), "ior": round(material.ior, 4)}
+    return record if material.name is None else {"name": material.name, **record}
 
 
 @kernel

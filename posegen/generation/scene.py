@@ -80,6 +80,7 @@ class Relief:
     size: float | None = None  # metres a tile, laid on from the body's nearest axis. `None` follows the texture.
     strength: float = 1.0  # by which the lean is multiplied
     dirt: float = 0.0  # how far the colour goes towards `DIRT_COLOUR` where alpha is 0
+    roughening: float = 1.0  # by which blue is multiplied
 
 
 @dataclass(frozen=True)
@@ -94,6 +95,7 @@ class Material:
     transmission: float = 0.0  # the share of light that passes into it, as into glass
     ior: float = 1.5  # the refractive index
     relief: Relief | None = None
+    name: str | None = None  # if it is one of the named materials
 
     def palette(self) -> Array:
         """(3, 4): from a texel's or vertex's (red, green, blue, 1) to the surface's colour."""

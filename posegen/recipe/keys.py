@@ -13,6 +13,7 @@ from posegen.runtime.store import PathArg
 
 Range = float | Sequence[float]  # one value, or the (low, high) to draw from
 WholeRange = int | Sequence[int]
+MaterialArg = schema.MaterialName | Sequence[schema.MaterialName] | str  # or names with commas
 Vector = Sequence[float]
 Matrix = Sequence[Vector] | Array
 
@@ -41,6 +42,7 @@ class ObjectKeys(TypedDict, total=False):
     colour: Vector | Sequence[Vector] | None
     roughness: Range | None
     metallic: Range | None
+    material: MaterialArg | None
     up: schema.UpAxis | None
     symmetries: Literal["auto", "find", "none"] | SymmetryKeys | schema.GivenSymmetries
 
@@ -98,6 +100,7 @@ class PlacementKeys(TypedDict, total=False):
     rest: Literal["drop", "stable", "upright"]
     bin_size: Vector | None
     container: PathArg | None
+    container_material: MaterialArg | None
     container_up: schema.UpAxis | None
     mjcf: PathArg | None
     centre: Vector | None
@@ -191,6 +194,7 @@ class SharedKeys(TypedDict, total=False):
     renderer: schema.Renderer | None
     quality: schema.Quality | None
     samples: int | None
+    material: MaterialArg | None
     textures: PathArg | None
     distractors: PathArg | None
     units: schema.Units | None

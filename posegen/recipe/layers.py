@@ -20,6 +20,7 @@ from posegen.runtime.store import LOCAL, refuse_url, store_of
 Settings = dict[str, Any]
 
 _LONGEST_NAME = 255  # bytes
+_BRITISH = {"aluminum": "aluminium", "anodized": "anodised"}
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,8 @@ def _spelt_out(settings: Settings, folder: Path) -> Settings:
     if isinstance(settings.get("placement"), dict):
         _anchor_path(settings["placement"], "mjcf", folder)
         _anchor_path(settings["placement"], "container", folder)
+        _list_materials(settings["placement"], "container_material")
+    _list_materials(settings, "material")
     _spell_out_controls(settings, folder)
     _parse_pair(settings, "size", r"(\d+) *[xX] *(\d+)", example="640x480")
     _parse_pair(settings, "copies", r"(\d+)(?::(\d+))?", example="2:5")
@@ -118,7 +121,18 @@ def _object_table(entry: Any, folder: Path) -> Settings:
     table = entry if isinstance(entry, dict) else {"source": entry}
     if "source" in table:
         table["source"] = _anchored_name(table["source"], folder)
+    _list_materials(table, "material")
     return table
+
+
+def _list_materials(table: Settings, key: str) -> None:
+    """Make a list of one name or of names with commas. Capitals, spaces and American spellings are taken too."""
+    names = table.get(key)
+    if isinstance(names, str):
+        names = names.split(",")
+    if isinstance(names, list):
+        spelt = [re.sub(r"[ _]+", "-", str(name).strip().lower()) for name in names]
+        table[key] = [_BRITISH.get(name, name) for name in spelt]
 
 
 def _anchored_name(name: Any, folder: Path) -> Any:

@@ -22,6 +22,7 @@ class Option(StrEnum):
     SEVERAL_VIEWS = "views.per_scene"
     BIN_SIZE = "placement.bin_size"
     CONTAINER = "placement.container"
+    CONTAINER_MATERIAL = "placement.container_material"
     REST = "placement.rest"
     MOTION = "sequence.motion"
     TASK_LOOK = "placement.task_look"
@@ -119,7 +120,7 @@ PLACEMENTS = {
     ),
     "bin": Placement(
         "posegen.generation.sampling.placements.bins:place",
-        accepts=SAMPLED_VIEWS | {Option.BIN_SIZE, Option.CONTAINER},
+        accepts=SAMPLED_VIEWS | {Option.BIN_SIZE, Option.CONTAINER, Option.CONTAINER_MATERIAL},
         conflicts=_bin_conflicts,
         reach=_bin_reach,
         concave=True,

@@ -28,6 +28,23 @@ Row = Annotated[list[Number], Meta(min_length=4, max_length=4)]
 Matrix = Annotated[list[Row], Meta(min_length=4, max_length=4)]
 Renderer = Literal["raster", "traced"]
 Quality = Literal["draft", "normal", "high", "reference"]
+MaterialName = Literal[
+    "steel",
+    "aluminium",
+    "brass",
+    "zinc",
+    "anodised",
+    "painted",
+    "plastic",
+    "black-plastic",
+    "white-plastic",
+    "rubber",
+    "clear-plastic",
+    "glass",
+]
+MaterialNames = Annotated[list[MaterialName], Meta(min_length=1)]
+CLEAR_MATERIALS = frozenset({"clear-plastic", "glass"})
+MATERIALS_OF_ANY_COLOUR = frozenset({"anodised", "painted", "plastic"})  # They keep a mesh's own colours.
 LensModel = Literal["opencv", "fisheye", "realsense", "fov"]
 Colour = Annotated[list[Share], Meta(min_length=3, max_length=3)]
 # A range. msgspec's garbage collection crashes on the union of a bounded number and a tuple.
@@ -80,6 +97,7 @@ class ObjectSpec(Table, frozen=True):
         symmetries: "auto" takes those that the source declares and otherwise searches, "find" always searches, and
             "none" lists none. Or a table that spells them out.
         copies: Its copies in a scene, in place of the recipe's.
+        material: A material's name, or several to draw from, in place of the recipe's.
     """
 
     source: str
@@ -91,6 +109,7 @@ class ObjectSpec(Table, frozen=True):
     up: UpAxis | None = None
     symmetries: Literal["auto", "find", "none"] | GivenSymmetries = "auto"
     copies: tuple[Copies, Copies] | None = None
+    material: MaterialNames | None = None
 
 
 class Intrinsics(Table, frozen=True):
@@ -164,6 +183,7 @@ class PlacementOptions(Table, frozen=True):
         jitter: In an MJCF scene, the share of its diameter by which a labelled free body may be shifted.
         task_look: In a push scene, keep the task's own lights, floor and walls, and draw none.
         python: FILE.py:NAME of your own placement, a function that takes a `Stage` and returns poses.
+        container_material: The name of the bin's or container's material, or several to draw from.
     """
 
     kind: str = "tabletop"  # checked against `PLACEMENTS` on loading
@@ -179,6 +199,7 @@ class PlacementOptions(Table, frozen=True):
     jitter: Amount = 0.5
     task_look: bool = False
     python: str | None = None
+    container_material: MaterialNames | None = None
 
 
 class Views(Table, frozen=True):
@@ -328,6 +349,7 @@ class Recipe(Table, frozen=True):
         renderer: What draws colour: "raster", or "traced" for a path tracer. Depth, masks and labels are the same.
         quality: How much the path tracer spends: "draft", "normal", "high" or "reference".
         samples: The samples in each pixel, for antialiased colour.
+        material: The name of the objects' material, such as "steel" or "glass", or several to draw from.
         textures: A folder of photographs for the floor, the walls and the distractors.
         distractors: A folder of meshes, or one mesh, to use as unlabelled clutter in place of the built-in solids.
         empty: The share of the scenes that hold no labelled object.
@@ -359,6 +381,7 @@ class Recipe(Table, frozen=True):
     renderer: Renderer = "raster"
     quality: Quality = "normal"
     samples: Annotated[int, Meta(ge=1, le=64)] = 1
+    material: MaterialNames | None = None
     textures: str | None = None
     distractors: str | None = None
     empty: Share = 0.0

@@ -139,7 +139,7 @@ def _checked_symmetries(given: GivenSymmetries, name: str) -> Symmetries:
 
 def _entry(source: ObjectSource, folder: Path) -> Path:
     content = None if source.path is None else (sha256_of(source.path), source.path.resolve())
-    spec = replace_spec(source.spec, copies=None)
+    spec = replace_spec(source.spec, copies=None, material=None, roughness=None, metallic=None)
     return folder / entry_name(replace(source, name="", spec=spec), content)
 
 

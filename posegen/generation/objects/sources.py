@@ -16,7 +16,7 @@ from posegen.formats.meshes import READERS
 from posegen.generation.objects.builtins import BUILT_IN
 from posegen.geometry.arrays import UNITS
 from posegen.recipe.placements import placement_of
-from posegen.recipe.schema import ObjectSpec, Recipe
+from posegen.recipe.schema import MATERIALS_OF_ANY_COLOUR, ObjectSpec, Recipe
 
 
 @dataclass(frozen=True)
@@ -60,9 +60,16 @@ def find_sources(recipe: Recipe) -> list[ObjectSource]:
     if recipe.units and not any(spec.units for spec in specs):
         _warn_of_ignored_units(sources, recipe.units)
     concave = placement_of(recipe).concave
-    recoloured = recipe.materials.recolour
-    sources = [replace(source, concave=concave and not source.body, recoloured=recoloured) for source in sources]
+    sources = [_with_material(replace(source, concave=concave and not source.body), recipe) for source in sources]
     return _distinctly_named(_numbered(sources))
+
+
+def _with_material(source: ObjectSource, recipe: Recipe) -> ObjectSource:
+    """Give an object the recipe's material, unless it names its own."""
+    names = source.spec.material or recipe.material
+    hides_colours = names is not None and MATERIALS_OF_ANY_COLOUR.isdisjoint(names)
+    spec = replace_spec(source.spec, material=names)
+    return replace(source, spec=spec, recoloured=recipe.materials.recolour or hides_colours)
 
 
 def unlabelled_sources(spec: ObjectSpec, recipe: Recipe, key: str) -> list[ObjectSource]:

@@ -36,6 +36,7 @@ class UnplacedBody:
     solid: bool = False
     prepared: PreparedObject | None = None  # as in `Body`
     is_distractor: bool = False
+    is_container: bool = False
 
     @classmethod
     def from_object(cls, obj: PreparedObject) -> Self:

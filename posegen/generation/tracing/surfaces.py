@@ -99,7 +99,7 @@ def surface_at(tables: Tables, hit: Hit, origin: Any, direction: Any, width: Any
             along = dr.select(boxed, axis, slope * dr.rsqrt(dr.squared_norm(slope) + 1e-20))
             normal += along * ((2 * value - 1) * body.relief_strength)
         normal *= dr.rsqrt(dr.squared_norm(normal) + 1e-20)
-        roughness = roughness * texel.z
+        roughness = dr.minimum(roughness * texel.z, 1)
         metallic = metallic * texel.w
         encoded = dr.lerp(encoded, mi.Vector3f(*DIRT_COLOUR), body.dirt * (1 - texel.w))
 

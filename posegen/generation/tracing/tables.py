@@ -133,6 +133,7 @@ def _describe(record: Any, material: Material, source: Source, textures: Texture
         record["relief_size"] = relief.size or 0
         record["relief_strength"] = relief.strength
         record["dirt"] = relief.dirt
+        record["roughness"] *= relief.roughening
 
 
 def _merged(scene: Scene, chosen: list[int], starts: dict[_Shape, int], origin: Array) -> Merged | None:

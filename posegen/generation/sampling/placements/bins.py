@@ -56,4 +56,4 @@ def _hollow_box(half: Array, height: float, thickness: float) -> UnplacedBody:
     walls = [shapes.box([t, y + 2 * t, h], [sign * (x + t), 0, h]) for sign in (1, -1)]
     walls += [shapes.box([x, t, h], [0, sign * (y + t), h]) for sign in (1, -1)]
     mesh = join([shapes.box([x + 2 * t, y + 2 * t, t], [0, 0, -t]), *walls])
-    return UnplacedBody(mesh, mesh.vertices, 2 * mesh.radius, solid=True)
+    return UnplacedBody(mesh, mesh.vertices, 2 * mesh.radius, solid=True, is_container=True)

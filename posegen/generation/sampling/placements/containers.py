@@ -31,7 +31,7 @@ def place(request: Request) -> Layout:
     pile = pour(request, request.bodies, _site(container, [body.obj for body in request.labelled if body.obj]))
     mesh = container.mesh
     material = Material() if has_colours(mesh) and not request.recipe.materials.recolour else None
-    shown = UnplacedBody(mesh, outline_of(mesh), 2 * mesh.radius, material=material)
+    shown = UnplacedBody(mesh, outline_of(mesh), 2 * mesh.radius, material=material, is_container=True)
     sides = np.ptp(container.cavity.bounds, axis=0)
     middle = np.array([0, 0, pile.centres[:, 2].mean()])
     return Layout(
