@@ -57,6 +57,9 @@ _mask = click.option(
 _device = click.option(
     "--device", metavar="NAME", help="The PyTorch device.  [default: cuda if there is one, else cpu]"
 )
+_sensor_depth = click.option(
+    "--sensor-depth", is_flag=True, help="Use the stereo camera's depth that `build --depth-sensor` has stored."
+)
 _visibility = click.option(
     "--min-visibility",
     type=click.FloatRange(0, 1),
@@ -97,6 +100,9 @@ _SCENE_OPTIONS = [
         metavar="LIST",
         help="The objects' material, or several to draw from: steel, aluminium, brass, zinc, anodised, painted, "
         "plastic, black-plastic, white-plastic, rubber, clear-plastic or glass.",
+    ),
+    click.option(
+        "--depth-sensor", metavar="d415|d435|d405", help="Store a simulated RealSense's depth beside the exact depth."
     ),
     click.option("--textures", metavar="DIR", help="A folder of photographs for the floor, walls and distractors."),
     click.option("--distractors", metavar="DIR", help="A folder of your own meshes, to use as unlabelled clutter."),
@@ -333,6 +339,7 @@ def view(source: Path, out: Path | None, frames: int, serve: bool, port: int | N
 @click.option("--skip-off", is_flag=True, help="Leave out the labels that verifying finds to be off.")
 @click.option("--xyz", is_flag=True, help="Add maps of object coordinates to a bop export.")
 @click.option("--depth-noise", is_flag=True, help="Add a real sensor's noise to the exported depth.")
+@_sensor_depth
 @click.option(
     "--seed", type=click.IntRange(0), default=0, show_default=True, help="The random seed of the split and the noise."
 )
@@ -426,6 +433,7 @@ def record(out: Path, **options: Any) -> None:
 @click.option("--minutes", type=float, help="Total training time, earlier runs included.  [default: 15]")
 @click.option("--steps", type=int, help="Total optimiser steps. The first budget to be reached ends the training.")
 @click.option("--depth", is_flag=True, help="Use depth beside colour.")
+@_sensor_depth
 @click.option(
     "--backbone",
     metavar="NAME|FILE|none",
@@ -455,6 +463,7 @@ def train(paths: tuple[Path, ...], **options: Any) -> None:
     metavar="FILE",
     help="The boxes, as BOP's detections.  [default: the true visible boxes]",
 )
+@_sensor_depth
 @_selection("test, else val", "BOP's, or the first")
 @_models
 @_device

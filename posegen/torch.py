@@ -86,6 +86,7 @@ class FrameDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
         sensor: The sensor to take from multi-sensor scenes. By default, all.
         models: The BOP models folder, where the dataset has none.
         depth_noise: `True`, or a `DepthNoise`, gives each frame's depth the errors of a real sensor.
+        sensor_depth: Give each frame's `depth` the stereo camera's, which `depth_sensor` stores, and not the exact one.
     """
 
     def __init__(
@@ -102,12 +103,15 @@ class FrameDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
         sensor: str | None = None,
         models: PathArg | None = None,
         depth_noise: "DepthNoise | bool" = False,
+        sensor_depth: bool = False,
     ) -> None:
         default_rank, default_size = _distributed_rank_and_size()
         self.rank = default_rank if rank is None else rank
         self.world_size = world_size or default_size
         split = split or Default.TRAINING
-        self.frames = load(paths, split=split, sensor=sensor, models=models, depth_noise=depth_noise)
+        self.frames = load(
+            paths, split=split, sensor=sensor, models=models, depth_noise=depth_noise, sensor_depth=sensor_depth
+        )
         self.transform = transform
         self.shuffle = shuffle
         self.seed = seed

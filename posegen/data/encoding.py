@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from posegen.data.members import FLOAT_DEPTH, mask_file, mask_files
+from posegen.data.members import FLOAT_DEPTH, SENSOR_DEPTH, mask_file, mask_files
 from posegen.data.records import LENS_NAMES
 from posegen.data.stored import StoredFrame
 from posegen.formats import images
@@ -47,6 +47,8 @@ def encode_frame(frame: StoredFrame, rgb_member: str = "rgb.jpg", jpeg_quality: 
         buffer = io.BytesIO()
         np.save(buffer, np.ascontiguousarray(changes["float_depth"]))
         members[FLOAT_DEPTH] = buffer.getvalue()
+    if changes.get("sensor_depth") is not None:
+        members[SENSOR_DEPTH] = images.encode_png(changes["sensor_depth"])
     return members
 
 

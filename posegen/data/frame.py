@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from posegen.conditions import Condition
 from posegen.data.catalogue import Catalogue
 from posegen.data.instance import Instance, pinhole_matrix
+from posegen.data.members import SENSOR_DEPTH
 from posegen.data.models import Models
 from posegen.data.stored import UNNAMED_SENSOR, StoredFrame
 from posegen.errors import InputError, choose
@@ -20,6 +21,14 @@ from posegen.geometry.transforms import invert
 
 if TYPE_CHECKING:
     from posegen.data.noise import DepthNoise
+
+
+def require_sensor_depth(stored: StoredFrame, name: object) -> None:
+    """Refuse a frame that holds no stereo camera's depth. `name` is its own, or its dataset's."""
+    if SENSOR_DEPTH not in stored.members:
+        raise InputError(
+            f"{name} holds no sensor depth. Build it with --depth-sensor d415|d435|d405, or drop --sensor-depth."
+        )
 
 
 class Frame:
@@ -35,12 +44,14 @@ class Frame:
         noise: "DepthNoise | None" = None,
         sensor: str | None = None,
         find_views: "Callable[[Frame], dict[str, Frame]] | None" = None,
+        sensor_depth: bool = False,
     ) -> None:
         self.stored = stored
         self.catalogue = catalogue
         self._noise = noise
         self._sensor = sensor
         self._find_views = find_views
+        self._takes_sensor_depth = sensor_depth
 
     def __getstate__(self) -> dict[str, Any]:
         """A frame travels without the rest of its dataset."""
@@ -161,10 +172,23 @@ class Frame:
 
     @cached_property
     def depth(self) -> Depth | None:
-        """(H, W) float32: z, with 0 for none. It has the sensor's `noise`, if there is any."""
-        if self.exact_depth is None or self.noise is None:
-            return self.exact_depth
-        return self.noise.apply(self.exact_depth, self.camera, self.key)
+        """(H, W) float32: z, with 0 for none. It is `exact_depth`, or `sensor_depth` if asked for, with any noise."""
+        if self._takes_sensor_depth:
+            require_sensor_depth(self.stored, f"frame {self.key}")
+        depth = self.sensor_depth if self._takes_sensor_depth else self.exact_depth
+        if depth is None or self.noise is None:
+            return depth
+        return self.noise.apply(depth, self.camera, self.key)
+
+    @property
+    def has_exact_depth(self) -> bool:
+        """Whether `depth` is `exact_depth`."""
+        return self.noise is None and not self._takes_sensor_depth
+
+    @cached_property
+    def sensor_depth(self) -> Depth | None:
+        """The simulated stereo camera's depth at this frame's pixels, where the dataset was built with one."""
+        return self._in_metres(self.stored.sensor_depth)
 
     @cached_property
     def exact_depth(self) -> Depth | None:
@@ -172,9 +196,12 @@ class Frame:
         stored = self.stored
         if stored.float_depth is not None:
             return stored.float_depth
-        if stored.stored_depth is None:
+        return self._in_metres(stored.stored_depth)
+
+    def _in_metres(self, steps: Array | None) -> Depth | None:
+        if steps is None:
             return None
-        return np.multiply(stored.stored_depth, np.float32(stored.depth_scale * MM), dtype=np.float32)
+        return np.multiply(steps, np.float32(self.stored.depth_scale * MM), dtype=np.float32)
 
     @cached_property
     def drawn_depth(self) -> Depth:
@@ -244,7 +271,8 @@ class Frame:
             return self
         from posegen.data.rectifying import rectify
 
-        return Frame(rectify(self, camera), self.catalogue, self._noise, self._sensor, self._find_views)
+        stored = rectify(self, camera)
+        return Frame(stored, self.catalogue, self._noise, self._sensor, self._find_views, self._takes_sensor_depth)
 
     def registered_depth(self, sensor: str | None = None) -> Depth:
         """(H, W) float32: another camera's `depth` as z at this frame's pixels, with 0 where that one cannot see.

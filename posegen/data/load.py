@@ -14,7 +14,7 @@ import numpy as np
 
 from posegen.data.catalogue import Catalogue, ObjectModel
 from posegen.data.dataset import Dataset, PathArg, Paths
-from posegen.data.frame import Frame
+from posegen.data.frame import Frame, require_sensor_depth
 from posegen.data.manifest import read_key_index, read_manifest, warn_of_unfinished
 from posegen.data.merging import merged
 from posegen.data.readers.base import Part, Reader
@@ -37,6 +37,7 @@ def load(
     sensor: str | None = None,
     models: PathArg | None = None,
     depth_noise: "DepthNoise | bool" = False,
+    sensor_depth: bool = False,
 ) -> "Frames":
     """Open shards, or a dataset in any layout that posegen reads. It does not verify them.
 
@@ -46,8 +47,13 @@ def load(
         sensor: The camera to take from a rig or from multi-sensor scenes. By default, all.
         models: The folder of the meshes, where the dataset has none.
         depth_noise: `True`, or a `DepthNoise`, gives each frame's `depth` the errors of a real sensor.
+        sensor_depth: Give each frame's `depth` the stereo camera's, which `depth_sensor` stores, and not the exact one.
     """
-    return Frames(merged(open_dataset(paths, split, sensor, models)), noise_from(depth_noise))
+    noise = noise_from(depth_noise, sensor_depth=sensor_depth)
+    dataset = merged(open_dataset(paths, split, sensor, models))
+    if sensor_depth:
+        probe_sensor_depth(dataset)
+    return Frames(dataset, noise, sensor_depth=sensor_depth)
 
 
 def open_dataset(paths: Paths, split: Split, sensor: str | None, models: PathArg | None) -> Dataset:
@@ -59,8 +65,18 @@ def open_dataset(paths: Paths, split: Split, sensor: str | None, models: PathArg
     return select(dataset, split, sensor)
 
 
-def noise_from(depth_noise: "DepthNoise | bool", seed: int = 0) -> "DepthNoise | None":
+def probe_sensor_depth(dataset: Dataset) -> None:
+    """Refuse a dataset without sensor depth, by a frame of each folder. `Frame.depth` refuses any later frame."""
+    for part in {part.path.parent: part for part in dataset.parts}.values():
+        reader = part.open()
+        if reader.keys and not reader.damage:  # Reading reports that.
+            require_sensor_depth(reader.frame(0), part.path)
+
+
+def noise_from(depth_noise: "DepthNoise | bool", seed: int = 0, sensor_depth: bool = False) -> "DepthNoise | None":
     """The noise that an argument stands for. `True` is the default sensor."""
+    if depth_noise and sensor_depth:
+        raise InputError("sensor depth has noise of its own. Give --sensor-depth or --depth-noise, and not both.")
     if depth_noise is True:
         from posegen.data.noise import DepthNoise
 
@@ -95,13 +111,20 @@ def _open_whole(part: Part) -> Reader:
 class Frames(Sequence[Frame]):
     """The frames of a dataset, as `load` returns them. Index it by position, slice or key, or iterate over it."""
 
-    def __init__(self, dataset: Dataset, noise: "DepthNoise | None" = None, cache: _ReaderCache | None = None) -> None:
+    def __init__(
+        self,
+        dataset: Dataset,
+        noise: "DepthNoise | None" = None,
+        cache: _ReaderCache | None = None,
+        sensor_depth: bool = False,
+    ) -> None:
         self.dataset = dataset
         self.noise = noise
+        self.sensor_depth = sensor_depth
         self._cache = cache or _ReaderCache(uuid.uuid4().hex)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Frames, (self.dataset, self.noise, self._cache)
+        return Frames, (self.dataset, self.noise, self._cache, self.sensor_depth)
 
     def __len__(self) -> int:
         return self.starts[-1]
@@ -166,7 +189,7 @@ class Frames(Sequence[Frame]):
 
     def only(self, parts: range) -> "Frames":
         """The frames of some shards or scene folders."""
-        return Frames(self.dataset.only(parts), self.noise, self._cache)
+        return Frames(self.dataset.only(parts), self.noise, self._cache, self.sensor_depth)
 
     def distinct_keys(self) -> Iterator[tuple[int, list[str]]]:
         """Each part's number and keys. Files that name images by their ids need no two to be alike."""
@@ -241,7 +264,7 @@ class Frames(Sequence[Frame]):
         stored = reader.frame(index)
         stored.decoder.origin = f"{reader.path}, frame {stored.key}, "
         sensor = part.sensor.removeprefix("_") if part.layout.is_folder else None
-        return Frame(stored, catalogue, self.noise, sensor, partial(self._views, part))
+        return Frame(stored, catalogue, self.noise, sensor, partial(self._views, part), self.sensor_depth)
 
     def _views(self, part: Part, frame: Frame) -> dict[str, Frame]:
         """The frames of one's instant: its neighbours in a shard, or those of its key in the scene's other sensors."""

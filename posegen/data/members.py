@@ -25,6 +25,7 @@ T = TypeVar("T")
 COLOUR_MEMBERS = ("rgb.jpg", "rgb.png", "rgb.jpeg", "gray.tiff", "gray.tif", "gray.png", "gray.jpg")
 DEPTH_MEMBERS = ("depth.png", "depth.tif", "depth.tiff")
 FLOAT_DEPTH = "depth_m.npy"
+SENSOR_DEPTH = "depth_sensor.png"
 _Poses = Annotated[list[PoseRecord], msgspec.Meta(max_length=MAX_INSTANCES)]
 
 
@@ -105,6 +106,11 @@ class BopDecoder:
         if FLOAT_DEPTH not in self.members:
             return None
         return self._decode(FLOAT_DEPTH, self._decode_float_depth)
+
+    def sensor_depth(self) -> Array | None:
+        if SENSOR_DEPTH not in self.members:
+            return None
+        return self._decode(SENSOR_DEPTH, self._decode_sensor_depth)
 
     def obj_ids(self) -> list[int]:
         return [record.obj_id for record in self._gt]
@@ -189,6 +195,14 @@ class BopDecoder:
         if np.lib.format.read_array_header_1_0(stream) != (self._shape, False, np.dtype("<f4")):
             raise ValueError("it is not a float32 array of the image's size")
         return np.frombuffer(data, "<f4", offset=stream.tell()).reshape(self._shape).copy()
+
+    def _decode_sensor_depth(self, data: bytes) -> Array:
+        if images.image_size(data)[::-1] != self._shape:
+            raise ValueError("its size differs from the colour image's")
+        depth = images.decode_image(data)
+        if depth.ndim != 2 or depth.dtype != np.uint16:
+            raise ValueError("it must have one channel of 16 bits")
+        return depth
 
     def _record(self, name: str, kind: type[T]) -> T:
         return self._decode(name, lambda data: msgspec.convert(from_json(data), kind))

@@ -41,6 +41,8 @@ def rectify(frame: "Frame", camera: Camera) -> StoredFrame:
             _draw_depth(depth, instance, silhouette, mask, resampling)
         stored_depth = quantise(depth, 1 / (stored.depth_scale * MM))
         fields |= {"stored_depth": stored_depth, "depth_scale": stored.depth_scale}
+    if stored.sensor_depth is not None:
+        fields["sensor_depth"] = resampling.nearest(stored.sensor_depth)
     amodal = [silhouette.amodal_mask() for silhouette in silhouettes]
     if stored.visible_masks is not None:
         fields |= {"visible_masks": visible, "amodal_masks": amodal}

@@ -30,6 +30,7 @@ class Fields(TypedDict, total=False):
     stored_depth: Array | None
     depth_scale: float
     float_depth: Depth | None
+    sensor_depth: Array | None
     obj_ids: list[int]
     poses: Array
     amodal_masks: list[Mask] | None
@@ -56,6 +57,7 @@ class Decoder(Protocol):
     def depth_step(self) -> float: ...
     def depth_scale(self) -> float: ...
     def float_depth(self) -> Depth | None: ...
+    def sensor_depth(self) -> Array | None: ...
     def obj_ids(self) -> list[int]: ...
     def instance_ids(self) -> list[int]: ...
     def poses(self) -> Array: ...
@@ -173,6 +175,11 @@ class StoredFrame:
     def float_depth(self) -> Depth | None:
         """(H, W) float32 metres, where the dataset holds unrounded depth too."""
         return self.decoder.float_depth()
+
+    @cached_property
+    def sensor_depth(self) -> Array | None:
+        """(H, W) uint16 in the units of `stored_depth`, where the dataset holds a simulated stereo camera's too."""
+        return self.decoder.sensor_depth()
 
     @cached_property
     def obj_ids(self) -> list[int]:

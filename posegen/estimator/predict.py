@@ -42,6 +42,7 @@ def predict(
     out: PathArg,
     *,
     detections: PathArg | None = None,
+    sensor_depth: bool = False,
     split: Split = None,
     sensor: str | None = None,
     models: PathArg | None = None,
@@ -56,6 +57,7 @@ def predict(
         paths: Shards, a dataset folder or a BOP dataset, or several.
         out: The CSV file to write.
         detections: BOP's detections file. By default the dataset's own visible boxes are used.
+        sensor_depth: Use the stereo camera's depth, which `depth_sensor` stores, and not the exact one.
         split: A split's name, several, or "all". By default the test split, or else the validation split.
         sensor: The sensor to take from multi-sensor scenes. By default the one that BOP scores on, or else the first.
         models: The BOP models folder, where the dataset has none.
@@ -64,9 +66,13 @@ def predict(
         progress: Show a bar on standard error.
     """
     check_results_path(Path(out))
-    dataset = load(paths, split=split or Default.TESTING, sensor=sensor, models=models).dataset
+    dataset = load(
+        paths, split=split or Default.TESTING, sensor=sensor, models=models, sensor_depth=sensor_depth
+    ).dataset
     dataset = one_sensor(dataset, guess=True)
-    frames = Frames(dataset.with_parts(replace(part, unlabelled=True) for part in dataset.parts))
+    frames = Frames(
+        dataset.with_parts(replace(part, unlabelled=True) for part in dataset.parts), sensor_depth=sensor_depth
+    )
     with Predictor(checkpoint, device, workers, len(frames)) as predictor:
         return predictor.run(frames, Path(out), None if detections is None else Path(detections), progress)
 

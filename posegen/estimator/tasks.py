@@ -76,6 +76,8 @@ def warm_up(source: EstimatorSource) -> None:
 def run_task(task: PredictionTask) -> TaskResult:
     """Estimate the poses of a task's boxes."""
     estimator = _load(task.source)
+    if task.frames.sensor_depth and not estimator.needs_depth:
+        raise InputError(f"{task.source.path} was trained without depth. Drop --sensor-depth, or train with it.")
     if task.check_models:
         _check_models(estimator, task)
     outcome = TaskResult(list(estimator.objects), estimator.needs_depth, len(task.indices))

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from posegen.data.catalogue import ObjectModel
 from posegen.data.dataset import PathArg, Paths
 from posegen.data.frame import Frame
-from posegen.data.load import Frames, load
+from posegen.data.load import Frames, load, noise_from
 from posegen.data.selection import ALL, Default, Split, select, warn_of_training_on_tests
 from posegen.errors import InputError
 from posegen.estimator import BACKBONE
@@ -57,6 +57,7 @@ def train(
     minutes: float | None = None,
     steps: int | None = None,
     depth: bool = False,
+    sensor_depth: bool = False,
     backbone: str = BACKBONE,
     seed: int = 0,
     split: Split = None,
@@ -73,6 +74,7 @@ def train(
         minutes: Total training time, earlier runs included. With neither this nor `steps`, it is 15.
         steps: Total optimiser steps. The first of the two budgets to be reached ends the training.
         depth: Use depth beside colour. Predicting then needs it too.
+        sensor_depth: Use the stereo camera's depth, which `depth_sensor` stores. It implies `depth`.
         backbone: A name on the Hugging Face hub, a safetensors file, or "none" to start from random weights.
         seed: The seed of the first weights, the order of the data and the augmentation.
         split: A split's name, several, or "all". By default, the training splits.
@@ -93,13 +95,14 @@ def train(
         minutes = _DEFAULT_MINUTES
     budget = Budget(steps or math.inf, 60 * (minutes or math.inf))
 
+    depth = depth or sensor_depth
     checkpoint = None
     first_frame = 0
     if out.exists() and out.stat().st_size:
         checkpoint = Checkpoint.read(out)
         # A resumed stream starts beyond every frame that the earlier runs can have taken.
         first_frame = sum(checkpoint.state.examples.values()) + _READ_AHEAD
-    frames, object_models = _open_source(source, split, sensor, models, first_frame)
+    frames, object_models = _open_source(source, split, sensor, models, first_frame, sensor_depth)
     if checkpoint is None:
         objects = [TrainedObject(m.obj_id, m.info | {"name": m.name}, m.mesh) for m in object_models]
         checkpoint = initial_checkpoint(objects, depth, backbone, seed)
@@ -130,23 +133,28 @@ def _differences(
 
 
 def _open_source(
-    source: Source, split: Split, sensor: str | None, models: PathArg | None, first_frame: int
+    source: Source, split: Split, sensor: str | None, models: PathArg | None, first_frame: int, sensor_depth: bool
 ) -> tuple[Iterable[Frame], list[ObjectModel]]:
     """The frames to train on, and the models of their objects."""
     recipe = _as_recipe(source)
     if recipe is not None:
-        source = stream(recipe, start=first_frame)
+        source = stream(recipe, start=first_frame, sensor_depth=sensor_depth)
     if isinstance(source, Iterator):  # It yields frames or, as a glob does, paths.
         first = list(itertools.islice(source, 1))
         source = itertools.chain(first, source)
         if first and isinstance(first[0], Frame):
             if split or sensor:
                 raise InputError("a recipe or stream has no splits or sensors. Drop --split and --sensor.")
+            if sensor_depth and first[0].depth is not first[0].sensor_depth and recipe is None:
+                raise InputError("these frames' depth is not a stereo camera's. Give sensor_depth=True to the stream.")
             return source, first[0].catalogue.all()
     if isinstance(source, Frames):
-        frames = Frames(select(source.dataset, split or ALL, sensor), source.noise)
+        sensor_depth = sensor_depth or source.sensor_depth
+        noise = noise_from(source.noise or False, sensor_depth=sensor_depth)
+        frames = Frames(select(source.dataset, split or ALL, sensor), noise, sensor_depth=sensor_depth)
     else:
-        frames = load(source, split=split or Default.TRAINING, sensor=sensor, models=models)  # type: ignore[arg-type]
+        chosen = split or Default.TRAINING
+        frames = load(source, split=chosen, sensor=sensor, models=models, sensor_depth=sensor_depth)  # type: ignore[arg-type]
         if not split:
             warn_of_training_on_tests(frames.dataset)
     object_models = frames.models()

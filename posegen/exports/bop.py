@@ -136,7 +136,7 @@ def _members(entry: ExportEntry) -> dict[str, bytes]:
     gt = json.loads(stored.members["gt.json"])
     info = [msgspec.to_builtins(_whole_info(instance)) for instance in entry.instances]
     members = {_colour_member(entry): colour, "camera.json": stored.members["camera.json"]}
-    if entry.frame.noise is None and "depth.png" in stored.members:
+    if entry.frame.has_exact_depth and "depth.png" in stored.members:
         members["depth.png"] = stored.members["depth.png"]
     elif stored.depth_member:
         if stored.depth_scale != stored.stated_depth_scale:  # The original held floating-point numbers.

@@ -32,6 +32,7 @@ class Plan:
     min_pixels: int
     xyz: bool
     skipped: frozenset[tuple[str, str, int]]  # the labels that are off: their part's path, frame's key and instance
+    sensor_depth: bool = False  # whether it takes the place of the exact depth
 
     def keeps(self, instance: Instance) -> bool:
         """Whether the instance is of a chosen object, and shows enough to be exported."""
@@ -92,7 +93,7 @@ class ExportEntry:
     def depth_in(self, step_mm: float) -> Array:
         """The depth as uint16 in steps of this size, with 0 for what does not fit."""
         stored = self.frame.stored
-        if stored.stored_depth is not None and self.frame.noise is None and step_mm == stored.depth_scale:
+        if stored.stored_depth is not None and self.frame.has_exact_depth and step_mm == stored.depth_scale:
             return stored.stored_depth
         if self.frame.depth is None:
             raise InputError(f"this format needs depth, which frame {self.frame.key} lacks. Choose another.")
@@ -112,6 +113,7 @@ class Format:
     default_pixels: int = 0
     check_installed: Callable[[], None] | None = None  # refuses if a library that the format needs is missing
     pinhole_only: bool = False  # whether its readers take K for the whole camera
+    holds_depth: bool = True
     one_camera: bool = False  # whether it cannot hold a rig's cameras together
 
 
@@ -119,7 +121,7 @@ def detection_format(
     write: Callable[[Plan, Iterator[ExportEntry]], Any], finish: Callable[[Plan, Iterator[Any]], None], val: float = 0.0
 ) -> Format:
     """A format for detectors, which should not be taught what nobody could see. BOP's targets show 10% too."""
-    return Format(write, finish, val, default_visibility=0.1, default_pixels=10)
+    return Format(write, finish, val, default_visibility=0.1, default_pixels=10, holds_depth=False)
 
 
 def put(path: Path, data: bytes) -> None:

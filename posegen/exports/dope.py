@@ -48,4 +48,4 @@ def _object(instance: Instance) -> dict[str, Any]:
     }
 
 
-FORMAT = Format(write, finish, pinhole_only=True)
+FORMAT = Format(write, finish, holds_depth=False, pinhole_only=True)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from posegen.data.catalogue import Catalogue
 from posegen.data.dataset import Dataset, PathArg, Paths
-from posegen.data.load import Frames, noise_from
+from posegen.data.load import Frames, noise_from, probe_sensor_depth
 from posegen.data.manifest import warn_of_unfinished
 from posegen.data.merging import merged
 from posegen.data.readers.base import Part
@@ -95,6 +95,7 @@ def export(
     skip_off: bool = False,
     xyz: bool = False,
     depth_noise: "DepthNoise | bool" = False,
+    sensor_depth: bool = False,
     seed: int = 0,
     profile: PathArg | None = None,
     models: PathArg | None = None,
@@ -118,6 +119,7 @@ def export(
         skip_off: Leave out the labels that are off, in place of refusing or warning of them. Their frames stay.
         xyz: Add object-coordinate maps to a `bop` export.
         depth_noise: Add a real sensor's noise to the exported depth: `True` for the default, or a `DepthNoise`.
+        sensor_depth: Export the stereo camera's depth, which `depth_sensor` stores, in place of the exact one.
         seed: The seed of the validation split and of the depth noise.
         profile: The profile that the input must pass, as in `verify`.
         models: A folder of BOP models, to use in place of the dataset's own.
@@ -159,6 +161,11 @@ def export(
         raise InputError("--min-visibility must be a share from 0 to 1.")
     if xyz and format != "bop":
         raise InputError("--xyz is for the bop format. In Python, `instance.object_coordinates()` gives the same.")
+    noise = noise_from(depth_noise, seed, sensor_depth)
+    if sensor_depth:
+        if not writer.holds_depth:
+            raise InputError(f"the {format} format holds no depth. Drop --sensor-depth.")
+        probe_sensor_depth(dataset)
     warn_of_unfinished(dataset.paths)
     as_stored = dataset
     dataset = merged(as_stored)
@@ -171,10 +178,9 @@ def export(
         skipped = frozenset((path, shifted_key(key, offsets[path]), instance) for path, key, instance in off)
         runs = _with_validation_split(dataset, _runs(dataset, roles, pool), val, seed)
         counts = _frame_counts(runs)
-        plan = Plan(dataset, draft, names, list(counts), min_visibility, min_pixels, xyz, skipped)
+        plan = Plan(dataset, draft, names, list(counts), min_visibility, min_pixels, xyz, skipped, sensor_depth)
         frames_per_task = min(_TASK_FRAMES, math.ceil(report.frames / (2 * pool.count)))
         groups = list(_whole_scenes(runs, frames_per_task))
-        noise = noise_from(depth_noise, seed)
         results = pool.map(_write, (_task(format, plan, noise, group) for group in groups))
         writer.finish(plan, iter(bar(results, "exporting", len(groups), "part", progress)))
     return Export(Path(out), counts)
@@ -303,7 +309,7 @@ def _task(name: str, plan: Plan, noise: "DepthNoise | None", runs: list[_Run]) -
 
 def _write(task: _ExportTask) -> Any:
     plan = task.plan
-    frames = Frames(plan.dataset, task.noise)
+    frames = Frames(plan.dataset, task.noise, sensor_depth=plan.sensor_depth)
 
     def entries() -> Iterator[ExportEntry]:
         for run in task.runs:

@@ -20,6 +20,7 @@ from posegen.runtime.progress import bar
 from posegen.runtime.text import count_of
 from posegen.validation.auditing.table import new_rows
 from posegen.validation.viewing.charts import offset_charts, statistics
+from posegen.validation.viewing.depth_layers import depth_picture
 from posegen.validation.viewing.document import Gallery, render
 from posegen.validation.viewing.inspector import Inspection, Inspector
 from posegen.validation.viewing.listing import Listing
@@ -78,7 +79,7 @@ def view(
             break
         rows.append(inspection.rows)
         pictures.add(inspection, gallery.records[-1])
-        sheet.append(_sheet_picture(inspection, gallery.records[-1]))
+        sheet += _sheet_pictures(inspection, gallery.records[-1])
     pictures.mark_wrong_pictures()
     charts = {
         "offsets": offset_charts(np.concatenate(rows)),
@@ -173,9 +174,15 @@ def _log(warnings: list[str]) -> None:
         logger.warning(f"and {len(distinct) - _LOGGED_WARNINGS:,} more.")
 
 
-def _sheet_picture(inspection: Inspection, record: Record) -> Image:
+def _sheet_pictures(inspection: Inspection, record: Record) -> list[Image]:
+    """The picture with its labels, and any sensor depth."""
     picture = np.zeros((record.get("height", 1), record.get("width", 1), 3), np.uint8)
     with suppress(PosegenError):
         picture = inspection.frame.rgb
     shown = [label for label in record["labels"] if label.get("outline") and label["visibility"] != 0]
-    return posed_picture(picture, [(label["box"], label["axes"]) for label in shown])
+    cells = [posed_picture(picture, [(label["box"], label["axes"]) for label in shown])]
+    with suppress(PosegenError):
+        stored = inspection.frame.stored
+        if stored.sensor_depth is not None and stored.stored_depth is not None:
+            cells.append(posed_picture(depth_picture(stored.sensor_depth, stored.stored_depth), []))
+    return cells

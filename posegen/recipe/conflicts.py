@@ -39,6 +39,7 @@ def conflicts(recipe: Recipe) -> Iterator[str]:
     if any(pose.position == pose.look_at for pose in recipe.views.poses):
         yield "a camera in views.poses looks at its own position"
     yield from _camera_conflicts(recipe)
+    yield from _depth_sensor_conflicts(recipe)
     if recipe.renderer == "raster" and recipe.quality != Recipe().quality:
         yield "quality is the path tracer's. Add --renderer traced, or give --samples"
     if recipe.renderer == "traced" and recipe.samples != Recipe().samples:
@@ -64,6 +65,14 @@ def _camera_conflicts(recipe: Recipe) -> Iterator[str]:
             yield "T_world_cam fixes the cameras, as views.poses and views.cameras do. Keep one"
         if Option.POSES not in placement_of(recipe).accepts:
             yield f"a {recipe.placement.kind} scene is laid out for its own camera. Give T_rig_cam for T_world_cam"
+
+
+def _depth_sensor_conflicts(recipe: Recipe) -> Iterator[str]:
+    if recipe.depth_sensor is None or all(camera.kind != "depth" for camera in calibrations(recipe)):
+        return
+    for key in ("width", "height", "fov", "offset"):
+        if getattr(recipe.depth_sensor, key) is not None:
+            yield f'the camera of the kind "depth" is itself the left imager. Remove depth_sensor.{key}'
 
 
 def _control_conflicts(recipe: Recipe) -> Iterator[str]:

@@ -163,6 +163,19 @@ class SensorKeys(TypedDict, total=False):
     noise: Range
 
 
+class DepthSensorKeys(TypedDict, total=False):
+    """The keys of `schema.DepthSensor`."""
+
+    model: schema.DepthSensorModel
+    baseline: float | None
+    width: int | None
+    height: int | None
+    fov: float | None
+    disparities: int | None
+    dots: int | None
+    offset: float | None
+
+
 class OcclusionKeys(TypedDict, total=False):
     """The keys of `schema.Occlusion`."""
 
@@ -207,6 +220,7 @@ class SharedKeys(TypedDict, total=False):
     lighting: LightingKeys | schema.Lighting | None
     materials: MaterialKeys | schema.Materials | None
     sensor: SensorKeys | schema.Sensor | None
+    depth_sensor: schema.DepthSensorModel | DepthSensorKeys | schema.DepthSensor | None
     output: OutputKeys | schema.Output | None
 
 

@@ -87,6 +87,8 @@ def _spelt_out(settings: Settings, folder: Path) -> Settings:
         _list_materials(settings["placement"], "container_material")
     _list_materials(settings, "material")
     _spell_out_controls(settings, folder)
+    if isinstance(settings.get("depth_sensor"), str):
+        settings["depth_sensor"] = {"model": settings["depth_sensor"].lower()}
     _parse_pair(settings, "size", r"(\d+) *[xX] *(\d+)", example="640x480")
     _parse_pair(settings, "copies", r"(\d+)(?::(\d+))?", example="2:5")
     devices = settings.get("devices")

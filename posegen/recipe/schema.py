@@ -45,6 +45,9 @@ MaterialName = Literal[
 MaterialNames = Annotated[list[MaterialName], Meta(min_length=1)]
 CLEAR_MATERIALS = frozenset({"clear-plastic", "glass"})
 MATERIALS_OF_ANY_COLOUR = frozenset({"anodised", "painted", "plastic"})  # They keep a mesh's own colours.
+DepthSensorModel = Literal["d415", "d435", "d405"]
+MAX_STEREO_SIDE = 2560
+StereoSide = Annotated[int, Meta(ge=16, le=MAX_STEREO_SIDE)]
 LensModel = Literal["opencv", "fisheye", "realsense", "fov"]
 Colour = Annotated[list[Share], Meta(min_length=3, max_length=3)]
 # A range. msgspec's garbage collection crashes on the union of a bounded number and a tuple.
@@ -300,6 +303,30 @@ class Sensor(Table, frozen=True):
     noise: tuple[Amount, Amount] = (0.0, 0.0)
 
 
+class DepthSensor(Table, frozen=True):
+    """The `[depth_sensor]` table: a stereo camera, whose depth is stored beside the exact one.
+
+    Attributes:
+        model: The RealSense that gives the other keys their defaults: "d415", "d435" or "d405".
+        baseline: The distance between the two imagers.
+        width: The width of their pictures, in pixels.
+        height: Their height.
+        fov: Their vertical field of view.
+        disparities: How many are searched, in sixteens. With the baseline, they set the least depth.
+        dots: The number of the projector's dots. With 0, there is no projector.
+        offset: How far to the right of the frame's camera the left imager lies.
+    """
+
+    model: DepthSensorModel = "d435"
+    baseline: Annotated[float, Meta(ge=1e-4, le=10)] | None = None
+    width: StereoSide | None = None
+    height: StereoSide | None = None
+    fov: Annotated[float, Meta(ge=1, le=140)] | None = None
+    disparities: Annotated[int, Meta(ge=16, le=512, multiple_of=16)] | None = None
+    dots: Annotated[int, Meta(ge=0, le=1_000_000)] | None = None
+    offset: Annotated[float, Meta(ge=-10, le=10)] | None = None
+
+
 class Occlusion(Table, frozen=True):
     """The `[occlusion]` table: your own gripper or hand hides part of one instance in a frame.
 
@@ -365,6 +392,7 @@ class Recipe(Table, frozen=True):
         lighting: The lamps and the light from all around.
         materials: The random surfaces.
         sensor: Exposure, white balance, blur and noise.
+        depth_sensor: If given, a stereo camera's depth is stored too. A name stands for the table's `model`.
         output: How frames are stored.
     """
 
@@ -397,6 +425,7 @@ class Recipe(Table, frozen=True):
     lighting: Lighting = Lighting()
     materials: Materials = Materials()
     sensor: Sensor = Sensor()
+    depth_sensor: DepthSensor | None = None
     output: Output = Output()
 
 

@@ -14,6 +14,7 @@ from posegen.conditions import Condition
 from posegen.data.encoding import camera_record, encode_frame
 from posegen.data.stored import StoredFrame
 from posegen.errors import InputError
+from posegen.formats.depth import quantise
 from posegen.generation import labels
 from posegen.generation.building.controls import Controls, require_reach
 from posegen.generation.building.job import Job
@@ -26,6 +27,7 @@ from posegen.generation.sampling.sampler import SampledScene, draw_scene
 from posegen.generation.sampling.streams import Factor, stream
 from posegen.generation.sampling.variations import believed_view, varied
 from posegen.generation.scene import FrameId, Scene, View
+from posegen.generation.stereo.sensor import sensor_depth
 from posegen.generation.tracing.colour import TracedColour
 from posegen.geometry.arrays import MM, Array
 from posegen.recipe.schema import Recipe
@@ -266,6 +268,9 @@ class FrameMaker:
             raise InputError(
                 f"in frame {key} every object is behind the camera. Use a shorter sequence or a milder axis."
             )
+        if recipe.depth_sensor:
+            measured = sensor_depth(recipe, scene, view, pending.index, pending.id.sensor)
+            frame = frame.replace(sensor_depth=quantise(measured, 1 / (self.job.depth_scale * MM)))
         return frame.replace(rgb=images.rgbx, float_depth=images.depth if recipe.output.float_depth else None)
 
     def _encoded(self, frame: StoredFrame) -> StoredFrame:

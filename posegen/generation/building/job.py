@@ -90,7 +90,7 @@ class Job:
         """The description that the manifest and every shard carry. It holds no time and no folder."""
         libraries = _LIBRARIES + (_TRACING_LIBRARIES if self.recipe.renderer == "traced" else ())
         return {
-            "format_version": 2 if self.rig or self.camera.lens else 1,
+            "format_version": 2 if self.rig or self.camera.lens or self.recipe.depth_sensor else 1,
             "seed": self.recipe.seed,
             "recipe": _described(self.recipe),
             "objects": {str(obj.obj_id): {"name": obj.name, "sha256": obj.sha256} for obj in self.objects},

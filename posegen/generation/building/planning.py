@@ -23,11 +23,12 @@ from posegen.generation.objects.sources import ObjectSource
 from posegen.generation.sampling.photographs import list_photographs
 from posegen.generation.sampling.ranges import distance_range
 from posegen.generation.sampling.rig import Rig
+from posegen.generation.stereo.device import StereoCamera
 from posegen.generation.tracing import device
 from posegen.geometry.arrays import MM
 from posegen.geometry.camera import Camera
 from posegen.recipe.placements import Reach, placement_of
-from posegen.recipe.schema import Recipe, calibrations
+from posegen.recipe.schema import MAX_STEREO_SIDE, Recipe, calibrations
 from posegen.runtime.limits import MAX_INSTANCES, MAX_SCENES
 from posegen.runtime.progress import bar
 from posegen.runtime.workers import Workers
@@ -89,10 +90,24 @@ def plan(recipe: Recipe, sources: list[ObjectSource], folder: Path, workers: Wor
             f"depth would be stored in steps of {depth_scale:g} mm, and the largest object measures {largest / MM:.3g} "
             "mm. Lower output.depth_scale, or bring the cameras and objects nearer together."
         )
+    if recipe.depth_sensor:
+        nearest = _fixed_camera_distance(recipe, mjcf) or distance_range(recipe.views, camera, reach.subject)[0]
+        _check_stereo_camera(StereoCamera.of(recipe.depth_sensor, rig), nearest)
     job = Job(recipe, objects, camera, depth_scale, inputs, rig=rig_names, cameras=cameras, assets=assets)
     if recipe.n > MAX_SCENES * job.frames_per_scene:
         raise InputError(f"n: a dataset holds at most {MAX_SCENES:,} scenes. Raise views.per_scene, or use more seeds.")
     return job
+
+
+def _check_stereo_camera(stereo: StereoCamera, nearest: float) -> None:
+    """Refuse imagers that are too large, and warn if objects may lie `nearest` metres away, where it is blind."""
+    if max(stereo.imager.width, stereo.imager.height) > MAX_STEREO_SIDE:
+        raise InputError(f"depth_sensor: a depth camera has at most {MAX_STEREO_SIDE} pixels a side. Lower --size.")
+    if nearest < stereo.least_depth:
+        logging.getLogger("posegen").warning(
+            f"the depth sensor measures nothing nearer than {stereo.least_depth:.2f} m, and cameras come within "
+            f"{nearest:.2f} m of the objects. Raise views.distance or depth_sensor.disparities, or take another model."
+        )
 
 
 def _digest(value: object) -> str:

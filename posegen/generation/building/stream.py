@@ -5,7 +5,7 @@ import math
 import os
 import sys
 import tempfile
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -16,7 +16,7 @@ from posegen.data.frame import Frame
 from posegen.data.load import noise_from
 from posegen.data.models import MODELS_INFO, Models
 from posegen.data.stored import StoredFrame, instant_of
-from posegen.errors import DataRejected
+from posegen.errors import DataRejected, InputError
 from posegen.formats.model_ply import model_name
 from posegen.generation.building.batches import BatchResult, batches, run_batch
 from posegen.generation.building.crack_limit import CrackLimit, lasting_cracks_note
@@ -44,6 +44,7 @@ def stream(
     *,
     start: int = 0,
     depth_noise: "DepthNoise | bool" = False,
+    sensor_depth: bool = False,
     progress: bool = False,
     **settings: Unpack[RecipeKeys],
 ) -> Generator[Frame, None, None]:
@@ -53,6 +54,7 @@ def stream(
         recipe: A TOML file, or a `Recipe`. Its own `n` is ignored.
         start: The index of the first frame.
         depth_noise: Add a depth sensor's noise to each frame, as `load` does.
+        sensor_depth: Give each frame's `depth` the stereo camera's, which `depth_sensor` stores, and not the exact one.
         progress: Show a bar on standard error.
         settings: Any keys of a recipe, as in `build`. The stream ends only if `n` is among them.
 
@@ -62,10 +64,14 @@ def stream(
     """
     loaded = load_recipe(recipe, **settings)
     sources = find_sources(loaded)
-    noise = noise_from(depth_noise)
+    if sensor_depth and loaded.depth_sensor is None:
+        raise InputError(
+            'sensor depth needs a stereo camera. Add depth_sensor = "d435" (or d415 or d405) to the recipe.'
+        )
+    as_frame = partial(Frame, noise=noise_from(depth_noise, sensor_depth=sensor_depth), sensor_depth=sensor_depth)
     count = settings.get("n")
     indices = range(start, start + count if count else sys.maxsize // 2)
-    return _counted(_frames(loaded, sources, indices, noise, progress), count or math.inf, progress)
+    return _counted(_frames(loaded, sources, indices, as_frame, progress), count or math.inf, progress)
 
 
 def _counted(frames: Generator[Frame, None, None], total: float, shown: bool) -> Generator[Frame, None, None]:
@@ -76,7 +82,7 @@ def _counted(frames: Generator[Frame, None, None], total: float, shown: bool) ->
 
 
 def _frames(
-    recipe: Recipe, sources: list[ObjectSource], indices: range, noise: "DepthNoise | None", progress: bool
+    recipe: Recipe, sources: list[ObjectSource], indices: range, as_frame: Callable[..., Frame], progress: bool
 ) -> Generator[Frame, None, None]:
     with tempfile.TemporaryDirectory() as spare, make_pool(recipe, sources) as workers:
         job = plan(recipe, sources, cache_folder(Path(spare)), workers, progress)
@@ -99,11 +105,11 @@ def _frames(
                 together = list(instant)
                 for each in together:
                     if next(numbers) in indices:
-                        yield Frame(each, catalogue, noise, find_views=partial(_views, together, noise))
+                        yield as_frame(each, catalogue, find_views=partial(_views, together, as_frame))
 
 
-def _views(instant: list[StoredFrame], noise: "DepthNoise | None", frame: Frame) -> dict[str, Frame]:
-    frames = [Frame(each, frame.catalogue, noise, find_views=partial(_views, instant, noise)) for each in instant]
+def _views(instant: list[StoredFrame], as_frame: Callable[..., Frame], frame: Frame) -> dict[str, Frame]:
+    frames = [as_frame(each, frame.catalogue, find_views=partial(_views, instant, as_frame)) for each in instant]
     return {each.sensor: each for each in [*frames, frame]}
 
 

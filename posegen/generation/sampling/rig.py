@@ -56,6 +56,11 @@ class Rig:
         """How far the others stand from the first camera, at most."""
         return max((math.hypot(*entry.T_first_cam[:3, 3]) for entry in self.cameras[1:]), default=0.0)
 
+    @property
+    def depth_camera(self) -> RigCamera | None:
+        """The camera of the kind "depth", if there is one."""
+        return next((entry for entry in self.cameras if entry.kind == "depth"), None)
+
     def eyes(self, T_world_first: Pose) -> list[Array]:
         """Where each camera stands, when the first has this pose."""
         return [T_world_first[:3, 3], *((T_world_first @ entry.T_first_cam)[:3, 3] for entry in self.cameras[1:])]

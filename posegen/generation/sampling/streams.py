@@ -24,6 +24,7 @@ class Factor(IntEnum):
     EMPTY = 11
     OCCLUSION = 12
     SURROUNDINGS = 20
+    STEREO = 40
 
 
 def stream(seed: int, factor: Factor, *indices: int) -> Random:

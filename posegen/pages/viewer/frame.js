@@ -2,7 +2,8 @@
 
 const anyLabelHas = (...names) => (record) => record.labels.some((label) => names.some((name) => label[name] !== undefined));
 
-// The keys 1 to 8 switch them. `lack` says why a frame has none.
+// The keys 1 to 8 switch them, and 0 the last. `lack` says why a frame has none.
+const LAYER_KEYS = "123456780";
 const LAYERS = [
   { name: "outline", title: "Outline", has: anyLabelHas("outline"), lack: "No label can be drawn" },
   { name: "fitted", title: "Fitted outline", has: anyLabelHas("fitted"), lack: "No pose could be fitted" },
@@ -12,6 +13,7 @@ const LAYERS = [
   { name: "axes", title: "Axes", has: anyLabelHas("axes"), lack: "No label can be drawn" },
   { name: "box", title: "Box", has: anyLabelHas("box"), lack: "No label can be drawn" },
   { name: "names", title: "Names", has: anyLabelHas("bounds"), lack: "No label is in the image" },
+  { name: "sensor", title: "Sensor depth", has: (record) => record.sensor_depth, lack: "It was built without --depth-sensor" },
 ];
 
 class FrameDialog {
@@ -80,7 +82,7 @@ class FrameDialog {
       const input = byId(`layer-${name}`);
       input.disabled = !has(record);
       input.checked = !input.disabled && this.layers.has(name);
-      input.parentElement.title = input.disabled ? lack : `Key ${place + 1}`;
+      input.parentElement.title = input.disabled ? lack : `Key ${LAYER_KEYS[place]}`;
       refill(input.parentElement.lastChild, input.disabled && " (none)");
     }
     const onPick = (index) => this.pick(index);
@@ -99,6 +101,7 @@ class FrameDialog {
       masks: () => "The dataset's masks: filled where visible, and outlined whole",
       axes: () => "Axes: x red, y green, z blue",
       depth: () => ["Depth", colourScale(this.colours.viridis.toReversed(), ends(this.record.depth)), "black: none"],
+      sensor: () => ["Sensor depth", colourScale(this.colours.viridis.toReversed(), ends(this.record.sensor_depth)), "black: none"],
       residual: () => ["Depth less the model's", colourScale(this.colours.residual, ends(this.record.residual)),
         html("span", { class: "badge", style: `--status: ${rgb(this.colours.occluded)}` }, "something else is nearer")],
     };
@@ -114,7 +117,7 @@ class FrameDialog {
       ArrowDown: () => this.pick(this.marked + 1),
       9: () => byId("alone").click(),
     };
-    LAYERS.forEach(({ name }, place) => { actions[place + 1] = () => byId(`layer-${name}`).click(); });
+    LAYERS.forEach(({ name }, place) => { actions[LAYER_KEYS[place]] = () => byId(`layer-${name}`).click(); });
     if (!Object.hasOwn(actions, event.key)) return;
     event.preventDefault();
     actions[event.key]();

@@ -65,7 +65,8 @@ function drawPicture(record, layers, marked, onPick, alone) {
   return svg("svg", { class: "picture", role: "img", "aria-label": record.name },
     svg("g", { opacity: showsResidual ? 0.3 : 1 },
       image("colour", record.picture),
-      layers.has("depth") && image("depth", record.depth?.picture)),
+      layers.has("depth") && image("depth", record.depth?.picture),
+      layers.has("sensor") && image("sensor", record.sensor_depth?.picture)),
     showsResidual && image("residual", record.residual.picture),
     // Outlines count half pixels, from the centre of the first.
     svg("g", { transform: "scale(.5) translate(.5 .5)" },

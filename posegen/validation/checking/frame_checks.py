@@ -95,6 +95,7 @@ def _check_records(frame: StoredFrame, result: FrameResult) -> None:
         raise CorruptData("the frame's images and masks differ in size")
     if depth is not None and depth.shape != frame.shape:
         raise CorruptData(f"{frame.depth_member}: its size differs from the colour image's")
+    frame.sensor_depth  # noqa: B018 (decoding checks its size and type)
     if depth is not None and _is_blank(depth, frame):
         result.failures.append(Failure(BLANK, "the depth image is blank"))
     for name, values in lists.items():

@@ -23,6 +23,7 @@ _NAMES = {
     "lens": "the distortion",
     "depth_scale": "depth_scale",
     "stored_depth": "depth images",
+    "sensor_depth": "sensor depth images",
     "rgb": "colour images",
     "visible_masks": "visible masks",
     "amodal_masks": "amodal masks",

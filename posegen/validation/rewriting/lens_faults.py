@@ -63,6 +63,8 @@ def resampled(frame: StoredFrame, camera: Camera) -> StoredFrame:
         new = new.replace(rgb=warp(frame.rgb, cv2.INTER_LINEAR))
     if frame.stored_depth is not None:
         new = new.replace(stored_depth=warp(frame.stored_depth))
+    if frame.sensor_depth is not None:
+        new = new.replace(sensor_depth=warp(frame.sensor_depth))
     new = with_masks(new, lambda masks: [Mask.from_array(warp(mask.as_array().view(np.uint8)) > 0) for mask in masks])
     if not (frame.info and new.visible_masks and new.amodal_masks):
         return new

@@ -173,7 +173,10 @@ def _overflowed(target: FaultTarget, cut: Callable[[Array], Array]) -> StoredFra
     frame = target.frame
     nearest = float(np.abs(frame.poses[:, 2, 3]).min(initial=1e3)) / MM / frame.depth_scale
     factor = math.ceil(1.2 * 65536 / max(nearest, 1))
-    return target.change_depth(lambda depth: cut(depth * factor)).replace(depth_scale=frame.depth_scale / factor)
+    new = target.change_depth(lambda depth: cut(depth * factor)).replace(depth_scale=frame.depth_scale / factor)
+    if frame.sensor_depth is None:
+        return new
+    return new.replace(sensor_depth=cut(frame.sensor_depth * float(factor)).astype(np.uint16))  # It shares the scale.
 
 
 def _rolled_masks(target: FaultTarget) -> StoredFrame:

@@ -33,17 +33,26 @@ class DrawnLabel:
     visible: Mask | None
 
 
-def depth_layer(depth_mm: Array, side: int) -> dict[str, Any] | None:
-    """Near is bright, and pixels without depth are black."""
-    known = depth_mm > 0
-    if not known.any():
+def depth_layer(depth_mm: Array, side: int, like: Array | None = None) -> dict[str, Any] | None:
+    """The depth's picture with its scale, which is that of `like` if that is given."""
+    like = depth_mm if like is None else like
+    if not like.any():
         return None
-    values = depth_mm[known]
+    near, far = _ends(like)
+    return {"picture": pages.data_uri(depth_picture(depth_mm, like), side, quality=80), "low": near, "high": far}
+
+
+def depth_picture(depth: Array, like: Array) -> Array:
+    """Near is bright, on the scale that suits the depth `like`. Pixels without depth are black."""
+    near, far = _ends(like)
+    shades = np.clip((far - depth) * (255 / (far - near)), 0, 255).astype(np.uint8)
+    return np.asarray(np.take(VIRIDIS, shades, axis=0) * (depth > 0)[..., None])
+
+
+def _ends(depth: Array) -> tuple[float, float]:
+    values = depth[depth > 0] if depth.any() else np.ones(1)
     near, far = np.quantile(values[:: 1 + len(values) // 20_000], [0.002, 0.95]).tolist()
-    far = max(far, near * 1.01)
-    shades = np.clip((far - depth_mm) * (255 / (far - near)), 0, 255).astype(np.uint8)
-    colours = np.take(VIRIDIS, shades, axis=0) * known[..., None]
-    return {"picture": pages.data_uri(colours, side, quality=80), "low": near, "high": far}
+    return near, max(far, near * 1.01)
 
 
 def depth_residual(frame: StoredFrame, labels: list[DrawnLabel], profile: Profile) -> tuple[Array, Array]:

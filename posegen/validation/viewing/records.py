@@ -66,8 +66,12 @@ def frame_record(inspection: Inspection, caption: str, side: int) -> Record:
                     label |= _shapes(inspection, measurement.instance, drawing)
         with suppress(PosegenError):
             if stored.stored_depth is not None and stored.stored_depth.shape == stored.shape:
-                record["depth"] = depth_layer(stored.stored_depth * np.float32(stored.depth_scale), side)
+                scale = np.float32(stored.depth_scale)
+                depth_mm = stored.stored_depth * scale
+                record["depth"] = depth_layer(depth_mm, side)
                 record["residual"] = residual_layer(stored, drawn, inspection.calibrated.profile, side)
+                if stored.sensor_depth is not None:
+                    record["sensor_depth"] = depth_layer(stored.sensor_depth * scale, side, depth_mm)
     return record
 
 
