@@ -104,7 +104,8 @@ _SCENE_OPTIONS = [
     click.option(
         "--depth-sensor", metavar="d415|d435|d405", help="Store a simulated RealSense's depth beside the exact depth."
     ),
-    click.option("--textures", metavar="DIR", help="A folder of photographs for the floor, walls and distractors."),
+    click.option("--textures", metavar="DIR", help="Photographs or PBR sets for the floor, walls and distractors."),
+    click.option("--hdri", metavar="DIR", help="Panoramas, .hdr or .exr, to light the scenes and stand behind them."),
     click.option("--distractors", metavar="DIR", help="A folder of your own meshes, to use as unlabelled clutter."),
 ]
 

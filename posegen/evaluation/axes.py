@@ -66,7 +66,7 @@ def axes(
     check_outputs((out, FOLDER))
     conditions = _conditions(listed(axis) or ESTIMATOR_TABLE)
     if isinstance(source, str | os.PathLike) and Path(source).is_dir():
-        source = _recipe_of(Path(source), has_textures=bool(settings.get("textures")))
+        source = _recipe_of(Path(source), given={key for key, value in settings.items() if value})
     recipe = load_recipe(source, **settings)
     if seed is None:
         seed = recipe.seed + _SEED_OFFSET
@@ -106,7 +106,7 @@ def _conditions(texts: Sequence[str]) -> list[Condition]:
     return [Condition(), *expand([NOMINAL, *visual], ESTIMATOR_AXES)]
 
 
-def _recipe_of(folder: Path, has_textures: bool) -> Recipe:
+def _recipe_of(folder: Path, given: set[str]) -> Recipe:
     """The dataset's own recipe, with its shipped models in place of the mesh files."""
     manifest = read_manifest(folder)
     if not manifest:
@@ -115,8 +115,8 @@ def _recipe_of(folder: Path, has_textures: bool) -> Recipe:
         recipe = msgspec.convert(manifest.recipe, Recipe)
     except msgspec.ValidationError as error:
         raise InputError(f"the recipe in {folder / MANIFEST} cannot be read ({error}). Give a recipe file.") from None
-    if recipe.placement.mjcf or (recipe.textures and not has_textures):
-        raise InputError(f"{folder} was built from an MJCF file or photographs that it lacks. Give its recipe instead.")
+    if recipe.placement.mjcf or any(getattr(recipe, key) and key not in given for key in ("textures", "hdri")):
+        raise InputError(f"{folder} was built from an MJCF file or pictures that it lacks. Give its recipe instead.")
     shipped = folder / "models"
     one_object_a_spec = list(manifest.objects) == [str(number + 1) for number in range(len(recipe.objects))]
     if one_object_a_spec:

@@ -49,7 +49,7 @@ class FrameId:
 
 @dataclass(frozen=True, eq=False)
 class Pattern:
-    """A square RGBA image that tiles. Its identity names it in the renderer's cache."""
+    """An RGBA image that tiles, square unless it is a backdrop. Its identity names it in the renderer's cache."""
 
     texels: Image
 
@@ -182,6 +182,7 @@ class Room:
     floor: Material
     walls: Material
     pool: Array  # x and y of the brightest spot of the floor, and the distance over which its light fades
+    backdrop: Texture | None = None  # a panorama's picture, to rasterise in place of the walls. It maps directions.
 
 
 @dataclass(frozen=True, eq=False)

@@ -47,9 +47,9 @@ def conflicts(recipe: Recipe) -> Iterator[str]:
     yield from _control_conflicts(recipe)
     if placement.conflicts is not None:
         yield from placement.conflicts(recipe)
-    styled = recipe.textures or recipe.lighting != Lighting() or recipe.materials != Materials()
+    styled = recipe.textures or recipe.hdri or recipe.lighting != Lighting() or recipe.materials != Materials()
     if recipe.placement.task_look and styled:
-        yield "lighting, materials and textures need placement.task_look = false"
+        yield "lighting, materials, hdri and textures need placement.task_look = false"
 
 
 def _camera_conflicts(recipe: Recipe) -> Iterator[str]:

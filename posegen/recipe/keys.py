@@ -209,6 +209,7 @@ class SharedKeys(TypedDict, total=False):
     samples: int | None
     material: MaterialArg | None
     textures: PathArg | None
+    hdri: PathArg | None
     distractors: PathArg | None
     units: schema.Units | None
     shard_size: int | None

@@ -79,7 +79,7 @@ def _spelt_out(settings: Settings, folder: Path) -> Settings:
         settings["scene"] = _anchored_name(settings["scene"], folder)
     if isinstance(settings.get("out"), str):
         refuse_url(settings["out"])
-    for key in ("out", "textures"):
+    for key in ("out", "textures", "hdri"):
         _anchor_path(settings, key, folder)
     if isinstance(settings.get("placement"), dict):
         _anchor_path(settings["placement"], "mjcf", folder)

@@ -377,7 +377,8 @@ class Recipe(Table, frozen=True):
         quality: How much the path tracer spends: "draft", "normal", "high" or "reference".
         samples: The samples in each pixel, for antialiased colour.
         material: The name of the objects' material, such as "steel" or "glass", or several to draw from.
-        textures: A folder of photographs for the floor, the walls and the distractors.
+        textures: A folder of photographs or PBR texture sets for the floor, the walls and the distractors.
+        hdri: A folder of .hdr or .exr panoramas, or one, to light the scenes and stand behind them.
         distractors: A folder of meshes, or one mesh, to use as unlabelled clutter in place of the built-in solids.
         empty: The share of the scenes that hold no labelled object.
         units: The unit of length of mesh files that do not state theirs.
@@ -411,6 +412,7 @@ class Recipe(Table, frozen=True):
     samples: Annotated[int, Meta(ge=1, le=64)] = 1
     material: MaterialNames | None = None
     textures: str | None = None
+    hdri: str | None = None
     distractors: str | None = None
     empty: Share = 0.0
     units: Units | None = None

@@ -1,6 +1,7 @@
 """Sizes past which input is refused. All lie well above real use."""
 
 MAX_IMAGE_SIDE = 8192
+MAX_PANORAMA_SIDE = 32768  # and that of a texture set's maps
 MAX_FACES = 10_000_000
 MAX_INSTANCES = 5000
 MAX_MEMBER_BYTES = 1 << 30

@@ -1,4 +1,4 @@
-"""Resolves a recipe's distractor meshes, occluder and Python placement."""
+"""Resolves a recipe's distractor meshes, occluder, Python placement and panoramas."""
 
 import logging
 from collections.abc import Callable
@@ -10,6 +10,7 @@ from posegen.generation.building.scripts import read_script, script_digest
 from posegen.generation.objects.prepared import PreparedObject
 from posegen.generation.objects.sources import ObjectSource, unlabelled_sources
 from posegen.generation.sampling.assets import Assets
+from posegen.generation.sampling.hdri import find_hdris
 from posegen.recipe.schema import ObjectSpec, Recipe
 from posegen.runtime.workers import Workers
 
@@ -18,9 +19,10 @@ Prepare = Callable[[list[ObjectSource]], list[PreparedObject]]
 _TWINS_NAMED = 5
 
 
-def find_assets(recipe: Recipe, objects: list[PreparedObject], prepare: Prepare, workers: Workers) -> Assets:
+def find_assets(recipe: Recipe, objects: list[PreparedObject], prepare: Prepare, workers: Workers, cache: Path) -> Assets:
     """Prepare what the recipe names. Distractors that resemble a labelled object are left out."""
     script = read_script(recipe.placement.python) if recipe.placement.python else None
+    hdris = find_hdris(recipe.hdri, cache) if recipe.hdri else []
     distractors = []
     if recipe.distractors:
         meshes = prepare(unlabelled_sources(ObjectSpec(recipe.distractors), recipe, "distractors"))
@@ -31,7 +33,7 @@ def find_assets(recipe: Recipe, objects: list[PreparedObject], prepare: Prepare,
         if Path(spec.source).is_dir():
             raise InputError(f"occlusion.mesh: {spec.source} is a folder. Give one mesh file.")
         (occluder,) = prepare(unlabelled_sources(spec, recipe, "occlusion.mesh"))
-    return Assets(distractors, occluder, script)
+    return Assets(distractors, occluder, script, hdris)
 
 
 def asset_contents(assets: Assets) -> dict[str, object]:
@@ -43,6 +45,8 @@ def asset_contents(assets: Assets) -> dict[str, object]:
         found["occluder's mesh"] = assets.occluder.sha256, assets.occluder.texture_sha256
     if assets.script:
         found["placement's code"] = script_digest(assets.script)
+    if assets.hdris:
+        found["set of panoramas"] = [file.digest for file in assets.hdris]
     return found
 
 

@@ -112,7 +112,7 @@ def _described(recipe: Recipe) -> dict[str, Any]:
     for key in _NOT_OF_THE_DATA:
         del table[key]
     files = [(table, "scene"), (table, "textures"), (table, "distractors"), (table["occlusion"] or {}, "mesh")]
-    for part, key in (*files, (table["placement"], "mjcf"), (table["placement"], "python")):
+    for part, key in (*files, (table, "hdri"), (table["placement"], "mjcf"), (table["placement"], "python")):
         if part.get(key):
             part[key] = Path(part[key]).resolve().name
     if table["placement"]["container"]:

@@ -65,7 +65,7 @@ def plan(recipe: Recipe, sources: list[ObjectSource], folder: Path, workers: Wor
     inputs["source's models_info.json"] = _digest([source.declared for source in sources])
 
     assets = find_assets(
-        recipe, objects, partial(_prepared, folder=folder, workers=workers, progress=progress), workers
+        recipe, objects, partial(_prepared, folder=folder, workers=workers, progress=progress), workers, folder
     )
     inputs |= {name: _digest(content) for name, content in asset_contents(assets).items()}
 

@@ -1,5 +1,6 @@
 """The first pass: the room, of which no side hides another from inside. It fills most pixels, and so costs the most."""
 
+from functools import cache, partial
 from typing import Any
 
 import cv2
@@ -23,21 +24,27 @@ _QUAD = np.array([[0, 0], [1, 0], [0, 1], [0, 1], [1, 0], [1, 1]])
 _INSET = 1e-4  # of the room, so that the shaded part's corners never lie on a wall's edge
 
 
+class _Part:
+    """The program that draws one part of the room, and its triangles."""
+
+    def __init__(self, number: int, lit: bool, lens: bool, backdrop: bool) -> None:
+        self.corners = _corners(list(_SIDES.values())[number])
+        defines = {"PART": number, "LIT": int(lit), "BACKDROP": int(backdrop), **_PARTS}
+        if lens:
+            self.through_lens = LensProgram("room", **defines)
+            self.program = self.through_lens.program
+        else:
+            context = gl_context()
+            self.program = Program("room", **defines)
+            self.array = context.vertex_array(self.program.gl, [(context.buffer(self.corners), "4f", "corner")])
+
+
 class RoomPass:
     """Draws the walls, the open floor and the floor about the shadows: their depth and, if `lit`, their colour."""
 
     def __init__(self, lit: bool, lens: bool) -> None:
-        context = gl_context()
-        self._corners = [_corners(sides) for sides in _SIDES.values()]
-        if lens:
-            self._lens_programs = [LensProgram("room", PART=part, LIT=int(lit), **_PARTS) for part in _PARTS.values()]
-            self._programs = [program.program for program in self._lens_programs]
-        else:
-            self._programs = [Program("room", PART=part, LIT=int(lit), **_PARTS) for part in _PARTS.values()]
-            self._arrays = [
-                context.vertex_array(program.gl, [(context.buffer(corners), "4f", "corner")])
-                for program, corners in zip(self._programs, self._corners, strict=True)
-            ]
+        self._walls = cache(partial(_Part, _PARTS["WALLS"], lit, lens))  # by whether a backdrop takes their place
+        self._parts = [self._walls(False), *(_Part(_PARTS[name], lit, lens, False) for name in ("OPEN", "SHADED"))]
         self._textures: list[dict[str, Any]] = [{}] * len(_SIDES)
         self._shaded: Array | None = None
 
@@ -51,9 +58,14 @@ class RoomPass:
         self._shaded = _inside(room, frame.low[:2] + shaded * frame.size[:2])
         lights = wall_light ** (1 / GAMMA), texels[0, 0, :3] * (HEADROOM / 255), np.full(3, HEADROOM)
         extent = [frame.low[0], frame.low[1], 1 / frame.size[0], 1 / frame.size[1]]
-        for part, material in enumerate((room.walls, room.floor, room.floor)):
+        walls = room.walls
+        if room.backdrop is not None:  # It shines by itself.
+            walls = Material(np.zeros(3), texture=room.backdrop)
+            lights = np.ones(3), *lights[1:]
+        self._parts[0] = self._walls(room.backdrop is not None)
+        for part, material in enumerate((walls, room.floor, room.floor)):
             mapping, mixture = _shader_terms(material)
-            self._programs[part].set(mapping=mapping, extent=extent, mixture=mixture * lights[part], pool=room.pool)
+            self._parts[part].program.set(mapping=mapping, extent=extent, mixture=mixture * lights[part], pool=room.pool)
             # The shader always reads a pattern. A plain material gives it no weight, so any texture will do.
             pattern = light_map if material.texture is None else resources.pattern(material.texture.pattern)
             self._textures[part] = {"pattern": pattern, "light_map": light_map}
@@ -64,28 +76,29 @@ class RoomPass:
         values = self._from_eye(room, T_world_glcam[:3, 3])
         values |= {"gain": gain, "to_clip": projection.to_clip @ R.T, "rays": R @ projection.to_ray}
         gl_context().enable_only(moderngl.NOTHING)
-        for program, array, textures in zip(self._programs, self._arrays, self._textures, strict=True):
-            program.set(**values)
-            program.bind(**textures)
-            array.render(moderngl.TRIANGLES)
+        for part, textures in zip(self._parts, self._textures, strict=True):
+            part.program.set(**values)
+            part.program.bind(**textures)
+            part.array.render(moderngl.TRIANGLES)
 
     def draw_through(self, room: Room, T_world_cam: Pose, image: LensImage, gain: Array) -> None:
         """Draw the room through a lens."""
         values = self._from_eye(room, T_world_cam[:3, 3])
         to_camera = pose(T_world_cam[:3, :3].T)[:3]
         gl_context().enable_only(moderngl.NOTHING)
-        for part, corners in enumerate(self._corners):
+        for number, part in enumerate(self._parts):
+            corners = part.corners
             high = corners[:, :3] > 0
             offsets = np.where(high, values["ends"][1], values["ends"][0])
-            if part != _PARTS["WALLS"]:
+            if number != _PARTS["WALLS"]:
                 offsets[high[:, 2], :2] = np.where(high[high[:, 2], :2], values["shaded"][1], values["shaded"][0])
                 offsets[:, 2] = values["ends"][0, 2]
             faces = np.arange(len(offsets), dtype=np.int32).reshape(-1, 3)
             sides = corners[:, [3, 3, 3]].reshape(-1, 9)
             surface = Surface(offsets, faces, sides, offsets.astype(np.float32).reshape(-1, 9))
             vertices = image.vertices(surface, to_camera, merged=True)
-            self._programs[part].set(gain=gain, **values)
-            self._lens_programs[part].draw(image, vertices, **self._textures[part])
+            part.program.set(gain=gain, **values)
+            part.through_lens.draw(image, vertices, **self._textures[number])
 
     def _from_eye(self, room: Room, eye: Array) -> dict[str, Array]:
         ends = np.array([room.low, room.high])

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from posegen.generation.objects.prepared import PreparedObject
+from posegen.generation.sampling.hdri import HdriFile
 
 
 @dataclass(frozen=True)
@@ -21,3 +22,4 @@ class Assets:
     distractors: list[PreparedObject] = field(default_factory=list)  # in place of the built-in solids
     occluder: PreparedObject | None = None
     script: Script | None = None
+    hdris: list[HdriFile] = field(default_factory=list)

@@ -1,6 +1,7 @@
 """Draws a scene's lamps and surroundings."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,6 +9,9 @@ from posegen.generation.sampling.colours import draw_tint
 from posegen.generation.sampling.streams import Random, draw_integer
 from posegen.generation.sampling.workshops import WORKSHOP_COUNT, workshop
 from posegen.generation.scene import Light, Surroundings
+from posegen.generation.sampling.hdri import WHITE, HdriFile, load_hdri
+from posegen.generation.scene import Material, Scene, Texture
+from posegen.geometry.transforms import pose, rotation
 from posegen.geometry.arrays import Array
 from posegen.geometry.transforms import unit
 from posegen.recipe.schema import Lighting
@@ -32,3 +36,21 @@ def draw_lights(rng: Random, lighting: Lighting) -> tuple[list[Light], Array]:
 def draw_workshop(rng: Random, seed: int, environment: Array) -> Surroundings:
     """Draw procedural surroundings that give the floor this light."""
     return Surroundings(workshop(seed, int(rng.integers(WORKSHOP_COUNT))), rng.uniform(0, 2 * math.pi), environment)
+
+
+def under_hdri(rng: Random, scene: Scene, files: list[HdriFile], lighting: Lighting) -> Scene:
+    """The scene with one of the user's panoramas, turned at random, in place of its lamps and walls."""
+    hdri = load_hdri(files[rng.integers(len(files))])
+    turn = rng.uniform(0, 2 * math.pi)
+    gain = draw_tint(rng, lighting.tint)
+    R_world_panorama = rotation([0, 0, 1], turn)
+    lights = [Light(R_world_panorama @ lamp.direction, lamp.colour * gain, lamp.softness) for lamp in hdri.lamps]
+    backdrop = Texture(hdri.picture, pose(R_world_panorama.T)[:2], np.diag(WHITE * gain ** (1 / 2.2)))
+    walls = Material(np.minimum(backdrop.palette @ hdri.picture.mean, 1))
+    return replace(
+        scene,
+        lights=lights,
+        environment=hdri.environment * gain,
+        room=replace(scene.room, walls=walls, backdrop=backdrop),
+        surroundings=Surroundings(hdri.panorama, turn, gain, photographed=True),
+    )

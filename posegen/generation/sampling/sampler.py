@@ -12,7 +12,7 @@ from posegen.generation.sampling import appearance, views
 from posegen.generation.sampling.assets import Assets
 from posegen.generation.sampling.distractors import draw_distractors, draw_own_distractors
 from posegen.generation.sampling.layout import Layout, Request, UnplacedBody, typical_size
-from posegen.generation.sampling.lighting import draw_lights, draw_workshop
+from posegen.generation.sampling.lighting import draw_lights, draw_workshop, under_hdri
 from posegen.generation.sampling.ranges import distance_range
 from posegen.generation.sampling.rig import Rig
 from posegen.generation.sampling.room import draw_room
@@ -140,6 +140,8 @@ def draw_scene(
         surroundings = draw_workshop(rng, recipe.seed, environment)
         room = _draw_room(request, layout, rig, index)
         first = Scene(bodies, lights, environment, room, layout.ground, layout.shadowed, surroundings)
+        if request.assets.hdris:
+            first = under_hdri(rng, first, request.assets.hdris, recipe.lighting)
     return SampledScene(recipe, camera, index, attempt, layout, first, rig)
 
 

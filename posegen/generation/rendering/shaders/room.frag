@@ -23,7 +23,11 @@ void main() {
     vec3 ray = vec3(gl_FragCoord.xy, 1.0);
 #endif
     depth = 1.0 / dot(face_plane, ray);
-#if LIT
+#if BACKDROP
+    const float PI = 3.14159265;
+    vec2 at = vec2(-0.5 * atan(uv.y, uv.x), clamp(atan(length(uv), within.x), 0.004, PI - 0.004)) / PI;
+    colour = vec4(shoulder(palette * vec4(textureLod(pattern, at, 0.0).rgb, 1.0)), 1.0);
+#elif LIT
     vec3 albedo = palette * vec4(texture(pattern, uv).rgb, 1.0);
 #if PART == SHADED
     vec3 light = texture(light_map, within).rgb * falloff(from_pool);

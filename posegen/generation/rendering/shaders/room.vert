@@ -10,7 +10,10 @@ flat out mat4x3 palette;
 // Sides 0 to 2 lie at the low x, y and z, and 3 to 5 at the high ones.
 void paint(vec3 offset, int side, out vec2 uv, out vec2 within, out vec2 from_pool) {
     vec3 light = pow(gain, vec3(1.0 / GAMMA));
-#if PART == WALLS
+#if BACKDROP
+    vec2 point = offset.xy;  // With `within.x`, `uv` is then a direction in the panorama's frame.
+    within = offset.zz;
+#elif PART == WALLS
     int axis = side % 3;
     mat2x3 along = mat2x3(axis == 0 ? vec3(0, 1, 0) : vec3(1, 0, 0), axis == 2 ? vec3(0, 1, 0) : vec3(0, 0, 1));
     vec2 point = (eye + offset) * along;
