@@ -56,7 +56,9 @@ def bands(file: Any, channels: range, first_row: int = 0) -> Iterator[tuple[int,
     for top in range(first_row // step * step, spec.height, step):
         rows = spec.y + top, spec.y + min(top + step, spec.height)
         if spec.tile_width:
-            band = file.read_tiles(0, 0, spec.x, spec.x + spec.width, *rows, 0, 1, channels.start, channels.stop, "float")
+            band = file.read_tiles(
+                0, 0, spec.x, spec.x + spec.width, *rows, 0, 1, channels.start, channels.stop, "float"
+            )
         else:
             band = file.read_scanlines(0, 0, *rows, 0, channels.start, channels.stop, "float")
         if band is None:

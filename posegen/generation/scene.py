@@ -51,7 +51,12 @@ class FrameId:
 class Pattern:
     """An RGBA image that tiles, square unless it is a backdrop. Its identity names it in the renderer's cache."""
 
-    texels: Image
+    source: Image | Callable[[], Image]  # A function is called only if the texels are read.
+
+    @cached_property
+    def texels(self) -> Image:
+        """The image, with the row of v = 0 first."""
+        return self.source() if callable(self.source) else self.source
 
     @cached_property
     def mean(self) -> Array:

@@ -152,6 +152,7 @@ class MaterialKeys(TypedDict, total=False):
     roughness: Range
     metal: float
     photographs: float
+    abstract: float
 
 
 class SensorKeys(TypedDict, total=False):

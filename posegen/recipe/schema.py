@@ -279,12 +279,14 @@ class Materials(Table, frozen=True):
         roughness: From 0, a mirror, to 1, matt.
         metal: The share of random materials that are metal.
         photographs: The share of textured surfaces that use the recipe's `textures`, where it has them.
+        abstract: The share of built-in floors and walls that have random shapes and colours, not a real surface's.
     """
 
     recolour: bool = False
     roughness: tuple[Share, Share] = (0.2, 0.9)
     metal: Share = 0.2
     photographs: Share = 0.8
+    abstract: Share = 0.25
 
 
 class Sensor(Table, frozen=True):

@@ -19,7 +19,9 @@ Prepare = Callable[[list[ObjectSource]], list[PreparedObject]]
 _TWINS_NAMED = 5
 
 
-def find_assets(recipe: Recipe, objects: list[PreparedObject], prepare: Prepare, workers: Workers, cache: Path) -> Assets:
+def find_assets(
+    recipe: Recipe, objects: list[PreparedObject], prepare: Prepare, workers: Workers, cache: Path
+) -> Assets:
     """Prepare what the recipe names. Distractors that resemble a labelled object are left out."""
     script = read_script(recipe.placement.python) if recipe.placement.python else None
     hdris = find_hdris(recipe.hdri, cache) if recipe.hdri else []

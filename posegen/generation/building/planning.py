@@ -20,9 +20,9 @@ from posegen.generation.building.scripts import rehearse
 from posegen.generation.objects.prepare import cached, prepare
 from posegen.generation.objects.prepared import PreparedObject
 from posegen.generation.objects.sources import ObjectSource
-from posegen.generation.sampling.photographs import list_photographs
 from posegen.generation.sampling.ranges import distance_range
 from posegen.generation.sampling.rig import Rig
+from posegen.generation.sampling.texture_folders import read_folder
 from posegen.generation.stereo.device import StereoCamera
 from posegen.generation.tracing import device
 from posegen.geometry.arrays import MM
@@ -46,7 +46,7 @@ def plan(recipe: Recipe, sources: list[ObjectSource], folder: Path, workers: Wor
     rig.require_invertible()
     inputs = {}
     if recipe.textures:  # There may be too many to read at every start.
-        photographs = list_photographs(recipe.textures)
+        photographs = read_folder(recipe.textures).files
         inputs["photographs"] = _digest([(path.name, path.stat().st_size) for path in photographs])
     mjcf = _mjcf_scene(recipe)
     if mjcf is not None:

@@ -65,7 +65,9 @@ class RoomPass:
         self._parts[0] = self._walls(room.backdrop is not None)
         for part, material in enumerate((walls, room.floor, room.floor)):
             mapping, mixture = _shader_terms(material)
-            self._parts[part].program.set(mapping=mapping, extent=extent, mixture=mixture * lights[part], pool=room.pool)
+            self._parts[part].program.set(
+                mapping=mapping, extent=extent, mixture=mixture * lights[part], pool=room.pool
+            )
             # The shader always reads a pattern. A plain material gives it no weight, so any texture will do.
             pattern = light_map if material.texture is None else resources.pattern(material.texture.pattern)
             self._textures[part] = {"pattern": pattern, "light_map": light_map}

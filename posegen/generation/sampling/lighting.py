@@ -6,14 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from posegen.generation.sampling.colours import draw_tint
+from posegen.generation.sampling.hdri import WHITE, HdriFile, load_hdri
 from posegen.generation.sampling.streams import Random, draw_integer
 from posegen.generation.sampling.workshops import WORKSHOP_COUNT, workshop
-from posegen.generation.scene import Light, Surroundings
-from posegen.generation.sampling.hdri import WHITE, HdriFile, load_hdri
-from posegen.generation.scene import Material, Scene, Texture
-from posegen.geometry.transforms import pose, rotation
+from posegen.generation.scene import Light, Material, Scene, Surroundings, Texture
 from posegen.geometry.arrays import Array
-from posegen.geometry.transforms import unit
+from posegen.geometry.transforms import pose, rotation, unit
 from posegen.recipe.schema import Lighting
 
 

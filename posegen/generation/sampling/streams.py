@@ -24,6 +24,7 @@ class Factor(IntEnum):
     EMPTY = 11
     OCCLUSION = 12
     SURROUNDINGS = 20
+    FLOORS = 21
     STEREO = 40
 
 

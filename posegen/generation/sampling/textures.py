@@ -1,33 +1,51 @@
 """Draws textured materials, from the user's files or from procedural patterns."""
 
-from functools import lru_cache
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
 from posegen.generation.sampling.colours import draw_colour
+from posegen.generation.sampling.floors import draw_floor
 from posegen.generation.sampling.patterns import PATTERN_COUNT, procedural
-from posegen.generation.sampling.photographs import list_photographs, read_photograph
 from posegen.generation.sampling.streams import Random
-from posegen.generation.scene import Material, Pattern, Texture
+from posegen.generation.sampling.texture_folders import read_folder
+from posegen.generation.sampling.texture_images import read_photograph, read_set
+from posegen.generation.sampling.texture_names import Role
+from posegen.generation.scene import Material, Relief, Texture
 from posegen.geometry.arrays import Array
 from posegen.recipe.schema import Recipe
 
 
-@lru_cache(24)
-def _photograph(path: Path) -> Pattern:
-    return Pattern(read_photograph(path))
-
-
-def draw_textured(rng: Random, recipe: Recipe, axes: Array, roughness: float = 0.8) -> Material:
-    """Draw a material with a photograph or a procedural pattern. `axes` map a point to texture coordinates."""
+def draw_textured(
+    rng: Random, recipe: Recipe, axes: Array, roughness: float = 0.8, on: Literal["body", "floor", "walls"] = "body"
+) -> Material:
+    """Draw a material with the user's texture or a procedural one. `axes` map a point to texture coordinates."""
     mapping = np.column_stack([axes, rng.random(2)])
     if recipe.textures and rng.random() < recipe.materials.photographs:
-        paths = list_photographs(recipe.textures)
-        pattern = _photograph(paths[rng.integers(len(paths))])
-        palette = np.eye(3) * rng.uniform(0.7, 0.95)
-        return Material(np.zeros(3), roughness, texture=Texture(pattern, mapping, palette))
-    pattern = procedural(recipe.seed, int(rng.integers(PATTERN_COUNT)))
+        return _draw_from_folder(rng, recipe.textures, mapping, roughness)
+    if on != "body" and rng.random() >= recipe.materials.abstract:
+        return draw_floor(rng, recipe.seed, mapping, upright=on == "walls")
+    return _draw_abstract(rng, recipe.seed, mapping, roughness)
+
+
+def _draw_from_folder(rng: Random, path: str, mapping: Array, roughness: float) -> Material:
+    folder = read_folder(path)
+    choices = folder.choices(int(rng.integers(len(folder.groups))))
+    choice = choices[rng.integers(len(choices))]
+    palette = np.eye(3) * rng.uniform(0.7, 0.95)
+    if isinstance(choice, Path):
+        return Material(np.zeros(3), roughness, texture=Texture(read_photograph(choice), mapping, palette))
+    patterns = read_set(choice)
+    texture = Texture(patterns.colour, mapping * [[1], [patterns.aspect]], palette)
+    if choice.find(Role.ROUGHNESS, Role.PACKED, Role.GLOSS):
+        roughness = 1.0
+    metallic = float(choice.find(Role.METALNESS, Role.PACKED) is not None)
+    return Material(np.zeros(3), roughness, metallic, texture, relief=Relief(patterns.relief))
+
+
+def _draw_abstract(rng: Random, seed: int, mapping: Array, roughness: float) -> Material:
+    pattern = procedural(seed, int(rng.integers(PATTERN_COUNT)))
     mean = draw_colour(rng, saturation=rng.uniform(0.1, 0.6), darkest=0.45) * 0.8
     # Every channel changes brightness, the first the most, and each shifts the hue a little.
     brightness = rng.uniform([0.3, -0.5, -0.5], [1.2, 0.5, 0.5])
