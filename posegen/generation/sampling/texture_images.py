@@ -75,7 +75,7 @@ def read_map(path: Path, side: int = _SIDE) -> Array:
         with Pillow.open(path) as file:
             file.draft("RGB", (side, side))
             square = file.convert("RGB").resize((side, side), Pillow.Resampling.BILINEAR)
-        return np.asarray(square)[::-1] * np.float32(1 / 255)
+        return np.asarray(square, np.float32)[::-1] / 255
 
 
 @contextmanager
