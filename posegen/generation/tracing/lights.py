@@ -15,13 +15,14 @@ import numpy as np
 
 from posegen.generation.scene import Light, Panorama, Scene
 from posegen.generation.tracing.tables import opaque_vector
+from posegen.geometry import panoramas
 from posegen.geometry.arrays import Array
 from posegen.geometry.transforms import unit
 
 _ASPECT = 1.5  # the root of a lamp's length over its width
 _LAMPS = 4
-_CELLS = 128, 64  # over which a panorama's light is drawn
-_DRAWS = 1 << 16
+_DRAWS = 1 << 20  # entries in the table from which a panorama's texels are drawn
+_BILINEAR = np.array([1, 6, 1], np.float32) / 8  # what a texel and its neighbours give to the mean over its area
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ class Lights:
         self._lamps = [_Lamp(lamp) for lamp in lamps]
         surroundings = scene.surroundings
         self.shows_surroundings = surroundings is not None and surroundings.photographed
-        self._panorama = None if surroundings is None else _uploaded(surroundings.panorama)
+        self._panorama = None if surroundings is None else _uploaded(surroundings.panorama, self.shows_surroundings)
         self._gain = opaque_vector(scene.environment if surroundings is None else surroundings.gain)
         self._turn = dr.opaque(mi.Float, 0.0 if surroundings is None else surroundings.turn)
         floor_light = scene.environment + sum(light.colour * light.direction[2] for light in scene.lights)
@@ -139,20 +140,18 @@ class _Lamp:
 
 
 class _Panorama:
-    """A panorama, with a table from which its upper half is drawn by brightness."""
+    """A panorama. If it `is_drawn`, a table draws the texels of its upper half by brightness, since a sun is one."""
 
-    def __init__(self, panorama: Panorama) -> None:
+    def __init__(self, panorama: Panorama, is_drawn: bool) -> None:
         radiance = panorama.radiance
         self._size = [dr.opaque(mi.Float, float(side)) for side in radiance.shape[1::-1]]
         self._texels = mi.Float(np.pad(radiance, [(0, 0), (0, 0), (0, 1)]).ravel())
-        edges = np.cos(np.linspace(0, np.pi, _CELLS[1] + 1))
-        angles = (-np.diff(edges) * 2 * np.pi / _CELLS[0])[:, None]
-        weights = (cv2.resize(radiance, _CELLS, interpolation=cv2.INTER_AREA).mean(axis=2) + 1e-9) * angles
-        weights[_CELLS[1] // 2 :] = 0  # The floor hides most of it.
-        draws = np.searchsorted(np.cumsum(weights) / weights.sum(), (np.arange(_DRAWS) + 0.5) / _DRAWS)
-        self._draws = mi.UInt32(draws.astype(np.uint32))
-        counts = np.bincount(draws, minlength=weights.size).reshape(weights.shape)
-        self._densities = mi.Float((counts / _DRAWS / angles).astype(np.float32).ravel())
+        self._is_drawn = is_drawn
+        if is_drawn:
+            angles = panoramas.solid_angles(len(radiance))
+            counts = _draw_counts(radiance, angles)
+            self._draws = mi.UInt32(np.arange(counts.size, dtype=np.uint32).repeat(counts.ravel()))
+            self._densities = mi.Float((counts / _DRAWS / angles).astype(np.float32).ravel())
 
     def read(self, direction: Any, turn: Any) -> tuple[Any, Any]:
         """The radiance from a direction, and the density with which `sample` takes it."""
@@ -169,18 +168,31 @@ class _Panorama:
             left, right = (dr.gather(mi.Vector4f, self._texels, first + mi.UInt32(column)) for column in columns)
             rows.append(dr.lerp(left, right, x - dr.floor(x)))
         texel = dr.lerp(*rows, y - dr.floor(y))
-        column, row = (dr.minimum(mi.UInt32(at * cells), cells - 1) for at, cells in zip((u, v), _CELLS, strict=True))
-        return mi.Vector3f(texel.x, texel.y, texel.z), dr.gather(mi.Float, self._densities, row * _CELLS[0] + column)
+        density = mi.Float(0)
+        if self._is_drawn:
+            column, row = (mi.UInt32(dr.minimum(at * side, side - 1)) for at, side in ((u, width), (v, height)))
+            density = dr.gather(mi.Float, self._densities, row * mi.UInt32(width) + column)
+        return mi.Vector3f(texel.x, texel.y, texel.z), density
 
     def sample(self, choice: Any, square: Any, turn: Any) -> Any:
         """Draw a direction from uniform numbers."""
         cell = dr.gather(mi.UInt32, self._draws, dr.minimum(mi.UInt32(choice * _DRAWS), _DRAWS - 1))
-        azimuth = turn - (mi.Float(cell % _CELLS[0]) + square.x) * (2 * math.pi / _CELLS[0])
-        top, bottom = (dr.cos(mi.Float(cell // _CELLS[0] + edge) * (math.pi / _CELLS[1])) for edge in (0, 1))
+        width, height = self._size
+        row = dr.floor((mi.Float(cell) + 0.5) / width)
+        azimuth = turn - (mi.Float(cell) - row * width + square.x) * (2 * math.pi / width)
+        top, bottom = (dr.cos((row + edge) * (math.pi / height)) for edge in (0, 1))
         z = dr.lerp(top, bottom, square.y)
         sine, cosine = dr.sincos(azimuth)
         across = dr.safe_sqrt(1 - z * z)
         return mi.Vector3f(across * cosine, across * sine, z)
+
+
+def _draw_counts(radiance: Array, angles: Array) -> Array:
+    """How many of the table's entries each texel has."""
+    weights = (cv2.sepFilter2D(radiance @ np.ones(3, np.float32), -1, _BILINEAR, _BILINEAR) + 1e-9) * angles
+    weights[len(weights) // 2 :] = 0  # The floor hides most of it.
+    ends = np.round(np.cumsum(weights) * (_DRAWS / weights.sum())).astype(int)
+    return np.diff(ends, prepend=0).reshape(weights.shape)
 
 
 _uploaded = lru_cache(4)(_Panorama)
