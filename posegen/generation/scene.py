@@ -82,9 +82,11 @@ class Relief:
     """
 
     pattern: Pattern
-    size: float | None = None  # metres a tile, laid on from the body's nearest axis. `None` follows the texture.
+    # Metres a tile, laid on from the body's nearest axis. `None` follows the material's texture, or else the mesh's
+    # `finish_uv`.
+    size: float | None = None
     strength: float = 1.0  # by which the lean is multiplied
-    dirt: float = 0.0  # how far the colour goes towards `DIRT_COLOUR` where alpha is 0
+    dirt: float = 0.0  # The colour goes towards `DIRT_COLOUR` by this, times 1 - alpha.
     roughening: float = 1.0  # by which blue is multiplied
 
 

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from posegen.geometry.arrays import Array, Image, Points
+from posegen.geometry.finish import Finish
 from posegen.geometry.transforms import transform, unit
 
 
@@ -20,6 +21,8 @@ class Mesh:
     uv: Array | None = None  # (V, 2); v = 0 is the texture's bottom row
     texture: Image | None = None  # (H, W, 3) uint8, sRGB; drawn in place of `colours`
     corner_normals: Array | None = None  # (F, 3, 3) float32, of any length; zero where its file gives none
+    finish: Finish | None = None  # if its file states one
+    finish_uv: Array | None = None  # (F, 3, 2) float32, where that has maps
 
     def __post_init__(self) -> None:
         # One memory layout, so that each kernel is compiled once.
@@ -78,16 +81,18 @@ class Mesh:
         if normals is not None:
             cofactors = np.cross(T[[1, 2, 0], :3], T[[2, 0, 1], :3])
             normals = unit(normals[:, ::winding] @ cofactors.T * winding).astype(np.float32)
-        return replace(
-            self, vertices=transform(T, self.vertices), faces=self.faces[:, ::winding], corner_normals=normals
-        )
+        finish_uv = None if self.finish_uv is None else self.finish_uv[:, ::winding]
+        moved = replace(self, vertices=transform(T, self.vertices), faces=self.faces[:, ::winding])
+        return replace(moved, corner_normals=normals, finish_uv=finish_uv)
+
+    def shaded_as(self, other: "Mesh") -> "Mesh":
+        """The mesh with the normals and finish of another, whose faces are the same and in the same order."""
+        return replace(self, corner_normals=other.corner_normals, finish=other.finish, finish_uv=other.finish_uv)
 
     def painted(self, rgb: Sequence[float] | Array) -> "Mesh":
         """The mesh in one colour, given as sRGB from 0 to 1."""
         colour = np.round(np.clip(rgb, 0, 1) * 255).astype(np.uint8)
-        return Mesh(
-            self.vertices, self.faces, np.tile(colour, (len(self.vertices), 1)), corner_normals=self.corner_normals
-        )
+        return Mesh(self.vertices, self.faces, np.tile(colour, (len(self.vertices), 1))).shaded_as(self)
 
     def select(self, index: Array, faces: Array) -> "Mesh":
         """The mesh of the vertices at `index`, joined by new faces."""
@@ -98,20 +103,25 @@ class Mesh:
     def unshared(self) -> "Mesh":
         """The mesh with three vertices of its own for each face."""
         soup = self.select(self.faces.ravel(), np.arange(self.faces.size).reshape(-1, 3))
-        return replace(soup, corner_normals=self.corner_normals)
+        return soup.shaded_as(self)
 
     def texels(self, uv: Array) -> Array:
         """The texture's colours at these coordinates. It repeats outside 0 to 1."""
         assert self.texture is not None
-        height, width = self.texture.shape[:2]
-        u, v = np.where((uv >= 0) & (uv <= 1), np.minimum(uv, 1 - 1e-6), uv % 1).T
-        rows = height - 1 - (v * height).astype(int) % height
-        columns = (u * width).astype(int) % width
-        return np.asarray(self.texture[rows, columns])
+        return texels_of(self.texture, uv)
+
+
+def texels_of(texture: Image, uv: Array) -> Array:
+    """The values of a texture that repeats, at these coordinates."""
+    height, width = texture.shape[:2]
+    u, v = np.where((uv >= 0) & (uv <= 1), np.minimum(uv, 1 - 1e-6), uv % 1).T
+    rows = height - 1 - (v * height).astype(int) % height
+    columns = (u * width).astype(int) % width
+    return np.asarray(texture[rows, columns])
 
 
 def join(parts: Sequence[Mesh]) -> Mesh:
-    """The parts as one mesh. It has colours or texture coordinates if all of them have."""
+    """The parts as one mesh. It has colours, texture coordinates or a finish if all of them have."""
     starts = np.cumsum([0, *(len(part.vertices) for part in parts)])
 
     def gather(values: list[Array | None]) -> Array | None:
@@ -127,6 +137,8 @@ def join(parts: Sequence[Mesh]) -> Mesh:
         gather([part.colours for part in parts]),
         gather([part.uv for part in parts]),
         corner_normals=normals,
+        finish=parts[0].finish if len({part.finish for part in parts}) == 1 else None,
+        finish_uv=gather([part.finish_uv for part in parts]),
     )
 
 

@@ -1,14 +1,15 @@
 """Joins parts with several materials into a mesh with one texture, which is all that a BOP model can have."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import cv2
 import numpy as np
 
-from posegen.geometry.arrays import Image
-from posegen.geometry.mesh import Mesh, join
+from posegen.geometry.arrays import Array, Image
+from posegen.geometry.mesh import Mesh, join, texels_of
 
 _MAX_SIDE = 4096
 _MARGIN = 8  # texels around each tile, so that filtering does not reach its neighbour
@@ -64,26 +65,43 @@ def _as_swatches(mesh: Mesh) -> Mesh:
 
 
 def _packed(tiles: Sequence[Mesh]) -> Mesh:
-    """Each texture in a cell of a square grid, repeated over the range that its coordinates span."""
-    columns = math.ceil(math.sqrt(len(tiles)))
-    largest = max(max(tile.texture.shape) for tile in tiles if tile.texture is not None)
-    cell = max(min(_MAX_SIDE // columns, largest + 2 * _MARGIN), 4 * _MARGIN)
+    """The meshes as one, with their textures side by side."""
+    textures = [tile.texture for tile in tiles if tile.texture is not None]
+    uvs = [tile.uv for tile in tiles if tile.uv is not None]
+    atlas, placements = pack(textures, uvs)
+    placed = [replace(tile, uv=place(uv)) for tile, uv, place in zip(tiles, uvs, placements, strict=True)]
+    return replace(join(placed), texture=atlas)
+
+
+def pack(
+    textures: Sequence[Image], uvs: Sequence[Array], side: int = _MAX_SIDE
+) -> tuple[Image, list[Callable[[Array], Array]]]:
+    """Put each texture in a cell of a square grid, repeated over the range that its coordinates span.
+
+    Returns the atlas, and for each texture the function from its coordinates to those in the atlas.
+    """
+    columns = math.ceil(math.sqrt(len(textures)))
+    largest = max(max(texture.shape) for texture in textures)
+    cell = max(min(side // columns, largest + 2 * _MARGIN), 4 * _MARGIN)
     inner = cell - 2 * _MARGIN
-    atlas = np.zeros((math.ceil(len(tiles) / columns) * cell, columns * cell, 3), np.uint8)
-    placed = []
-    for index, tile in enumerate(tiles):
-        assert tile.uv is not None and tile.texture is not None
-        low = np.floor(tile.uv.min(axis=0) + 1e-4)
-        span = np.maximum(np.ceil(tile.uv.max(axis=0) - 1e-4) - low, 1)
-        source = _shrunk(tile.texture, max(int(inner / span.max()), 1))
+    atlas = np.zeros((math.ceil(len(textures) / columns) * cell, columns * cell, textures[0].shape[2]), np.uint8)
+
+    def placed(uv: Array, corner: Array, low: Array, span: Array) -> Array:
+        return np.asarray((corner + (uv - low) / span * inner) / atlas.shape[1::-1])
+
+    placements: list[Callable[[Array], Array]] = []
+    for index, (texture, used) in enumerate(zip(textures, uvs, strict=True)):
+        low = np.floor(used.min(axis=0) + 1e-4)
+        span = np.maximum(np.ceil(used.max(axis=0) - 1e-4) - low, 1)
+        source = _shrunk(texture, max(int(inner / span.max()), 1))
         steps = (np.arange(cell) - _MARGIN + 0.5) / inner
         uv = np.stack(np.meshgrid(steps, steps[::-1]), axis=-1).reshape(-1, 2) * span
         if not span.max() > 1:  # The margins of a texture that does not repeat continue its edges.
             uv = np.clip(uv, 0, 1)
         row, column = divmod(index, columns)
         bottom = len(atlas) - row * cell
-        texels = replace(tile, texture=source).texels(uv)
-        atlas[bottom - cell : bottom, column * cell : (column + 1) * cell] = texels.reshape(cell, cell, 3)
-        corner = np.array([column, row]) * cell + _MARGIN
-        placed.append(replace(tile, uv=(corner + (tile.uv - low) / span * inner) / atlas.shape[1::-1]))
-    return replace(join(placed), texture=atlas)
+        atlas[bottom - cell : bottom, column * cell : (column + 1) * cell] = texels_of(source, uv).reshape(
+            cell, cell, -1
+        )
+        placements.append(partial(placed, corner=np.array([column, row]) * cell + _MARGIN, low=low, span=span))
+    return atlas, placements

@@ -58,7 +58,7 @@ def read_mesh(path: Path, confined: bool = False) -> MeshFile:
         raise InputError(f"cannot read {path} as a mesh: {error} is missing or unknown. Export it again.") from None
     except Exception as error:  # The parsers fail with whatever NumPy raises.
         raise InputError(f"cannot read {path} as a mesh: {error}. Export or copy it again.") from None
-    return MeshFile(mesh, list(dict.fromkeys(sidecars.sources)), sidecars.warnings)
+    return MeshFile(mesh, list(dict.fromkeys(sidecars.sources)), list(dict.fromkeys(sidecars.warnings)))
 
 
 def _merged(parts: list[Mesh]) -> Mesh:
@@ -74,4 +74,4 @@ def _merged(parts: list[Mesh]) -> Mesh:
     used = np.bincount(mesh.faces.ravel()) > 0
     kept = mesh.select(np.flatnonzero(used), (np.cumsum(used) - 1)[mesh.faces])
     # Adding zero turns -0.0 into 0.0.
-    return replace(kept, vertices=kept.vertices + 0.0, corner_normals=mesh.corner_normals)
+    return replace(kept, vertices=kept.vertices + 0.0).shaded_as(mesh)

@@ -10,6 +10,7 @@ from trimesh.scene.transforms import SceneGraph
 from trimesh.util import triangle_fans_to_faces, triangle_strips_to_faces, unique_name
 
 from posegen.formats.meshes.gltf_data import Document, Table, extension
+from posegen.formats.meshes.gltf_finishes import read_finish, with_one_finish
 from posegen.formats.meshes.gltf_materials import GltfMaterial, vertex_colours
 from posegen.formats.meshes.reading import Sidecars, require_few_faces
 from posegen.formats.meshes.textures import to_bytes, to_srgb
@@ -73,6 +74,7 @@ def read(data: bytes, sidecars: Sidecars) -> list[Mesh]:
     document = Document(data, sidecars)
     scene = _Scene(document)
     material = cache(partial(GltfMaterial, document))
+    finish = cache(partial(read_finish, document))
     load = cache(partial(_load_primitive, document))
     coloured: dict[Mesh, Mesh] = {}  # Many nodes may show one primitive.
     parts = []
@@ -91,12 +93,15 @@ def read(data: bytes, sidecars: Sidecars) -> list[Mesh]:
         faces += len(copies) * len(mesh.faces)
         require_few_faces(faces)
         if mesh not in coloured:
-            painted = _with_colours(mesh, entry["primitives"][primitive_index], attributes, material)
+            primitive = entry["primitives"][primitive_index]
+            painted = _with_colours(mesh, primitive, attributes, material)
+            if "material" in primitive and (own := finish(primitive["material"])):
+                painted = own.apply(document, painted, mesh.faces, attributes)
             # A skin that has moved the vertices has left their normals behind.
             normals = attributes.get("NORMAL") if mesh is loaded[0] else None
             coloured[mesh] = painted.with_normals(normals, mesh.faces)
         parts += [coloured[mesh].transformed(copy) for copy in copies]
-    return parts
+    return with_one_finish(parts, sidecars.warnings)
 
 
 def _load_primitive(

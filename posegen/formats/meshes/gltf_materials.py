@@ -27,9 +27,9 @@ class GltfMaterial:
         if glossy.keys() & {"diffuseTexture", "diffuseFactor"}:
             self._reference = glossy.get("diffuseTexture")
             factor = glossy.get("diffuseFactor")
-        self._texture = self._image(self._reference)
-        if _may_be_metal(glossy):
-            factor = self._convert_glossy(glossy)
+        self._texture = image_of(self._document, self._reference)
+        if may_be_metal(glossy):
+            factor = self._convert_glossy(dict(glossy))
         self._factor = None
         if factor is not None:
             self._factor = to_bytes(np.array(factor[:3], float)) / 255
@@ -40,10 +40,10 @@ class GltfMaterial:
         """The mesh in this material's colours."""
         colours = vertex_colours(attributes)
         if self._reference is not None and self._texture is not None:
-            uv = _texture_coordinates(self._reference, attributes)
+            uv = texture_coordinates(self._reference, attributes)
             if uv is not None:
                 shades = None if colours is None else to_srgb(colours) / 255
-                return with_texture(mesh, uv, self._texture, self._wraps(self._reference), shades)
+                return with_texture(mesh, uv, self._texture, wraps_of(self._document, self._reference), shades)
             self._document.sidecars.warn_of_missing_uv()
         if colours is not None:
             if self._factor is not None:
@@ -53,31 +53,13 @@ class GltfMaterial:
             return mesh
         return with_flat_colour(mesh, to_srgb(self._factor) / 255, "TEXCOORD_0" in attributes)
 
-    def _image(self, reference: Table | None) -> Array | None:
-        if reference is None:
-            return None
-        texture = self._document.entry("textures", reference["index"])
-        for name in _IMAGE_EXTENSIONS:
-            holder = texture if name is None else extension(texture, name)
-            if "source" in holder:
-                return self._document.image(holder["source"])
-        self._document.sidecars.warn(f"its texture {reference['index']} has no image. Export it again with PNG or JPEG")
-        return None
-
-    def _wraps(self, reference: Table) -> tuple[Wrap, Wrap]:
-        texture = self._document.entry("textures", reference["index"])
-        if "sampler" not in texture:
-            return "repeat", "repeat"
-        sampler = self._document.entry("samplers", texture["sampler"])
-        return _WRAPS.get(sampler.get("wrapS", 0), "repeat"), _WRAPS.get(sampler.get("wrapT", 0), "repeat")
-
     def _convert_glossy(self, settings: Table) -> list[float] | None:
         """Take the texture from a specular-glossiness material, and return its factor if it has no texture."""
         from trimesh.visual.gloss import specular_to_pbr
 
         references = {name: settings.pop(name, None) for name in ("specularGlossinessTexture", "diffuseTexture")}
         for name, reference in references.items():
-            image = self._image(reference)
+            image = image_of(self._document, reference)
             if image is not None:
                 settings[name] = Image.fromarray(image)
                 self._reference = reference
@@ -87,7 +69,29 @@ class GltfMaterial:
         return list(converted.get("baseColorFactor", [])) or None
 
 
-def _may_be_metal(glossy: Table) -> bool:
+def image_of(document: Document, reference: Table | None) -> Array | None:
+    """The image of a texture reference, if there is one that can be read."""
+    if reference is None:
+        return None
+    texture = document.entry("textures", reference["index"])
+    for name in _IMAGE_EXTENSIONS:
+        holder = texture if name is None else extension(texture, name)
+        if "source" in holder:
+            return document.image(holder["source"])
+    document.sidecars.warn(f"its texture {reference['index']} has no image. Export it again with PNG or JPEG")
+    return None
+
+
+def wraps_of(document: Document, reference: Table) -> tuple[Wrap, Wrap]:
+    """How a texture continues beyond its edges, along u and v."""
+    texture = document.entry("textures", reference["index"])
+    if "sampler" not in texture:
+        return "repeat", "repeat"
+    sampler = document.entry("samplers", texture["sampler"])
+    return _WRAPS.get(sampler.get("wrapS", 0), "repeat"), _WRAPS.get(sampler.get("wrapT", 0), "repeat")
+
+
+def may_be_metal(glossy: Table) -> bool:
     """A metal has a black diffuse colour, and its own in the specular one. A specular map may mark parts as metal."""
     return "specularGlossinessTexture" in glossy or (
         "specularFactor" in glossy and max(glossy.get("diffuseFactor", [1])[:3]) < _BLACK
@@ -104,7 +108,8 @@ def vertex_colours(attributes: dict[str, Array]) -> Array | None:
     return colours
 
 
-def _texture_coordinates(reference: Table, attributes: dict[str, Array]) -> Array | None:
+def texture_coordinates(reference: Table, attributes: dict[str, Array]) -> Array | None:
+    """The coordinates at which a primitive's vertices read a texture, with v = 0 at its bottom."""
     transform = extension(reference, "KHR_texture_transform")
     uv = attributes.get(f"TEXCOORD_{transform.get('texCoord', reference.get('texCoord', 0))}")
     if uv is None:

@@ -70,16 +70,27 @@ def with_texture(
         shades = None
     uv = np.nan_to_num(np.array(uv[:, :2], float))
     mesh = Mesh(mesh.vertices, mesh.faces, None, uv, texture)
-    used = uv[mesh.faces.ravel()]
-    low = np.minimum(used.min(axis=0), 0)
-    high = np.maximum(used.max(axis=0), 1)
+    low, high = _reach(mesh)
     clamped = np.array(wraps) == "clamp"
     if shades is not None or (clamped & (high - low > _MAX_PADDED_SPAN)).any():
         return _baked(mesh, wraps, shades)
+    return with_wraps(mesh, wraps)
+
+
+def _reach(mesh: Mesh) -> tuple[Array, Array]:
+    """The range of the texture coordinates in use, and at least 0 to 1."""
+    assert mesh.uv is not None
+    used = mesh.uv[mesh.faces.ravel()]
+    return np.minimum(used.min(axis=0), 0), np.maximum(used.max(axis=0), 1)
+
+
+def with_wraps(mesh: Mesh, wraps: tuple[Wrap, Wrap]) -> Mesh:
+    """The mesh with its texture padded, so that repeating it gives these wrap modes. Clamping has a limited reach."""
+    low, high = _reach(mesh)
     for axis in np.flatnonzero(np.maximum(-low, high - 1) > _OVERSHOOT).tolist():
         if wraps[axis] == "mirror":
             mesh = _padded(mesh, axis, 0, 2, "symmetric")
-        elif wraps[axis] == "clamp":
+        elif wraps[axis] == "clamp" and high[axis] - low[axis] <= _MAX_PADDED_SPAN:
             mesh = _padded(mesh, axis, low[axis] - 0.02, high[axis] + 0.02, "edge")
     return mesh
 

@@ -42,9 +42,9 @@ def asset_contents(assets: Assets) -> dict[str, object]:
     """What `Job.inputs` must hold a digest of, by name."""
     found: dict[str, object] = {}
     if assets.distractors:
-        found["set of distractor meshes"] = [(obj.sha256, obj.texture_sha256) for obj in assets.distractors]
+        found["set of distractor meshes"] = [(obj.sha256, obj.look_sha256) for obj in assets.distractors]
     if assets.occluder:
-        found["occluder's mesh"] = assets.occluder.sha256, assets.occluder.texture_sha256
+        found["occluder's mesh"] = assets.occluder.sha256, assets.occluder.look_sha256
     if assets.script:
         found["placement's code"] = script_digest(assets.script)
     if assets.hdris:

@@ -15,6 +15,7 @@ from posegen.conditions import Condition
 from posegen.errors import InputError
 from posegen.formats.jsonfiles import to_json
 from posegen.generation.building.assets import asset_contents, find_assets
+from posegen.generation.building.clear_parts import warn_of_clear_parts
 from posegen.generation.building.job import Job
 from posegen.generation.building.scripts import rehearse
 from posegen.generation.objects.prepare import cached, prepare
@@ -61,7 +62,7 @@ def plan(recipe: Recipe, sources: list[ObjectSource], folder: Path, workers: Wor
     if rig.T_world_first is not None:
         recipe = replace(recipe, views=replace(recipe.views, per_scene=1))
     objects = _prepared(sources, folder, workers, progress)
-    inputs["object textures"] = _digest([obj.texture_sha256 for obj in objects])
+    inputs["object textures"] = _digest([obj.look_sha256 for obj in objects])
     inputs["source's models_info.json"] = _digest([source.declared for source in sources])
 
     assets = find_assets(
@@ -78,12 +79,15 @@ def plan(recipe: Recipe, sources: list[ObjectSource], folder: Path, workers: Wor
         reach = rehearsal.reach
         for warning in rehearsal.warnings:
             logging.getLogger("posegen").warning(warning)
+    clear_container = False
     if recipe.placement.container:
         (container,) = workers.map(partial(_check_container, recipe), [objects])
         inputs["container"] = container.sha256
         reach = Reach(container.diameter, container.diameter)
+        clear_container = container.is_clear
         for warning in container.warnings:
             logging.getLogger("posegen").warning(warning)
+    warn_of_clear_parts(recipe, [*objects, *assets.distractors, *filter(None, [assets.occluder])], clear_container)
     depth_scale = recipe.output.depth_scale or _depth_scale(recipe, mjcf, camera, reach)
     if depth_scale * MM > largest:
         raise InputError(

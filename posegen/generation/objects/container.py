@@ -13,7 +13,7 @@ from posegen.generation.objects.cache import UNREADABLE, entry_name, save_arrays
 from posegen.generation.objects.cavity import Cavity
 from posegen.generation.objects.collision import reduced_hull, resting_directions
 from posegen.generation.objects.decomposition import fixture_parts
-from posegen.generation.objects.prepare import read_source
+from posegen.generation.objects.prepare import finish_digest, read_source
 from posegen.generation.objects.sources import file_source
 from posegen.geometry.arrays import Array, Points
 from posegen.geometry.mesh import Mesh
@@ -69,6 +69,8 @@ def mesh_digest(mesh: Mesh) -> str:
     for array in (mesh.vertices, mesh.faces, mesh.colours, mesh.uv, mesh.texture):
         if array is not None:
             digest.update(array.tobytes())
+    if mesh.finish is not None:
+        digest.update(finish_digest(mesh).encode())
     return digest.hexdigest()
 
 

@@ -79,6 +79,10 @@ def prepare(source: ObjectSource, folder: Path) -> PreparedObject:
         "texture_sha256": hashlib.sha256(texels).hexdigest(),
         "warnings": [f"{source.path or source.name}: {warning}" for warning in warnings],
     }
+    finish = original.mesh.finish
+    if finish is not None:
+        about["finish"] = {name: value for name, value in vars(finish).items() if name != "maps"}
+        about["finish"]["sha256"] = finish_digest(original.mesh)
     sidecars = {str(path): sha256_of(path) for path in original.sidecars}
     files = {"ply": ply, "about": json.dumps(about | {"sidecars": sidecars}).encode()}
     if mesh.texture is not None:
@@ -86,9 +90,18 @@ def prepare(source: ObjectSource, folder: Path) -> PreparedObject:
     arrays = {name: np.frombuffer(data, np.uint8) for name, data in files.items()}
     if original.mesh.corner_normals is not None:
         arrays["corner_normals"] = original.mesh.corner_normals
+    if finish is not None and finish.maps is not None:
+        arrays |= {"finish_maps": finish.maps, "finish_uv": np.asarray(original.mesh.finish_uv)}
     entry = _entry(source, folder)
     save_arrays(entry, arrays | _shapes(mesh, source.concave))
     return PreparedObject(source, entry, **about)
+
+
+def finish_digest(mesh: Mesh) -> str:
+    """The SHA-256 of a mesh's finish."""
+    assert mesh.finish is not None
+    values = [*vars(mesh.finish).values(), mesh.finish_uv]
+    return hashlib.sha256(b"".join(np.asarray(value).tobytes() for value in values if value is not None)).hexdigest()
 
 
 def _shapes(mesh: Mesh, concave: bool) -> dict[str, Any]:

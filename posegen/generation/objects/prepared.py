@@ -1,5 +1,6 @@
 """An object that is ready for scenes, and the reading of its arrays from the cache."""
 
+import json
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -12,6 +13,7 @@ from posegen.formats.model_ply import read_ply
 from posegen.generation.objects.coarse import CoarseMesh
 from posegen.generation.objects.sources import ObjectSource
 from posegen.geometry.arrays import MM, Array, Points
+from posegen.geometry.finish import Finish
 from posegen.geometry.mesh import Mesh
 
 _OBJECTS_HELD = 32
@@ -27,6 +29,7 @@ class PreparedObject:
     sha256: str  # of the shipped PLY
     texture_sha256: str
     warnings: list[str]
+    finish: dict[str, Any] | None = None  # the numbers of its mesh's, and a "sha256" that covers the maps too
 
     @property
     def obj_id(self) -> int:
@@ -42,8 +45,13 @@ class PreparedObject:
 
     @property
     def mesh(self) -> Mesh:
-        """The mesh as read back from the shipped files."""
+        """The mesh as read back from the shipped files, with its finish."""
         return _read_mesh(self.entry)
+
+    @property
+    def look_sha256(self) -> str:
+        """What tells apart two objects of one shipped PLY: the digests of its texture and finish."""
+        return self.texture_sha256 + (self.finish["sha256"] if self.finish else "")
 
     @property
     def assets(self) -> Self:
@@ -87,6 +95,12 @@ def read_coarse_mesh(entry: Path) -> CoarseMesh:
 def _read_mesh(entry: Path) -> Mesh:
     with np.load(entry) as arrays:
         mesh = read_ply(arrays["ply"].tobytes())
+        finish = json.loads(arrays["about"].tobytes()).get("finish")
+        if finish is not None:
+            del finish["sha256"]
+            mesh = replace(
+                mesh, finish=Finish(**finish, maps=arrays.get("finish_maps")), finish_uv=arrays.get("finish_uv")
+            )
         if "png" not in arrays:
             return mesh
         return replace(mesh, texture=images.decode_rgb(arrays["png"].tobytes()))

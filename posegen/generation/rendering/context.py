@@ -79,10 +79,10 @@ class Program:
 
     def __init__(self, name: str, *includes: str, **defines: int) -> None:
         head = "#version 330\n" + "".join(f"#define {key} {value}\n" for key, value in ({"LENS": 0} | defines).items())
-        head += "".join((_SHADERS / f"{include}.glsl").read_text() for include in ("common", *includes))
+        shared = "".join((_SHADERS / f"{include}.glsl").read_text() for include in ("common", *includes))
         self.gl = gl_context().program(
-            vertex_shader=head + (_SHADERS / f"{name}.vert").read_text(),
-            fragment_shader=head + (_SHADERS / f"{name}.frag").read_text(),
+            vertex_shader=f"{head}#define FRAGMENT 0\n{shared}" + (_SHADERS / f"{name}.vert").read_text(),
+            fragment_shader=f"{head}#define FRAGMENT 1\n{shared}" + (_SHADERS / f"{name}.frag").read_text(),
         )
         self._uniforms = {key.rpartition(".")[2]: self.gl[key] for key in self.gl}  # A struct's go by their own names.
 

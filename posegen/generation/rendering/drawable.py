@@ -9,7 +9,7 @@ from posegen.generation.objects.cache import UNREADABLE, save_arrays
 from posegen.generation.objects.coarse import CoarseMesh, coarse_mesh
 from posegen.generation.objects.prepared import PreparedObject, read_coarse_mesh
 from posegen.generation.objects.sidedness import outward_faces
-from posegen.generation.rendering.normals import shading_normals
+from posegen.generation.rendering.normals import reordered, shading_normals
 from posegen.generation.scene import Body
 from posegen.geometry.arrays import Array
 from posegen.geometry.mesh import Mesh
@@ -38,6 +38,7 @@ class Drawable:
     faces: Array
     one_sided: int  # This many faces come first, and may be culled.
     shadow_caster: CoarseMesh
+    finish_uv: Array  # (V, 2) float32, or empty if the mesh has none
 
     def welded(self) -> tuple[Array, Array]:
         """The distinct positions, and the faces over those."""
@@ -52,8 +53,8 @@ def drawable_of(body: Body) -> Drawable:
     if model := body.obj or body.prepared:
         return cached_drawable(model)
     faces, one_sided = outward_faces(body.mesh, body.solid)
-    vertices, faces = _lay_out(body.mesh, faces, generated=body.solid)
-    return Drawable(vertices, faces, one_sided, coarse_mesh(body.mesh))
+    vertices, faces, finish_uv = _lay_out(body.mesh, faces, generated=body.solid)
+    return Drawable(vertices, faces, one_sided, coarse_mesh(body.mesh), finish_uv)
 
 
 def cached_drawable(obj: PreparedObject) -> Drawable:
@@ -64,10 +65,11 @@ def cached_drawable(obj: PreparedObject) -> Drawable:
     except UNREADABLE:
         with np.load(obj.entry) as entry:
             mesh = replace(obj.mesh, corner_normals=entry.get("corner_normals"))
-            vertices, faces = _lay_out(mesh, entry["outward_faces"], generated=obj.source.path is None)
-            arrays = {"vertices": vertices, "faces": faces, "one_sided": entry["one_sided"]}
+            vertices, faces, finish_uv = _lay_out(mesh, entry["outward_faces"], generated=obj.source.path is None)
+            arrays = {"vertices": vertices, "faces": faces, "one_sided": entry["one_sided"], "finish_uv": finish_uv}
         save_arrays(path, arrays)
-    return Drawable(arrays["vertices"], arrays["faces"], int(arrays["one_sided"]), read_coarse_mesh(obj.entry))
+    coarse = read_coarse_mesh(obj.entry)
+    return Drawable(arrays["vertices"], arrays["faces"], int(arrays["one_sided"]), coarse, arrays["finish_uv"])
 
 
 def _read_layout(path: Path) -> dict[str, Array]:
@@ -75,8 +77,8 @@ def _read_layout(path: Path) -> dict[str, Array]:
         return dict(arrays)
 
 
-def _lay_out(mesh: Mesh, faces: Array, generated: bool) -> tuple[Array, Array]:
-    """The vertices and faces of a `Drawable`. The given faces are the mesh's, in the order and winding to keep."""
+def _lay_out(mesh: Mesh, faces: Array, generated: bool) -> tuple[Array, Array, Array]:
+    """A `Drawable`'s vertices, faces and `finish_uv`. `faces` are the mesh's, in the order and winding to keep."""
     oriented = Mesh(mesh.vertices - mesh.centre, faces)
     areas = oriented.area_vectors()
 
@@ -89,13 +91,18 @@ def _lay_out(mesh: Mesh, faces: Array, generated: bool) -> tuple[Array, Array]:
         corners["uv"] = mesh.uv[source]
     elif mesh.colours is not None:
         corners["colour"][:, :3] = mesh.colours[source]
-    _, first, same = np.unique(corners.view(f"V{VERTEX.itemsize}"), return_index=True, return_inverse=True)
+    keys = corners.view(np.uint8).reshape(len(corners), -1)
+    finish_uv = np.zeros((len(corners), 0), np.float32)
+    if mesh.finish_uv is not None:
+        finish_uv = reordered(mesh.finish_uv, mesh.faces, faces).astype(np.float32).reshape(-1, 2)
+        keys = np.hstack([keys, finish_uv.view(np.uint8)])
+    _, first, same = np.unique(keys.view(f"V{keys.shape[1]}").ravel(), return_index=True, return_inverse=True)
     owned, shared = _own_last_corners(same.reshape(-1, 3), len(first))
     vertices = corners[first[shared]]
     vertices["face_normal"][owned[:, 2]] = unit(areas)
     vertices["first"][owned[:, 2]] = vertices["position"][owned[:, 0]]
     vertices["second"][owned[:, 2]] = vertices["position"][owned[:, 1]]
-    return vertices, owned
+    return vertices, owned, finish_uv[first[shared]]
 
 
 @kernel

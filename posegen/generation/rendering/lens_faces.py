@@ -29,7 +29,7 @@ class Surface(NamedTuple):
     positions: Points
     faces: Array
     normals: Array  # (F, 9) float32
-    paints: Array  # (F, 9) float32
+    paints: Array  # (F, 9) float32, or (F, 15) with the corners' `finish_uv` behind
 
 
 class Vertices(NamedTuple):
@@ -100,9 +100,7 @@ class LensProgram:
     def __init__(self, name: str, *includes: str, **defines: int) -> None:
         self.program = Program(name, "lens", *includes, LENS=1, **defines)
         self._buffer = gl_context().buffer(reserve=4 * _FLOATS, dynamic=True)
-        used = [name for name in _ATTRIBUTES if name in self.program.gl]
-        layout = " ".join(f"{count}f" if name in used else f"{4 * count}x" for name, count in _ATTRIBUTES.items())
-        self._array = gl_context().vertex_array(self.program.gl, [(self._buffer, layout, *used)])
+        self._arrays: dict[int, Any] = {}  # by the floats of a vertex
 
     def draw(self, image: LensImage, vertices: Vertices, **textures: Any) -> None:
         """Draw into the framebuffer that is in use."""
@@ -114,7 +112,15 @@ class LensProgram:
             if len(data):
                 self._buffer.orphan(data.nbytes)
                 self._buffer.write(data)
-                self._array.render(mode, vertices=len(data))
+                self._array(data.shape[1]).render(mode, vertices=len(data))
+
+    def _array(self, floats: int) -> Any:
+        if floats not in self._arrays:
+            attributes = _ATTRIBUTES if floats == _FLOATS else _ATTRIBUTES | {"finish_uvs": floats - _FLOATS}
+            used = [name for name in attributes if name in self.program.gl]
+            layout = " ".join(f"{count}f" if name in used else f"{4 * count}x" for name, count in attributes.items())
+            self._arrays[floats] = gl_context().vertex_array(self.program.gl, [(self._buffer, layout, *used)])
+        return self._arrays[floats]
 
 
 @kernel
@@ -153,7 +159,7 @@ def _vertices(
     Neighbours get the same plane through a shared edge, to the bit, so that no ray passes between them.
     """
     count = corners.shape[1]
-    out = np.zeros((count * len(owners), _FLOATS), np.float32)
+    out = np.zeros((count * len(owners), _PAINTS + paints.shape[1]), np.float32)
     for i in range(len(owners)):
         face = np.uint32(owners[i])
         index = indices[face]
@@ -169,6 +175,8 @@ def _vertices(
         if volume == 0:
             continue
         side = math.copysign(1.0, volume)
+        for value in range(paints.shape[1]):
+            out[last, _PAINTS + value] = paints[index, value]
         nx = ny = nz = 0.0
         nearest, farthest, longest = np.inf, 0.0, 0.0
         for corner in range(3):
@@ -184,7 +192,6 @@ def _vertices(
             squared = edge = 0.0
             for axis in range(3):
                 out[last, _NORMALS + 3 * corner + axis] = -side * normals[index, 3 * corner + axis]
-                out[last, _PAINTS + 3 * corner + axis] = paints[index, 3 * corner + axis]
                 squared += points[own, axis] ** 2
                 edge += (points[p, axis] - points[q, axis]) ** 2
             nearest, farthest, longest = min(nearest, squared), max(farthest, squared), max(longest, edge)

@@ -39,7 +39,7 @@ def shading_normals(mesh: Mesh, faces: Array, generated: bool) -> Array:
     if mesh.corner_normals is None:
         return normals
 
-    given = unit(_reordered(mesh.corner_normals, mesh.faces, faces).astype(float))
+    given = unit(reordered(mesh.corner_normals, mesh.faces, faces).astype(float))
     cosines = np.einsum("fcj,fj->fc", given, true).ravel()
     given = given.reshape(-1, 3) * np.sign(cosines)[:, None]
     # Many exporters average normals across sharp edges. No normal of such a vertex is of use.
@@ -49,7 +49,7 @@ def shading_normals(mesh: Mesh, faces: Array, generated: bool) -> Array:
     return normals
 
 
-def _reordered(values: Array, old: Array, new: Array) -> Array:
+def reordered(values: Array, old: Array, new: Array) -> Array:
     """Values at the corners of the `old` faces, for the same faces in a `new` order and winding."""
     old_rows, new_rows = (np.lexsort(np.sort(faces).T)[:, None] for faces in (old, new))
     out = np.empty_like(values)

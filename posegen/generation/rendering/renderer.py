@@ -16,16 +16,18 @@ from posegen.generation.rendering.context import Program, gl_context
 from posegen.generation.rendering.culling import showing
 from posegen.generation.rendering.lens_faces import LensImage, LensProgram, lens_image
 from posegen.generation.rendering.projection import Nudge, Projection, in_view, projection_of, shifted
+from posegen.generation.rendering.reflections import DOME_LEVELS, Dome, reflects_surroundings
 from posegen.generation.rendering.resources import GLMesh, GLResources
 from posegen.generation.rendering.room import RoomPass
 from posegen.generation.rendering.shadows import GAMMA, Shadows
 from posegen.generation.rendering.targets import RenderTargets
-from posegen.generation.scene import Body, Scene, View, flip_camera_axes, half_sides
+from posegen.generation.scene import DIRT_COLOUR, Body, Scene, View, flip_camera_axes, half_sides
 from posegen.geometry.arrays import Array, Depth, Image, Pose
 from posegen.geometry.camera import STEEP_RAY_Z
 from posegen.geometry.transforms import invert
 
 _MAX_LIGHTS = 4
+_BOXED, _AS_PAINT, _OWN_UV = 1, 2, 3
 _KEPT_PIXELS = 1 << 23  # of the targets of a rig's other cameras
 
 
@@ -68,11 +70,10 @@ class _Renderer:
     """The process's programs and buffers. It keeps what the views of the latest scene share."""
 
     def __init__(self) -> None:
-        self._geometry = [Program("geometry", "body", TEXTURED=textured) for textured in (0, 1)]
         self._shadows = Shadows()
-        self._resources = GLResources(self._geometry, self._shadows.program)
+        self._resources = GLResources(self._shadows.program)
         self._boxes = gl_context().buffer(reserve=16, dynamic=True)
-        self._light_passes: dict[tuple[int, bool], tuple[Program, Any]] = {}  # by the number of lights, and lens
+        self._light_passes: dict[tuple[int, bool, bool], tuple[Program, Any]] = {}  # by lights, lens and dome
         self._targets: dict[tuple[int, int], RenderTargets] = {}  # the latest last
         self._scene: Scene | None = None
         self._lit_scene: Scene | None = None
@@ -96,7 +97,7 @@ class _Renderer:
             targets.clear()
             body_target.use()
             body_projection = projection.nudged(nudge) if nudge else projection
-            boxes = self._draw_bodies(scene, T_world_cam, body_projection, tie_margin, cull=nudge is None)
+            boxes = self._draw_bodies(scene, T_world_cam, body_projection, tie_margin, lit, cull=nudge is None)
         else:
             image = lens_image(camera)
             if not image.is_whole:
@@ -106,7 +107,7 @@ class _Renderer:
             body_target.use()
             # Through a lens nothing is snapped, so a part of the nudge will do.
             nudged = shifted(view, nudge[0] / 8, nudge[1] / 8) if nudge and any(nudge) else view
-            boxes = self._draw_bodies_through(scene, nudged.T_world_cam, image, tie_margin)
+            boxes = self._draw_bodies_through(scene, nudged.T_world_cam, image, tie_margin, lit)
         if lit and len(boxes):
             self._light(scene, view, targets, boxes)
         return targets
@@ -134,6 +135,7 @@ class _Renderer:
             self._lit_scene = scene
             self._lit_passes.clear()
             self._shadow_maps = self._shadows.update(scene, self._placements, self._resources)
+            self._dome_terms = _dome().show(scene) if reflects_surroundings(scene) else {}
         if lens in self._lit_passes:
             return
         self._lit_passes.add(lens)
@@ -154,10 +156,11 @@ class _Renderer:
             reach=frame.reach,
             bias=frame.bias,
             pool=scene.room.pool,
+            **self._dome_terms,
         )
 
     def _draw_bodies(
-        self, scene: Scene, T_world_glcam: Pose, projection: Projection, tie_margin: float, cull: bool
+        self, scene: Scene, T_world_glcam: Pose, projection: Projection, tie_margin: float, lit: bool, cull: bool
     ) -> Array:
         """Draw the bodies that may be in view, and return the box of each in clip coordinates."""
         context = gl_context()
@@ -165,27 +168,31 @@ class _Renderer:
         context.front_face = "cw"
         to_camera = invert(T_world_glcam)[:3] @ self._placements
         shown, boxes, in_front = in_view(projection.to_clip @ to_camera, self._halves, *projection.size)
-        for program in self._geometry:
-            program.set(to_clip=projection.to_clip, to_ray=projection.to_ray, tie_margin=tie_margin)
+        ready = set()  # the programs that know this view
         within = np.abs(boxes).max(axis=1) < 1
         for index, outside, unclipped in zip(shown.tolist(), in_front.tolist(), within.tolist(), strict=True):
             body = scene.bodies[index]
             mesh = self._resources.mesh(body)
-            texture = self._texture_of(body, mesh)
-            variant = 0 if texture is None else 1
-            program = self._geometry[variant]
+            textures = self._textures_of(body, mesh, lit)
+            program = _geometry("pattern" in textures, _relief_mode(body, textures))
+            if program not in ready:
+                ready.add(program)
+                program.set(to_clip=projection.to_clip, to_ray=projection.to_ray, tie_margin=tie_margin)
             program.set(to_camera=to_camera[index], look=self._looks[index])
-            if texture is not None:
-                program.bind(pattern=texture)
+            if "relief" in textures:
+                program.set(**_relief_terms(body, to_camera[index]))
+            program.bind(**textures)
             may_cull = cull and outside  # From inside, backs show.
             total, culled = _choose_faces(mesh, to_camera[index], projection, may_cull, unclipped)
             for flags, first, count in ((moderngl.CULL_FACE, 0, culled), (0, culled, total - culled)):
                 if count:
                     context.enable_only(moderngl.DEPTH_TEST | flags)
-                    mesh.vertex_arrays[variant].render(vertices=3 * count, first=3 * first)
+                    mesh.vertex_array(program).render(vertices=3 * count, first=3 * first)
         return boxes
 
-    def _draw_bodies_through(self, scene: Scene, T_world_cam: Pose, image: LensImage, tie_margin: float) -> Array:
+    def _draw_bodies_through(
+        self, scene: Scene, T_world_cam: Pose, image: LensImage, tie_margin: float, lit: bool
+    ) -> Array:
         """`_draw_bodies` for a lens."""
         context = gl_context()
         context.depth_func = "<"
@@ -196,26 +203,34 @@ class _Renderer:
         for index in np.flatnonzero(image.may_show(to_camera[:, :, 3], np.linalg.norm(halves, axis=1))).tolist():
             body = scene.bodies[index]
             mesh = self._resources.mesh(body)
-            texture = self._texture_of(body, mesh)
+            textures = self._textures_of(body, mesh, lit)
             eye = (T_world_cam[:3, 3] - body.centre) @ body.T_world_obj[:3, :3]
             one_sided = mesh.one_sided if (np.abs(eye) > body.half).any() else 0  # From inside, backs show.
-            paint = "colour" if texture is None else "position"
-            if texture is not None and body.material.base_colour is None:
+            paint = "position" if "pattern" in textures else "colour"
+            if "pattern" in textures and body.material.base_colour is None:
                 paint = "uv"
             vertices = image.vertices(mesh.surface(paint), to_camera[index], one_sided)
             if len(vertices.points) or len(vertices.triangles):
-                program = _lens_geometry(texture is not None)
+                program = _lens_geometry("pattern" in textures, _relief_mode(body, textures))
                 program.program.set(look=self._looks[index], tie_margin=tie_margin, steep=STEEP_RAY_Z)
                 program.program.set(to_normal=to_camera[index, :, :3] / body.scale**2)
-                program.draw(image, vertices, **({} if texture is None else {"pattern": texture}))
+                if "relief" in textures:
+                    program.program.set(**_relief_terms(body, to_camera[index]))
+                program.draw(image, vertices, **textures)
                 boxes.append(vertices.box)
         return np.array(boxes, np.float32)
 
-    def _texture_of(self, body: Body, mesh: GLMesh) -> Any:
+    def _textures_of(self, body: Body, mesh: GLMesh, lit: bool) -> dict[str, Any]:
+        """A body's "pattern" and "relief", if it has them. Depth and ids need no relief."""
         material = body.material
+        textures = {}
         if material.texture is not None:
-            return self._resources.pattern(material.texture.pattern)
-        return mesh.texture if material.base_colour is None else None
+            textures["pattern"] = self._resources.pattern(material.texture.pattern)
+        elif material.base_colour is None and mesh.texture is not None:
+            textures["pattern"] = mesh.texture
+        if lit and material.relief is not None:
+            textures["relief"] = self._resources.pattern(material.relief.pattern)
+        return textures
 
     def _light(self, scene: Scene, view: View, targets: RenderTargets, boxes: Array) -> None:
         """Boxes at the far plane pass the depth test on bodies only, and reset it there, so no pixel is lit twice."""
@@ -233,27 +248,58 @@ class _Renderer:
         else:
             program.set(to_world=view.T_world_cam[:3, :3])
             textures["lens_rays"] = lens_image(view.camera).texture
+        if self._dome_terms:
+            textures["dome"] = _dome().texture
         program.set(eye=view.eye, gain=view.gain)
         program.bind(moments=self._shadows.moments, **textures)
         quads.render(moderngl.TRIANGLE_STRIP, vertices=4, instances=len(boxes))
 
     def _light_pass(self, lights: int, lens: bool) -> tuple[Program, Any]:
         """The program for so many lights, and its vertex array."""
-        if (lights, lens) not in self._light_passes:
+        key = lights, lens, bool(self._dome_terms)
+        if key not in self._light_passes:
             defines = {"LIGHTS": lights, "SLOTS": max(lights, 1), "MAX_TILES": 2 + _MAX_LIGHTS, "LENS": int(lens)}
-            program = Program("light", "stage", "lens", **defines)
+            program = Program("light", "stage", "lens", DOME_LEVELS=DOME_LEVELS if self._dome_terms else 0, **defines)
             quads = gl_context().vertex_array(program.gl, [(self._boxes, "4f/i", "box")])
-            self._light_passes[lights, lens] = program, quads
-        return self._light_passes[lights, lens]
+            self._light_passes[key] = program, quads
+        return self._light_passes[key]
 
 
+_dome = cache(Dome)
 _renderer = cache(_Renderer)
 _room_pass = cache(RoomPass)
 
 
 @cache
-def _lens_geometry(textured: bool) -> LensProgram:
-    return LensProgram("lens_geometry", "body", TEXTURED=int(textured))
+def _geometry(textured: bool, relief: int) -> Program:
+    return Program("geometry", "body", "relief", TEXTURED=int(textured), RELIEF=relief)
+
+
+@cache
+def _lens_geometry(textured: bool, relief: int) -> LensProgram:
+    return LensProgram("lens_geometry", "body", "relief", TEXTURED=int(textured), RELIEF=relief)
+
+
+def _relief_mode(body: Body, textures: dict[str, Any]) -> int:
+    """The value of RELIEF, in relief.glsl."""
+    relief = body.material.relief
+    if relief is None or "relief" not in textures:
+        return 0
+    if relief.size is not None:
+        return _BOXED
+    return _OWN_UV if body.material.texture is None and body.mesh.finish_uv is not None else _AS_PAINT
+
+
+def _relief_terms(body: Body, to_camera: Array) -> dict[str, Any]:
+    """The uniforms of relief.glsl."""
+    relief = body.material.relief
+    assert relief is not None
+    return {
+        "detail": [1 / (relief.size or 1), relief.strength, relief.dirt, relief.roughening],
+        "dirt_colour": DIRT_COLOUR,
+        "body_to_camera": to_camera[:, :3] / body.scale,
+        "body_centre": to_camera[:, 3],
+    }
 
 
 def _choose_faces(

@@ -22,7 +22,7 @@ _FORMATS = {"uv": "2f", "colour": "4f1"}  # of the attributes that are not three
 class GLMesh:
     """The GL objects of one mesh, and what culling needs of its layout."""
 
-    vertex_arrays: list[Any]  # one for each geometry program
+    buffer: Any  # of the vertices
     shadow_caster: Any
     caster_error: float  # how far that may lie from the mesh
     texture: Any
@@ -31,7 +31,24 @@ class GLMesh:
     one_sided: int  # This many faces come first, and may be culled.
     positions: Array | None  # (3, V), on a software driver, whose indices are written anew for each view
     vertices: Array  # of type VERTEX
+    finish_uv: Array  # as in `Drawable`
+    owned: list[Any]  # what is released with the mesh
+    _arrays: dict[Program, Any] = field(default_factory=dict)
     _surfaces: dict[str, Surface] = field(default_factory=dict)
+
+    def vertex_array(self, program: Program) -> Any:
+        """What a geometry program draws. It gets the attributes that it uses, and skips the bytes of the others."""
+        if program not in self._arrays:
+            names = VERTEX.names or ()
+            used = [name for name in names if name in program.gl]
+            formats = [_FORMATS.get(name, "3f") if name in used else f"{VERTEX[name].itemsize}x" for name in names]
+            content = [(self.buffer, " ".join(formats), *used)]
+            if "finish_uv" in program.gl:
+                self.owned.append(gl_context().buffer(self.finish_uv.tobytes()))
+                content.append((self.owned[-1], "2f", "finish_uv"))
+            self._arrays[program] = gl_context().vertex_array(program.gl, content, self.indices)
+            self.owned.append(self._arrays[program])
+        return self._arrays[program]
 
     def surface(self, paint: str) -> Surface:
         """The mesh as it is drawn through a lens, painted by its "colour", "uv" or "position"."""
@@ -43,15 +60,15 @@ class GLMesh:
             positions, welded = np.unique(self.vertices["position"], axis=0, return_inverse=True)
             faces = welded.reshape(-1)[self.faces].astype(np.int32)
             normals = corners["normal"].reshape(-1, 9)
-            self._surfaces[paint] = Surface(positions.astype(float), faces, normals, paints.reshape(-1, 9))
+            paints = np.hstack([paints.reshape(-1, 9), self.finish_uv[self.faces].reshape(len(faces), -1)])
+            self._surfaces[paint] = Surface(positions.astype(float), faces, normals, paints)
         return self._surfaces[paint]
 
 
 class GLResources:
     """Uploads each mesh and pattern when it is first drawn."""
 
-    def __init__(self, geometry: list[Program], heights: Program) -> None:
-        self._geometry = geometry
+    def __init__(self, heights: Program) -> None:
         self._heights = heights
         self._meshes: weakref.WeakKeyDictionary[Mesh, GLMesh] = weakref.WeakKeyDictionary()
         self._patterns: weakref.WeakKeyDictionary[Pattern, Any] = weakref.WeakKeyDictionary()
@@ -85,9 +102,8 @@ class GLResources:
         data = drawable.vertices, drawable.faces, coarse.vertices, coarse.faces
         buffers = [context.buffer(array.tobytes()) for array in data]
         vertices, indices, coarse_vertices, coarse_indices = buffers
-        arrays = [_vertex_array(program, vertices, indices) for program in self._geometry]
         caster = context.vertex_array(self._heights.gl, [(coarse_vertices, "3f", "position")], coarse_indices)
-        owned = [*buffers, *arrays, caster]
+        owned = [*buffers, caster]
         texture = None
         if body.mesh.texture is not None:
             texture = _upload_texture(body.mesh.texture[::-1], moderngl.LINEAR_MIPMAP_LINEAR)
@@ -95,7 +111,7 @@ class GLResources:
         weakref.finalize(body.mesh, self._orphans.extend, owned)
         positions = drawable.vertices["position"].T.copy() if is_software(driver().name) else None
         return GLMesh(
-            arrays,
+            vertices,
             caster,
             coarse.error,
             texture,
@@ -104,20 +120,9 @@ class GLResources:
             drawable.one_sided,
             positions,
             drawable.vertices,
+            drawable.finish_uv,
+            owned,
         )
-
-
-def _vertex_array(program: Program, vertices: Any, indices: Any) -> Any:
-    """Bind the attributes that a program uses, and skip the bytes of the others."""
-    used = []
-    formats = []
-    for name in VERTEX.names or ():
-        if name in program.gl:
-            used.append(name)
-            formats.append(_FORMATS.get(name, "3f"))
-        else:
-            formats.append(f"{VERTEX[name].itemsize}x")
-    return gl_context().vertex_array(program.gl, [(vertices, " ".join(formats), *used)], indices)
 
 
 def _upload_texture(texels: Image, minify: int) -> Any:

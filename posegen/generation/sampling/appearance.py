@@ -6,7 +6,7 @@ import numpy as np
 
 from posegen.generation.sampling.colours import draw_colour, draw_tint
 from posegen.generation.sampling.layout import UnplacedBody, uniform_rotation
-from posegen.generation.sampling.materials import draw_metal, draw_metal_colour, draw_named
+from posegen.generation.sampling.materials import draw_metal, draw_metal_colour, draw_named, with_finish
 from posegen.generation.sampling.streams import Random
 from posegen.generation.sampling.textures import draw_textured
 from posegen.generation.scene import Material
@@ -26,6 +26,8 @@ def draw_material(rng: Random, recipe: Recipe, body: UnplacedBody) -> Material:
         material = draw_named(rng.spawn(1)[0], recipe.seed, names)
         if material.name in MATERIALS_OF_ANY_COLOUR and _keeps_colours(recipe, body):
             material = replace(material, base_colour=None)
+    elif body.mesh.finish is not None and not recipe.materials.recolour:
+        material = with_finish(material, body.mesh.finish)
     elif body.material is not None:
         return material
     if spec is None:

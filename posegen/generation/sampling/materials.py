@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from posegen.generation.sampling.reliefs import draw_relief
 from posegen.generation.sampling.streams import Random
-from posegen.generation.scene import Material
+from posegen.generation.scene import Material, Pattern, Relief
 from posegen.geometry.arrays import Array
+from posegen.geometry.finish import STEEPEST, Finish
 from posegen.recipe.schema import MaterialName
 
 T = TypeVar("T")
@@ -49,7 +51,7 @@ class Kind:
     roughness: tuple[float, float]
     finishes: Sequence[str]  # of `reliefs.FINISHES`
     dulling: float = 0.8  # the least factor on the colour, as by tarnish
-    dirt: float = 0.5  # at most
+    dirt: float = 0.6  # at most
     metallic: float = 0.0
     transmission: float = 0.0
     ior: float = 1.5
@@ -76,6 +78,7 @@ KINDS: dict[MaterialName, Kind] = {
     "clear-plastic": Kind([(0.97, 0.97, 0.98)], (0.05, 0.16), ("smooth",), 0.97, dirt=0.1, transmission=1, ior=1.55),
     "glass": Kind([(0.99, 0.99, 0.99), (0.96, 0.99, 0.975)], (0.01, 0.05), ("smooth",), 1, 0, transmission=1, ior=1.52),
 }
+_PATTERNS = WeakKeyDictionary[Finish, Pattern]()
 _BARE_METALS: list[MaterialName] = ["steel", "steel", "steel", "steel", "aluminium", "aluminium", "zinc", "brass"]
 
 
@@ -85,7 +88,7 @@ def draw_named(rng: Random, seed: int, names: Sequence[MaterialName]) -> Materia
     kind = KINDS[name]
     colour = _draw_colour(rng, kind)
     roughness = rng.uniform(*kind.roughness)
-    relief = draw_relief(rng, seed, _choose(rng, kind.finishes), kind.dirt * rng.random())
+    relief = draw_relief(rng, seed, _choose(rng, kind.finishes), kind.dirt * rng.uniform(0.5, 1))
     return Material(
         colour, roughness, float(kind.metallic), transmission=kind.transmission, ior=kind.ior, relief=relief, name=name
     )
@@ -99,6 +102,27 @@ def draw_metal_colour(rng: Random) -> Array:
 def draw_metal(rng: Random, seed: int) -> Material:
     """Draw a bare metal, the common ones more often."""
     return draw_named(rng, seed, _BARE_METALS)
+
+
+def with_finish(material: Material, finish: Finish) -> Material:
+    """A material's colour with the finish that a mesh's file states. Clear or metal parts without colours are white."""
+    colour = material.base_colour
+    if colour is not None and (finish.transmission or finish.metallic >= 0.5):
+        colour = np.full(3, 0.98 if finish.transmission else 0.9)
+    relief = None
+    if finish.maps is not None:
+        relief = Relief(_pattern(finish), strength=STEEPEST, roughening=1 / max(finish.roughness, 1e-3))
+    return Material(
+        colour, finish.roughness, finish.metallic, transmission=finish.transmission, ior=finish.ior, relief=relief
+    )
+
+
+def _pattern(finish: Finish) -> Pattern:
+    """One for each finish, since the renderers know a pattern by its identity."""
+    assert finish.maps is not None
+    if finish not in _PATTERNS:
+        _PATTERNS[finish] = Pattern(finish.maps[::-1])
+    return _PATTERNS[finish]
 
 
 def _draw_colour(rng: Random, kind: Kind) -> Array:

@@ -20,13 +20,17 @@ _TEXEL_MM = TILE_MM / _SIDE
 _VARIANTS = 4  # of each finish, in a dataset
 _STEEPEST = 0.5  # the slope of a texel's largest value
 _CLEAN = 0.6  # the blue of a clean texel, which leaves room for rougher ones
+_COVER = 0.25  # the share of the metal that the thickest dirt hides
 
 
 def draw_relief(rng: Random, seed: int, finish: str, dirt: float) -> Relief:
-    """Draw one of `FINISHES`, a little coarser or finer and deeper or shallower than usual."""
+    """Draw one of `FINISHES`, a little coarser or finer and deeper or shallower than usual.
+
+    `dirt` is how far the thickest dirt takes the colour.
+    """
     pattern = _pattern(seed, finish, int(rng.integers(_VARIANTS)))
     size = TILE_MM * MM * rng.uniform(0.8, 1.25)
-    return Relief(pattern, size, _STEEPEST * rng.uniform(0.6, 1.3), dirt, roughening=1 / _CLEAN)
+    return Relief(pattern, size, _STEEPEST * rng.uniform(0.6, 1.3), dirt / _COVER, roughening=1 / _CLEAN)
 
 
 @lru_cache(32)
@@ -41,7 +45,7 @@ def _pattern(seed: int, finish: str, variant: int) -> Pattern:
     dirt = np.clip(stains + 1.5 * specks, 0, 1)
     roughness = _CLEAN * (1 + gloss + 0.05 * _noise(rng, 8) + 0.5 * scratches + 0.7 * dirt)
     leans = [0.5 - _slope(heights, axis) / (2 * _STEEPEST) for axis in (1, 0)]
-    layers = np.stack([*leans, roughness, 1 - 0.6 * dirt], axis=-1)
+    layers = np.stack([*leans, roughness, 1 - _COVER * dirt], axis=-1)
     return Pattern((np.clip(layers, 0, 1) * 255 + 0.5).astype(np.uint8))
 
 

@@ -93,5 +93,5 @@ def _repainted(body: Body, condition: Condition) -> Body:
     material = replace(body.material, hue_shift=math.radians(condition["colour"]))
     if condition["material"] in _FINISHES:
         roughness, metallic = _FINISHES[condition["material"]]
-        material = replace(material, roughness=roughness, metallic=metallic)
+        material = replace(material, roughness=roughness, metallic=metallic, transmission=0.0, relief=None, name=None)
     return replace(body, material=material)

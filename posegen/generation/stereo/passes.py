@@ -123,9 +123,9 @@ class DotPasses:
             relief = self._dots if material.relief is None else resources.pattern(material.relief.pattern)
             T_world_mesh = pose(body.T_world_obj[:3, :3] * body.scale, body.centre)
             program.set(to_camera=(T_cam_world @ T_world_mesh)[:3], scale=body.scale, textured=pattern is not None)
-            program.set(**_uniforms(material))
+            program.set(**_uniforms(material, body.mesh))
             program.bind(pattern=pattern or self._dots, relief=relief, **shared)
-            mesh.vertex_arrays[variant].render()
+            mesh.vertex_array(program).render()
 
     def _texture(self, channels: int) -> Any:
         texture = gl_context().texture(self._size, channels, dtype="f4")
@@ -142,7 +142,7 @@ class DotPasses:
 def _shared() -> tuple[list[Program], GLResources]:
     """The programs, and the meshes as they take them."""
     programs = [Program("infrared", LIT=lit, CLEAR=clear) for lit, clear in ((0, 0), (1, 0), (1, 1))]
-    return programs, GLResources(programs, programs[_DEPTH])
+    return programs, GLResources(programs[_DEPTH])
 
 
 def _to_clip(camera: Camera) -> Array:
@@ -150,16 +150,21 @@ def _to_clip(camera: Camera) -> Array:
     return np.asarray(projection_of(camera).to_clip * [1, -1, -1])
 
 
-def _uniforms(material: Material) -> dict[str, Any]:
+def _uniforms(material: Material, mesh: Mesh) -> dict[str, Any]:
     """A material as infrared.frag takes it."""
     clarity = material.transmission * math.exp(-((material.roughness / _FROSTED) ** 4))
     detail = [0.0] * 4
-    if relief := material.relief:
+    roughness, metallic = material.roughness, material.metallic
+    relief = material.relief
+    if relief and relief.size is None and mesh.finish_uv is not None:  # The maps of a mesh's file count by their mean.
+        metallic *= float(relief.pattern.texels[::8, ::8, 3].mean()) / 255
+    elif relief:
+        roughness *= relief.roughening
         detail = [1, 1 / relief.size if relief.size else 0, relief.dirt, max(DIRT_COLOUR)]
     return {
         "palette": material.palette(),
         "mapping": np.zeros((2, 4)) if material.texture is None else material.texture.mapping,
         "own_colours": material.base_colour is None,
-        "surface": [material.roughness, material.metallic, clarity, material.ior],
+        "surface": [roughness, metallic, clarity, material.ior],
         "detail": detail,
     }

@@ -84,13 +84,20 @@ def surface_at(tables: Tables, hit: Hit, origin: Any, direction: Any, width: Any
     uv = mi.Vector2f(*(dr.dot(slopes[row], mapped) + body.mapping[4 * row + 3] for row in range(2)))
     uv = dr.select(own, mi.Vector2f(paint.x, paint.y), uv)
     slopes = [dr.select(own, given, slope) for given, slope in zip(_vectors(face.slopes[:6]), slopes, strict=True)]
-    density = dr.sqrt((dr.squared_norm(slopes[0]) + dr.squared_norm(slopes[1])) / 2)
+    density = _density(slopes)
     texel = dr.select(body.textured > 0, _rgb(tables.textures.read(body.texture, uv, width * density)), paint)
     encoded = mi.Vector3f(*(_dot(body.palette[4 * row :], texel) + body.palette[4 * row + 3] for row in range(3)))
     encoded = dr.clip(encoded, 0, 1)
 
     roughness, metallic = body.roughness, body.metallic
     if tables.has_relief:
+        if tables.has_finish_uv:
+            apart = body.relief_faces > 0
+            second = Record(FACE, tables.faces, dr.select(apart, hit.face + mi.UInt32(body.relief_faces), 0))
+            paint = _blend(_vectors(second.paints), weights)
+            uv = dr.select(apart, mi.Vector2f(paint.x, paint.y), uv)
+            slopes = [dr.select(apart, *pair) for pair in zip(_vectors(second.slopes[:6]), slopes, strict=True)]
+            density = _density(slopes)
         boxed = body.relief_size > 0
         axes = _plane_axes(true_normal)
         uv = dr.select(boxed, _within(position, *axes) / body.relief_size, uv)
@@ -108,7 +115,12 @@ def surface_at(tables: Tables, hit: Hit, origin: Any, direction: Any, width: Any
     # A smooth normal may lean away from the ray, and is bent back until the ray is just above its horizon.
     normal = dr.normalize(normal - direction * dr.maximum(dr.dot(normal, direction) + 0.02, 0))
     colour = encoded * encoded * (0.76 + 0.24 * encoded)  # within 0.4% of the 2.2 power, as in light.frag
-    return Surface(point, true_normal, normal, cosine < 0, colour, roughness, metallic, body.transmission, body.ior)
+    transmission = body.transmission * (1 - metallic)
+    return Surface(point, true_normal, normal, cosine < 0, colour, roughness, metallic, transmission, body.ior)
+
+
+def _density(slopes: list[Any]) -> Any:
+    return dr.sqrt((dr.squared_norm(slopes[0]) + dr.squared_norm(slopes[1])) / 2)
 
 
 def _vectors(values: list[Any]) -> list[Any]:

@@ -39,7 +39,8 @@ BODY = np.dtype(
         ("relief_size", "f4"),  # 0 where it follows the texture
         ("relief_strength", "f4"),
         ("dirt", "f4"),
-        ("padding", "f4", 2),
+        ("relief_faces", "f4"),  # how far behind its faces' records those with `finish_uv` lie
+        ("padding", "f4"),
     ]
 )
 
@@ -95,6 +96,8 @@ class Tables:
         records["rotation"] = [np.eye(3).ravel()] * 2 + [body.T_world_obj[:3, :3].ravel() for body in bodies]
         records["centre"] = np.array([np.zeros(3)] * 2 + [body.centre for body in bodies]) - self.origin
         records["unscale"] = [np.ones(3)] * 2 + [1 / body.scale for body in bodies]
+        records["relief_faces"][2:] = [0 if body.mesh.finish_uv is None else len(body.mesh.faces) for body in bodies]
+        self.has_finish_uv = bool(records["relief_faces"].any())
         self.bodies = mi.Float(records.view(np.float32))
 
         starts = _faces().starts(_Shape(body.mesh, body) for body in bodies)
@@ -175,16 +178,21 @@ def _face_records(shape: _Shape) -> Array:
     records["normals"] = vertices["normal"][faces].reshape(-1, 9)
     if shape.mesh.uv is None:
         records["paints"] = vertices["colour"][faces, :3].reshape(-1, 9) / np.float32(255)
-        return records.view(np.float32)
-    uv = vertices["uv"][faces]
+    else:
+        _set_uv(records, vertices["position"][faces].astype(float), vertices["uv"][faces])
+    if drawable.finish_uv.size:
+        records = np.tile(records, 2)
+        _set_uv(records[len(faces) :], vertices["position"][faces].astype(float), drawable.finish_uv[faces])
+    return records.view(np.float32)
+
+
+def _set_uv(records: Array, corners: Array, uv: Array) -> None:
     records["paints"] = np.pad(uv, [(0, 0), (0, 0), (0, 1)]).reshape(-1, 9)
     # A corner's weight grows towards it, at right angles to the opposite edge.
-    corners = vertices["position"][faces].astype(float)
     edges = np.roll(corners, 1, axis=1) - np.roll(corners, -1, axis=1)
     twice_area = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
     growth = np.cross(unit(twice_area)[:, None], edges) / (np.linalg.norm(twice_area, axis=1) + 1e-30)[:, None, None]
     records["slopes"][:, :6] = np.einsum("fci,fcj->fij", uv, growth).reshape(-1, 6)
-    return records.view(np.float32)
 
 
 @cache

@@ -44,7 +44,10 @@ class HueMeter:
         if _is_repainted(frame) or not (frame.visible_masks or frame.stored_depth is not None):
             return None
         votes = Counter[str]()
+        hidden = _with_hidden_colours(frame)
         for index, obj_id in enumerate(frame.obj_ids):
+            if index in hidden:
+                continue
             with suppress(CorruptData):  # The other checks report it.
                 if votes.total() < _LABELS and (paint := self._paint(obj_id)) and (vote := _vote(frame, index, paint)):
                     votes[vote] += 1
@@ -91,6 +94,17 @@ def _is_repainted(frame: StoredFrame) -> bool:
     materials = [instance.get("material") for instance in frame.meta.get("instances", [])]
     repainted = [isinstance(material, dict) and material.get("colour") is not None for material in materials]
     return (bool(repainted) and all(repainted)) or Intent.of(frame).tinted
+
+
+def _with_hidden_colours(frame: StoredFrame) -> set[int]:
+    """The labels whose material, by posegen's record, is clear, or has a name and a colour of its own."""
+    materials = [instance.get("material") for instance in frame.meta.get("instances", [])]
+    return {
+        index
+        for index, material in enumerate(materials)
+        if isinstance(material, dict)
+        and (material.get("transmission") or (material.get("name") and material.get("colour")))
+    }
 
 
 def _vote(frame: StoredFrame, index: int, paint: _Paint) -> str | None:

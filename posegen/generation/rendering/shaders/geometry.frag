@@ -10,6 +10,11 @@ in vec2 paint;
 #else
 in vec3 paint;
 #endif
+#if RELIEF
+in vec3 place;
+in vec2 relief_uv;
+flat in vec3 side;
+#endif
 
 layout(location = 0) out float depth;
 layout(location = 1) out uint id;
@@ -34,5 +39,10 @@ void main() {
 #else
     albedo = vec4(paint, look[5].x);
 #endif
-    normal = vec4(packed_normal(smooth_normal, -sign(plane.w)), look[5].y);  // turned to the side that the camera sees
+    vec3 shading = smooth_normal;
+    float metallic = look[5].y;
+#if RELIEF
+    add_relief(place, side, relief_uv, albedo, shading, metallic);
+#endif
+    normal = vec4(packed_normal(shading, -sign(plane.w)), metallic);  // turned to the side that the camera sees
 }

@@ -14,6 +14,12 @@ out vec2 paint;
 in vec4 colour;
 out vec3 paint;
 #endif
+#if RELIEF
+in vec2 finish_uv;
+out vec3 place;
+out vec2 relief_uv;
+flat out vec3 side;
+#endif
 
 // The plane through the edge ab that faces the camera most squarely, as the p with dot(result, p) = 1.
 // It is zero unless ab is a far edge: one towards which the face, whose third corner is c, runs away from the camera.
@@ -45,5 +51,14 @@ void main() {
     paint = texture_coordinates(look, uv, position);
 #else
     paint = painted(look, vec4(colour.rgb * look[5].w, 1.0));
+#endif
+#if RELIEF
+    place = position * look[6].xyz;
+    side = face_normal / look[6].xyz;
+#if RELIEF == OWN_UV
+    relief_uv = finish_uv;
+#else
+    relief_uv = paint.xy;
+#endif
 #endif
 }

@@ -26,6 +26,22 @@ vec3 surroundings(vec3 direction, float blur, vec3 below) {
     return mix(below, above, clamp(direction.z * sharp + 0.5, 0.0, 1.0));
 }
 
+#if DOME_LEVELS
+uniform sampler2D dome;
+uniform vec2 dome_turn;  // a cosine and a sine
+uniform vec3 dome_gain;
+
+// The scene's own surroundings, as `Dome` holds them, above the floor's colour.
+vec3 mirrored(vec3 direction, float roughness, vec3 below) {
+    vec2 xy = direction.xy / (1.0 + abs(direction.z));
+    vec2 uv = clamp(0.5 + 0.5 * vec2(dot(xy, dome_turn), dot(xy.yx, dome_turn * vec2(1.0, -1.0))), 0.01, 0.99);
+    float alpha = roughness * roughness, level = clamp(log2(80.0 * alpha), 0.0, DOME_LEVELS - 1.001);
+    vec3 sharper = textureLod(dome, vec2(uv.x, (uv.y + floor(level)) / DOME_LEVELS), 0.0).rgb;
+    vec3 softer = textureLod(dome, vec2(uv.x, (uv.y + floor(level) + 1.0) / DOME_LEVELS), 0.0).rgb;
+    return mix(below, mix(sharper, softer, fract(level)) * dome_gain, clamp(direction.z / (4.0 * alpha) + 0.5, 0.0, 1.0));
+}
+#endif
+
 void main() {
     ivec2 pixel = ivec2(gl_FragCoord.xy);
     vec4 albedo = texelFetch(albedos, pixel, 0), normal = texelFetch(normals, pixel, 0);
@@ -48,9 +64,11 @@ void main() {
     vec3 below = stage.ground * clear_of_floor * (0.8 + 0.3 * min(n.z, 0.0));
     float graze = (1.0 - nv) * (1.0 - nv);
     vec3 fresnel = f0 + (max(vec3(1.0 - roughness), f0) - f0) * graze * graze * (1.0 - nv);
-    vec3 radiance = open * (
-        diffuse * mix(below, stage.sky, 0.5 + 0.5 * n.z) + fresnel * surroundings(reflect(-v, n), roughness, below)
-    );
+    vec3 reflected = surroundings(reflect(-v, n), roughness, below);
+#if DOME_LEVELS
+    reflected = mix(reflected, mirrored(reflect(-v, n), roughness, below), metallic);
+#endif
+    vec3 radiance = open * (diffuse * mix(below, stage.sky, 0.5 + 0.5 * n.z) + fresnel * reflected);
 
     for (int i = 0; i < LIGHTS; i++) {
         vec3 l = stage.lights[i].xyz, h = normalize(l + v);

@@ -23,6 +23,7 @@ class CheckedContainer(NamedTuple):
     sha256: str
     diameter: float
     warnings: list[str]
+    is_clear: bool  # by its file
 
 
 def place(request: Request) -> Layout:
@@ -65,7 +66,9 @@ def check(recipe: Recipe, objects: list[PreparedObject]) -> CheckedContainer:
             f"the parts do not fit in {where}: the fewest copies that a scene may have take {need / room:.1f} times "
             "its room. Lower --copies, or use a larger container."
         )
-    return CheckedContainer(mesh_digest(container.mesh), 2 * container.mesh.radius, container.warnings)
+    mesh = container.mesh
+    is_clear = mesh.finish is not None and mesh.finish.transmission > 0
+    return CheckedContainer(mesh_digest(mesh), 2 * mesh.radius, container.warnings, is_clear)
 
 
 def _site(container: Container, objects: list[PreparedObject]) -> Site:
