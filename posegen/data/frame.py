@@ -51,7 +51,7 @@ class Frame:
         self._noise = noise
         self._sensor = sensor
         self._find_views = find_views
-        self._takes_sensor_depth = sensor_depth
+        self.takes_sensor_depth = sensor_depth  # whether `depth` is the stereo camera's
 
     def __getstate__(self) -> dict[str, Any]:
         """A frame travels without the rest of its dataset."""
@@ -173,9 +173,9 @@ class Frame:
     @cached_property
     def depth(self) -> Depth | None:
         """(H, W) float32: z, with 0 for none. It is `exact_depth`, or `sensor_depth` if asked for, with any noise."""
-        if self._takes_sensor_depth:
+        if self.takes_sensor_depth:
             require_sensor_depth(self.stored, f"frame {self.key}")
-        depth = self.sensor_depth if self._takes_sensor_depth else self.exact_depth
+        depth = self.sensor_depth if self.takes_sensor_depth else self.exact_depth
         if depth is None or self.noise is None:
             return depth
         return self.noise.apply(depth, self.camera, self.key)
@@ -183,7 +183,7 @@ class Frame:
     @property
     def has_exact_depth(self) -> bool:
         """Whether `depth` is `exact_depth`."""
-        return self.noise is None and not self._takes_sensor_depth
+        return self.noise is None and not self.takes_sensor_depth
 
     @cached_property
     def sensor_depth(self) -> Depth | None:
@@ -272,7 +272,7 @@ class Frame:
         from posegen.data.rectifying import rectify
 
         stored = rectify(self, camera)
-        return Frame(stored, self.catalogue, self._noise, self._sensor, self._find_views, self._takes_sensor_depth)
+        return Frame(stored, self.catalogue, self._noise, self._sensor, self._find_views, self.takes_sensor_depth)
 
     def registered_depth(self, sensor: str | None = None) -> Depth:
         """(H, W) float32: another camera's `depth` as z at this frame's pixels, with 0 where that one cannot see.

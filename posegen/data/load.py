@@ -16,6 +16,7 @@ from posegen.data.catalogue import Catalogue, ObjectModel
 from posegen.data.dataset import Dataset, PathArg, Paths
 from posegen.data.frame import Frame, require_sensor_depth
 from posegen.data.manifest import read_key_index, read_manifest, warn_of_unfinished
+from posegen.data.members import SENSOR_DEPTH
 from posegen.data.merging import merged
 from posegen.data.readers.base import Part, Reader
 from posegen.data.selection import Split, select, sensor_name
@@ -264,7 +265,9 @@ class Frames(Sequence[Frame]):
         stored = reader.frame(index)
         stored.decoder.origin = f"{reader.path}, frame {stored.key}, "
         sensor = part.sensor.removeprefix("_") if part.layout.is_folder else None
-        return Frame(stored, catalogue, self.noise, sensor, partial(self._views, part), self.sensor_depth)
+        # A folder has two kinds of depth only if it was exported with the stereo camera's as its own.
+        sensor_depth = self.sensor_depth or (part.layout.is_folder and SENSOR_DEPTH in stored.members)
+        return Frame(stored, catalogue, self.noise, sensor, partial(self._views, part), sensor_depth)
 
     def _views(self, part: Part, frame: Frame) -> dict[str, Frame]:
         """The frames of one's instant: its neighbours in a shard, or those of its key in the scene's other sensors."""

@@ -5,6 +5,7 @@ from pathlib import Path
 
 RECORDS = ("camera", "gt", "gt_info")
 IMAGES = ("rgb", "gray", "depth", "mask", "mask_visib")
+EXACT_DEPTH = "exact_depth"  # the folder beside an export's depth/, where that holds a stereo camera's
 
 
 def image_file(member: str, image_id: int, sensor: str) -> Path:
@@ -34,7 +35,7 @@ class SceneWriter:
             kind = name.replace("/", ".").partition(".")[0]
             if kind in RECORDS:
                 self._tables.setdefault(kind, {})[image_id] = data
-            elif kind in IMAGES:
+            elif kind in (*IMAGES, EXACT_DEPTH):
                 path = self.path / image_file(name, image_id, self.sensor)
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_bytes(data)

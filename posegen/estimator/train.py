@@ -145,7 +145,7 @@ def _open_source(
         if first and isinstance(first[0], Frame):
             if split or sensor:
                 raise InputError("a recipe or stream has no splits or sensors. Drop --split and --sensor.")
-            if sensor_depth and first[0].depth is not first[0].sensor_depth and recipe is None:
+            if sensor_depth and not first[0].takes_sensor_depth:
                 raise InputError("these frames' depth is not a stereo camera's. Give sensor_depth=True to the stream.")
             return source, first[0].catalogue.all()
     if isinstance(source, Frames):

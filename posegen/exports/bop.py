@@ -16,7 +16,7 @@ from posegen.data.encoding import intrinsics_record
 from posegen.data.instance import Instance
 from posegen.data.members import mask_file
 from posegen.data.records import InfoRecord
-from posegen.data.scenes import SceneWriter, image_file
+from posegen.data.scenes import EXACT_DEPTH, SceneWriter, image_file
 from posegen.errors import InputError
 from posegen.exports.common import (
     ExportEntry,
@@ -143,6 +143,8 @@ def _members(entry: ExportEntry) -> dict[str, bytes]:
             members["camera.json"] = to_json(json.loads(members["camera.json"]) | {"depth_scale": stored.depth_scale})
         depth = entry.depth_in(stored.depth_scale)
         members["depth.png"] = encode_png(depth)
+        if exact := entry.exact_depth_png(stored.depth_scale):
+            members[f"{EXACT_DEPTH}.png"] = exact
         for record, instance in zip(info, entry.instances, strict=True):
             record["px_count_valid"] = int(np.count_nonzero(depth[instance.amodal.slices][instance.amodal.crop]))
     labels = [gt[instance.index] | {"instance_id": instance.instance_id} for instance in entry.instances]

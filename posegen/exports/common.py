@@ -17,7 +17,7 @@ from posegen.data.stored import image_of
 from posegen.errors import InputError
 from posegen.formats import images
 from posegen.formats.jsonfiles import to_json
-from posegen.geometry.arrays import MM, Array
+from posegen.geometry.arrays import MM, Array, Depth
 
 
 @dataclass(frozen=True)
@@ -97,9 +97,19 @@ class ExportEntry:
             return stored.stored_depth
         if self.frame.depth is None:
             raise InputError(f"this format needs depth, which frame {self.frame.key} lacks. Choose another.")
-        from posegen.formats.depth import quantise  # It brings numba, which the parent does without.
+        return _in_steps(self.frame.depth, step_mm)
 
-        return quantise(self.frame.depth, 1 / (step_mm * MM))
+    def exact_depth_png(self, step_mm: float) -> bytes | None:
+        """What an export of a stereo camera's depth keeps beside it, to be validated by. Others need none."""
+        if not self.frame.takes_sensor_depth or self.frame.exact_depth is None:
+            return None
+        return images.encode_png(_in_steps(self.frame.exact_depth, step_mm))
+
+
+def _in_steps(depth: Depth, step_mm: float) -> Array:
+    from posegen.formats.depth import quantise  # It brings numba, which the parent does without.
+
+    return quantise(depth, 1 / (step_mm * MM))
 
 
 @dataclass(frozen=True)

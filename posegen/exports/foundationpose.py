@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from posegen.data.scenes import EXACT_DEPTH
 from posegen.exports.common import ExportEntry, Format, Plan, link, put, write_models
 from posegen.formats.images import encode_mask, encode_png
 from posegen.formats.model_ply import model_name
@@ -45,6 +46,7 @@ def _write_frame(entry: ExportEntry, folders: dict[int, Path]) -> None:
     """Add the frame to the folder of each instance that has one. They share one copy of the images."""
     stem = f"{entry.image_id:06d}"
     first = None
+    pictures: dict[str, bytes] = {}
     for instance in entry.frame.instances:
         folder = folders.get(instance.instance_id)
         if folder is None:
@@ -53,10 +55,13 @@ def _write_frame(entry: ExportEntry, folders: dict[int, Path]) -> None:
         put(folder / "annotated_poses" / f"{stem}.txt", _text(instance.T_cam_obj))
         if first is None:
             first = folder
-            put(folder / "rgb" / f"{stem}.png", entry.colour_png())
-            put(folder / "depth" / f"{stem}.png", encode_png(entry.depth_in(1.0)))
+            pictures = {"rgb": entry.colour_png(), "depth": encode_png(entry.depth_in(1.0))}
+            if exact := entry.exact_depth_png(1.0):
+                pictures[EXACT_DEPTH] = exact
+            for kind, data in pictures.items():
+                put(folder / kind / f"{stem}.png", data)
         elif folder != first:
-            for kind in ("rgb", "depth"):
+            for kind in pictures:
                 link(first / kind / f"{stem}.png", folder / kind / f"{stem}.png")
 
 

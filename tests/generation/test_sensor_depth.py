@@ -22,7 +22,8 @@ from posegen.recipe.schema import DepthSensor
 
 CAMERA = Camera.from_fov(24, 200, 150)
 SMALL = {"width": 288, "height": 192, "fov": 28, "dots": 700, "disparities": 80}
-RECIPE = {"objects": "puck,block", "size": "160x120", "n": 2, "workers": 1, "views": {"fov": 24, "distance": 0.6}}
+OBJECTS = ["puck", {"source": "block", "material": "glass"}]
+RECIPE = {"objects": OBJECTS, "size": "160x120", "n": 2, "workers": 1, "views": {"fov": 24, "distance": 0.6}}
 MEMBER = "000000_000000.depth_sensor.png"
 
 
@@ -135,11 +136,18 @@ def test_a_damaged_member_is_reported_without_checksums(built, tmp_path, image):
     assert fault.id == "corrupt" and "depth_sensor.png" in fault.message
 
 
-def test_an_export_holds_it_and_a_repair_keeps_it(built, tmp_path):
-    assert run("export", "bop", built, tmp_path / "bop", "--sensor-depth", "--workers", 1).exit_code == 0
-    for exported, frame in zip(posegen.load(tmp_path / "bop"), posegen.load(built), strict=True):
-        assert np.array_equal(exported.depth, frame.sensor_depth)
-    assert posegen.verify(tmp_path / "bop", profile="sensor", workers=1).ok
+@pytest.mark.parametrize("layout", ["bop", "foundationpose"])
+def test_an_export_holds_it_and_verifies_though_a_part_is_glass(built, tmp_path, layout):
+    out = tmp_path / layout
+    assert run("export", layout, built, out, "--sensor-depth", "--workers", 1).exit_code == 0
+    expected = posegen.load(built)[0].sensor_depth
+    steps = 1e4 if layout == "bop" else 1e3
+    assert np.abs(cv2.imread(str(min(out.rglob("depth/000000.png"))), -1) / steps - expected).max() < 0.6 / steps
+    assert np.abs(posegen.load(out)[0].depth - expected).max() < 0.6 / steps
+    assert posegen.verify(out, profile="sensor", workers=1).ok
+
+
+def test_a_repair_keeps_it(built, tmp_path):
     assert run("inject", "image-flip", built, tmp_path / "flipped", "--workers", 1).exit_code == 0
     assert files(tmp_path / "flipped") != files(built)
     assert run("repair", tmp_path / "flipped", tmp_path / "mended", "--workers", 1).exit_code == 0

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from posegen.data.encoding import label_record
+from posegen.data.members import SENSOR_DEPTH
 from posegen.data.model_sources import ModelSource, best_match, named_meshes, only_mesh
 from posegen.data.readers.base import Part
 from posegen.data.readers.converted import (
@@ -19,8 +20,9 @@ from posegen.data.readers.converted import (
     image_members,
     sources_by_number,
 )
-from posegen.data.readers.files import by_stem, decoding, listing, natural_order
+from posegen.data.readers.files import by_stem, decoding, listing, natural_order, read_file
 from posegen.data.records import Unsupported
+from posegen.data.scenes import EXACT_DEPTH
 from posegen.errors import InputError
 from posegen.formats.jsonfiles import to_json
 from posegen.formats.model_ply import model_name
@@ -44,6 +46,11 @@ class FoundationPoseFolder(ConvertedFolder):
         super().__init__(part)
         self._colour = by_stem(self.path / "rgb")
         self._depth = by_stem(self.path / "depth")
+        self._sensor_depth: dict[str, Path] = {}
+        if exact := by_stem(self.path / EXACT_DEPTH):
+            self._sensor_depth = self._depth
+            self._depth = exact
+            self.kinds.add(Path(SENSOR_DEPTH).stem)
         self._masks = by_stem(self.path / "masks")
         self._poses = self._find_poses()
         if self._poses and self._has_only_a_prompt():
@@ -97,6 +104,8 @@ class FoundationPoseFolder(ConvertedFolder):
 
     def members(self, name: str) -> Members:
         members = image_members(self._colour.get(name), self._depth.get(name))
+        if name in self._sensor_depth:
+            members[SENSOR_DEPTH] = partial(read_file, self._sensor_depth[name])
         members["camera.json"] = partial(_camera, self.path / _INTRINSICS)
         if name in self._poses:
             members["gt.json"] = partial(_labels, self._poses[name], self.part.obj_ids[""])

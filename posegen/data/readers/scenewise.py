@@ -7,11 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from posegen.data.members import BopDecoder, mask_file
+from posegen.data.members import SENSOR_DEPTH, BopDecoder, mask_file
 from posegen.data.models import find_models
 from posegen.data.readers.base import Integrity, Part, Reader
 from posegen.data.readers.files import read_file
-from posegen.data.scenes import IMAGES, RECORDS
+from posegen.data.scenes import EXACT_DEPTH, IMAGES, RECORDS
 from posegen.data.stored import StoredFrame, frame_key
 from posegen.formats.jsonfiles import from_json, to_json, unique_keys
 from posegen.runtime.store import LazyFiles, store_of
@@ -138,8 +138,11 @@ def _sensors(folder: Path) -> list[str]:
 def _find_images(scene: Path, sensor: str) -> dict[int, dict[str, Path]]:
     """The files of each image id, by their member names."""
     files: dict[int, dict[str, Path]] = {}
-    for kind in IMAGES:
-        for path in store_of(scene).list(scene / f"{kind}{sensor}", "*"):
+    folders = {kind: kind for kind in IMAGES}
+    if (scene / f"{EXACT_DEPTH}{sensor}").is_dir():
+        folders |= {"depth": EXACT_DEPTH, Path(SENSOR_DEPTH).stem: "depth"}
+    for kind, folder in folders.items():
+        for path in store_of(scene).list(scene / f"{folder}{sensor}", "*"):
             match = _IMAGE_NAME.fullmatch(path.name)
             if match is None:
                 continue

@@ -20,7 +20,8 @@ _LINEAR = ((np.arange(256) / 255) ** GAMMA / _AMBIENT_GAIN).astype(np.float32)
 _PROJECTOR_POWER = 1.0  # the mean light of the dots at 1 m, over that of the room
 _SPECKLE = 0.2  # the contrast of a laser's speckle, which each imager sees differently
 _BLUR = 0.6  # pixels
-_MEAN_LEVEL = 0.12  # of full scale, which automatic exposure holds
+_MEAN_LEVEL = 0.4  # of full scale, which automatic exposure holds
+_MEAN_LEVEL_WITH_DOTS = 0.12  # It leaves room for their peaks.
 _FULL_WELL = 4000  # electrons
 _READ_NOISE = 8  # electrons
 
@@ -35,7 +36,7 @@ def infrared_pair(scene: Scene, device: StereoCamera, T_world_left: Pose, rng: n
         if device.dots:
             ambient += _PROJECTOR_POWER * dots * np.maximum(1 + _SPECKLE * _normal(rng, dots), 0)
         lights.append(cv2.GaussianBlur(ambient, (5, 5), _BLUR))
-    exposure = _exposure(lights[0][::4, ::4])
+    exposure = _exposure(lights[0][::4, ::4], _MEAN_LEVEL_WITH_DOTS if device.dots else _MEAN_LEVEL)
     return [_read_out(light * exposure, rng) for light in lights]
 
 
@@ -98,11 +99,11 @@ def _ambient(scene: Scene, view: View) -> Array:
     return np.asarray(cv2.LUT(cv2.cvtColor(render(scene, view).rgbx, cv2.COLOR_RGBA2GRAY), _LINEAR))
 
 
-def _exposure(light: Array) -> float:
-    """The factor that brings a picture to its mean level. A glint counts only as far as it is recorded."""
-    exposure = _MEAN_LEVEL / (float(light.mean()) + 1e-6)
+def _exposure(light: Array, level: float) -> float:
+    """The factor that brings a picture to a mean level. A glint counts only as far as it is recorded."""
+    exposure = level / (float(light.mean()) + 1e-6)
     for _ in range(3):
-        exposure *= _MEAN_LEVEL / (float(np.minimum(light * exposure, 1).mean()) + 1e-3)
+        exposure *= level / (float(np.minimum(light * exposure, 1).mean()) + 1e-3)
     return exposure
 
 

@@ -46,6 +46,8 @@ def check_counts(frame: StoredFrame, index: int, drawn: Silhouette, profile: Pro
         accepted["bbox_visib"] = [expected.bbox_visib]
     if frame.stored_depth is not None:
         accepted["px_count_valid"] = [expected.px_count_valid]
+        if frame.sensor_depth is not None:  # An export of it counts its pixels.
+            accepted["px_count_valid"].append(drawn.info(amodal, amodal, frame.sensor_depth).px_count_valid)
     if stored.px_count_visib is not None and stored.px_count_all is not None:
         accepted["visib_fract"] = [stored.px_count_visib / stored.px_count_all if stored.px_count_all else 0.0]
 

@@ -27,7 +27,7 @@ _BYTES_PER_WORKER = 40 << 20  # Less is checked before a process has started.
 _FITTING_COST = 8  # times that of checking a label
 _CALIBRATION_FRAMES = 12
 _POOLED_FRAMES = 5000  # whose colour evidence is kept, from all parts alike, to judge the short ones by
-_OPTIONAL_MEMBERS = ("rgb", "gray", "depth", "gt_info", "mask", "mask_visib")
+_OPTIONAL_MEMBERS = ("rgb", "gray", "depth", "depth_sensor", "gt_info", "mask", "mask_visib")
 
 
 @dataclass(frozen=True)
