@@ -94,7 +94,8 @@ _SCENE_OPTIONS = [
     click.option("--mono", is_flag=True, default=None, help="Store grey pictures."),
     click.option("--renderer", metavar="raster|traced", help="What draws colour.  [default: raster]"),
     click.option("--quality", metavar="draft|normal|high|reference", help="The path tracer's.  [default: normal]"),
-    click.option("--samples", type=int, help="The samples for each pixel, for antialiased colour.  [default: 1]"),
+    click.option("--antialias/--no-antialias", default=None, help="Smooth rasterised edges.  [default: on]"),
+    click.option("--samples", type=int, help="The rasteriser's samples for each pixel.  [default: 1]"),
     click.option(
         "--material",
         metavar="LIST",

@@ -44,6 +44,8 @@ def conflicts(recipe: Recipe) -> Iterator[str]:
         yield "quality is the path tracer's. Add --renderer traced, or give --samples"
     if recipe.renderer == "traced" and recipe.samples != Recipe().samples:
         yield "samples is the rasteriser's. Give --quality"
+    if not recipe.antialias and (recipe.renderer == "traced" or recipe.samples > 1):
+        yield "the path tracer and samples always smooth edges. Remove antialias = false (--no-antialias)"
     yield from _control_conflicts(recipe)
     if placement.conflicts is not None:
         yield from placement.conflicts(recipe)

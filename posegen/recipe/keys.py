@@ -207,6 +207,7 @@ class SharedKeys(TypedDict, total=False):
     mono: bool | None
     renderer: schema.Renderer | None
     quality: schema.Quality | None
+    antialias: bool | None
     samples: int | None
     material: MaterialArg | None
     textures: PathArg | None

@@ -377,7 +377,8 @@ class Recipe(Table, frozen=True):
         mono: Store grey pictures.
         renderer: What draws colour: "raster", or "traced" for a path tracer. Depth, masks and labels are the same.
         quality: How much the path tracer spends: "draft", "normal", "high" or "reference".
-        samples: The samples in each pixel, for antialiased colour.
+        antialias: Smooth the rasteriser's outlines and creases, where it takes one sample a pixel.
+        samples: The rasteriser's samples in each pixel. More also smooth highlights and parts thinner than a pixel.
         material: The name of the objects' material, such as "steel" or "glass", or several to draw from.
         textures: A folder of photographs or PBR texture sets for the floor, the walls and the distractors.
         hdri: A folder of .hdr or .exr panoramas, or one, to light the scenes and stand behind them.
@@ -411,6 +412,7 @@ class Recipe(Table, frozen=True):
     mono: bool = False
     renderer: Renderer = "raster"
     quality: Quality = "normal"
+    antialias: bool = True
     samples: Annotated[int, Meta(ge=1, le=64)] = 1
     material: MaterialNames | None = None
     textures: str | None = None

@@ -5,6 +5,7 @@ from typing import Protocol
 import cv2
 import numpy as np
 
+from posegen.generation.rendering.antialiasing import antialias
 from posegen.generation.rendering.projection import shifted
 from posegen.generation.rendering.renderer import Images, render
 from posegen.generation.scene import Scene, View
@@ -27,7 +28,7 @@ class ColourRenderer(Protocol):
 
 
 class Rasteriser:
-    """Colour from the GL passes, averaged over the recipe's `samples` in each pixel.
+    """Colour from the GL passes: antialiased at edges, or averaged over the recipe's `samples` in each pixel.
 
     Its shaders apply the view's gain (exposure and white balance) and the tone curve themselves. So it returns 8-bit
     sRGB, not linear light, and averages its samples in that encoding.
@@ -37,10 +38,13 @@ class Rasteriser:
 
     def __init__(self, recipe: Recipe) -> None:
         self._samples = recipe.samples
+        self._antialias = recipe.antialias
 
     def render(self, scene: Scene, view: View, centres: Images) -> Image:
         """Supersample a view. The drawing through the pixels' centres is one of the samples if their number is odd."""
         if self._samples == 1:
+            if self._antialias:
+                antialias(centres.rgbx, centres.depth, centres.ids, view.camera)
             return centres.rgbx
         pairs, unpaired = divmod(self._samples, 2)
         total = centres.rgbx.astype(np.uint16) * unpaired
