@@ -211,6 +211,14 @@ class Scene:
 
 
 @dataclass(frozen=True)
+class Motion:
+    """Velocities at one instant, as 4x4 twists: each takes a point of the world, (x, y, z, 1), to its velocity."""
+
+    camera: Array
+    bodies: list[Array]  # in the scene's order
+
+
+@dataclass(frozen=True)
 class View:
     """A camera at a pose, with the settings of its sensor."""
 
@@ -219,6 +227,10 @@ class View:
     gain: Array = field(default_factory=lambda: np.ones(3))  # exposure and white balance, linear
     blur: float = 0.0  # pixels
     noise: float = 0.0  # grey levels
+    shot_noise: float = 0.0  # at white, as a share of white's light
+    read_noise: float = 0.0  # as a share of white's light
+    vignetting: float = 0.0  # the share of the light that the farthest corner loses
+    shutter: float = 0.0  # seconds
     mono: bool = False
     sampled: dict[str, Any] = field(default_factory=dict)  # the drawn values, for meta.json
 

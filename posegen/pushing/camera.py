@@ -5,7 +5,9 @@ from functools import cached_property
 import numpy as np
 
 from posegen.data.noise import DepthNoise
+from posegen.generation.rendering.antialiasing import antialias
 from posegen.generation.rendering.renderer import render, render_geometry
+from posegen.generation.rendering.sensor import develop
 from posegen.generation.sampling.variations import believed_view, real_view
 from posegen.geometry.arrays import Array, Depth, Image, Pose
 from posegen.pushing.task import look
@@ -42,10 +44,12 @@ class Exposure:
     @cached_property
     def rgb(self) -> Image:
         """The colour image."""
-        images = render(look.scene(self._camera.simulation), self._camera.view)
+        view = self._camera.view
+        images = render(look.scene(self._camera.simulation), view)
+        antialias(images.rgbx, images.depth, images.ids, view.camera)
         # Depth and ids came with it, so `_geometry` need not draw them.
         vars(self).setdefault("_geometry", (self._seen(images.depth), self._seen(images.ids)))
-        return np.ascontiguousarray(self._seen(images.rgbx)[..., :3])
+        return np.ascontiguousarray(self._seen(develop(images.rgbx, view))[..., :3])
 
     @cached_property
     def depth(self) -> Depth:

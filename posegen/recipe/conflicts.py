@@ -46,6 +46,7 @@ def conflicts(recipe: Recipe) -> Iterator[str]:
         yield "samples is the rasteriser's. Give --quality"
     if not recipe.antialias and (recipe.renderer == "traced" or recipe.samples > 1):
         yield "the path tracer and samples always smooth edges. Remove antialias = false (--no-antialias)"
+    yield from _shutter_conflicts(recipe)
     yield from _control_conflicts(recipe)
     if placement.conflicts is not None:
         yield from placement.conflicts(recipe)
@@ -75,6 +76,18 @@ def _depth_sensor_conflicts(recipe: Recipe) -> Iterator[str]:
     for key in ("width", "height", "fov", "offset"):
         if getattr(recipe.depth_sensor, key) is not None:
             yield f'the camera of the kind "depth" is itself the left imager. Remove depth_sensor.{key}'
+
+
+def _shutter_conflicts(recipe: Recipe) -> Iterator[str]:
+    longest = recipe.sensor.shutter[1]
+    if recipe.sequence is None:
+        if longest:
+            yield "sensor.shutter blurs motion, which only a sequence has. Add --scene sequence, or use sensor.blur"
+    elif longest * recipe.sequence.fps > 1.02:  # 1/60 may be typed as 0.017.
+        yield (
+            f"sensor.shutter is in seconds, and {longest:g} is longer than a frame at sequence.fps = "
+            f"{recipe.sequence.fps:g}. Give at most {1 / recipe.sequence.fps:.3g}"
+        )
 
 
 def _control_conflicts(recipe: Recipe) -> Iterator[str]:

@@ -162,6 +162,10 @@ class SensorKeys(TypedDict, total=False):
     white_balance: float
     blur: Range
     noise: Range
+    shot_noise: Range
+    read_noise: Range
+    vignetting: Range
+    shutter: Range
 
 
 class DepthSensorKeys(TypedDict, total=False):

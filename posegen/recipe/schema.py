@@ -16,6 +16,7 @@ Number = Annotated[float, Meta(ge=-1e6, le=1e6)]
 Positive = Annotated[float, Meta(ge=1e-6, le=1e6)]
 Amount = Annotated[float, Meta(ge=0, le=100)]
 Share = Annotated[float, Meta(ge=0, le=1)]
+Loss = Annotated[float, Meta(ge=0, le=0.95)]
 Degrees = Annotated[float, Meta(ge=-360, le=360)]
 Elevation = Annotated[float, Meta(ge=1, le=90)]
 LightElevation = Annotated[float, Meta(ge=15, le=90)]
@@ -296,13 +297,21 @@ class Sensor(Table, frozen=True):
         exposure: In stops.
         white_balance: How far it errs.
         blur: The standard deviation of a Gaussian blur, in pixels.
-        noise: The standard deviation of the noise, in grey levels.
+        noise: The standard deviation of an even noise, in grey levels.
+        shot_noise: Its standard deviation at white, as a share of white's light. It grows with the root of the light.
+        read_noise: Its standard deviation, as a share of white's light.
+        vignetting: The share of the light that is lost in the image's farthest corner.
+        shutter: The exposure time in seconds, over which motion blurs the frames of a sequence.
     """
 
     exposure: tuple[Stops, Stops] = (-0.8, 0.6)
     white_balance: Share = 0.12
     blur: tuple[Amount, Amount] = (0.0, 0.0)
     noise: tuple[Amount, Amount] = (0.0, 0.0)
+    shot_noise: tuple[Share, Share] = (0.0, 0.0)
+    read_noise: tuple[Share, Share] = (0.0, 0.0)
+    vignetting: tuple[Loss, Loss] = (0.0, 0.0)
+    shutter: tuple[Amount, Amount] = (0.0, 0.0)
 
 
 class DepthSensor(Table, frozen=True):
@@ -395,7 +404,7 @@ class Recipe(Table, frozen=True):
         occlusion: If given, your own gripper or hand hides part of an instance.
         lighting: The lamps and the light from all around.
         materials: The random surfaces.
-        sensor: Exposure, white balance, blur and noise.
+        sensor: Exposure, white balance, blur, noise, vignetting and motion blur.
         depth_sensor: If given, a stereo camera's depth is stored too. A name stands for the table's `model`.
         output: How frames are stored.
     """

@@ -19,10 +19,12 @@ from posegen.generation import labels
 from posegen.generation.building.controls import Controls, require_reach
 from posegen.generation.building.job import Job
 from posegen.generation.rendering.colour import ColourRenderer, Rasteriser
+from posegen.generation.rendering.motion_blur import find_streaks
 from posegen.generation.rendering.projection import Nudge
 from posegen.generation.rendering.renderer import Images, render
 from posegen.generation.rendering.sensor import develop
 from posegen.generation.sampling.layout import BadLayout
+from posegen.generation.sampling.motion import motion_at
 from posegen.generation.sampling.sampler import SampledScene, draw_scene
 from posegen.generation.sampling.streams import Factor, stream
 from posegen.generation.sampling.variations import believed_view, varied
@@ -240,8 +242,13 @@ class FrameMaker:
     def _with_final_colour(self, pending: _PendingFrame, rendered: _RenderedView) -> _RenderedView:
         """Replace the colour by the colour renderer's, as the sensor develops it."""
         scene, view, images = rendered
-        noise_rng = stream(self.job.recipe.seed, Factor.NOISE, pending.index) if view.noise else None
-        rgbx = develop(self.colour_renderer.render(scene, view, images), view, noise_rng)
+        noise_rng = streaks = None
+        if view.noise or view.shot_noise or view.read_noise:
+            noise_rng = stream(self.job.recipe.seed, Factor.NOISE, pending.index)
+        if view.shutter:
+            motion = motion_at(pending.sampled, pending.id, scene)
+            streaks = find_streaks(scene, view, motion, images.depth, images.ids)
+        rgbx = develop(self.colour_renderer.render(scene, view, images), view, noise_rng, streaks)
         return _RenderedView(scene, view, replace(images, rgbx=rgbx))
 
     def _labelled(self, pending: _PendingFrame, rendered: _RenderedView) -> StoredFrame:

@@ -4,7 +4,7 @@ Edges come from depth and ids, never from colour, so textures stay as they are. 
 depths, continued, are equal. Where one hides another, the outline is the line through the steps of its staircase, as in
 morphological antialiasing. A pixel then takes its neighbour's colour for the share of its area that lies beyond.
 
-A pair is a pixel and the next, below it for axis 0 and to its right for axis 1. `crossings[axis]` holds a byte for each.
+A pair is a pixel and the next, below it for axis 0 and to its right for axis 1. `crossings[axis]` has a byte for each.
 """
 
 import math

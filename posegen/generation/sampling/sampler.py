@@ -23,6 +23,8 @@ from posegen.geometry.camera import Camera
 from posegen.recipe.placements import placement_of
 from posegen.recipe.schema import Recipe
 
+_SENSOR_VALUES = "gain", "blur", "noise", "shot_noise", "read_noise", "vignetting", "shutter"
+
 
 @dataclass(frozen=True)
 class SampledScene:
@@ -64,11 +66,15 @@ class SampledScene:
             blur=rng.uniform(*recipe.sensor.blur),
             noise=rng.uniform(*recipe.sensor.noise),
             camera=views.jittered(rng, view.camera, recipe.views.k_jitter),
+            shot_noise=rng.uniform(*recipe.sensor.shot_noise),
+            read_noise=rng.uniform(*recipe.sensor.read_noise),
+            vignetting=rng.uniform(*recipe.sensor.vignetting),
+            shutter=rng.uniform(*recipe.sensor.shutter),
         )
 
     def sampled(self, view: View, instant: int) -> dict[str, Any]:
         """The drawn values of a frame, for meta.json."""
-        sensor = {"gain": view.gain, "blur": view.blur, "noise": view.noise}
+        sensor = {name: getattr(view, name) for name in _SENSOR_VALUES}
         values = {"view": _rounded(view.sampled), "sensor": _rounded(sensor), **self._shared_values}
         if self.recipe.sequence:
             values["time"] = _rounded(instant / self.recipe.sequence.fps)

@@ -1,6 +1,7 @@
 """Whether a picture is good enough to show edges. Where it is not, their lack says nothing against it."""
 
 import io
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -14,6 +15,8 @@ _DARK = 40  # grey levels
 _BLACK = 20
 _WHITE = 235
 _MAX_NOISE = 3.5
+_MIDDLE_GREY = 0.18  # of white's light
+_LEVELS_PER_LIGHT = 295  # the slope of the tone curve there
 _MIN_SHARPNESS = 0.62  # A step that is blurred by 1.3 pixels makes this much of its rise within two.
 _MAX_JPEG_STEP = 33  # the mean of the table for brightness: 29 at quality 75, and 35 at 70
 _BLOCK = 8
@@ -26,6 +29,16 @@ class _Sensor(msgspec.Struct):
     gain: tuple[float, float, float] = (1, 1, 1)
     blur: float = 0
     noise: float = 0
+    shot_noise: float = 0
+    read_noise: float = 0
+    vignetting: float = 0
+    shutter: float = 0
+
+    @property
+    def all_noise(self) -> float:
+        """The standard deviation at middle grey, in grey levels."""
+        variance = _MIDDLE_GREY * self.shot_noise * self.shot_noise + self.read_noise * self.read_noise
+        return math.hypot(self.noise, _LEVELS_PER_LIGHT * math.sqrt(variance))
 
 
 class _Sampled(msgspec.Struct):
@@ -55,8 +68,8 @@ class Intent:
         gain = sampled.sensor.gain
         shadows = [factor * light for factor, light in zip(gain, sampled.environment, strict=True)]
         return cls(
-            badly_exposed=max(gain) > 3 or max(shadows) < 0.02,
-            degraded=sampled.sensor.blur > 1 or sampled.sensor.noise > _MAX_NOISE,
+            badly_exposed=max(gain) > 3 or max(shadows) * (1 - sampled.sensor.vignetting) < 0.02,
+            degraded=sampled.sensor.blur > 1 or sampled.sensor.shutter > 0 or sampled.sensor.all_noise > _MAX_NOISE,
             tinted=max(gain) > 2 * min(gain) or max(shadows) > 3 * min(shadows),
             in_sequence=sampled.time is not None,
         )
