@@ -19,7 +19,7 @@ _WAYS: list[dict[str, Any]] = [{"antialias": False}, {}, {"samples": 4}, {"sampl
 
 def errors(settings: dict[str, Any], n: int) -> list[float]:
     """Each way's RMS error in grey levels beside the masks' outlines, then in the whole picture."""
-    common = settings | {"n": n, "workers": 1, "output": {"rgb": "png"}}
+    common: dict[str, Any] = settings | {"n": n, "workers": 1, "output": {"rgb": "png"}}
     *ways, reference = (list(posegen.stream(**common, **way)) for way in _WAYS)
     ids = [sum((i + 1) * each.mask_visib.astype(np.uint16) for i, each in enumerate(f.instances)) for f in reference]
     cross = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))

@@ -176,7 +176,7 @@ def _smeared(light: Array, vectors: Array, depth: Depth, bounds: Array) -> Array
 
 @kernel
 def _find_winners(
-    winners: Array, vectors: Array, depth: Depth, box: tuple[int, int, int, int], bounds: Array, time: float
+    winners: Array, vectors: Array, depth: Depth, box: tuple[int, int, int, int], bounds: Array, time: np.float32
 ) -> None:
     """The streak and depth of the nearest surface that lands on each pixel of a tile. The depth is inf if none does."""
     x0, y0, x1, y1 = box
@@ -199,13 +199,13 @@ def _find_winners(
 @kernel
 def _add_warp(
     mean: Array,
-    weight: float,
+    weight: np.float32,
     light: Array,
     vectors: Array,
     depth: Depth,
     winners: Array,
     box: tuple[int, int, int, int],
-    time: float,
+    time: np.float32,
 ) -> None:
     """Add one instant of a tile.
 
