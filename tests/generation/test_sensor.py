@@ -71,6 +71,14 @@ def test_a_crease_is_placed_where_its_two_planes_meet():
     assert picture[8, 14:17, 0] == pytest.approx([0, 60, 200], abs=1)
 
 
+def test_an_unlabelled_sheet_on_the_floor_is_antialiased():
+    scene = two_blocks()
+    sheet = Body(shapes.box([0.1, 0.1, 1e-4]), pose(rotation([0, 0, 1], 0.3), [0, 1, 1e-4]), Material(np.zeros(3)))
+    scene, view = replace(scene, bodies=[*scene.bodies, sheet]), looking([0, 0.8, 0.5], [0, 1, 0], PINHOLE)
+    true, smooth = (Rasteriser(Recipe(samples=n)).render(scene, view, render(scene, view)) for n in (24, 1))
+    assert rms(smooth, true) < 0.6 * rms(render(scene, view).rgbx, true)
+
+
 @pytest.mark.parametrize("radius", [4.3, 30.7])
 def test_antialiasing_keeps_an_outline_in_place(radius):
     v, u = np.indices((120, 160))

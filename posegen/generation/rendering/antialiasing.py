@@ -18,6 +18,7 @@ from posegen.runtime.jit import kernel
 
 _CREASE = np.float32(math.tan(math.radians(20)))  # Facets that meet at less are parts of a smooth surface.
 _JUMP = np.float32(0.5)  # the least step in depth that is an outline, in widths of a pixel on the surface
+_FLAT_JUMP = np.float32(0.005)  # the same between parallel planes, as for a sheet on the floor
 _ROUNDING = np.float32(0.002)  # of a crease's change of slope
 _SHORTEST_DIAGONAL = 3
 _CORNER = 6  # On a circle, each run is more than a fifth as long as the one before.
@@ -67,10 +68,11 @@ def _cross(depths: tuple[Array, ...], first_ids: Array, second_ids: Array, focal
         back, step, ahead = z2[i] - z1[i], z3[i] - z2[i], z4[i] - z3[i]
         from_back, from_ahead, turn = abs(step - back), abs(step - ahead), abs(ahead - back)
         odd = min(from_back, from_ahead)
-        jumps = ((step > back) == (step > ahead)) & (odd > _JUMP * width)
         bends = turn * width > _CREASE * (width * width + max(back * ahead, np.float32(0)))
         # The pairs beside an edge see it too, but have the step of their own surface.
         beside = max(min(from_back, abs(back - z1[i] + z0[i])), min(from_ahead, abs(z5[i] - z4[i] - ahead)))
+        least = min(_JUMP * width, _FLAT_JUMP * width + turn + beside)
+        jumps = ((step > back) == (step > ahead)) & (odd > least)
         meets = bends & (odd > beside + _ROUNDING * turn)
         crossing = np.float32(_UNPLACED) if first_ids[i] != second_ids[i] else np.float32(_NONE)
         placed = np.float32(1.5) + np.float32(_STEPS) * from_ahead / (from_back + from_ahead)
