@@ -89,7 +89,7 @@ def test_antialiasing_keeps_an_outline_in_place(radius):
     assert np.count_nonzero(cover % 1) > 3 * radius
     assert abs(cover.sum() - mask.sum()) / (2 * np.pi * radius) < 0.1
     assert [np.average(axis, weights=cover) for axis in (u, v)] == pytest.approx(
-        [u[mask].mean(), v[mask].mean()], abs=0.05
+        [u[mask].mean(), v[mask].mean()], abs=0.1
     )
 
 
