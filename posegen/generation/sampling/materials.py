@@ -21,7 +21,6 @@ Rgb = tuple[float, float, float]  # linear
 # Adobe Standard Material. The two differ on zinc.
 _IRON = 0.562, 0.565, 0.578
 _CHROMIUM = 0.550, 0.556, 0.553
-_NICKEL = 0.701, 0.638, 0.559
 _ALUMINIUM = 0.913, 0.922, 0.924
 _BRASS = 0.910, 0.778, 0.423  # C260
 _COPPER = 0.955, 0.638, 0.538
@@ -53,7 +52,7 @@ class Kind:
     dulling: float = 0.8  # the least factor on the colour, as by tarnish
     dirt: float = 0.6  # at most
     metallic: float = 0.0
-    transmission: float = 0.0
+    transmission: tuple[float, float] = (0.0, 0.0)  # Less than 1 is hazy.
     ior: float = 1.5
 
 
@@ -62,21 +61,22 @@ def _alloy(main: Rgb, other: Rgb, share: float) -> Rgb:
     return red, green, blue
 
 
+_PLATED = _alloy(_ZINC, _BLUE_ZINC, 0.5)  # as most steel fasteners and tools are
 _MACHINED = "brushed", "turned", "milled", "tumbled"
 _MOULDED = "smooth", "blasted"
 KINDS: dict[MaterialName, Kind] = {
-    "steel": Kind([_IRON, _alloy(_IRON, _NICKEL, 0.25), _CHROMIUM], (0.18, 0.38), _MACHINED, metallic=1),
+    "steel": Kind([_IRON, _CHROMIUM, _PLATED, _PLATED], (0.14, 0.34), _MACHINED, dulling=0.85, metallic=1),
     "aluminium": Kind([_ALUMINIUM], (0.25, 0.45), ("brushed", "turned", "milled", "blasted"), metallic=1),
     "brass": Kind([_BRASS, _alloy(_BRASS, _COPPER, 0.15)], (0.18, 0.38), _MACHINED, dulling=0.65, metallic=1),
-    "zinc": Kind([_ZINC, _alloy(_ZINC, _BLUE_ZINC, 0.4)], (0.18, 0.38), ("tumbled",), dulling=0.7, metallic=1),
+    "zinc": Kind([_ZINC, _PLATED], (0.18, 0.38), ("tumbled",), dulling=0.7, metallic=1),
     "anodised": Kind(_DYES, (0.35, 0.5), ("blasted", "brushed", "milled"), dirt=0.2, metallic=1),
     "painted": Kind(_PIGMENTS, (0.2, 0.5), ("peeled",)),
     "plastic": Kind(_PIGMENTS, (0.25, 0.5), _MOULDED, dirt=0.3),
     "black-plastic": Kind([(0.03, 0.03, 0.032)], (0.25, 0.55), _MOULDED, dulling=0.5, dirt=0.3),
     "white-plastic": Kind([(0.82, 0.82, 0.8), (0.82, 0.79, 0.7)], (0.25, 0.5), _MOULDED, dulling=0.88, dirt=0.3),
     "rubber": Kind([(0.03, 0.03, 0.03)], (0.6, 0.85), ("blasted",), dulling=0.55, dirt=0.7),
-    "clear-plastic": Kind([(0.97, 0.97, 0.98)], (0.05, 0.16), ("smooth",), 0.97, dirt=0.1, transmission=1, ior=1.55),
-    "glass": Kind([(0.99, 0.99, 0.99), (0.96, 0.99, 0.975)], (0.01, 0.05), ("smooth",), 1, 0, transmission=1, ior=1.52),
+    "clear-plastic": Kind([(0.97, 0.97, 0.98)], (0.04, 0.12), ("smooth",), 0.97, dirt=0.1, transmission=(0.93, 0.99), ior=1.55),
+    "glass": Kind([(0.99, 0.99, 0.99), (0.96, 0.99, 0.975)], (0.01, 0.05), ("smooth",), 1, 0, transmission=(1, 1), ior=1.52),
 }
 _PATTERNS = WeakKeyDictionary[Finish, Pattern]()
 _BARE_METALS: list[MaterialName] = ["steel", "steel", "steel", "steel", "aluminium", "aluminium", "zinc", "brass"]
@@ -89,8 +89,9 @@ def draw_named(rng: Random, seed: int, names: Sequence[MaterialName]) -> Materia
     colour = _draw_colour(rng, kind)
     roughness = rng.uniform(*kind.roughness)
     relief = draw_relief(rng, seed, _choose(rng, kind.finishes), kind.dirt * rng.uniform(0.5, 1))
+    transmission = rng.uniform(*kind.transmission)
     return Material(
-        colour, roughness, float(kind.metallic), transmission=kind.transmission, ior=kind.ior, relief=relief, name=name
+        colour, roughness, float(kind.metallic), transmission=transmission, ior=kind.ior, relief=relief, name=name
     )
 
 

@@ -87,7 +87,7 @@ def _scratches(rng: Random, count: int) -> Array:
 
 def _brushed(rng: Random) -> tuple[Array, Array]:
     """The streaks of an abrasive belt."""
-    heights = _bumps(rng, 0.12, 12, 0.15) + _bumps(rng, 0.04, 30, 0.9) + _bumps(rng, 0.012, 12)
+    heights = _bumps(rng, 0.12, 12, 0.15) + _bumps(rng, 0.04, 30, 0.9) + _bumps(rng, 0.006, 20)
     return heights, 0.12 * _noise(rng, 25, 0.5)
 
 
@@ -95,7 +95,7 @@ def _turned(rng: Random) -> tuple[Array, Array]:
     """The even grooves of a lathe's feed, in bands as the tool wears."""
     grooves = int(TILE_MM / rng.uniform(0.35, 0.7))
     phase = np.arange(_SIDE, dtype=np.float32)[:, None] * (2 * math.pi * grooves / _SIDE)
-    heights = 0.012 * np.sin(phase) + _bumps(rng, 0.035, 100, 1.0) + _bumps(rng, 0.012, 8)
+    heights = 0.007 * np.sin(phase) + _bumps(rng, 0.02, 100, 1.0) + _bumps(rng, 0.004, 15)
     return heights, 0.1 * _noise(rng, 100, 1.5)
 
 
@@ -106,7 +106,7 @@ def _milled(rng: Random) -> tuple[Array, Array]:
     along = np.arange(_SIDE, dtype=np.float32) * _TEXEL_MM
     aside = along[:, None] % width - width / 2
     arcs = np.sin((along + np.sqrt((0.6 * width) ** 2 - aside**2)) * (2 * math.pi / feed))
-    heights = 0.012 * feed * arcs + 0.02 * aside**2 / width + _bumps(rng, 0.012, 8)
+    heights = 0.012 * feed * arcs + 0.008 * aside**2 / width + _bumps(rng, 0.004, 15)
     return heights, 0.2 * aside / width + 0.06 * arcs
 
 
@@ -118,7 +118,7 @@ def _blasted(rng: Random) -> tuple[Array, Array]:
 def _tumbled(rng: Random) -> tuple[Array, Array]:
     """The dents and mottle of parts that were pressed, and then deburred or plated in a barrel."""
     dents = np.maximum(_noise(rng, 1.2) - 1.6, 0)
-    heights = _bumps(rng, 0.05, 0.6) + _bumps(rng, 0.04, 2.5) + _bumps(rng, 0.025, 8) - 0.05 * dents
+    heights = _bumps(rng, 0.07, 0.6) + _bumps(rng, 0.012, 2.5) + _bumps(rng, 0.008, 15) - 0.04 * dents
     return heights, 0.12 * _noise(rng, 2.5)
 
 
@@ -129,7 +129,7 @@ def _peeled(rng: Random) -> tuple[Array, Array]:
 
 def _smooth(rng: Random) -> tuple[Array, Array]:
     """The sink marks and flow lines of a polished mould."""
-    return _bumps(rng, 0.018, 10) + _bumps(rng, 0.008, 20, 2.5), 0.03 * _noise(rng, 10)
+    return _bumps(rng, 0.006, 20) + _bumps(rng, 0.003, 30, 2.5), 0.03 * _noise(rng, 10)
 
 
 FINISHES: dict[str, Callable[[Random], tuple[Array, Array]]] = {
