@@ -112,7 +112,9 @@ def _transmission(document: Document, material: Table, settings: Table) -> float
             )
         return _share(given["transmissionFactor"]) * (1 if texture is None else float(texture[..., 0].mean()) / 255)
     alpha = _share([*settings.get("baseColorFactor", []), 1, 1, 1, 1][3])
-    return 1 - alpha if material.get("alphaMode") == "BLEND" and alpha < _SEE_THROUGH else 0.0
+    if material.get("alphaMode") != "BLEND" or alpha >= _SEE_THROUGH:
+        return 0.0
+    return float(np.sqrt(1 - alpha))  # Light crosses two surfaces of each wall.
 
 
 def _maps(normals: Image | None, scale: float, factors: Image | None, roughness: float) -> Image:

@@ -52,14 +52,22 @@ class ContrastMeter:
         """Measure the next frame. `drawn` stands in for masks that it lacks, and `fits` says if its labels passed."""
         grey = frame.half_grey()
         previous = self._previous.pop(rig_camera(frame), None)
-        masks = [mask for mask in frame.visible_masks or frame.amodal_masks or drawn if mask.count]
-        if grey is None or not masks:
+        given = frame.visible_masks or frame.amodal_masks or drawn
+        if grey is None or not any(mask.count for mask in given):
             return
-        pairs = _pairs(masks, frame, shrink=2)
+        # A clear part has no edge along much of its outline, so the opaque ones speak for the frame, if they can.
+        see_through = quality.see_through(frame)
+        masks = [mask for index, mask in enumerate(given) if mask.count and index not in see_through]
+        glass = [mask for index, mask in enumerate(given) if mask.count and index in see_through]
+        pairs = _apart_from(glass, _pairs(masks, frame, shrink=2)) if masks else np.zeros((0, 5), np.int32)
+        only_glass = bool(glass) and len(pairs) < _MIN_PAIRS
+        if only_glass:
+            masks += glass
+            pairs = _pairs(masks, frame, shrink=2)
         if len(pairs) < _MIN_PAIRS:
             return
         own, *flipped = contrast(grey, pairs).tolist()
-        exact = self._rendered and frame.stored_depth is not None
+        exact = self._rendered and frame.stored_depth is not None and not only_glass
         if not exact:
             flipped = _peaks_only(flipped, grey, pairs)
         evidence = ColourEvidence(frame.key, own, dict(zip(FLIPS, flipped, strict=True)))
@@ -81,6 +89,16 @@ class ContrastMeter:
 
 def _pairs(masks: Sequence[Mask], frame: StoredFrame, shrink: int) -> Array:
     return np.concatenate([pairs_across(mask.crop, mask.x0, mask.y0, *frame.shape, shrink) for mask in masks])
+
+
+def _apart_from(glass: Sequence[Mask], pairs: Array) -> Array:
+    """The half-size pairs that touch no clear part. Where one hides an opaque part, the picture shows that go on."""
+    for mask in glass:
+        inside = np.pad(mask.crop, 1)
+        rows = np.clip(2 * pairs[:, [0, 2]] - mask.y0 + 1, 0, inside.shape[0] - 1)
+        columns = np.clip(2 * pairs[:, [1, 3]] - mask.x0 + 1, 0, inside.shape[1] - 1)
+        pairs = pairs[~inside[rows, columns].any(axis=1)]
+    return pairs
 
 
 def _peaks_only(flipped: list[float], grey: Array, pairs: Array) -> list[float]:

@@ -12,7 +12,7 @@ from posegen.errors import CorruptData
 from posegen.geometry.arrays import MM, Array, Points
 from posegen.geometry.mesh import Mesh
 from posegen.geometry.transforms import transform
-from posegen.validation.checking.picture_quality import Intent
+from posegen.validation.checking.picture_quality import Intent, recorded_materials, see_through
 
 _FIRST_FRAMES = 3  # are all compared, and then one in so many, until one looks swapped
 _ONE_IN = 50
@@ -91,20 +91,14 @@ def _is_repainted(frame: StoredFrame) -> bool:
     axis = frame.meta.get("axis")
     if isinstance(axis, dict) and axis.get("name") == "colour":
         return True
-    materials = [instance.get("material") for instance in frame.meta.get("instances", [])]
-    repainted = [isinstance(material, dict) and material.get("colour") is not None for material in materials]
+    repainted = [material.get("colour") is not None for material in recorded_materials(frame)]
     return (bool(repainted) and all(repainted)) or Intent.of(frame).tinted
 
 
 def _with_hidden_colours(frame: StoredFrame) -> set[int]:
     """The labels whose material, by posegen's record, is clear, or has a name and a colour of its own."""
-    materials = [instance.get("material") for instance in frame.meta.get("instances", [])]
-    return {
-        index
-        for index, material in enumerate(materials)
-        if isinstance(material, dict)
-        and (material.get("transmission") or (material.get("name") and material.get("colour")))
-    }
+    materials = enumerate(recorded_materials(frame))
+    return see_through(frame) | {index for index, known in materials if known.get("name") and known.get("colour")}
 
 
 def _vote(frame: StoredFrame, index: int, paint: _Paint) -> str | None:

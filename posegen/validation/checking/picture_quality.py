@@ -3,7 +3,7 @@
 import io
 import math
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import msgspec
 import numpy as np
@@ -73,6 +73,17 @@ class Intent:
             tinted=max(gain) > 2 * min(gain) or max(shadows) > 3 * min(shadows),
             in_sequence=sampled.time is not None,
         )
+
+
+def recorded_materials(frame: StoredFrame) -> list[dict[str, Any]]:
+    """Each label's material, by posegen's record. Other people's frames have none."""
+    materials = [instance.get("material") for instance in frame.meta.get("instances", [])]
+    return [material if isinstance(material, dict) else {} for material in materials]
+
+
+def see_through(frame: StoredFrame) -> set[int]:
+    """The labels whose material lets light through."""
+    return {index for index, material in enumerate(recorded_materials(frame)) if material.get("transmission")}
 
 
 def is_dark(grey: Array) -> bool:
