@@ -42,6 +42,8 @@ def main(n: int) -> None:
             "`--samples 4`": {"samples": 4},
             '`output.rgb = "png"`': {"output": {"rgb": "png"}},
             "`--scene floating`": {"scene": "floating"},
+            "`--scene sequence`": {"scene": "sequence"},
+            "The same with `sensor.shutter = 0.016`": {"scene": "sequence", "sensor": {"shutter": 0.016}},
         }
         click.echo("| Option | ms a frame |\n|---|---|")
         for label, settings in options.items():
