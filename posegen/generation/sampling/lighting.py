@@ -25,7 +25,12 @@ def draw_lights(rng: Random, lighting: Lighting) -> tuple[list[Light], Array]:
         dimming = 1 + 1.5 * rank  # a key light, then fills
         colour = rng.uniform(*lighting.strength) * draw_tint(rng, lighting.tint) / dimming
         lamps.append(Light(direction, colour, rng.uniform(*lighting.softness)))
-    environment = rng.uniform(*lighting.environment) * draw_tint(rng, lighting.tint)
+    strength = rng.uniform(*lighting.environment)
+    tint = draw_tint(rng, lighting.tint)
+    lamp_light = sum((lamp.colour for lamp in lamps), np.zeros(3))
+    if lamp_light.any():  # Most of it is the lamps' light, bounced. Metal shows it alone, and would seem coloured.
+        tint = (tint + 2 * lamp_light / lamp_light.mean()) / 3
+    environment = strength * tint
     floor_light = environment + sum(lamp.colour * lamp.direction[2] for lamp in lamps)
     level = max(float(floor_light.mean()), 1e-9)
     return [Light(lamp.direction, lamp.colour / level, lamp.softness) for lamp in lamps], environment / level

@@ -106,6 +106,9 @@ class SampledScene:
             "environment": self.first.environment,
             "distractors": sum(body.is_distractor for body in self.layout.bodies),
         }
+        for body, placed in zip(self.layout.bodies, self.first.bodies, strict=False):
+            if body.is_container and placed.material.name:
+                values["container_material"] = placed.material.name
         return dict(_rounded(values | self.layout.sampled))
 
     @cached_property
