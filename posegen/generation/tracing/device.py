@@ -1,11 +1,14 @@
 """Starts Mitsuba on a GPU where there is one, and otherwise on the CPU through LLVM."""
 
+import atexit
 import importlib.util
 import logging
 import os
 import re
+import time
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from posegen.errors import InputError
 from posegen.runtime.workers.worker import WORKER_NUMBER
@@ -46,6 +49,13 @@ def _llvm() -> str:
     return library
 
 
+def _drain(dr: Any) -> None:
+    """Embree leaves tasks for threads that do not exist, of which Dr.Jit would complain as the process ends."""
+    dr.set_thread_count(2)
+    dr.sync_thread()
+    time.sleep(0.02)
+
+
 @cache
 def start() -> str:
     """Choose Mitsuba's variant for this process. Returns what it traces on."""
@@ -60,6 +70,7 @@ def start() -> str:
 
     if WORKER_NUMBER in os.environ:  # One process per core beats each library's own threads.
         dr.set_thread_count(1)
+        atexit.register(_drain, dr)
     if _NVIDIA.exists() and dr.has_backend(dr.JitBackend.CUDA):
         try:
             mi.set_variant("cuda_ad_rgb")

@@ -14,7 +14,8 @@ from posegen.generation.tracing import guides, paths
 from posegen.generation.tracing.lights import Lights
 from posegen.generation.tracing.quality import Quality
 from posegen.generation.tracing.surfaces import cast, surface_at
-from posegen.generation.tracing.tables import Tables, opaque_vector
+from posegen.generation.tracing.tables import Tables
+from posegen.generation.tracing.uploads import floats, integers, opaque_vector
 from posegen.geometry.arrays import Array
 from posegen.geometry.camera import Camera
 from posegen.runtime.jit import kernel
@@ -55,7 +56,7 @@ class Film:
         """Write the mean of so many paths in each pixel into (3, H, W, 3) layers of radiance, albedo and normal."""
         bounces = quality.bounces * (2 if self._tables.clear else 1)
         for pixels, number, direction, spread in self._waves(counts * self.in_field):
-            seeds = paths.mixed(paths.mixed(mi.UInt32(pixels) + dr.opaque(mi.UInt32, seed)) + number)
+            seeds = paths.mixed(paths.mixed(integers(pixels) + dr.opaque(mi.UInt32, seed)) + number)
             started = paths.camera_paths(seeds, self._eye, direction, spread)
             traced = paths.trace(self._tables, self._lights, started, bounces, quality.brightest)
             for layer, values in zip(layers, vars(traced).values(), strict=True):
@@ -70,7 +71,7 @@ class Film:
         bounds = np.searchsorted(ends, np.arange(waves + 1) * total // max(waves, 1), "right").tolist()
         for start, stop in itertools.pairwise(bounds):
             samples = _samples(counts, start, stop)
-            pixel, number, count = map(mi.UInt32, samples)
+            pixel, number, count = map(integers, samples)
             # Points come in opposite pairs, so that edges do not shift. A lone one is the centre.
             offset = 0.5 + mi.Vector2f(1 / _PLASTIC, 1 / _PLASTIC**2) * (mi.Float(number >> 1) + 1)
             offset -= dr.floor(offset) + 0.5
@@ -85,7 +86,7 @@ class Film:
         row = mi.UInt32((mi.Float64(pixel) + 0.5) / mi.Float64(self._columns))
         index = pixel + 2 * row + stride + 1
         beside = dr.select(offset.x < 0, index - 1, index + 1), dr.select(offset.y < 0, index - stride, index + stride)
-        centre, across, down = (dr.gather(mi.Vector3f, self._rays, place) for place in (index, *beside))
+        centre, across, down = (dr.gather(mi.Vector4f, self._rays, place).xyz for place in (index, *beside))
         across, down = (dr.select(dr.squared_norm(other) > 0, other - centre, 0) for other in (across, down))
         x, y, z = dr.normalize(centre + across * dr.abs(offset.x) + down * dr.abs(offset.y) + 1e-12)
         angle = dr.sqrt((dr.squared_norm(across) + dr.squared_norm(down)) / 2)
@@ -96,7 +97,7 @@ class Film:
 def _ray_table(camera: Camera) -> tuple[Any, Array]:
     """The unit rays of the image and of a rim of one pixel, or zero beyond the field; and the pixels that have one."""
     rays = camera.directions(np.arange(-1, camera.width + 1), np.arange(-1, camera.height + 1)[:, None])
-    return mi.Float(np.nan_to_num(rays).astype(np.float32).ravel()), np.isfinite(rays[1:-1, 1:-1, 2])
+    return floats(np.pad(np.nan_to_num(rays), [(0, 0), (0, 0), (0, 1)])), np.isfinite(rays[1:-1, 1:-1, 2])
 
 
 def _as_rows(columns: list[Any]) -> Array:

@@ -8,7 +8,7 @@ from posegen.runtime.jit import kernel
 # The columns of a guide. Albedo and normal take three each.
 ALBEDO, NORMAL, DISTANCE, BODY, KIND = 0, 3, 6, 7, 8
 MATT, METAL, CLEAR = range(3)
-FIRST_BODY = 2  # after the floor and the walls
+FLOOR, WALLS, FIRST_BODY = range(3)  # the numbers of bodies
 
 
 @kernel

@@ -14,7 +14,7 @@ import mitsuba as mi
 import numpy as np
 
 from posegen.generation.scene import Light, Panorama, Scene
-from posegen.generation.tracing.tables import opaque_vector
+from posegen.generation.tracing.uploads import floats, integers, opaque_vector
 from posegen.geometry import panoramas
 from posegen.geometry.arrays import Array
 from posegen.geometry.transforms import unit
@@ -145,13 +145,13 @@ class _Panorama:
     def __init__(self, panorama: Panorama, is_drawn: bool) -> None:
         radiance = panorama.radiance
         self._size = [dr.opaque(mi.Float, float(side)) for side in radiance.shape[1::-1]]
-        self._texels = mi.Float(np.pad(radiance, [(0, 0), (0, 0), (0, 1)]).ravel())
+        self._texels = floats(np.pad(radiance, [(0, 0), (0, 0), (0, 1)]))
         self._is_drawn = is_drawn
         if is_drawn:
             angles = panoramas.solid_angles(len(radiance))
             counts = _draw_counts(radiance, angles)
-            self._draws = mi.UInt32(np.arange(counts.size, dtype=np.uint32).repeat(counts.ravel()))
-            self._densities = mi.Float((counts / _DRAWS / angles).astype(np.float32).ravel())
+            self._draws = integers(np.arange(counts.size, dtype=np.uint32).repeat(counts.ravel()))
+            self._densities = floats(counts / _DRAWS / angles)
 
     def read(self, direction: Any, turn: Any) -> tuple[Any, Any]:
         """The radiance from a direction, and the density with which `sample` takes it."""

@@ -6,10 +6,12 @@ from typing import Any
 import drjit as dr
 import mitsuba as mi
 
+from posegen.generation.tracing.casting import Hit
+from posegen.generation.tracing.guides import WALLS
 from posegen.generation.tracing.lights import Lights, balance
 from posegen.generation.tracing.scattering import Opaque
-from posegen.generation.tracing.surfaces import Hit, Surface, cast, ray, surface_at
-from posegen.generation.tracing.tables import WALLS, Tables
+from posegen.generation.tracing.surfaces import Surface, cast, surface_at
+from posegen.generation.tracing.tables import Tables
 
 _UNRIVALLED = 1e18  # the density of a direction that no light was drawn for
 _THROUGH_GLASS = 0.8  # of a light that reaches a point behind clear bodies, whose caustics are not traced
@@ -125,7 +127,7 @@ def _scatter(
     weight = value / density
     normal = surface.normal
     through = mi.Bool(False)
-    if tables.clear is not None:
+    if tables.clear:
         refracted, through = material.sample_glass(lobe, square)
         through &= is_clear
         direction = dr.select(is_clear, refracted, direction)
@@ -150,10 +152,9 @@ def _scatter(
 
 def _unshadowed(tables: Tables, origin: Any, direction: Any, active: Any) -> Any:
     share = mi.Float(1)
-    for merged, passing in ((tables.opaque, 0.0), (tables.clear, _THROUGH_GLASS)):
-        if merged is not None:
-            met = merged.scene.ray_test(ray(origin, direction, mi.Float(dr.inf)), active & (share > 0))
-            share = dr.select(met, share * passing, share)
+    for group, passing in ((tables.opaque, 0.0), (tables.clear, _THROUGH_GLASS)):
+        for caster in group:
+            share = dr.select(caster.blocks(origin, direction, active & (share > 0)), share * passing, share)
     return share
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, Generic, TypeVar
 
-import drjit as dr
 import numpy as np
 
 from posegen.geometry.arrays import Array
@@ -16,11 +15,11 @@ _KEPT_BYTES = 96 << 20  # With more, what the present scene does not use is drop
 class Pool(Generic[Key]):
     """The flat arrays that `make` gives for some keys, each made once for as long as it is kept."""
 
-    def __init__(self, kind: Any, make: Callable[[Key], Array]) -> None:
-        self._kind = kind
+    def __init__(self, upload: Callable[[Array], Any], make: Callable[[Key], Array]) -> None:
+        self._upload = upload
         self._make = make
         self._spans: dict[Key, slice] = {}
-        self.values = dr.zeros(kind, 0)
+        self.values = upload(np.zeros(1))
 
     def starts(self, keys: Iterable[Key]) -> dict[Key, int]:
         """Where in `values` the array of each key begins. Earlier answers no longer hold."""
@@ -32,5 +31,5 @@ class Pool(Generic[Key]):
             arrays |= {key: self._make(key).ravel() for key in wanted if key not in arrays}
             ends = np.cumsum([0, *map(len, arrays.values())]).tolist()
             self._spans = {key: slice(ends[place], ends[place + 1]) for place, key in enumerate(arrays)}
-            self.values = self._kind(np.concatenate(list(arrays.values())))
+            self.values = self._upload(np.concatenate(list(arrays.values())))
         return {key: self._spans[key].start for key in wanted}

@@ -7,18 +7,9 @@ import drjit as dr
 import mitsuba as mi
 
 from posegen.generation.scene import DIRT_COLOUR
-from posegen.generation.tracing.tables import BODY, FACE, FLOOR, WALLS, Record, Tables
-
-
-@dataclass
-class Hit:
-    """The nearest body along each ray, or else the side of the room."""
-
-    distance: Any
-    body: Any
-    face: Any  # its record; or for the room, the axis that the side lies across
-    u: Any
-    v: Any
+from posegen.generation.tracing.casting import Hit
+from posegen.generation.tracing.guides import FLOOR, WALLS
+from posegen.generation.tracing.tables import BODY, FACE, Record, Tables
 
 
 @dataclass
@@ -43,19 +34,9 @@ def cast(tables: Tables, origin: Any, direction: Any, coherent: bool = False) ->
     axis = dr.select(ahead.z == distance, mi.UInt32(2), dr.select(ahead.y == distance, mi.UInt32(1), 0))
     body = dr.select((axis == 2) & (direction.z < 0), mi.UInt32(FLOOR), WALLS)
     hit = Hit(distance, body, axis, mi.Float(0), mi.Float(0))
-    for merged in (tables.opaque, tables.clear):
-        if merged is not None:
-            found = merged.scene.ray_intersect_preliminary(ray(origin, direction, hit.distance), coherent=coherent)
-            valid = found.is_valid()
-            body, face = (dr.gather(mi.UInt32, merged.owners, 2 * found.prim_index + at, valid) for at in range(2))
-            nearer = Hit(found.t, body, face, found.prim_uv.x, found.prim_uv.y)
-            hit = dr.select(valid, nearer, hit)
+    for caster in tables.opaque + tables.clear:
+        hit = caster.nearest(origin, direction, hit, coherent)
     return hit
-
-
-def ray(origin: Any, direction: Any, length: Any) -> Any:
-    """One of Mitsuba's rays."""
-    return mi.Ray3f(mi.Ray3f(mi.Point3f(origin), direction), length)
 
 
 def surface_at(tables: Tables, hit: Hit, origin: Any, direction: Any, width: Any) -> Surface:
@@ -89,26 +70,24 @@ def surface_at(tables: Tables, hit: Hit, origin: Any, direction: Any, width: Any
     encoded = mi.Vector3f(*(_dot(body.palette[4 * row :], texel) + body.palette[4 * row + 3] for row in range(3)))
     encoded = dr.clip(encoded, 0, 1)
 
-    roughness, metallic = body.roughness, body.metallic
-    if tables.has_relief:
-        if tables.has_finish_uv:
-            apart = body.relief_faces > 0
-            second = Record(FACE, tables.faces, dr.select(apart, hit.face + mi.UInt32(body.relief_faces), 0))
-            paint = _blend(_vectors(second.paints), weights)
-            uv = dr.select(apart, mi.Vector2f(paint.x, paint.y), uv)
-            slopes = [dr.select(apart, *pair) for pair in zip(_vectors(second.slopes[:6]), slopes, strict=True)]
-            density = _density(slopes)
-        boxed = body.relief_size > 0
-        axes = _plane_axes(true_normal)
-        uv = dr.select(boxed, _within(position, *axes) / body.relief_size, uv)
-        texel = tables.textures.read(body.relief, uv, width * dr.select(boxed, 1 / body.relief_size, density))
-        for axis, slope, value in zip(axes, slopes, (texel.x, texel.y), strict=True):
-            along = dr.select(boxed, axis, slope * dr.rsqrt(dr.squared_norm(slope) + 1e-20))
-            normal += along * ((2 * value - 1) * body.relief_strength)
-        normal *= dr.rsqrt(dr.squared_norm(normal) + 1e-20)
-        roughness = dr.minimum(roughness * texel.z, 1)
-        metallic = metallic * texel.w
-        encoded = dr.lerp(encoded, mi.Vector3f(*DIRT_COLOUR), body.dirt * (1 - texel.w))
+    if tables.has_finish_uv:
+        apart = body.relief_faces > 0
+        second = Record(FACE, tables.faces, dr.select(apart, hit.face + mi.UInt32(body.relief_faces), 0))
+        paint = _blend(_vectors(second.paints), weights)
+        uv = dr.select(apart, mi.Vector2f(paint.x, paint.y), uv)
+        slopes = [dr.select(apart, *pair) for pair in zip(_vectors(second.slopes[:6]), slopes, strict=True)]
+        density = _density(slopes)
+    boxed = body.relief_size > 0
+    axes = _plane_axes(true_normal)
+    uv = dr.select(boxed, _within(position, *axes) / body.relief_size, uv)
+    texel = tables.textures.read(body.relief, uv, width * dr.select(boxed, 1 / body.relief_size, density))
+    for axis, slope, value in zip(axes, slopes, (texel.x, texel.y), strict=True):
+        along = dr.select(boxed, axis, slope * dr.rsqrt(dr.squared_norm(slope) + 1e-20))
+        normal += along * ((2 * value - 1) * body.relief_strength)
+    normal *= dr.rsqrt(dr.squared_norm(normal) + 1e-20)
+    roughness = dr.minimum(body.roughness * texel.z, 1)
+    metallic = body.metallic * texel.w
+    encoded = dr.lerp(encoded, mi.Vector3f(*DIRT_COLOUR), body.dirt * (1 - texel.w))
 
     facing = dr.select(cosine < 0, 1.0, -1.0)
     true_normal, normal = (mi.Vector3f(*(dr.dot(row, n) for row in rows)) * facing for n in (true_normal, normal))

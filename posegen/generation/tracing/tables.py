@@ -1,6 +1,5 @@
 """A scene as the kernels read it: merged meshes to cast rays at, a record for each face, and one for each body."""
 
-import weakref
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
@@ -11,13 +10,14 @@ import numpy as np
 
 from posegen.generation.rendering.drawable import drawable_of
 from posegen.generation.scene import Body, Material, Scene
+from posegen.generation.tracing.casting import Target, casters
+from posegen.generation.tracing.guides import FIRST_BODY
 from posegen.generation.tracing.pool import Pool
 from posegen.generation.tracing.textures import Source, Textures
+from posegen.generation.tracing.uploads import floats, opaque_vector
 from posegen.geometry.arrays import Array
 from posegen.geometry.mesh import Mesh
 from posegen.geometry.transforms import unit
-
-FLOOR, WALLS = 0, 1  # the first two bodies
 
 # A face, in its mesh's frame. `paints` are its corners' colours or texture coordinates, and `slopes` the latter's.
 FACE = np.dtype([("normal", "f4", 3), ("normals", "f4", 9), ("paints", "f4", 9), ("slopes", "f4", 7)])
@@ -68,14 +68,6 @@ class _Shape:
     body: Body = field(compare=False)
 
 
-@dataclass(frozen=True)
-class Merged:
-    """Some bodies as one mesh in one of Mitsuba's scenes."""
-
-    scene: Any
-    owners: Any  # two for each face: its body, and its record
-
-
 class Tables:
     """Everything that a path needs of a scene but its lights. Lengths are from `origin`, to spare float32."""
 
@@ -87,7 +79,6 @@ class Tables:
         materials = [room.floor, room.walls, *(body.material for body in bodies)]
         meshes = [None, None, *(body.mesh for body in bodies)]
         sources = [_colour_source(material, mesh) for material, mesh in zip(materials, meshes, strict=True)]
-        self.has_relief = any(material.relief for material in materials)
         self.textures = Textures([*sources, *(material.relief.pattern for material in materials if material.relief)])
 
         records = np.zeros(len(materials), BODY)
@@ -98,19 +89,16 @@ class Tables:
         records["unscale"] = [np.ones(3)] * 2 + [1 / body.scale for body in bodies]
         records["relief_faces"][2:] = [0 if body.mesh.finish_uv is None else len(body.mesh.faces) for body in bodies]
         self.has_finish_uv = bool(records["relief_faces"].any())
-        self.bodies = mi.Float(records.view(np.float32))
+        self.bodies = floats(records.view(np.float32))
 
         starts = _faces().starts(_Shape(body.mesh, body) for body in bodies)
         self.faces = _faces().values
-        clear = [index for index, body in enumerate(bodies) if body.material.transmission > 0]
-        opaque = [index for index, body in enumerate(bodies) if not body.material.transmission]
-        self.opaque = _merged(scene, opaque, starts, self.origin)
-        self.clear = _merged(scene, clear, starts, self.origin)
-
-
-def opaque_vector(values: Array) -> Any:
-    """A vector whose values are not compiled into the kernels that use it."""
-    return mi.Vector3f(*(dr.opaque(mi.Float, value) for value in np.asarray(values, float).tolist()))
+        targets = [
+            Target(body, body.centre - self.origin, number, starts[_Shape(body.mesh, body)] * 4 // FACE.itemsize)
+            for number, body in enumerate(bodies, FIRST_BODY)
+        ]
+        self.opaque = casters([target for target in targets if not target.body.material.transmission], True)
+        self.clear = casters([target for target in targets if target.body.material.transmission], False)
 
 
 def _colour_source(material: Material, mesh: Mesh | None) -> Source:
@@ -137,37 +125,6 @@ def _describe(record: Any, material: Material, source: Source, textures: Texture
         record["relief_strength"] = relief.strength
         record["dirt"] = relief.dirt
         record["roughness"] *= relief.roughening
-
-
-def _merged(scene: Scene, chosen: list[int], starts: dict[_Shape, int], origin: Array) -> Merged | None:
-    if not chosen:
-        return None
-    points, faces, owners = [], [], []
-    count = 0
-    for index in chosen:
-        body = scene.bodies[index]
-        shape = _Shape(body.mesh, body)
-        own_points, own_faces = _welded(shape)
-        R = (body.T_world_obj[:3, :3] * body.scale).astype(np.float32)
-        points.append(own_points @ R.T + (body.centre - origin).astype(np.float32))
-        faces.append(own_faces + np.uint32(count))
-        count += len(own_points)
-        records = starts[shape] * 4 // FACE.itemsize + np.arange(len(own_faces), dtype=np.uint32)
-        owners.append(np.column_stack([np.full_like(records, index + 2), records]))
-    mesh = mi.Mesh("merged", face_normals=True)
-    mesh.from_fields(faces=mi.TensorXu(np.concatenate(faces)), positions=mi.TensorXf(np.concatenate(points)))
-    return Merged(mi.load_dict({"type": "scene", "mesh": mesh}), mi.UInt32(np.concatenate(owners).ravel()))
-
-
-_WELDED: weakref.WeakKeyDictionary[Mesh, tuple[Array, Array]] = weakref.WeakKeyDictionary()
-
-
-def _welded(shape: _Shape) -> tuple[Array, Array]:
-    """The distinct points of a mesh, and its faces in the order of their records."""
-    if shape.mesh not in _WELDED:
-        points, faces = drawable_of(shape.body).welded()
-        _WELDED[shape.mesh] = points, faces.astype(np.uint32)
-    return _WELDED[shape.mesh]
 
 
 def _face_records(shape: _Shape) -> Array:
@@ -197,4 +154,4 @@ def _set_uv(records: Array, corners: Array, uv: Array) -> None:
 
 @cache
 def _faces() -> Pool[_Shape]:
-    return Pool(mi.Float, _face_records)
+    return Pool(floats, _face_records)

@@ -10,6 +10,7 @@ import numpy as np
 
 from posegen.generation.scene import Pattern
 from posegen.generation.tracing.pool import Pool
+from posegen.generation.tracing.uploads import integers
 from posegen.geometry.arrays import Array, Image
 from posegen.geometry.mesh import Mesh
 
@@ -77,4 +78,4 @@ def _mipmaps(source: Source) -> Array:
 
 @cache
 def _pool() -> Pool[Source]:
-    return Pool(mi.UInt32, _mipmaps)
+    return Pool(integers, _mipmaps)
