@@ -18,7 +18,7 @@ from posegen.geometry.lens import lens_of
 from posegen.geometry.transforms import pose, rotation, unit
 
 SMALL = Camera.from_fov(24, 40, 40)
-UNBIASED = replace(QUALITIES["reference"], matt=128, edge=128, metal=128, clear=128)
+UNBIASED = QUALITIES["reference"]
 LAMP = Light(unit(np.array([0.5, -0.3, 1.0])), np.full(3, 0.7), 0.8)
 DARK = replace(LAMP, colour=np.zeros(3))
 WHITE = np.ones(3)

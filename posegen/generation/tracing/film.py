@@ -54,11 +54,10 @@ class Film:
 
     def expose(self, counts: Array, quality: Quality, seed: int, layers: Array) -> None:
         """Write the mean of so many paths in each pixel into (3, H, W, 3) layers of radiance, albedo and normal."""
-        bounces = quality.bounces * (2 if self._tables.clear else 1)
         for pixels, number, direction, spread in self._waves(counts * self.in_field):
             seeds = paths.mixed(paths.mixed(integers(pixels) + dr.opaque(mi.UInt32, seed)) + number)
             started = paths.camera_paths(seeds, self._eye, direction, spread)
-            traced = paths.trace(self._tables, self._lights, started, bounces, quality.brightest)
+            traced = paths.trace(self._tables, self._lights, started, quality)
             for layer, values in zip(layers, vars(traced).values(), strict=True):
                 average(_as_rows(list(values)), pixels, layer.reshape(-1, 3))
 

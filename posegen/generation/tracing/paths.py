@@ -9,12 +9,13 @@ import mitsuba as mi
 from posegen.generation.tracing.casting import Hit
 from posegen.generation.tracing.guides import WALLS
 from posegen.generation.tracing.lights import Lights, balance
+from posegen.generation.tracing.quality import Quality
 from posegen.generation.tracing.scattering import Opaque
 from posegen.generation.tracing.surfaces import Surface, cast, surface_at
 from posegen.generation.tracing.tables import Tables
 
 _UNRIVALLED = 1e18  # the density of a direction that no light was drawn for
-_THROUGH_GLASS = 0.8  # of a light that reaches a point behind clear bodies, whose caustics are not traced
+_THROUGH_GLASS = 0.8  # of a light that reaches a point behind clear bodies, where caustics are not traced
 _LEAST_SURVIVAL = 0.08
 _FEWEST = 2  # paths: Dr.Jit would compile other kernels for one
 
@@ -44,11 +45,13 @@ class Samples:
     normal: Any
 
 
-def trace(tables: Tables, lights: Lights, paths: Paths, bounces: int, brightest: float) -> Samples:
-    """Follow paths from the camera. None adds more than `brightest` after its first diffuse bounce."""
+def trace(tables: Tables, lights: Lights, paths: Paths, quality: Quality) -> Samples:
+    """Follow paths from the camera."""
     count = dr.width(paths.sample)
     total = dr.zeros(mi.Float, 4 * count)
-    limit = dr.opaque(mi.Float, brightest)
+    bounces = quality.bounces * (2 if tables.clear else 1)
+    limit = dr.opaque(mi.Float, quality.brightest)
+    passing = dr.opaque(mi.Float, 0.0 if quality.caustics else _THROUGH_GLASS)
     guides = None
     for bounce in range(bounces + 1):
         hit = cast(tables, paths.origin, paths.direction, coherent=bounce == 0)
@@ -68,7 +71,7 @@ def trace(tables: Tables, lights: Lights, paths: Paths, bounces: int, brightest:
         shown = surface.colour * lights.on_walls
         if lights.shows_surroundings:
             shown = lights.arriving(paths.origin, paths.direction, paths.normal, paths.density)
-        direct, onward, going = _scatter(tables, lights, paths, surface, width, bounce)
+        direct, onward, going = _scatter(tables, lights, paths, surface, width, bounce, passing)
         onward.radiance = _gathered(total, paths, dr.select(on_wall, shown, direct), limit)
         going &= ~on_wall
         if guides is None:
@@ -103,7 +106,7 @@ def _gathered(total: Any, paths: Paths, arriving: Any, limit: Any) -> Any:
 
 
 def _scatter(
-    tables: Tables, lights: Lights, paths: Paths, surface: Surface, width: Any, bounce: int
+    tables: Tables, lights: Lights, paths: Paths, surface: Surface, width: Any, bounce: int, passing: Any
 ) -> tuple[Any, Paths, Any]:
     """The light that a surface reflects straight from a lamp; the paths' next segments; and which of them go on."""
     seed, (light_choice, light_x, light_y, kind, lobe, x, y, survival) = _uniform(paths.seed, 8)
@@ -119,7 +122,7 @@ def _scatter(
         )
         value, rival = material.evaluate(towards)
         lit = ~is_clear & (rival > 0) & (density > 0) & (dr.dot(towards, surface.true_normal) > 0) & (towards.z > 0)
-        share = _unshadowed(tables, surface.point + clearance, towards, lit)
+        share = _unshadowed(tables, surface.point + clearance, towards, lit, passing)
         direct = dr.select(lit, value * radiance * (share * balance(density, rival) / density), 0)
 
     direction, specular = material.sample(lobe, square)
@@ -133,11 +136,10 @@ def _scatter(
         direction = dr.select(is_clear, refracted, direction)
         weight = dr.select(is_clear, dr.select(through, dr.sqrt(surface.colour), 1), weight)
         specular |= is_clear
-        # Lights are drawn straight through glass, so a path through it is still weighed against the surface before.
+        # Where lights are drawn straight through glass, a path through it is still weighed against the surface before.
+        keeps_density = through & ((passing > 0) | (paths.density >= _UNRIVALLED))
         normal = dr.select(is_clear, paths.normal, normal)
-        density = dr.select(
-            is_clear, dr.select(through, paths.density, dr.minimum(paths.density, _UNRIVALLED / 2)), density
-        )
+        density = dr.select(is_clear, dr.select(keeps_density, paths.density, _UNRIVALLED / 2), density)
     going = (density > 0) & ((dr.dot(direction, surface.true_normal) < 0) == through)
 
     throughput = paths.throughput * weight
@@ -150,9 +152,9 @@ def _scatter(
     return direct, onward, going & (survival < chance)
 
 
-def _unshadowed(tables: Tables, origin: Any, direction: Any, active: Any) -> Any:
+def _unshadowed(tables: Tables, origin: Any, direction: Any, active: Any, through_glass: Any) -> Any:
     share = mi.Float(1)
-    for group, passing in ((tables.opaque, 0.0), (tables.clear, _THROUGH_GLASS)):
+    for group, passing in ((tables.opaque, 0.0), (tables.clear, through_glass)):
         for caster in group:
             share = dr.select(caster.blocks(origin, direction, active & (share > 0)), share * passing, share)
     return share

@@ -20,11 +20,12 @@ class Opaque:
         self._out = self._frame.to_local(-direction)
         self.alpha = dr.maximum(surface.roughness * surface.roughness, _LEAST_ALPHA)
         self._facets = mi.MicrofacetDistribution(mi.MicrofacetType.GGX, self.alpha, True)
-        self._head_on = dr.square((surface.ior - 1) / (surface.ior + 1))
+        amplitude = (surface.ior - 1) / (surface.ior + 1)
+        self._head_on = amplitude * amplitude * (1 - 0.668 * self.alpha * self.alpha)
         # The base gets what the coat lets through, on the way in and out, so that white loses no light.
-        self._grazing = (1 - self._head_on) / (1 + 9 * self.alpha * dr.sqrt(dr.sqrt(self.alpha)))
+        self._grazing = dr.minimum(4 * amplitude, 0.794) / (1 + self.alpha * (5.07 + 19.6 * self.alpha))
         coat = self._coat(self._out.z)
-        mean_coat = self._head_on + self._grazing / 21
+        mean_coat = self._head_on + self._grazing / 15
         self._diffuse = surface.colour * ((1 - surface.metallic) * (1 - coat) / ((1 - mean_coat) * math.pi))
         specular = dr.lerp(coat, dr.sum(surface.colour) / 3 + 0.02, surface.metallic)
         self.albedo = dr.lerp(surface.colour, 1, coat)
@@ -37,7 +38,7 @@ class Opaque:
         into = self._frame.to_local(towards_light)
         half = dr.normalize(into + self._out)
         cosine = dr.dot(half, self._out)
-        metal = dr.lerp(surface.colour, 1, _fifth(1 - cosine))
+        metal = dr.lerp(surface.colour, 1, _fourth(1 - cosine) * (1 - cosine))
         fresnel = dr.lerp(mi.fresnel(cosine, surface.ior)[0], metal, surface.metallic)
         facets = self._facets.eval(half) * self._masking / (4 * self._out.z)
         value = fresnel * (facets * self._facets.smith_g1(into, half))
@@ -64,8 +65,8 @@ class Opaque:
 
     def _coat(self, cosine: Any) -> Any:
         """A fit to the share of light from one direction that the coat reflects."""
-        return self._head_on + self._grazing * _fifth(1 - cosine)
+        return self._head_on + self._grazing * _fourth(1 - cosine)
 
 
-def _fifth(value: Any) -> Any:
-    return dr.square(dr.square(value)) * value
+def _fourth(value: Any) -> Any:
+    return dr.square(dr.square(value))

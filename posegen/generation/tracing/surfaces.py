@@ -93,7 +93,7 @@ def surface_at(tables: Tables, hit: Hit, origin: Any, direction: Any, width: Any
     true_normal, normal = (mi.Vector3f(*(dr.dot(row, n) for row in rows)) * facing for n in (true_normal, normal))
     # A smooth normal may lean away from the ray, and is bent back until the ray is just above its horizon.
     normal = dr.normalize(normal - direction * dr.maximum(dr.dot(normal, direction) + 0.02, 0))
-    colour = encoded * encoded * (0.76 + 0.24 * encoded)  # within 0.4% of the 2.2 power, as in light.frag
+    colour = dr.power(encoded + 1e-6, 2.2)
     transmission = body.transmission * (1 - metallic)
     return Surface(point, true_normal, normal, cosine < 0, colour, roughness, metallic, transmission, body.ior)
 

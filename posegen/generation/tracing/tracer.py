@@ -1,6 +1,5 @@
 """Renders a view's linear radiance, spending paths and denoising where they show."""
 
-import os
 import zlib
 from dataclasses import replace
 
@@ -66,12 +65,9 @@ class PathTracer:
         counts = self._paths_needed(small_centres, 1) if quality.fine == "none" else np.ones(small.shape, np.uint32)
         layers = np.zeros((3, *small.shape, 3), np.float32)
         small.expose(counts, quality, seed, layers)
-        if os.environ.get("DEMOD"):
-            layers[0] /= np.maximum(layers[1], 1e-3)
-            layers[1] = 0.8
-            light = denoised(layers, quality.denoiser or "High")
-        else:
-            light = denoised(layers, quality.denoiser or "High") / np.maximum(layers[1], 1e-3)
+        light = denoised(layers, quality.denoiser or "High")
+        walls = small_centres[..., guides.BODY] == guides.WALLS  # They have no noise.
+        light = np.where(walls[..., None], layers[0], light) / np.maximum(layers[1], 1e-3)
 
         pixels = np.arange(edges.size, dtype=np.uint32)
         radiance = guides.lit(centres.reshape(edges.size, -1), pixels, film.shape, small_centres, light)
