@@ -109,7 +109,6 @@ def test_radiance_agrees_with_mitsubas_own_integrator(name, ball, trace):
     ours = trace(scene, view, UNBIASED)
     theirs = mitsubas_picture(scene, view)
     on_ball = render(scene, view).ids > 0
-    print("RATIO", name, ours[on_ball].mean(axis=0) / theirs[on_ball].mean(axis=0), ours.mean() / theirs.mean())
     assert ours[on_ball].mean(axis=0) == pytest.approx(theirs[on_ball].mean(axis=0), rel=0.03)
     assert ours.mean() == pytest.approx(theirs.mean(), rel=0.03)
 
@@ -126,12 +125,12 @@ def test_traced_outlines_lie_on_the_masks(lens, quality, ball, trace):
     view = looking([0, 0.5, 0.5], [0, 1, 0.5], camera)
     radiance = trace(scene, view, QUALITIES[quality])[..., 1]
     covered = 1 - radiance / np.median(radiance[:, :40])
-    mask = render(scene, view).ids > 0
-    near = binary_dilation(mask, iterations=3)
+    fine_ids = render(scene, replace(view, camera=camera.resized(640, 480))).ids  # A coarse mask errs by itself.
+    mask = fine_ids.reshape(120, 4, 160, 4).mean(axis=(1, 3))
+    near = binary_dilation(mask > 0, iterations=3)
     pixels = np.argwhere(near)
     shift = np.average(pixels, 0, covered[near]) - np.average(pixels, 0, mask[near])
     growth = (covered[near].sum() - mask.sum()) / np.sqrt(4 * np.pi * mask.sum())
-    print("OUTLINE", shift, growth)
     assert np.abs(shift).max() < 0.1 and abs(growth) < 0.1
     assert ((covered > 0.15) & (covered < 0.85)).sum() > 50  # It is antialiased.
 

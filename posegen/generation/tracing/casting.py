@@ -184,7 +184,7 @@ _WELDED: weakref.WeakKeyDictionary[Mesh, tuple[Array, Array]] = weakref.WeakKeyD
 
 def _scene_of(placed: list[tuple[Body, Array, Array]]) -> Any:
     """One mesh of bodies' centred meshes, each with a matrix and a shift. Faces keep their `Drawable`'s order."""
-    points = []
+    points: list[Array] = []
     faces = []
     for body, matrix, shift in placed:
         if body.mesh not in _WELDED:

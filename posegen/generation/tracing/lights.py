@@ -192,7 +192,7 @@ def _draw_counts(radiance: Array, angles: Array) -> Array:
     weights = (cv2.sepFilter2D(radiance @ np.ones(3, np.float32), -1, _BILINEAR, _BILINEAR) + 1e-9) * angles
     weights[len(weights) // 2 :] = 0  # The floor hides most of it.
     ends = np.round(np.cumsum(weights) * (_DRAWS / weights.sum())).astype(int)
-    return np.diff(ends, prepend=0).reshape(weights.shape)
+    return np.asarray(np.diff(ends, prepend=0).reshape(weights.shape))
 
 
 _uploaded = lru_cache(4)(_Panorama)
