@@ -11,6 +11,7 @@ from hand_scenes import OFF_CENTRE, looking, models_of, scene_of, shoot
 from PIL import Image
 
 import posegen
+from posegen.data.stored import StoredFrame
 from posegen.errors import InputError
 from posegen.formats.meshes.files import read_mesh
 from posegen.generation.objects import shapes
@@ -258,5 +259,5 @@ def test_only_a_clear_part_may_lack_an_outline(transmissions, erased, passes):
         ground = np.random.default_rng(index).integers(100, 140, (12, 16, 1), np.uint8).repeat(20, 0).repeat(20, 1)
         shown = (images.ids > 0) & ~np.isin(images.ids, erased)
         rgb = np.where(shown[..., None], 250, ground).astype(np.uint8).repeat(3, axis=2)
-        meter.add(frame.replace(key=f"{index:06d}_000000", rgb=rgb))
+        meter.add(StoredFrame.from_members(f"{index:06d}_000000", frame.members).replace(rgb=rgb))
     assert (colour_fault(meter.evidence) is None) == passes
