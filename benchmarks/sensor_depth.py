@@ -1,6 +1,6 @@
 """Measures the simulated stereo cameras, and compares their holes and edges with a real one's.
 
-    python benchmarks/sensor_depth.py OUT [REAL ...]
+    python benchmarks/sensor_depth.py OUT [REAL ...] [--models DIR]
 
 Each REAL is a BOP dataset from a RealSense D435, with its depth aligned to colour. Its models are built into scenes
 with its intrinsics and range, both are measured from their depth alone, and OUT gets a picture of them side by side.
@@ -25,6 +25,7 @@ from posegen.generation.stereo.sensor import measure
 from posegen.geometry.arrays import MM, Array, Depth
 from posegen.geometry.camera import Camera
 from posegen.geometry.transforms import pose, rotation, unit
+from posegen.recipe.keys import ObjectKeys
 from posegen.recipe.schema import DepthSensor, DepthSensorModel
 from posegen.validation.viewing.depth_layers import depth_picture
 
@@ -85,11 +86,12 @@ def holes(device: StereoCamera) -> Iterator[str]:
         yield f"{name}: {np.mean(measured[parts] == 0):.1%} holes, {wrong[parts].mean():.1%} wrong by over 10 mm"
 
 
-def cpu_seconds(model: DepthSensorModel | None) -> float:
-    """For a frame of the default scene, in this process."""
-    frames = posegen.stream(objects="puck,block,bracket,nut,cone", depth_sensor=model, workers=1, n=40)
-    times = [time.process_time() for _ in frames]
-    return (times[-1] - times[19]) / 20  # Frames come in batches of 20, and the first one warms up.
+def cpu_seconds(model: DepthSensorModel | None, objects: list[ObjectKeys]) -> float:
+    """For a frame of the default scene, in this process, once it is warm."""
+    for count in (1, 10):
+        start = time.process_time()
+        list(posegen.stream(objects=objects, depth_sensor=model, workers=1, n=count))
+    return (time.process_time() - start) / count
 
 
 def edges(frames: list[posegen.Frame], device: StereoCamera) -> dict[str, float]:
@@ -168,12 +170,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("out", type=Path)
     parser.add_argument("real", type=Path, nargs="*")
+    parser.add_argument("--models", type=Path, help="BOP models to time it with, in place of built-ins")
     arguments = parser.parse_args()
     arguments.out.mkdir(parents=True, exist_ok=True)
-    plain = cpu_seconds(None)
+    cv2.setNumThreads(1)  # as in a worker
+    sources = sorted(arguments.models.glob("*.ply")) if arguments.models else ["puck", "block", "bracket", "nut"]
+    opaque: list[ObjectKeys] = [{"source": source} for source in sources]
+    scenes: list[list[ObjectKeys]] = [opaque, [{"source": sources[0], "material": "glass"}, *opaque[1:]]]
     for model in MODELS:
         device = StereoCamera.of(DepthSensor(model), Rig([]))
-        print(f"{model}: {cpu_seconds(model) - plain:.2f} CPU seconds more for a frame")
+        added = [cpu_seconds(model, objects) - cpu_seconds(None, objects) for objects in scenes]
+        print(f"{model}: {added[0]:.2f} CPU seconds more for a frame, and {added[1]:.2f} with a glass part")
         if device.dots:  # Without them, plain surfaces have no depth.
             for measurement in (shadows, noise, holes):
                 for line in measurement(device):

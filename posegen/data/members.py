@@ -25,7 +25,8 @@ T = TypeVar("T")
 COLOUR_MEMBERS = ("rgb.jpg", "rgb.png", "rgb.jpeg", "gray.tiff", "gray.tif", "gray.png", "gray.jpg")
 DEPTH_MEMBERS = ("depth.png", "depth.tif", "depth.tiff")
 FLOAT_DEPTH = "depth_m.npy"
-SENSOR_DEPTH = "depth_sensor.png"
+SENSOR_DEPTH_KIND = "depth_sensor"
+SENSOR_DEPTH = f"{SENSOR_DEPTH_KIND}.png"
 _Poses = Annotated[list[PoseRecord], msgspec.Meta(max_length=MAX_INSTANCES)]
 
 

@@ -20,7 +20,7 @@ class StereoModel(NamedTuple):
 
 
 MODELS = {
-    "d415": StereoModel(baseline=0.055, width=1280, height=720, fov=40, dots=10_000, offset=0.015),
+    "d415": StereoModel(baseline=0.055, width=848, height=480, fov=40, dots=10_000, offset=0.015),
     "d435": StereoModel(baseline=0.050, width=848, height=480, fov=58, dots=5000, offset=0.015),
     "d405": StereoModel(baseline=0.018, width=848, height=480, fov=58, dots=0, offset=0),
 }

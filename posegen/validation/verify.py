@@ -126,7 +126,7 @@ def examine(
         gather_measurements(dataset, results) if measure or any(result.measured for result in results) else None
     )
     add_pooled_failures(dataset, results)
-    notes = [note for result in results for note in result.notes]
+    notes = list(dict.fromkeys(note for result in results for note in result.notes))
     explanations = _explain(dataset, results, notes, progress)
     loose = fits_loosely(results)
     if not explanations and (loose or lacks_support(results)):

@@ -147,6 +147,13 @@ def test_an_export_holds_it_and_verifies_though_a_part_is_glass(built, tmp_path,
     assert posegen.verify(out, profile="sensor", workers=1).ok
 
 
+def test_the_viewer_shows_it(built, tmp_path):
+    page = posegen.view(built, tmp_path / "page.html", frames=1)
+    assert '"sensor_depth":{"picture"' in page.read_text().replace(" ", "")
+    cell = cv2.imread(str(page.with_suffix(".png")))[:, 160:]
+    assert np.array_equal(cell.any(axis=2), posegen.load(built, sensor_depth=True)[0].depth > 0)
+
+
 def test_a_repair_keeps_it(built, tmp_path):
     assert run("inject", "image-flip", built, tmp_path / "flipped", "--workers", 1).exit_code == 0
     assert files(tmp_path / "flipped") != files(built)

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from posegen.data.encoding import label_record
-from posegen.data.members import SENSOR_DEPTH
+from posegen.data.members import SENSOR_DEPTH, SENSOR_DEPTH_KIND
 from posegen.data.model_sources import ModelSource, best_match, named_meshes, only_mesh
 from posegen.data.readers.base import Part
 from posegen.data.readers.converted import (
@@ -50,7 +50,7 @@ class FoundationPoseFolder(ConvertedFolder):
         if exact := by_stem(self.path / EXACT_DEPTH):
             self._sensor_depth = self._depth
             self._depth = exact
-            self.kinds.add(Path(SENSOR_DEPTH).stem)
+            self.kinds.add(SENSOR_DEPTH_KIND)
         self._masks = by_stem(self.path / "masks")
         self._poses = self._find_poses()
         if self._poses and self._has_only_a_prompt():

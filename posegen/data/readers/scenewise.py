@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from posegen.data.members import SENSOR_DEPTH, BopDecoder, mask_file
+from posegen.data.members import SENSOR_DEPTH_KIND, BopDecoder, mask_file
 from posegen.data.models import find_models
 from posegen.data.readers.base import Integrity, Part, Reader
 from posegen.data.readers.files import read_file
@@ -87,10 +87,12 @@ class SceneFolder(Reader):
         return StoredFrame(frame_key(self._scene_id, image_id), BopDecoder(LazyFiles(readers), has_cameras))
 
     def check_integrity(self) -> Integrity:
-        absent = len(self.absent_ids)
-        if not absent:
-            return Integrity()
-        return Integrity(notes=[f"{self.path}: {absent} labelled images have no files, and were not checked."])
+        notes = []
+        if absent := len(self.absent_ids):
+            notes.append(f"{self.path}: {absent} labelled images have no files, and were not checked.")
+        if SENSOR_DEPTH_KIND in self.kinds:
+            notes.append(f"Labels were checked against {EXACT_DEPTH}/, and not the stereo camera's depth/.")
+        return Integrity(notes=notes)
 
     def _read_table(self, name: str) -> dict[int, Any]:
         path = self.path / name
@@ -140,7 +142,7 @@ def _find_images(scene: Path, sensor: str) -> dict[int, dict[str, Path]]:
     files: dict[int, dict[str, Path]] = {}
     folders = {kind: kind for kind in IMAGES}
     if (scene / f"{EXACT_DEPTH}{sensor}").is_dir():
-        folders |= {"depth": EXACT_DEPTH, Path(SENSOR_DEPTH).stem: "depth"}
+        folders |= {"depth": EXACT_DEPTH, SENSOR_DEPTH_KIND: "depth"}
     for kind, folder in folders.items():
         for path in store_of(scene).list(scene / f"{folder}{sensor}", "*"):
             match = _IMAGE_NAME.fullmatch(path.name)

@@ -60,8 +60,7 @@ def _light_at_imagers(scene: Scene, device: StereoCamera, T_world_left: Pose) ->
         with gl_context():
             entry = passes.clear_layer(clear, view, np.zeros_like(layer.depth))
             leaving = passes.clear_layer(clear, view, entry.depth)
-        surface = cv2.merge([_ambient(scene, view), entry.dots])
-        lights[eye] = through_clear_bodies(view.camera, lights[eye], layer.depth, surface, entry, leaving)
+        lights[eye] = through_clear_bodies(view.camera, lights[eye], layer.depth, entry, leaving)
     return lights
 
 

@@ -9,9 +9,10 @@ import moderngl
 import numpy as np
 
 from posegen.generation.rendering.context import Program, gl_context
-from posegen.generation.rendering.projection import projection_of
-from posegen.generation.rendering.resources import GLResources
-from posegen.generation.scene import DIRT_COLOUR, Body, Material, Room, View
+from posegen.generation.rendering.culling import showing
+from posegen.generation.rendering.projection import in_view, projection_of
+from posegen.generation.rendering.resources import GLMesh, GLResources
+from posegen.generation.scene import DIRT_COLOUR, Body, Material, Room, View, half_sides
 from posegen.generation.stereo.device import StereoCamera
 from posegen.generation.stereo.dots import dot_pattern
 from posegen.geometry.arrays import Array, Depth, Pose
@@ -20,6 +21,8 @@ from posegen.geometry.mesh import Mesh
 from posegen.geometry.transforms import pose
 
 _SQUARE = Mesh(np.array([[-1.0, -1, 0], [1, -1, 0], [1, 1, 0], [-1, 1, 0]]), np.array([[0, 1, 2], [0, 2, 3]]))
+_FLIP = np.array([1, -1, -1])  # from OpenCV's camera axes to GL's
+_NEAR = 0.02  # of the least depth that is measured: GL's near plane
 _FROSTED = 0.4  # the roughness at which most of the light through a clear body is scattered
 _DEPTH, _OPAQUE, _CLEAR = range(3)  # the programs
 _OUTPUTS = (1, 1, 4, 1)  # the channels of infrared.frag's
@@ -108,7 +111,7 @@ class DotPasses:
         projector = self._device.projector
         T_cam_world = view.T_cam_world
         program.set(to_clip=_to_clip(view.camera), to_projector=_to_clip(projector), texel_angle=1 / projector.K[0, 0])
-        program.set(projector=(T_cam_world @ self._T_world_projector)[:3, 3])
+        program.set(near=_NEAR * self._device.least_depth, projector=(T_cam_world @ self._T_world_projector)[:3, 3])
         self._targets[variant].use()
         self._targets[variant].clear(depth=1.0)
         context.enable_only(moderngl.DEPTH_TEST)
@@ -116,16 +119,19 @@ class DotPasses:
         shared = {"dots": self._dots, "projector_depths": self._projector_depths, "nearer_depths": self._nearer_depths}
         for body in bodies:
             mesh = resources.mesh(body)
+            to_camera = (T_cam_world @ pose(body.T_world_obj[:3, :3] * body.scale, body.centre))[:3]
+            faces = _choose_faces(body, mesh, to_camera, view.camera)
+            if not faces:
+                continue
             material = body.material
             pattern = mesh.texture if material.base_colour is None else None
             if material.texture is not None:
                 pattern = resources.pattern(material.texture.pattern)
             relief = self._dots if material.relief is None else resources.pattern(material.relief.pattern)
-            T_world_mesh = pose(body.T_world_obj[:3, :3] * body.scale, body.centre)
-            program.set(to_camera=(T_cam_world @ T_world_mesh)[:3], scale=body.scale, textured=pattern is not None)
+            program.set(to_camera=to_camera, scale=body.scale, textured=pattern is not None)
             program.set(**_uniforms(material, body.mesh))
             program.bind(pattern=pattern or self._dots, relief=relief, **shared)
-            mesh.vertex_array(program).render()
+            mesh.vertex_array(program).render(vertices=3 * faces)
 
     def _texture(self, channels: int) -> Any:
         texture = gl_context().texture(self._size, channels, dtype="f4")
@@ -147,7 +153,21 @@ def _shared() -> tuple[list[Program], GLResources]:
 
 def _to_clip(camera: Camera) -> Array:
     """From OpenCV's camera frame to clip coordinates."""
-    return np.asarray(projection_of(camera).to_clip * [1, -1, -1])
+    return np.asarray(projection_of(camera).to_clip * _FLIP)
+
+
+def _choose_faces(body: Body, mesh: GLMesh, to_camera: Array, camera: Camera) -> int:
+    """How many faces to draw. A software driver gets only those that cover a pixel's centre."""
+    size = camera.width, camera.height
+    shown, _, in_front = in_view((_to_clip(camera) @ to_camera)[None], half_sides(body.mesh)[None], *size)
+    if not len(shown):
+        return 0
+    faces = mesh.faces
+    if mesh.positions is not None:
+        if in_front[0]:
+            faces, _ = showing(mesh.positions, faces, 0, projection_of(camera).to_window * _FLIP @ to_camera, *size)
+        mesh.indices.write(faces)
+    return len(faces)
 
 
 def _uniforms(material: Material, mesh: Mesh) -> dict[str, Any]:

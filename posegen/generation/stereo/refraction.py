@@ -10,12 +10,11 @@ from posegen.geometry.camera import Camera
 _LEAST_Z = 0.05  # of a unit ray that still leads away from the imager
 
 
-def through_clear_bodies(
-    camera: Camera, light: Array, depth: Depth, surface_light: Array, entry: ClearLayer, leaving: ClearLayer
-) -> Array:
+def through_clear_bodies(camera: Camera, light: Array, depth: Depth, entry: ClearLayer, leaving: ClearLayer) -> Array:
     """The light of the opaque layer, which lies at `depth`, refracted and joined by that of the clear surfaces.
 
-    Both images of light are (H, W, C). A ray leaves a body through the tangent plane of what lies behind its pixel.
+    Light is (H, W, 2): the room's and the projector's. A ray leaves a body through the tangent plane of what
+    lies behind its pixel.
     """
     v, u = np.nonzero((entry.depth > 0) & (entry.depth < depth))
     if not len(v):
@@ -35,8 +34,9 @@ def through_clear_bodies(
     sources[v, u] = camera.project(points)
     behind = cv2.remap(light, sources, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)[v, u]
     seen = light.copy()
-    seen[v, u] = behind * (share * left)[:, None] + surface_light[v, u]
-    seen[v, u, 0] -= share * surface_light[v, u, 0]  # The rasteriser draws the surface as if it were opaque.
+    share *= left
+    room_light = light[::8, ::8, 0].mean()  # A ray that is scattered or reflected may end anywhere.
+    seen[v, u] = behind * share[:, None] + np.column_stack([(1 - share) * room_light, entry.dots[v, u]])
     return seen
 
 

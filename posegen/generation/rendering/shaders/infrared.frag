@@ -22,7 +22,6 @@ layout(location = 3) out float clarity;
 
 void main() {
     depth = point.z;
-    gl_FragDepth = log2(depth) / 32.0 + 0.5;
 #if LIT
     vec2 uv = own_uv * own_colours + vec4(own_point, 1.0) * mapping;
     vec3 texel = textured > 0.0 ? texture(pattern, uv).rgb : own_colour * own_colours;
