@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from posegen.geometry.arrays import Array, Box, Pixels, Points
 from posegen.geometry.lens import Lens
 
+_GRID = 33  # points along each side of an image
 LEAST_RAY_Z = 0.005  # Depth is z, so a pixel whose unit ray has less than this, at 89.7 degrees, has none.
 STEEP_RAY_Z = 0.25  # With less, at 75.5 degrees, a step of stored depth is a long way along the ray.
 
@@ -69,6 +70,18 @@ class Camera:
             return pixels.reshape(*np.shape(points_cam)[:-1], 2)
         homogeneous = points_cam @ self.K.T
         return np.asarray(homogeneous[..., :2] / homogeneous[..., 2:])
+
+    def pixel_grid(self) -> Pixels:
+        """(N, 2) pixels from all over the image, its corners included."""
+        u, v = np.meshgrid(np.linspace(0, self.width - 1, _GRID), np.linspace(0, self.height - 1, _GRID))
+        return np.column_stack([u.ravel(), v.ravel()])
+
+    def lost_pixels(self) -> Pixels:
+        """Those of `pixel_grid` that the lens wrongly gives no ray. A fisheye may end, beyond a hemisphere."""
+        if self.lens is None or (self.lens.is_fisheye and self.lens.field >= math.pi / 2):
+            return np.zeros((0, 2))
+        pixels = self.pixel_grid()
+        return np.asarray(pixels[np.isnan(self.directions(*pixels.T)[:, 2])])
 
     def in_field(self, points_cam: Points) -> Array:
         """Whether each point has a pixel, in the image or beside it: before a pinhole, or in a lens's field."""

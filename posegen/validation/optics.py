@@ -12,8 +12,6 @@ from posegen.geometry.camera import Camera
 from posegen.geometry.lens import Lens
 from posegen.geometry.transforms import rotation_between, unit
 
-_GRID = 33  # points along each side of an image, at which cameras are compared
-
 
 def distance_of(point: Points, camera: Camera) -> float:
     """The distance by which a point's surroundings shrink: z for a pinhole, and the ray's length through a lens."""
@@ -41,26 +39,17 @@ def focal_length_at(point: Points, camera: Camera) -> float:
     return math.sqrt(abs(np.linalg.det(pixels_per_radian(point, camera))))
 
 
-def pixel_grid(camera: Camera) -> Array:
-    """(N, 2) pixels from all over the image, its corners included."""
-    u, v = np.meshgrid(np.linspace(0, camera.width - 1, _GRID), np.linspace(0, camera.height - 1, _GRID))
-    return np.column_stack([u.ravel(), v.ravel()])
-
-
 def pixel_gap(camera: Camera, other: Camera) -> float:
     """The farthest that another camera puts the ray of one of this camera's pixels from it."""
-    pixels = pixel_grid(camera)
+    pixels = camera.pixel_grid()
     gaps = np.linalg.norm(other.project(camera.directions(*pixels.T)) - pixels, axis=1)
     return float(np.fmax.reduce(gaps, initial=0))
 
 
 @lru_cache(64)
 def is_invertible(camera: Camera) -> bool:
-    """Whether every pixel has a ray. Only a fisheye may have corners without, beyond a hemisphere."""
-    lens = camera.lens
-    if lens is None or (lens.is_fisheye and lens.field >= math.pi / 2):
-        return True
-    return bool(np.isfinite(camera.directions(*pixel_grid(camera).T)).all())
+    """Whether every pixel that should have a ray has one."""
+    return not len(camera.lost_pixels())
 
 
 def inside_the_field(image: Array, camera: Camera) -> Array:

@@ -9,7 +9,7 @@ import pytest
 
 import posegen
 from posegen.recipe import schema
-from posegen.recipe.keys import RecipeKeys
+from posegen.recipe.keys import CalibrationKeys, RecipeKeys
 
 TABLES = schema.Table.__subclasses__()
 
@@ -38,8 +38,11 @@ def mirrored(table, keys):
         assert choices(hint) == choices(field.type), field.name
         if field.type in (bool, int, float):
             assert field.type in within(hint), field.name
-        tables = [part for part in within(field.type) if part in TABLES]
-        dictionaries = [part for part in within(hint) if is_typeddict(part)]
+        tables = dict.fromkeys(part for part in within(field.type) if part in TABLES)
+        # A calibration file's entry has no table, since loading replaces it by the file's cameras.
+        dictionaries = dict.fromkeys(
+            part for part in within(hint) if is_typeddict(part) and part is not CalibrationKeys
+        )
         for inner, inner_keys in zip(tables, dictionaries, strict=True):
             seen |= mirrored(inner, inner_keys)
     return seen

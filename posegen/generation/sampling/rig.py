@@ -61,17 +61,14 @@ class Rig:
         return [T_world_first[:3, 3], *((T_world_first @ entry.T_first_cam)[:3, 3] for entry in self.cameras[1:])]
 
     def require_invertible(self) -> None:
-        """Refuse a lens that leaves a pixel without a ray. Only a fisheye may, beyond a hemisphere."""
+        """Refuse a lens that leaves a pixel without a ray."""
         for entry in self.cameras:
             camera = entry.camera
+            lost = camera.lost_pixels()
             lens = camera.lens
-            if lens is None or (lens.is_fisheye and lens.field >= math.pi / 2):
-                continue
-            u, v = np.meshgrid(np.linspace(0, camera.width - 1, 65), np.linspace(0, camera.height - 1, 65))
-            lost = np.isnan(camera.directions(u, v)[..., 2])
-            if lost.any():
+            if lens is not None and len(lost):
                 which = f'camera "{entry.name}"' if len(self.cameras) > 1 else "camera"
-                nearest = np.hypot(u - camera.K[0, 2], v - camera.K[1, 2])[lost].min()
+                nearest = np.linalg.norm(lost - camera.K[:2, 2], axis=1).min()
                 raise InputError(
                     f"{which}: the distortion {list(lens.coefficients)} cannot be inverted over the {camera.width}x"
                     f'{camera.height} image. The model "{lens.model}" ends {math.degrees(lens.field):.0f} degrees '

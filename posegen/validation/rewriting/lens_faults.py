@@ -12,7 +12,6 @@ from posegen.geometry.camera import Camera
 from posegen.geometry.lens import Lens, lens_of
 from posegen.geometry.masks import Mask
 from posegen.validation.edits import with_masks
-from posegen.validation.optics import pixel_grid
 
 _STRETCH = 0.15  # by which the lens that a pinhole is given moves the image's corners
 
@@ -77,5 +76,5 @@ def resampled(frame: StoredFrame, camera: Camera) -> StoredFrame:
 
 def _pincushion(camera: Camera, strength: float) -> Lens:
     """A lens that shows nothing beyond a pinhole's image, and can be inverted at any strength."""
-    x, y = camera.rays(*pixel_grid(camera).T)
+    x, y = camera.rays(*camera.pixel_grid().T)
     return Lens("opencv", (float(f"{_STRETCH * strength / (x * x + y * y).max():.3g}"), 0.0, 0.0, 0.0, 0.0))

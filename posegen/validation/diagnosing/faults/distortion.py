@@ -32,7 +32,7 @@ from posegen.validation.diagnosing.lens_fit import (
     outline_contacts,
 )
 from posegen.validation.diagnosing.observations import Observation, observe
-from posegen.validation.optics import describe_lens, is_invertible, pixel_gap, pixel_grid
+from posegen.validation.optics import describe_lens, is_invertible, pixel_gap
 
 _LABELS = 30
 _FRAMES = 10
@@ -171,7 +171,7 @@ def _fit(cases: list[Case]) -> Hypothesis | None:
     """The simplest camera that fits these frames as well as any, if that has another lens."""
     stored = cases[0].frame.camera
     fits = [_fit_outlines(cases, stored)]
-    is_wide = np.abs(stored.pinhole().rays(*pixel_grid(stored).T)).max() > 1
+    is_wide = np.abs(stored.pinhole().rays(*stored.pixel_grid().T)).max() > 1
     if is_wide and stored.lens is None and not has_masks(cases[0].frame):
         # Objects are looked for near their labels, and a fisheye shows them far from where a pinhole would.
         fits.append(_fit_outlines([_seen_by(case, replace(stored, lens=EQUIDISTANT)) for case in cases], stored))
@@ -265,7 +265,7 @@ def _doubt(camera: Camera, contacts: Contacts, has_depth: bool) -> str:
         return ""
     centre = camera.K[:2, 2]
     reach = np.linalg.norm(camera.project(contacts.points) - centre, axis=1).max(initial=0)
-    corner = np.linalg.norm(pixel_grid(camera) - centre, axis=1).max()
+    corner = np.linalg.norm(camera.pixel_grid() - centre, axis=1).max()
     if reach < _ENOUGH_REACH * corner or not is_invertible(camera):
         return f"the objects reach only {reach / corner:.0%} of the way to the corners, and the lens beyond is a guess"
     return ""
@@ -304,7 +304,7 @@ def _is_twice(stored: Camera, camera: Camera) -> bool:
     """Whether a camera moves the pixels of the image's middle about twice as far as the stored distortion does."""
     assert stored.lens is not None
     plain = replace(stored, lens=Lens(stored.lens.model, ()) if stored.lens.model == "fisheye" else None)
-    pixels = (pixel_grid(stored) + stored.K[:2, 2]) / 2
+    pixels = (stored.pixel_grid() + stored.K[:2, 2]) / 2
     rays = plain.directions(*pixels.T)
     once = stored.project(rays) - pixels
     return bool(np.linalg.norm(camera.project(rays) - pixels - 2 * once) < 0.3 * np.linalg.norm(once))
