@@ -45,7 +45,7 @@ def test_a_placement_says_which_options_it_takes(monkeypatch):
     with pytest.raises(posegen.InputError, match=r"placement\.rest is for"):
         load_recipe(placement=tray | {"rest": "upright"})
     with pytest.raises(
-        posegen.InputError, match='"trey" is not one of bin, floating, mjcf, push, python, tabletop, tray'
+        posegen.InputError, match='"trey" is not one of bin, floating, heap, mjcf, push, python, tabletop, tray'
     ):
         load_recipe(placement={"kind": "trey"})
 

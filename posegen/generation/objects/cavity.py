@@ -87,10 +87,11 @@ class Cavity:
         beyond = np.abs(cells - on_map).max(axis=1)
         return np.asarray(self._cells_from_water[on_map[:, 0], on_map[:, 1]] + beyond <= margin)
 
-    def top(self, low: Array, high: Array) -> float:
-        """The greatest height within a rectangle."""
-        (i0, j0), (i1, j1) = np.maximum((np.array([low, high]) - self.low) // self.cell, 0).astype(int).tolist()
-        return float(self.heights[i0 : i1 + 1, j0 : j1 + 1].max(initial=self.bounds[0, 2]))
+    def tops(self, lows: Array, highs: Array) -> list[float]:
+        """The greatest height within each rectangle."""
+        cells = np.maximum((np.hstack([lows, highs]) - np.tile(self.low, 2)) // self.cell, 0).astype(int).tolist()
+        bottom = self.bounds[0, 2]
+        return [self.heights[i0 : i1 + 1, j0 : j1 + 1].max(initial=bottom) for i0, j0, i1, j1 in cells]
 
     @cached_property
     def _cells_from_water(self) -> Array:

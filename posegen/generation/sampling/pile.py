@@ -155,7 +155,8 @@ def _world(site: Site, bodies: list[UnplacedBody], poses: list[Pose], size: floa
     world.spec.option.tolerance = 1e-3
     world.spec.memory = (16 << 20) + (len(bodies) << 20)
     world.start()
-    if min(_thickness(body) for body in bodies) * world.zoom > _STURDY:
+    distinct = {id(body.outline): body for body in bodies}
+    if min(_thickness(body) for body in distinct.values()) * world.zoom > _STURDY:
         _set_step(world, 2 * _STEP)
     return world
 

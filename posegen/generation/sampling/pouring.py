@@ -142,5 +142,4 @@ def _levels(site: Site, lows: Array, highs: Array, boxes: Array) -> Array:
     levels = np.where(under, boxes[:, 1, 2], -np.inf).max(axis=1, initial=site.floor)
     if site.cavity is None:
         return np.asarray(levels)
-    tops = [site.cavity.top(low, high) for low, high in zip(lows, highs, strict=True)]
-    return np.asarray(np.maximum(levels, tops))
+    return np.asarray(np.maximum(levels, site.cavity.tops(lows, highs)))
