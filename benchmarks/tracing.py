@@ -14,6 +14,7 @@ import numpy as np
 from measure import SCRIPT, measure
 
 import posegen
+from posegen.runtime.workers import core_count
 
 
 @click.group(help=__doc__)
@@ -29,8 +30,9 @@ def speed(models: str, n: int, seed: int) -> None:
     """Frames a second on all cores, with start-up and validation."""
     with tempfile.TemporaryDirectory() as folder:
         build = "-m", "posegen", "build", "--objects", models, "--renderer", "traced", "--seed", seed
+        script = "--models", models, "--n", 2 * n, "--workers", core_count()
         measure(*build, "--n", 10, "--out", f"{folder}/warm")
-        tuned = 2 * n / measure(SCRIPT, "tuned", "--models", models, "--n", 2 * n, "--out", f"{folder}/tuned").seconds
+        tuned = 2 * n / measure(SCRIPT, "tuned", f"{folder}/tuned", *script).seconds
         click.echo(f"tuned script: {tuned:.1f} frames/s")
         for quality, frames in (("draft", 2 * n), ("normal", n)):
             run = measure(*build, "--quality", quality, "--n", frames, "--out", f"{folder}/{quality}")
@@ -50,7 +52,7 @@ def error(models: str, n: int, seed: int) -> None:
         return list(posegen.stream(objects=models, renderer="traced", n=n, seed=seed, workers=1, **keys))
 
     references = frames("reference")
-    masks = np.array([np.any([instance.visible_mask for instance in frame.instances], axis=0) for frame in references])
+    masks = np.array([np.any([instance.mask_visib for instance in frame.instances], axis=0) for frame in references])
     truth = np.array([frame.rgb for frame in references], float)
     for quality in ("draft", "normal", "high"):
         squared = (np.array([frame.rgb for frame in frames(quality)]) - truth) ** 2
