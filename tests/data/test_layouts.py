@@ -327,8 +327,8 @@ def test_exr(compression, dtype):
     image = np.random.default_rng(0).integers(0, 4, (35, 21)) / 4
     assert (decode_exr(samples.exr(image, compression, dtype)) == image).all()
     assert (decode_exr(encode_exr(image)) == image).all()
-    with pytest.raises(ValueError, match="ZIP"):
-        decode_exr(samples.exr(image, 4))
+    with pytest.raises(ValueError, match="truncated"):
+        decode_exr(samples.exr(image, compression, dtype)[:-9])
 
 
 def test_yaml_makes_no_objects_and_has_limits():

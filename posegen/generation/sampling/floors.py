@@ -36,9 +36,9 @@ _BELTS = "2c7458", "36383a", "2c2e30", "3464a0", "d4d4cc"
 _LAMINATES = "dcdcd8", "c4c6c6", "d4ccb8", "9ca0a4", "585c60"
 
 FLOORS = (
-    Floor(floor_patterns.butcher_block, _HARDWOODS, (0.4, -0.15, 0.1), (0.1, -0.2, 0), (0.35, 0.6), warmth=0.3),
+    Floor(floor_patterns.butcher_block, _HARDWOODS, (0.4, -0.15, 0.1), (0.1, -0.2, 0), (0.45, 0.75), warmth=0.3),
     Floor(
-        floor_patterns.boards, _SOFTWOODS, (0.35, -0.65, 0.15), (-0.3, -1.5, 0), (0.55, 0.9), warmth=0.3, upright=True
+        floor_patterns.boards, _SOFTWOODS, (0.35, -0.5, 0.15), (-0.3, -1.5, 0), (0.55, 0.9), warmth=0.3, upright=True
     ),
     Floor(
         floor_patterns.plywood,
@@ -60,7 +60,7 @@ FLOORS = (
     ),
     Floor(floor_patterns.mat, _MATS, (0.06, 0.2, 0.14), (0.2, -0.1, 0), (0.55, 0.8)),
     Floor(floor_patterns.cutting_mat, ("286c54", "305888", "3c4040"), (0.05, 0.8, 0.1), (0.1, 0, 0), (0.6, 0.8)),
-    Floor(floor_patterns.belt, _BELTS, (0.12, 0.2, 0.35), (0.3, -0.1, 0), (0.4, 0.7)),
+    Floor(floor_patterns.belt, _BELTS, (0.12, 0.2, 0.35), (0.3, -0.1, 0), (0.5, 0.8)),
     Floor(floor_patterns.cardboard, ("b89468", "a8845c", "c4a47c"), (0.1, -0.3, 0.12), (0.5, -0.3, 0), (0.75, 0.95)),
     Floor(
         floor_patterns.concrete,
@@ -76,12 +76,12 @@ FLOORS = (
     Floor(
         floor_patterns.breadboard,
         ("a4a8ac", "686c70", "3c3c40"),
-        (0.1, -0.8, 0.15),
+        (0.1, -0.7, 0.15),
         (0.05, -1, 0),
         (0.45, 0.6),
         metallic=0.5,
     ),
-    Floor(floor_patterns.laminate, _LAMINATES, (0.04, -0.2, 0.08), (0.05, -0.1, 0), (0.3, 0.6), upright=True),
+    Floor(floor_patterns.laminate, _LAMINATES, (0.04, -0.2, 0.08), (0.05, -0.1, 0), (0.4, 0.7), upright=True),
 )
 
 

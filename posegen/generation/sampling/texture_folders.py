@@ -52,10 +52,12 @@ def _read_folder(folder: Path, modified: int) -> TextureFolder:
     for name in usable:
         grouped[name.path.parent, name.asset].append(name)
     sets = {key for key, group in grouped.items() if _is_named_as_set(tuple(group))}
-    homes = {home for home, _ in sets}
+    homes = {home for (home, _), group in grouped.items() if _has_colour_and_maps(tuple(group))}
+    homes |= {home.parent for home in homes}  # A download's maps may lie in a folder below its preview.
+    owners = sets | {(home.parent, asset) for home, asset in sets if asset}
     groups = []
     for key, group in grouped.items():
-        kept = group if key in sets else [name for name in group if not _is_extra(name, sets, homes)]
+        kept = group if key in sets else [name for name in group if not _is_extra(name, owners, homes)]
         if kept:
             groups.append(tuple(kept))
     found = TextureFolder([name.path for name in usable], groups)
@@ -67,10 +69,14 @@ def _read_folder(folder: Path, modified: int) -> TextureFolder:
     return found
 
 
+def _has_colour_and_maps(group: Group) -> bool:
+    roles = {name.role for name in group} - {Role.NONE}
+    return Role.COLOUR in roles and len(roles) > 1
+
+
 def _is_named_as_set(group: Group) -> bool:
     """Whether there is a colour map and others, by names that photographs would not have."""
-    roles = {name.role for name in group} - {Role.NONE}
-    return Role.COLOUR in roles and len(roles) > 1 and any(name.certain for name in group)
+    return _has_colour_and_maps(group) and any(name.certain for name in group)
 
 
 def _is_extra(name: ImageName, sets: set[tuple[Path, tuple[str, ...]]], homes: set[Path]) -> bool:
