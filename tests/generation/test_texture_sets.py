@@ -24,16 +24,18 @@ def dome_normals(green):
     return 0.5 + 0.5 * normals / np.linalg.norm(normals, axis=2, keepdims=True)
 
 
-# Each file's kind, by a letter: colour, OpenGL and DirectX normals, roughness, gloss, metalness, packed, unused, preview.
+# By letter: colour, OpenGL and DirectX normals, roughness, gloss, metalness, packed, unused, preview.
 IMAGES = {"c": RED, "n": dome_normals(1), "x": dome_normals(-1), "r": 0.4, "g": 0.6, "m": 0.8}
 IMAGES |= {"a": (1, 0.4, 0.8), "u": 0.1, "p": (0.1, 0.9, 0.2)}
 
 SETS = {
-    "ambientCG": "p:Metal032.png c:Metal032_2K-JPG_Color.jpg n:Metal032_2K-JPG_NormalGL.jpg x:Metal032_2K-JPG_NormalDX.jpg "
+    "ambientCG": "p:Metal032.png c:Metal032_2K-JPG_Color.jpg n:Metal032_2K-JPG_NormalGL.jpg "
+    "x:Metal032_2K-JPG_NormalDX.jpg "
     "r:Metal032_2K-JPG_Roughness.jpg m:Metal032_2K-JPG_Metalness.jpg u:Metal032_2K-JPG_Displacement.jpg "
     "u:Metal032_2K-JPG_AmbientOcclusion.jpg p:Metal032_PREVIEW.jpg",
     "Poly Haven": "p:rusty_metal_02.png c:textures/rusty_metal_02_diff_4k.jpg n:textures/rusty_metal_02_nor_gl_4k.exr "
-    "a:textures/rusty_metal_02_arm_4k.jpg u:textures/rusty_metal_02_disp_4k.png u:textures/rusty_metal_02_rough_ao_4k.jpg",
+    "a:textures/rusty_metal_02_arm_4k.jpg u:textures/rusty_metal_02_disp_4k.png "
+    "u:textures/rusty_metal_02_rough_ao_4k.jpg",
     "Substance": "c:Lid_Base_Color.PNG x:Lid_Normal.png r:Lid_Roughness.png m:Lid_Metallic.png u:Lid_Height.png "
     "u:Lid_Mixed_AO.png",
     "Poliigon": "c:Tiles05_COL_VAR1_3K_METALNESS.jpg n:Tiles05_NRM_3K_METALNESS.jpg g:Tiles05_GLOSS_3K_METALNESS.jpg "
