@@ -162,9 +162,9 @@ class Light:
 class Panorama:
     """The light from every direction. Its identity names it in the tracer's cache."""
 
-    source: Array | Callable[[], Array]  # A function is called only if the radiance is read.
+    source: Array | Callable[[], Array]  # A function is called at each reading, so that waiting scenes hold nothing.
 
-    @cached_property
+    @property
     def radiance(self) -> Array:
         """Linear, (H, 2 H, 3) float32, from straight up in the first row. Columns run clockwise from +x."""
         return self.source() if callable(self.source) else self.source

@@ -12,7 +12,7 @@ from support import frames_of, run
 import posegen
 from posegen.formats.float_images import library, read_resized
 from posegen.generation.rendering.renderer import render
-from posegen.generation.sampling import floors
+from posegen.generation.sampling import floors, workshops
 from posegen.generation.sampling.hdri import find_hdris, load_hdri
 from posegen.generation.sampling.lighting import draw_workshop, under_hdri
 from posegen.geometry.camera import Camera, intrinsics
@@ -51,8 +51,9 @@ def lit_by(path, *bodies):
 
 def test_a_workshop_gives_the_floor_the_environment_and_is_made_only_when_read():
     environment = np.array([0.3, 0.25, 0.2])
+    before = workshops._radiance.cache_info()
     around = draw_workshop(np.random.default_rng(0), 123, environment)
-    assert "radiance" not in vars(around.panorama)
+    assert workshops._radiance.cache_info() == before
     radiance = around.panorama.radiance
     assert on_floor(radiance) * around.gain == pytest.approx(environment, rel=0.01)
     assert 2 < radiance.max() < 15 and 0 <= radiance.min() < 0.3

@@ -16,6 +16,7 @@ from posegen.generation.sampling.panorama_lamps import exposed, find_lamps
 from posegen.generation.scene import Light, Panorama, Pattern
 from posegen.geometry import panoramas
 from posegen.geometry.arrays import Array
+from posegen.runtime.memory import trim_heap
 
 WHITE = 2.0  # the gamma-encoded radiance that a picture's 255 stands for
 _SUFFIXES = (".hdr", ".exr")
@@ -97,6 +98,7 @@ def _described(path: Path, cache: Path) -> HdriFile:
 
 
 def _prepared(path: Path) -> dict[str, Array]:
+    trim_heap()  # A huge file's bands need room.
     try:
         radiance = exposed(float_images.read_resized(path, 2 * _ROWS, _ROWS))
     except ValueError as error:

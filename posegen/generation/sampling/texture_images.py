@@ -15,6 +15,7 @@ from posegen.generation.scene import Pattern
 from posegen.geometry.arrays import Array, Image
 
 _SIDE = 768
+_RELIEF_SIDE = 512
 _KEPT = 24
 _READ_IN_BANDS = (".png", ".tif", ".tiff", ".exr", ".tga")
 
@@ -96,9 +97,9 @@ def _colour_pattern(path: Path) -> Pattern:
 
 
 def _relief(textures: TextureSet) -> Image:
-    read = lru_cache(1)(read_map)
-    leans = np.zeros((_SIDE, _SIDE, 2), np.float32)
-    roughness = metalness = np.ones((_SIDE, _SIDE), np.float32)
+    read = lru_cache(1)(partial(read_map, side=_RELIEF_SIDE))
+    leans = np.zeros((_RELIEF_SIDE, _RELIEF_SIDE, 2), np.float32)
+    roughness = metalness = np.ones(leans.shape[:2], np.float32)
     if name := textures.find(Role.NORMAL):
         leans = _leans(2 * read(name.path) - 1, name.green_up)
     if name := textures.find(Role.ROUGHNESS, Role.PACKED, Role.GLOSS):

@@ -26,6 +26,7 @@ def workshop(seed: int, index: int) -> Panorama:
     return Panorama(partial(_radiance, seed, index))
 
 
+@lru_cache(WORKSHOP_COUNT)
 def _radiance(seed: int, index: int) -> Array:
     rng = stream(seed, Factor.SURROUNDINGS, index)
     rays = panoramas.directions(_ROWS)

@@ -8,6 +8,7 @@ from posegen.generation.tracing import device
 from posegen.generation.tracing.quality import QUALITIES
 from posegen.geometry.arrays import Array
 from posegen.recipe.schema import Recipe
+from posegen.runtime.memory import trim_heap
 
 if TYPE_CHECKING:
     from posegen.generation.tracing.tracer import PathTracer
@@ -27,5 +28,6 @@ class TracedColour:
 
         if self._tracer is None or self._tracer.scene is not scene:
             self._tracer = None  # Its memory is free for the next.
+            trim_heap()
             self._tracer = PathTracer(scene, self._quality)
         return self._tracer.radiance(view)

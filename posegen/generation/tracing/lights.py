@@ -195,4 +195,4 @@ def _draw_counts(radiance: Array, angles: Array) -> Array:
     return np.asarray(np.diff(ends, prepend=0).reshape(weights.shape))
 
 
-_uploaded = lru_cache(4)(_Panorama)
+_uploaded = lru_cache(1)(_Panorama)

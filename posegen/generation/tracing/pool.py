@@ -9,7 +9,7 @@ from posegen.geometry.arrays import Array
 
 Key = TypeVar("Key", bound=Hashable)
 
-_KEPT_BYTES = 96 << 20  # With more, what the present scene does not use is dropped.
+_KEPT_BYTES = 24 << 20  # With more, what the present scene does not use is dropped.
 
 
 class Pool(Generic[Key]):
