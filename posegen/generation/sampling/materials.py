@@ -76,7 +76,7 @@ KINDS: dict[MaterialName, Kind] = {
     "white-plastic": Kind([(0.82, 0.82, 0.8), (0.82, 0.79, 0.7)], (0.25, 0.5), _MOULDED, dulling=0.88, dirt=0.3),
     "rubber": Kind([(0.03, 0.03, 0.03)], (0.6, 0.85), ("blasted",), dulling=0.55, dirt=0.7),
     "clear-plastic": Kind(
-        [(0.97, 0.97, 0.98)], (0.04, 0.12), ("smooth",), 0.97, dirt=0.1, transmission=(0.93, 0.99), ior=1.55
+        [(0.97, 0.97, 0.98)], (0.04, 0.12), ("smooth",), 0.97, dirt=0.1, transmission=(0.96, 0.995), ior=1.55
     ),
     "glass": Kind(
         [(0.99, 0.99, 0.99), (0.96, 0.99, 0.975)], (0.01, 0.05), ("smooth",), 1, 0, transmission=(1, 1), ior=1.52

@@ -64,7 +64,8 @@ void main() {
     vec3 below = stage.ground * clear_of_floor * (0.8 + 0.3 * min(n.z, 0.0));
     float graze = (1.0 - nv) * (1.0 - nv);
     vec3 fresnel = f0 + (max(vec3(1.0 - roughness), f0) - f0) * graze * graze * (1.0 - nv);
-    vec3 reflected = surroundings(reflect(-v, n), roughness, below);
+    float blur = roughness * mix(1.0, roughness, metallic);  // Metal is known by the sharpness of what it mirrors.
+    vec3 reflected = surroundings(reflect(-v, n), blur, below);
 #if DOME_LEVELS
     reflected = mix(reflected, mirrored(reflect(-v, n), roughness, below), metallic);
 #endif
