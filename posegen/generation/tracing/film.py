@@ -21,6 +21,7 @@ from posegen.geometry.camera import Camera
 from posegen.runtime.jit import kernel
 
 _WAVE = 160_000  # paths at a time
+_GLOSSY = 0.25  # the roughness below which highlights are finer than a coarse picture of the light
 _ROTATED_GRID = (0.375, 0.125), (-0.125, 0.375)
 _PLASTIC = 1.324717957244746  # Its inverse powers spread any number of points evenly over a square.
 
@@ -42,7 +43,8 @@ class Film:
         for pixels, _, direction, spread in self._waves(counts):
             hit = cast(self._tables, self._eye, direction, coherent=True)
             surface = surface_at(self._tables, hit, self._eye, direction, spread * hit.distance)
-            kind = dr.select(surface.metallic > 0.3, mi.Float(guides.METAL), guides.MATT)
+            shiny = (hit.body >= guides.FIRST_BODY) & ((surface.metallic > 0.3) | (surface.roughness < _GLOSSY))
+            kind = dr.select(shiny, mi.Float(guides.SHINY), guides.MATT)
             kind = dr.select(surface.transmission > 0, guides.CLEAR, kind)
             albedo = paths.albedo_of(surface, hit, self._lights, direction)
             yield pixels, _as_rows([*albedo, *surface.normal, hit.distance, mi.Float(hit.body), kind])

@@ -7,7 +7,7 @@ from posegen.runtime.jit import kernel
 
 # The columns of a guide. Albedo and normal take three each.
 ALBEDO, NORMAL, DISTANCE, BODY, KIND = 0, 3, 6, 7, 8
-MATT, METAL, CLEAR = range(3)
+MATT, SHINY, CLEAR = range(3)
 FLOOR, WALLS, FIRST_BODY = range(3)  # the numbers of bodies
 
 
@@ -36,13 +36,32 @@ def paths_needed(guides: Array, by_kind: Array, on_edge: int) -> Array:
 
 
 @kernel
-def lit(guides: Array, pixels: Array, shape: tuple[int, int], small_guides: Array, small_light: Array) -> Array:
-    """The albedo of each guide, which lies in a pixel of a picture of this shape, under the light of a smaller one.
+def shaded(guides: Array, lamps: Array) -> Array:
+    """Each guide's albedo under the lamps and the light from all around, with no shadows.
+
+    A row of `lamps` is a direction times its brightness, and then a share of the light from all around.
+    """
+    colours = np.empty((len(guides), 3), np.float32)
+    for i in range(len(guides)):
+        light = 0.0
+        for lamp in range(len(lamps)):
+            facing = 0.0
+            for axis in range(3):
+                facing += guides[i, NORMAL + axis] * lamps[lamp, axis]
+            light += max(facing, 0.0) * (guides[i, KIND] == MATT) * (guides[i, BODY] != WALLS) + lamps[lamp, 3]
+        for channel in range(3):
+            colours[i, channel] = guides[i, ALBEDO + channel] * light
+    return colours
+
+
+@kernel
+def light_at(guides: Array, pixels: Array, shape: tuple[int, int], small_guides: Array, small_light: Array) -> Array:
+    """The light of a smaller picture at each guide, which lies in a pixel of a picture of this shape.
 
     That is interpolated between those of its pixels that show the same body, facing the same way.
     """
     rows, columns = small_light.shape[:2]
-    radiance = np.empty((len(pixels), 3), np.float32)
+    light = np.empty((len(pixels), 3), np.float32)
     for i in range(len(pixels)):
         row, column = divmod(np.uint32(pixels[i]), np.uint32(shape[1]))
         u = min(max((column + 0.5) * (columns / shape[1]) - 0.5, 0.0), columns - 1.001)
@@ -59,7 +78,7 @@ def lit(guides: Array, pixels: Array, shape: tuple[int, int], small_guides: Arra
             green += weight * small_light[y, x, 1]
             blue += weight * small_light[y, x, 2]
             total += weight
-        radiance[i, 0] = red / total * guides[i, ALBEDO]
-        radiance[i, 1] = green / total * guides[i, ALBEDO + 1]
-        radiance[i, 2] = blue / total * guides[i, ALBEDO + 2]
-    return radiance
+        light[i, 0] = red / total
+        light[i, 1] = green / total
+        light[i, 2] = blue / total
+    return light

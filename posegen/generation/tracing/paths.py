@@ -50,6 +50,7 @@ def trace(tables: Tables, lights: Lights, paths: Paths, quality: Quality) -> Sam
     count = dr.width(paths.sample)
     total = dr.zeros(mi.Float, 4 * count)
     bounces = quality.bounces * (2 if tables.clear else 1)
+    fewest = max(0 if tables.clear else quality.negligible * count, _FEWEST)
     limit = dr.opaque(mi.Float, quality.brightest)
     passing = dr.opaque(mi.Float, 0.0 if quality.caustics else _THROUGH_GLASS)
     guides = None
@@ -62,7 +63,7 @@ def trace(tables: Tables, lights: Lights, paths: Paths, quality: Quality) -> Sam
             going = ~escaped
             dr.eval(hit, going, paths.radiance, total)
             left = dr.compress(going)
-            if bounce == bounces or dr.width(left) < _FEWEST:
+            if bounce == bounces or dr.width(left) < fewest:
                 break
             paths, hit = dr.gather(Paths, paths, left), dr.gather(Hit, hit, left)
         width = paths.width + paths.spread * hit.distance

@@ -10,19 +10,20 @@ class Quality:
 
     matt: int
     edge: int
-    metal: int
+    shiny: int
     clear: int
     bounces: int = 5  # twice as many in a scene with glass
     brightest: float = 4.0  # the most that one path adds after a diffuse bounce, where white in full light is 1
+    negligible: float = 0.003  # the share of the paths that is not worth another bounce, unless there is glass
     caustics: bool = False  # Without them, glass casts a faint shadow.
-    fine: Literal["all", "bodies", "none"] = "all"  # whose light is traced at full size
+    fine: Literal["all", "shiny", "none"] = "all"  # whose light is traced at full size
     shrink: float = 1.0  # by which the picture of the other light is smaller
     denoiser: str | None = "Fast"  # its own quality
 
 
 QUALITIES = {
-    "draft": Quality(1, 2, 4, 8, bounces=3, fine="none", shrink=2.5),
-    "normal": Quality(1, 4, 4, 16, fine="bodies", shrink=3),
-    "high": Quality(16, 16, 32, 64, bounces=8, brightest=16, caustics=True, denoiser="High"),
-    "reference": Quality(256, 256, 256, 256, bounces=12, brightest=1e9, caustics=True, denoiser=None),
+    "draft": Quality(1, 2, 4, 8, bounces=3, fine="none", shrink=3),
+    "normal": Quality(1, 4, 4, 16, fine="shiny", shrink=2),
+    "high": Quality(16, 16, 32, 64, bounces=8, brightest=16, negligible=0, caustics=True, denoiser="High"),
+    "reference": Quality(256, 256, 256, 256, bounces=12, brightest=1e9, negligible=0, caustics=True, denoiser=None),
 }

@@ -4,6 +4,7 @@ import zlib
 from dataclasses import replace
 
 import cv2
+import drjit as dr
 import numpy as np
 
 from posegen.generation.scene import Scene, View
@@ -15,7 +16,9 @@ from posegen.generation.tracing.quality import Quality
 from posegen.generation.tracing.tables import Tables
 from posegen.geometry.arrays import Array
 
-_NEAR_BODIES = 5  # pixels about a body that are traced as finely as it is
+_NEAR_BODIES = 5  # pixels about a shiny body that are traced as finely as it is
+_COARSE_PATHS = 3  # in a pixel of the smaller picture that shows a body
+_LEAST_BOUNCE = 0.4  # of the floor's light, which is taken to come from all around
 
 
 class PathTracer:
@@ -26,6 +29,9 @@ class PathTracer:
         self._quality = quality
         self._tables = Tables(scene)
         self._lights = Lights(scene)
+        lamps = [[*light.direction * light.colour.mean(), 0] for light in scene.lights]
+        self._lamps = np.array([*lamps, [0, 0, 0, max(scene.environment.mean(), _LEAST_BOUNCE)]])
+        dr.flush_malloc_cache()
 
     def radiance(self, view: View) -> Array:
         """(H, W, 3) float32, in which white under the floor's full light is 1."""
@@ -36,8 +42,8 @@ class PathTracer:
         counts = self._paths_needed(centres, quality.edge)
         layers = np.zeros((3, *film.shape, 3), np.float32)
         fine = np.full(film.shape, quality.fine == "all")
-        if quality.fine == "bodies":
-            bodies = (centres[..., guides.BODY] >= guides.FIRST_BODY).view(np.uint8)
+        if quality.fine == "shiny":
+            bodies = (centres[..., guides.KIND] != guides.MATT).view(np.uint8)
             fine = cv2.dilate(bodies, np.ones((2 * _NEAR_BODIES + 1,) * 2, np.uint8)).view(bool)
         if not fine.all():
             layers[0] = self._under_coarse_light(film, view, centres, (counts > 1) & ~fine, seed + 1)
@@ -57,24 +63,30 @@ class PathTracer:
         return radiance
 
     def _under_coarse_light(self, film: Film, view: View, centres: Array, edges: Array, seed: int) -> Array:
-        """The albedo at full size, under light that is traced and denoised at a smaller one."""
+        """Colour and plain shading at full size, times the rest of the light, which is traced at a smaller size."""
         quality = self._quality
         camera = view.camera.resized(*(max(round(side / quality.shrink), 2) for side in film.shape[::-1]))
         small = Film(self._tables, self._lights, replace(view, camera=camera))
         small_centres = small.centres()
         counts = self._paths_needed(small_centres, 1) if quality.fine == "none" else np.ones(small.shape, np.uint32)
+        if quality.fine == "shiny":
+            counts[small_centres[..., guides.BODY] >= guides.FIRST_BODY] = _COARSE_PATHS
         layers = np.zeros((3, *small.shape, 3), np.float32)
         small.expose(counts, quality, seed, layers)
-        light = denoised(layers, quality.denoiser or "High")
         walls = small_centres[..., guides.BODY] == guides.WALLS  # They have no noise.
-        light = np.where(walls[..., None], layers[0], light) / np.maximum(layers[1], 1e-3)
+        coarse = np.where(walls[..., None], layers[0], denoised(layers, quality.denoiser or "High"))
+        means = np.concatenate([layers[1], layers[2], small_centres[..., guides.DISTANCE :]], axis=2)
+        light = coarse / (guides.shaded(means.reshape(counts.size, -1), self._lamps).reshape(coarse.shape) + 1e-6)
 
-        pixels = np.arange(edges.size, dtype=np.uint32)
-        radiance = guides.lit(centres.reshape(edges.size, -1), pixels, film.shape, small_centres, light)
+        def lit(pixels: Array, found: Array) -> Array:
+            rest = guides.light_at(found, pixels, film.shape, small_centres, light)
+            return np.asarray(rest * guides.shaded(found, self._lamps))
+
+        radiance = lit(np.arange(edges.size, dtype=np.uint32), centres.reshape(edges.size, -1))
         for pixels, found in film.look(edges * quality.edge):
-            average(guides.lit(found, pixels, film.shape, small_centres, light), pixels, radiance)
+            average(lit(pixels, found), pixels, radiance)
         return radiance.reshape(*film.shape, 3)
 
     def _paths_needed(self, centres: Array, on_edge: int) -> Array:
         quality = self._quality
-        return guides.paths_needed(centres, np.array([quality.matt, quality.metal, quality.clear]), on_edge)
+        return guides.paths_needed(centres, np.array([quality.matt, quality.shiny, quality.clear]), on_edge)
