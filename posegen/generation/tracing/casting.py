@@ -195,5 +195,8 @@ def _scene_of(placed: list[tuple[Body, Array, Array]]) -> Any:
     faces.append(np.zeros((_SPARE_FACES, 3), np.uint32))
     points.append(np.zeros((3, 3), np.float32))
     mesh = mi.Mesh("merged", face_normals=True)
-    mesh.from_fields(faces=mi.TensorXu(np.concatenate(faces)), positions=mi.TensorXf(np.concatenate(points)))
+    mesh.from_fields(
+        faces=mi.TensorXu(integers(np.concatenate(faces)), (sum(map(len, faces)), 3)),
+        positions=mi.TensorXf(floats(np.concatenate(points)), (sum(map(len, points)), 3)),
+    )
     return mi.load_dict({"type": "scene", "mesh": mesh}, parallel=False)  # In parallel, one thread waits for itself.
