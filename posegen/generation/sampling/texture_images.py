@@ -15,7 +15,7 @@ from posegen.generation.scene import Pattern
 from posegen.geometry.arrays import Array, Image
 
 _SIDE = 768
-_RELIEF_SIDE = 512
+_SMALL_SIDE = 512
 _KEPT = 24
 _READ_IN_BANDS = (".png", ".tif", ".tiff", ".exr", ".tga")
 
@@ -45,7 +45,7 @@ class SetPatterns:
 def read_photograph(path: Path) -> Pattern:
     """Read a photograph's middle square."""
     if path.suffix.lower() in (".exr", ".tga"):
-        return _colour_pattern(path)
+        return _colour_pattern(path, _SIDE)
     from PIL import Image as Pillow
     from PIL import ImageOps
 
@@ -58,15 +58,16 @@ def read_photograph(path: Path) -> Pattern:
     return Pattern(np.asarray(square.convert("RGBA"))[::-1])
 
 
-@lru_cache(_KEPT // 2)
-def read_set(textures: TextureSet) -> SetPatterns:
+@lru_cache(_KEPT * 2 // 3)
+def read_set(textures: TextureSet, small: bool) -> SetPatterns:
     """Read a set's colour. Its other maps are left until the relief is asked for."""
     with _reading(textures.colour), float_images.opened(textures.colour) as file:
         aspect = file.spec().width / file.spec().height
-    return SetPatterns(_colour_pattern(textures.colour), Pattern(partial(_relief, textures)), aspect)
+    colour = _colour_pattern(textures.colour, _SMALL_SIDE if small else _SIDE)
+    return SetPatterns(colour, Pattern(partial(_relief, textures)), aspect)
 
 
-def read_map(path: Path, side: int = _SIDE) -> Array:
+def read_map(path: Path, side: int) -> Array:
     """(side, side, 3) from 0 to 1, with the bottom row first."""
     from PIL import Image as Pillow
 
@@ -89,16 +90,16 @@ def _reading(path: Path) -> Iterator[None]:
         raise InputError(f"cannot read the photograph or map {path} ({error}). Remove or replace it.") from None
 
 
-def _colour_pattern(path: Path) -> Pattern:
-    colour = read_map(path)
+def _colour_pattern(path: Path, side: int) -> Pattern:
+    colour = read_map(path, side)
     if path.suffix.lower() == ".exr":  # It is linear.
         colour = colour ** (1 / 2.2)
-    return Pattern(_as_bytes([colour, np.ones((_SIDE, _SIDE), np.float32)]))
+    return Pattern(_as_bytes([colour, np.ones((side, side), np.float32)]))
 
 
 def _relief(textures: TextureSet) -> Image:
-    read = lru_cache(1)(partial(read_map, side=_RELIEF_SIDE))
-    leans = np.zeros((_RELIEF_SIDE, _RELIEF_SIDE, 2), np.float32)
+    read = lru_cache(1)(partial(read_map, side=_SMALL_SIDE))
+    leans = np.zeros((_SMALL_SIDE, _SMALL_SIDE, 2), np.float32)
     roughness = metalness = np.ones(leans.shape[:2], np.float32)
     if name := textures.find(Role.NORMAL):
         leans = _leans(2 * read(name.path) - 1, name.green_up)

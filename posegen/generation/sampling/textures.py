@@ -23,20 +23,20 @@ def draw_textured(
     """Draw a material with the user's texture or a procedural one. `axes` map a point to texture coordinates."""
     mapping = np.column_stack([axes, rng.random(2)])
     if recipe.textures and rng.random() < recipe.materials.photographs:
-        return _draw_from_folder(rng, recipe.textures, mapping, roughness)
+        return _draw_from_folder(rng, recipe.textures, mapping, roughness, small=on != "floor")
     if on != "body" and rng.random() >= recipe.materials.abstract:
         return draw_floor(rng, recipe.seed, mapping, upright=on == "walls")
     return _draw_abstract(rng, recipe.seed, mapping, roughness)
 
 
-def _draw_from_folder(rng: Random, path: str, mapping: Array, roughness: float) -> Material:
+def _draw_from_folder(rng: Random, path: str, mapping: Array, roughness: float, small: bool) -> Material:
     folder = read_folder(path)
     choices = folder.choices(int(rng.integers(len(folder.groups))))
     choice = choices[rng.integers(len(choices))]
     palette = np.eye(3) * rng.uniform(0.7, 0.95)
     if isinstance(choice, Path):
         return Material(np.zeros(3), roughness, texture=Texture(read_photograph(choice), mapping, palette))
-    patterns = read_set(choice)
+    patterns = read_set(choice, small)
     texture = Texture(patterns.colour, mapping * [[1], [patterns.aspect]], palette)
     if choice.find(Role.ROUGHNESS, Role.PACKED, Role.GLOSS):
         roughness = 1.0
