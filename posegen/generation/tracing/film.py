@@ -29,7 +29,9 @@ _PLASTIC = 1.324717957244746  # Its inverse powers spread any number of points e
 class Film:
     """One view of a scene."""
 
-    def __init__(self, tables: Tables, lights: Lights, view: View) -> None:
+    def __init__(self, tables: Tables, lights: Lights, view: View, antialiased: bool = True) -> None:
+        """Unless it is `antialiased`, all of a pixel's rays pass through its centre."""
+        self._spread_out = dr.opaque(mi.Float, float(antialiased))
         self._tables = tables
         self._lights = lights
         self.shape = view.camera.height, view.camera.width
@@ -76,10 +78,11 @@ class Film:
             # Points come in opposite pairs, so that edges do not shift. A lone one is the centre.
             offset = 0.5 + mi.Vector2f(1 / _PLASTIC, 1 / _PLASTIC**2) * (mi.Float(number >> 1) + 1)
             offset -= dr.floor(offset) + 0.5
+            offset = dr.select(count == 2, mi.Vector2f(0.25), offset)
             offset = dr.select(count == 4, dr.select(number < 2, *map(mi.Vector2f, _ROTATED_GRID)), offset)
             offset = dr.select(number == (count & 0xFFFFFFFE), 0, dr.select((number & 1) == 0, offset, -offset))
-            direction, spread = self._ray(pixel, offset)
-            yield samples[0], number, direction, spread * dr.select(count > 1, 0.7, 1.0)
+            direction, spread = self._ray(pixel, offset * self._spread_out)
+            yield samples[0], number, direction, spread * dr.select(count > 1, 1 - 0.3 * self._spread_out, 1.0)
 
     def _ray(self, pixel: Any, offset: Any) -> tuple[Any, Any]:
         """The direction of a point in a pixel, between the rays of it and its neighbours; and the pixel's angle."""

@@ -1,5 +1,8 @@
 """Works on what camera rays meet, before light is traced: which pixels need more paths, and which light fits each."""
 
+import itertools
+import math
+
 import numpy as np
 
 from posegen.geometry.arrays import Array
@@ -9,6 +12,9 @@ from posegen.runtime.jit import kernel
 ALBEDO, NORMAL, DISTANCE, BODY, KIND = 0, 3, 6, 7, 8
 MATT, SHINY, CLEAR = range(3)
 FLOOR, WALLS, FIRST_BODY = range(3)  # the numbers of bodies
+
+_TAPS = np.array(sorted(itertools.product(range(-1, 3), repeat=2), key=lambda tap: math.dist(tap, (0.5, 0.5))))
+_ENOUGH_LIKENESS = 0.5
 
 
 @kernel
@@ -67,13 +73,17 @@ def light_at(guides: Array, pixels: Array, shape: tuple[int, int], small_guides:
         u = min(max((column + 0.5) * (columns / shape[1]) - 0.5, 0.0), columns - 1.001)
         v = min(max((row + 0.5) * (rows / shape[0]) - 0.5, 0.0), rows - 1.001)
         red = green = blue = total = 0.0
-        for corner in range(4):
-            x, y = np.uint32(u) + np.uint32(corner & 1), np.uint32(v) + np.uint32(corner >> 1)
+        # Where the four nearest show something else, as they may at an outline, the twelve around them are asked too.
+        for tap in range(len(_TAPS)):
+            if tap == 4 and total > _ENOUGH_LIKENESS:
+                break
+            x = np.uint32(min(max(int(u) + _TAPS[tap, 0], 0), columns - 1))
+            y = np.uint32(min(max(int(v) + _TAPS[tap, 1], 0), rows - 1))
             cosine = 0.0
             for axis in range(3):
                 cosine += guides[i, NORMAL + axis] * small_guides[y, x, NORMAL + axis]
-            likeness = max(cosine, 0.0) ** 8 + 1e-2 if guides[i, BODY] == small_guides[y, x, BODY] else 1e-4
-            weight = (1.01 - abs(u - x)) * (1.01 - abs(v - y)) * likeness
+            likeness = max(cosine, 0.0) ** 4 + 1e-2 if guides[i, BODY] == small_guides[y, x, BODY] else 1e-5
+            weight = likeness * ((1.01 - abs(u - x)) * (1.01 - abs(v - y)) if tap < 4 else 0.05)
             red += weight * small_light[y, x, 0]
             green += weight * small_light[y, x, 1]
             blue += weight * small_light[y, x, 2]

@@ -18,12 +18,13 @@ class Quality:
     caustics: bool = False  # Without them, glass casts a faint shadow.
     fine: Literal["all", "shiny", "none"] = "all"  # whose light is traced at full size
     shrink: float = 1.0  # by which the picture of the other light is smaller
+    coarse: int = 1  # paths in a pixel of that picture, on and about the bodies
     denoiser: str | None = "Fast"  # its own quality
 
 
 QUALITIES = {
-    "draft": Quality(1, 2, 4, 8, bounces=3, fine="none", shrink=3),
-    "normal": Quality(1, 4, 4, 16, fine="shiny", shrink=2),
+    "draft": Quality(1, 2, 4, 8, bounces=3, fine="none", shrink=3, coarse=2),
+    "normal": Quality(1, 4, 4, 16, fine="shiny", shrink=2, coarse=5),
     "high": Quality(16, 16, 32, 64, bounces=8, brightest=16, negligible=0, caustics=True, denoiser="High"),
     "reference": Quality(256, 256, 256, 256, bounces=12, brightest=1e9, negligible=0, caustics=True, denoiser=None),
 }

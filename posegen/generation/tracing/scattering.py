@@ -9,6 +9,7 @@ import mitsuba as mi
 from posegen.generation.tracing.surfaces import Surface
 
 _LEAST_ALPHA = 0.004
+_MOST_SHEEN = 0.08  # More would draw bright dots along outlines.
 
 
 class Opaque:
@@ -28,7 +29,7 @@ class Opaque:
         mean_coat = self._head_on + self._grazing / 15
         self._diffuse = surface.colour * ((1 - surface.metallic) * (1 - coat) / ((1 - mean_coat) * math.pi))
         specular = dr.lerp(coat, dr.sum(surface.colour) / 3 + 0.02, surface.metallic)
-        self.albedo = dr.lerp(surface.colour, 1, coat)
+        self.albedo = dr.lerp(surface.colour, 1, dr.minimum(coat, _MOST_SHEEN))  # as a guide
         self._specular_share = specular / (specular + math.pi * dr.sum(self._diffuse) / 3)
         self._masking = self._facets.smith_g1(self._out, mi.Vector3f(0, 0, 1))
 

@@ -17,7 +17,7 @@ from posegen.generation.tracing.tables import Tables
 from posegen.geometry.arrays import Array
 
 _NEAR_BODIES = 5  # pixels about a shiny body that are traced as finely as it is
-_COARSE_PATHS = 3  # in a pixel of the smaller picture that shows a body
+_PLAIN_ALBEDO = 0.8
 _LEAST_BOUNCE = 0.4  # of the floor's light, which is taken to come from all around
 
 
@@ -43,8 +43,7 @@ class PathTracer:
         layers = np.zeros((3, *film.shape, 3), np.float32)
         fine = np.full(film.shape, quality.fine == "all")
         if quality.fine == "shiny":
-            bodies = (centres[..., guides.KIND] != guides.MATT).view(np.uint8)
-            fine = cv2.dilate(bodies, np.ones((2 * _NEAR_BODIES + 1,) * 2, np.uint8)).view(bool)
+            fine = _around(centres[..., guides.KIND] != guides.MATT, _NEAR_BODIES)
         if not fine.all():
             layers[0] = self._under_coarse_light(film, view, centres, (counts > 1) & ~fine, seed + 1)
             layers[1] = centres[..., guides.ALBEDO : guides.ALBEDO + 3]
@@ -66,17 +65,18 @@ class PathTracer:
         """Colour and plain shading at full size, times the rest of the light, which is traced at a smaller size."""
         quality = self._quality
         camera = view.camera.resized(*(max(round(side / quality.shrink), 2) for side in film.shape[::-1]))
-        small = Film(self._tables, self._lights, replace(view, camera=camera))
+        small = Film(self._tables, self._lights, replace(view, camera=camera), antialiased=False)
         small_centres = small.centres()
         counts = self._paths_needed(small_centres, 1) if quality.fine == "none" else np.ones(small.shape, np.uint32)
-        if quality.fine == "shiny":
-            counts[small_centres[..., guides.BODY] >= guides.FIRST_BODY] = _COARSE_PATHS
+        shaded = _around(small_centres[..., guides.BODY] >= guides.FIRST_BODY, max(small.shape) // 30)
+        counts[shaded] = np.maximum(counts[shaded], quality.coarse)
         layers = np.zeros((3, *small.shape, 3), np.float32)
         small.expose(counts, quality, seed, layers)
+        # What is left of the light without colour and shading hardly changes at outlines, so blurring it does no harm.
+        layers[0] /= guides.shaded(small_centres.reshape(counts.size, -1), self._lamps).reshape(layers[0].shape)
+        layers[1] = _PLAIN_ALBEDO
         walls = small_centres[..., guides.BODY] == guides.WALLS  # They have no noise.
-        coarse = np.where(walls[..., None], layers[0], denoised(layers, quality.denoiser or "High"))
-        means = np.concatenate([layers[1], layers[2], small_centres[..., guides.DISTANCE :]], axis=2)
-        light = coarse / (guides.shaded(means.reshape(counts.size, -1), self._lamps).reshape(coarse.shape) + 1e-6)
+        light = np.where(walls[..., None], layers[0], denoised(layers, quality.denoiser or "High"))
 
         def lit(pixels: Array, found: Array) -> Array:
             rest = guides.light_at(found, pixels, film.shape, small_centres, light)
@@ -90,3 +90,7 @@ class PathTracer:
     def _paths_needed(self, centres: Array, on_edge: int) -> Array:
         quality = self._quality
         return guides.paths_needed(centres, np.array([quality.matt, quality.shiny, quality.clear]), on_edge)
+
+
+def _around(mask: Array, pixels: int) -> Array:
+    return np.asarray(cv2.dilate(mask.view(np.uint8), np.ones((2 * pixels + 1,) * 2, np.uint8)).view(bool))
