@@ -15,7 +15,7 @@ from posegen.geometry.clipping import raise_heights
 _CELLS = 128  # along the longer side
 _DEEP = 0.25  # of the greatest depth: a shallower pool, such as a groove in the rim, is no part of the cavity
 _SIDES = 8
-_CROSS = ndimage.generate_binary_structure(2, 1)
+_CROSS = np.array([[0, 1, 0], [1, 1, 1], [0, 1, 0]], bool)
 
 
 @dataclass(frozen=True)
