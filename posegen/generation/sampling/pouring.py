@@ -8,20 +8,19 @@ from typing import Self
 
 import numpy as np
 from scipy.spatial import ConvexHull
-from scipy.spatial.transform import Rotation
 
 from posegen.generation.objects.cavity import Cavity
 from posegen.generation.sampling.layout import BadLayout, UnplacedBody, uniform_rotation
 from posegen.generation.sampling.streams import Random
 from posegen.geometry.arrays import Array, Points, Pose
 from posegen.geometry.mesh import Mesh
-from posegen.geometry.transforms import pose, rotation, rotation_between, transform
+from posegen.geometry.transforms import cube_rotations, pose, rotation, rotation_between, transform
 
 _SPOTS = 20  # A part starts at the lowest of so many random spots above the pile.
 _HEAP_HEIGHT = 0.4  # above the rim, as a share of the width
 _TURNS = 200
 _CLEARANCE = 0.005  # of its diameter, around a part at the start
-_QUARTER_TURNS = Rotation.create_group("O").as_matrix()
+_QUARTER_TURNS = np.array(cube_rotations())
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from posegen.geometry.arrays import Array
 from posegen.geometry.camera import Camera
 from posegen.runtime.jit import kernel
 
-_WAVE = 160_000  # paths at a time
+_WAVE = 80_000  # paths at a time
 _GLOSSY = 0.25  # the roughness below which highlights are finer than a coarse picture of the light
 _ROTATED_GRID = (0.375, 0.125), (-0.125, 0.375)
 _PLASTIC = 1.324717957244746  # Its inverse powers spread any number of points evenly over a square.
