@@ -11,8 +11,6 @@ _FRAMES_PER_WORKER = 15  # A process costs about this many frames to start.
 _TRACED_FRAMES_PER_WORKER = 3
 _TRACER_BYTES = 500 << 20
 _TRACER_BYTES_PER_PIXEL = 300
-# The tracer's arrays differ in size from frame to frame, and would leave the heap full of holes.
-_TRACER_ENVIRONMENT = {"MALLOC_MMAP_THRESHOLD_": str(2 << 20), "MALLOC_TRIM_THRESHOLD_": str(16 << 20)}
 _BYTES_PER_PIXEL = 70
 _BYTES_PER_FILE_BYTE = 25  # of a mesh
 _MESHES_HELD = 32
@@ -26,8 +24,6 @@ def make_pool(recipe: Recipe, sources: list[ObjectSource], frames: float = math.
         per_worker = _TRACED_FRAMES_PER_WORKER if recipe.renderer == "traced" else _FRAMES_PER_WORKER
         count = default_count(frames / per_worker, memory)
     environment = {CHOSEN: ",".join(map(str, recipe.devices))} if recipe.devices else {}
-    if recipe.renderer == "traced":
-        environment |= _TRACER_ENVIRONMENT
     return Workers(count, ray=ray, environment=environment)
 
 

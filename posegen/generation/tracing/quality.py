@@ -24,7 +24,7 @@ class Quality:
 
 QUALITIES = {
     "draft": Quality(1, 2, 4, 8, bounces=3, fine="none", shrink=3, coarse=2),
-    "normal": Quality(1, 4, 4, 16, fine="shiny", shrink=2, coarse=5),
+    "normal": Quality(1, 4, 4, 16, fine="shiny", shrink=2, coarse=4),
     "high": Quality(16, 16, 32, 64, bounces=8, brightest=16, negligible=0, caustics=True, denoiser="High"),
     "reference": Quality(256, 256, 256, 256, bounces=12, brightest=1e9, negligible=0, caustics=True, denoiser=None),
 }
