@@ -92,6 +92,14 @@ def test_opencvs_rays_meet_the_stored_depth_and_masks(name, carton):
     assert frame.camera == camera and not failures(frame, carton)
 
 
+def test_depth_that_rounds_to_zero_beside_a_fisheye_passes(carton):
+    view = looking([0, 0, 0.5], [0, 1, 0.5], CAMERAS["fisheye"])
+    bodies = [body(carton[0], view.T_world_cam @ pose(t=[x, 0, 0])) for x in (0.052, 0.3)]
+    images, frame = shoot(scene_of(*bodies), view)
+    assert ((images.depth > 0) & (frame.stored_depth == 0)).sum() > 50 and not failures(frame, carton)
+    assert failures(frame.replace(stored_depth=frame.stored_depth * (images.ids == 0)), carton)
+
+
 def test_realsense_applies_its_tangential_terms_last():
     """The pixel is what librealsense's rs2_project_point_to_pixel gives, in float32."""
     camera = Camera(K, 320, 240, lens_of("realsense", [-0.055, 0.063, 0.004, 0.003, -0.02]))

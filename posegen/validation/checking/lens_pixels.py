@@ -22,7 +22,8 @@ def reconsider(flags: Array, drawn: Silhouette, windows: tuple[Array, Array, Arr
         if np.isfinite(to_local).all():
             depth, visible, held, amodal = (window[y : y + 1, x : x + 1].copy() for window in windows)
             ray_z = drawn.camera.directions(u, v)[2]
-            if ray_z < LEAST_RAY_Z and not depth.any():
+            # Far to the side, an occluder may be so near the camera's plane that its depth rounds to 0.
+            if not depth.any() and ray_z < (LEAST_RAY_Z if visible.any() else STEEP_RAY_Z):
                 depth = depth[:0, :0].copy()
             held |= ray_z < STEEP_RAY_Z  # There an occluder need not be a whole step nearer.
             P = np.column_stack([to_local * max(ray_z, LEAST_RAY_Z), np.zeros(3)])  # Its third row gives z.

@@ -9,7 +9,6 @@ import math
 import numpy as np
 
 from posegen.geometry.arrays import Array
-from posegen.geometry.lens_raster import NO_DEPTH
 from posegen.runtime.jit import kernel
 
 # What can be wrong with a pixel, as bits.
@@ -18,8 +17,6 @@ WRONG_DEPTH = 2  # its depth contradicts the model's
 NOT_HIDDEN = 4  # on the model and not in the visible mask, with nothing in front
 AMODAL = 8  # the amodal mask and the drawing differ
 FLAG_NAMES = {OFF_MODEL: "visible mask", WRONG_DEPTH: "depth", NOT_HIDDEN: "hidden pixels", AMODAL: "amodal mask"}
-
-_LEAST_DEPTH = 2 / NO_DEPTH
 
 # The entries of `limits`.
 STEP, ABSOLUTE, RELATIVE, SLACK, DELTA, EXACT = range(6)
@@ -62,8 +59,9 @@ def compare(
                 if not exact:
                     tolerance += limits[SLACK] * _slope(inverse_depth, y, x)
                 if stored == 0:
-                    # BOP takes a pixel without depth as visible. posegen leaves depth out only beyond its range.
-                    if exact and _LEAST_DEPTH < z < 65535 * step:
+                    # BOP takes a pixel without depth as visible. posegen leaves it out only beyond its range,
+                    # and where it rounds to 0, as it may beside a fisheye.
+                    if exact and tolerance < z < 65535 * step:
                         flag |= WRONG_DEPTH if shown or not has_visible else NOT_HIDDEN
                 elif shown or not has_visible:
                     compared += tolerance < np.inf
