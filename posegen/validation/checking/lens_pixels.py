@@ -25,6 +25,7 @@ def reconsider(flags: Array, drawn: Silhouette, windows: tuple[Array, Array, Arr
             # Far to the side, an occluder may be so near the camera's plane that its depth rounds to 0.
             if not depth.any() and ray_z < (LEAST_RAY_Z if visible.any() else STEEP_RAY_Z):
                 depth = depth[:0, :0].copy()
+                flags[y, x] &= ~np.uint8(pixels.NOT_HIDDEN)
             held |= ray_z < STEEP_RAY_Z  # There an occluder need not be a whole step nearer.
             P = np.column_stack([to_local * max(ray_z, LEAST_RAY_Z), np.zeros(3)])  # Its third row gives z.
             points, faces, _ = raster.projected(drawing.points, drawing.faces, P)
