@@ -9,7 +9,7 @@ demo: setup
 	$(BIN)/posegen verify datasets/demo
 
 test: setup
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q --numprocesses 2 --dist loadfile
 
 test-installs: setup
 	.ci/installs

@@ -40,13 +40,6 @@ class Drawable:
     shadow_caster: CoarseMesh
     finish_uv: Array  # (V, 2) float32, or empty if the mesh has none
 
-    def welded(self) -> tuple[Array, Array]:
-        """The distinct positions, and the faces over those."""
-        rows = np.ascontiguousarray(self.vertices["position"] + np.float32(0)).view("V12").ravel()
-        _, first, same = np.unique(rows, return_index=True, return_inverse=True)
-        order = np.argsort(first)  # Neighbours stay near each other in memory.
-        return self.vertices["position"][first[order]], np.argsort(order)[same][self.faces].astype(np.int32)
-
 
 def drawable_of(body: Body) -> Drawable:
     """Lay a body's mesh out. That of a prepared object is read from the disk cache."""
@@ -127,3 +120,11 @@ def _own_last_corners(faces: Array, count: int) -> tuple[Array, Array]:
             out[face, slot] = latest[old]
         taken[faces[face, last]] = True
     return out, origin[:total]
+
+
+def welded(vertices: Array, faces: Array) -> tuple[Array, Array]:
+    """The distinct positions of a `Drawable`'s vertices, and its faces over those."""
+    rows = np.ascontiguousarray(vertices["position"] + np.float32(0)).view("V12").ravel()
+    _, first, same = np.unique(rows, return_index=True, return_inverse=True)
+    order = np.argsort(first)  # Neighbours stay near each other in memory.
+    return vertices["position"][first[order]], np.argsort(order)[same][faces].astype(np.int32)

@@ -9,7 +9,7 @@ import numpy as np
 
 from posegen.generation.rendering.context import Program, driver, gl_context
 from posegen.generation.rendering.devices import is_software
-from posegen.generation.rendering.drawable import VERTEX, drawable_of
+from posegen.generation.rendering.drawable import VERTEX, drawable_of, welded
 from posegen.generation.rendering.lens_faces import Surface
 from posegen.generation.scene import Body, Pattern
 from posegen.geometry.arrays import Array, Image
@@ -57,8 +57,7 @@ class GLMesh:
             paints = np.zeros((len(corners), 3, 3), np.float32)
             values = corners[paint][..., :3]
             paints[..., : values.shape[2]] = values / 255 if paint == "colour" else values
-            positions, welded = np.unique(self.vertices["position"], axis=0, return_inverse=True)
-            faces = welded.reshape(-1)[self.faces].astype(np.int32)
+            positions, faces = welded(self.vertices, self.faces)
             normals = corners["normal"].reshape(-1, 9)
             paints = np.hstack([paints.reshape(-1, 9), self.finish_uv[self.faces].reshape(len(faces), -1)])
             self._surfaces[paint] = Surface(positions.astype(float), faces, normals, paints)

@@ -31,6 +31,7 @@ _LOOK_SECONDS = 0.128
 _DRAG_GROWTH = 0.25  # a second, once the highest part can have landed. It ends the rocking and creeping.
 _MAX_DRAG = 1.5  # A part that nothing holds still falls far faster than one at rest.
 _LAYER_HULLS = 100
+_LAYER_COVER = 0.6  # the share of a container's opening that the squares about one layer's parts would cover
 _HEAP_LAYER = 6  # parts
 _MAX_LAYERS = 8
 _RETRIES = 5  # of dropping again the few parts of a layer that lie badly
@@ -63,7 +64,7 @@ def pour(request: Request, bodies: list[UnplacedBody], site: Site) -> Pile:
         bodies = _without_excess(request, bodies, site.cavity)
     layers = math.ceil(sum(len(body.model.convex_parts) if body.model else 1 for body in bodies) / _LAYER_HULLS)
     if site.cavity is not None:
-        layers = max(round(sum(body.size**2 for body in bodies) / site.cavity.area), layers)
+        layers = max(round(sum(body.size**2 for body in bodies) / site.cavity.area / _LAYER_COVER), layers)
     elif not site.walled:  # Poured all at once, a heap would be a tower that topples and scatters.
         layers = max(math.ceil(len(bodies) / _HEAP_LAYER), layers)
     bodies = [bodies[index] for index in request.rng.permutation(len(bodies))]

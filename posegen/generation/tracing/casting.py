@@ -9,7 +9,7 @@ import drjit as dr
 import mitsuba as mi
 import numpy as np
 
-from posegen.generation.rendering.drawable import drawable_of
+from posegen.generation.rendering.drawable import drawable_of, welded
 from posegen.generation.scene import Body
 from posegen.generation.tracing.uploads import floats, integers
 from posegen.geometry.arrays import Array
@@ -188,7 +188,8 @@ def _scene_of(placed: list[tuple[Body, Array, Array]]) -> Any:
     faces = []
     for body, matrix, shift in placed:
         if body.mesh not in _WELDED:
-            _WELDED[body.mesh] = drawable_of(body).welded()
+            drawable = drawable_of(body)
+            _WELDED[body.mesh] = welded(drawable.vertices, drawable.faces)
         own_points, own_faces = _WELDED[body.mesh]
         faces.append((own_faces + sum(map(len, points))).astype(np.uint32))
         points.append((own_points @ matrix.T + shift).astype(np.float32))

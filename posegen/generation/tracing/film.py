@@ -49,7 +49,8 @@ class Film:
             kind = dr.select(shiny, mi.Float(guides.SHINY), guides.MATT)
             kind = dr.select(surface.transmission > 0, guides.CLEAR, kind)
             albedo = paths.albedo_of(surface, hit, self._lights, direction)
-            yield pixels, _as_rows([*albedo, *surface.normal, hit.distance, mi.Float(hit.body), kind])
+            shading = dr.select(hit.body == guides.WALLS, albedo, self._lights.plain_shading(surface, direction))
+            yield pixels, _as_rows([*albedo, *surface.normal, hit.distance, mi.Float(hit.body), kind, *shading])
 
     def centres(self) -> Array:
         """The guide at each pixel's centre."""

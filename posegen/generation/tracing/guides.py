@@ -8,8 +8,8 @@ import numpy as np
 from posegen.geometry.arrays import Array
 from posegen.runtime.jit import kernel
 
-# The columns of a guide. Albedo and normal take three each.
-ALBEDO, NORMAL, DISTANCE, BODY, KIND = 0, 3, 6, 7, 8
+# The columns of a guide. Albedo, normal and plain shading take three each.
+ALBEDO, NORMAL, DISTANCE, BODY, KIND, SHADING = 0, 3, 6, 7, 8, 9
 MATT, SHINY, CLEAR = range(3)
 FLOOR, WALLS, FIRST_BODY = range(3)  # the numbers of bodies
 
@@ -19,7 +19,7 @@ _ENOUGH_LIKENESS = 0.5
 
 @kernel
 def paths_needed(guides: Array, by_kind: Array, on_edge: int) -> Array:
-    """A pixel gets the paths that its material needs, and more at an outline, a crease or a step in a body's colour."""
+    """A pixel gets the paths that its material needs, and more at an outline, a crease or a step in shading."""
     height, width = guides.shape[:2]
     counts = np.empty((height, width), np.uint32)
     for y in range(height):
@@ -27,6 +27,8 @@ def paths_needed(guides: Array, by_kind: Array, on_edge: int) -> Array:
             counts[y, x] = by_kind[np.uint32(guides[y, x, KIND])]
             for v, u in ((y, max(x - 1, 0)), (max(y - 1, 0), x)):
                 is_edge = guides[y, x, BODY] != guides[v, u, BODY]
+                here, there = guides[y, x, SHADING + 1], guides[v, u, SHADING + 1]
+                is_edge |= abs(here - there) > 0.3 * (here + there) + 0.02
                 if guides[y, x, BODY] >= FIRST_BODY:
                     cosine = step = 0.0
                     for axis in range(3):
@@ -42,27 +44,8 @@ def paths_needed(guides: Array, by_kind: Array, on_edge: int) -> Array:
 
 
 @kernel
-def shaded(guides: Array, lamps: Array) -> Array:
-    """Each guide's albedo under the lamps and the light from all around, with no shadows.
-
-    A row of `lamps` is a direction times its brightness, and then a share of the light from all around.
-    """
-    colours = np.empty((len(guides), 3), np.float32)
-    for i in range(len(guides)):
-        light = 0.0
-        for lamp in range(len(lamps)):
-            facing = 0.0
-            for axis in range(3):
-                facing += guides[i, NORMAL + axis] * lamps[lamp, axis]
-            light += max(facing, 0.0) * (guides[i, KIND] == MATT) * (guides[i, BODY] != WALLS) + lamps[lamp, 3]
-        for channel in range(3):
-            colours[i, channel] = guides[i, ALBEDO + channel] * light
-    return colours
-
-
-@kernel
-def light_at(guides: Array, pixels: Array, shape: tuple[int, int], small_guides: Array, small_light: Array) -> Array:
-    """The light of a smaller picture at each guide, which lies in a pixel of a picture of this shape.
+def lit(guides: Array, pixels: Array, shape: tuple[int, int], small_guides: Array, small_light: Array) -> Array:
+    """The shading of each guide, which lies in a pixel of a picture of this shape, times a smaller one's light.
 
     That is interpolated between those of its pixels that show the same body, facing the same way.
     """
@@ -88,7 +71,7 @@ def light_at(guides: Array, pixels: Array, shape: tuple[int, int], small_guides:
             green += weight * small_light[y, x, 1]
             blue += weight * small_light[y, x, 2]
             total += weight
-        light[i, 0] = red / total
-        light[i, 1] = green / total
-        light[i, 2] = blue / total
+        light[i, 0] = red / total * guides[i, SHADING]
+        light[i, 1] = green / total * guides[i, SHADING + 1]
+        light[i, 2] = blue / total * guides[i, SHADING + 2]
     return light

@@ -14,6 +14,8 @@ import mitsuba as mi
 import numpy as np
 
 from posegen.generation.scene import Light, Panorama, Scene
+from posegen.generation.tracing.scattering import Opaque
+from posegen.generation.tracing.surfaces import Surface
 from posegen.generation.tracing.uploads import floats, integers, opaque_vector
 from posegen.geometry import panoramas
 from posegen.geometry.arrays import Array
@@ -21,6 +23,7 @@ from posegen.geometry.transforms import unit
 
 _ASPECT = 1.5  # the root of a lamp's length over its width
 _LAMPS = 4
+_LEAST_AMBIENT = 0.4  # of the floor's light, which plain shading takes to come from all around
 _DRAWS = 1 << 20  # entries in the table from which a panorama's texels are drawn
 _BILINEAR = np.array([1, 6, 1], np.float32) / 8  # what a texel and its neighbours give to the mean over its area
 
@@ -37,7 +40,7 @@ class Lamp:
     @classmethod
     def of(cls, light: Light, distance: float) -> "Lamp":
         """The lamp that gives a light's irradiance at this distance. A softer one is larger."""
-        half = 0.03 + 0.22 * light.softness
+        half = _half_side(light)
         x, y, _ = light.direction
         first = unit(np.array([y, -x, 0]) if x or y else np.array([1.0, 0, 0]))
         second = np.cross(light.direction, first)
@@ -45,6 +48,11 @@ class Lamp:
         projected = 2 * sum(p / math.hypot(1, p) * math.atan(q / math.hypot(1, p)) for p, q in ((a, b), (b, a)))
         sides = first * a * distance, second * b * distance
         return cls(light.direction * distance, *sides, light.colour * math.pi / projected)
+
+
+def _half_side(light: Light) -> float:
+    """Half the mean side of a lamp, over its distance."""
+    return 0.03 + 0.22 * light.softness
 
 
 def lamps_of(scene: Scene) -> list[Lamp]:
@@ -69,6 +77,11 @@ class Lights:
         self._gain = opaque_vector(scene.environment if surroundings is None else surroundings.gain)
         self._turn = dr.opaque(mi.Float, 0.0 if surroundings is None else surroundings.turn)
         floor_light = scene.environment + sum(light.colour * light.direction[2] for light in scene.lights)
+        plain = [(light.direction, math.pi * light.colour) for light in scene.lights]
+        plain += [(np.array([0.0, 0, 1]), np.zeros(3))] * (_LAMPS - len(plain))
+        self._plain = [(opaque_vector(direction), opaque_vector(colour)) for direction, colour in plain]
+        self._ambient = opaque_vector(np.maximum(scene.environment, _LEAST_AMBIENT))
+        self._blur = dr.opaque(mi.Float, _half_side(scene.lights[0]) / 2 if scene.lights else 0.0)
         self.on_walls = opaque_vector(0.7 * floor_light)
 
     @property
@@ -111,6 +124,12 @@ class Lights:
             rival = share * length * length / (lamp.area * cosine)
             radiance += dr.select(within, lamp.radiance * balance(density, rival), 0)
         return radiance
+
+    def plain_shading(self, surface: Surface, direction: Any) -> Any:
+        """A surface's radiance without shadows or reflections. It has the fine detail that coarse light lacks."""
+        material = Opaque(surface, direction, self._blur)
+        lit = sum(material.evaluate(towards)[0] * colour for towards, colour in self._plain)
+        return dr.lerp(lit + (material.albedo + 0.005) * self._ambient, 1, surface.transmission)
 
     def _surroundings(self, direction: Any) -> tuple[Any, Any]:
         if self._panorama is None:

@@ -15,11 +15,12 @@ _MOST_SHEEN = 0.08  # More would draw bright dots along outlines.
 class Opaque:
     """How an opaque surface scatters the light that leaves it against `direction`."""
 
-    def __init__(self, surface: Surface, direction: Any) -> None:
+    def __init__(self, surface: Surface, direction: Any, blur: Any = 0.0) -> None:
+        """`blur` widens its highlights, as a lamp of that angle does."""
         self._surface = surface
         self._frame = mi.Frame3f(surface.normal)
         self._out = self._frame.to_local(-direction)
-        self.alpha = dr.maximum(surface.roughness * surface.roughness, _LEAST_ALPHA)
+        self.alpha = dr.maximum(dr.sqrt(_fourth(surface.roughness) + blur * blur), _LEAST_ALPHA)
         self._facets = mi.MicrofacetDistribution(mi.MicrofacetType.GGX, self.alpha, True)
         amplitude = (surface.ior - 1) / (surface.ior + 1)
         self._head_on = amplitude * amplitude * (1 - 0.668 * self.alpha * self.alpha)

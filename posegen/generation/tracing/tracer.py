@@ -18,7 +18,6 @@ from posegen.geometry.arrays import Array
 
 _NEAR_BODIES = 5  # pixels about a shiny body that are traced as finely as it is
 _PLAIN_ALBEDO = 0.8
-_LEAST_BOUNCE = 0.4  # of the floor's light, which is taken to come from all around
 
 
 class PathTracer:
@@ -29,8 +28,6 @@ class PathTracer:
         self._quality = quality
         self._tables = Tables(scene)
         self._lights = Lights(scene)
-        lamps = [[*light.direction * light.colour.mean(), 0] for light in scene.lights]
-        self._lamps = np.array([*lamps, [0, 0, 0, max(scene.environment.mean(), _LEAST_BOUNCE)]])
         dr.flush_malloc_cache()
 
     def radiance(self, view: View) -> Array:
@@ -73,18 +70,15 @@ class PathTracer:
         layers = np.zeros((3, *small.shape, 3), np.float32)
         small.expose(counts, quality, seed, layers)
         # What is left of the light without colour and shading hardly changes at outlines, so blurring it does no harm.
-        layers[0] /= guides.shaded(small_centres.reshape(counts.size, -1), self._lamps).reshape(layers[0].shape)
+        layers[0] /= small_centres[..., guides.SHADING :]
         layers[1] = _PLAIN_ALBEDO
         walls = small_centres[..., guides.BODY] == guides.WALLS  # They have no noise.
         light = np.where(walls[..., None], layers[0], denoised(layers, quality.denoiser or "High"))
 
-        def lit(pixels: Array, found: Array) -> Array:
-            rest = guides.light_at(found, pixels, film.shape, small_centres, light)
-            return np.asarray(rest * guides.shaded(found, self._lamps))
-
-        radiance = lit(np.arange(edges.size, dtype=np.uint32), centres.reshape(edges.size, -1))
+        pixels = np.arange(edges.size, dtype=np.uint32)
+        radiance = guides.lit(centres.reshape(edges.size, -1), pixels, film.shape, small_centres, light)
         for pixels, found in film.look(edges * quality.edge):
-            average(lit(pixels, found), pixels, radiance)
+            average(guides.lit(found, pixels, film.shape, small_centres, light), pixels, radiance)
         return radiance.reshape(*film.shape, 3)
 
     def _paths_needed(self, centres: Array, on_edge: int) -> Array:
