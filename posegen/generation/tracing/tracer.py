@@ -16,7 +16,6 @@ from posegen.generation.tracing.quality import Quality
 from posegen.generation.tracing.tables import Tables
 from posegen.geometry.arrays import Array
 
-_NEAR_BODIES = 5  # pixels about a shiny body that are traced as finely as it is
 _PLAIN_ALBEDO = 0.8
 
 
@@ -40,7 +39,8 @@ class PathTracer:
         layers = np.zeros((3, *film.shape, 3), np.float32)
         fine = np.full(film.shape, quality.fine == "all")
         if quality.fine == "shiny":
-            fine = _around(centres[..., guides.KIND] != guides.MATT, _NEAR_BODIES)
+            shiny = centres[..., guides.KIND] != guides.MATT
+            fine = shiny | (_around(shiny, 1) & (counts > 1))
         if not fine.all():
             layers[0] = self._under_coarse_light(film, view, centres, (counts > 1) & ~fine, seed + 1)
             layers[1] = centres[..., guides.ALBEDO : guides.ALBEDO + 3]
@@ -51,10 +51,7 @@ class PathTracer:
             film.expose(counts * fine, quality, seed, layers)
             if quality.denoiser is not None:
                 radiance = denoised_within(layers, fine, quality.denoiser)
-            if not fine.all():  # The two fade into each other beside the bodies.
-                share = cv2.blur(fine.astype(np.float32), (_NEAR_BODIES, _NEAR_BODIES)) * 2 - 1
-                share = np.where(fine, np.maximum(share, 0), 0)
-                radiance = cv2.blendLinear(radiance, smooth, share, 1 - share)
+            radiance = np.where(fine[..., None], radiance, smooth)
         radiance[~film.in_field] = 0
         return radiance
 
