@@ -66,6 +66,30 @@ def bands(file: Any, channels: range, first_row: int = 0) -> Iterator[tuple[int,
         yield top, band.reshape(-1, spec.width, len(channels))
 
 
+def require_end(path: Path, file: Any) -> None:
+    """Raise `ValueError` if an open file lacks its end, as after a download that broke off. Most need no decoding."""
+    spec = file.spec()
+    if file.format_name() != "hdr":
+        next(bands(file, range(1), spec.height - 1))
+    elif not _ends_with_row(path, spec.width):
+        for _ in bands(file, range(1)):
+            pass
+
+
+def _ends_with_row(path: Path, width: int) -> bool:
+    """Whether a Radiance file ends with a whole run-length encoded row. Its rows have no index to seek by."""
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - 8 * width - 4, 0))
+        tail = file.read()
+    _, marker, row = tail.rpartition(b"\2\2" + width.to_bytes(2))
+    position = values = 0
+    while position < len(row):
+        code = row[position]
+        values += code - 128 if code > 128 else code
+        position += 2 if code > 128 else 1 + code
+    return bool(marker) and position == len(row) and values == 4 * width
+
+
 def read_resized(path: Path, width: int, height: int) -> Array:
     """(height, width, 3) float32, averaged over each pixel's area. Integers run from 0 to 1. Raises `ValueError`.
 

@@ -173,6 +173,18 @@ def test_unusable_panoramas_are_named(name, words, tmp_path):
     assert result.exit_code and name in result.output and words in result.output
 
 
+@pytest.mark.parametrize("suffix", [".hdr", ".exr"])
+def test_a_truncated_panorama_is_refused_before_any_scene_draws_it(suffix, tmp_path):
+    path = save(tmp_path / f"a{suffix}", sunny())
+    whole = path.read_bytes()
+    path.write_bytes(whole + b"\n")
+    assert len(find_hdris(str(path), tmp_path)) == 1
+    for cut in (whole[:-1], whole[: len(whole) * 2 // 3 + 1]):
+        path.write_bytes(cut)
+        with pytest.raises(posegen.InputError, match="truncated"):
+            find_hdris(str(path), tmp_path)
+
+
 def test_every_floor_is_drawn_and_stays_in_gamut():
     rng = np.random.default_rng(0)
     materials = [floors.draw_floor(rng, 0, np.eye(2, 4)) for _ in range(100)]

@@ -78,8 +78,7 @@ def _checked_size(path: Path) -> tuple[int, int]:
             spec = file.spec()
             if str(spec.format) not in ("half", "float"):
                 raise ValueError("it has no high dynamic range, so its lamps are clipped")
-            if file.format_name() == "openexr":  # Its end can be read alone, which shows a download that broke off.
-                next(float_images.bands(file, range(1), spec.height - 1))
+            float_images.require_end(path, file)
             return spec.width, spec.height
     except ValueError as error:
         raise _unusable(path, error) from None
