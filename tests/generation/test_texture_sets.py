@@ -40,6 +40,7 @@ SETS = {
     "u:Lid_Mixed_AO.png",
     "Poliigon": "c:Tiles05_COL_VAR1_3K_METALNESS.jpg n:Tiles05_NRM_3K_METALNESS.jpg g:Tiles05_GLOSS_3K_METALNESS.jpg "
     "m:Tiles05_METALNESS_3K_METALNESS.jpg u:Tiles05_DISP16_3K_METALNESS.tif p:Previews/Tiles05_Sphere.png",
+    "glTF": "c:Lamp_baseColor.png n:Lamp_normal_gl.png a:Lamp_roughnessMetallic.png u:Lamp_emissive.png",
     "Unreal": "c:T_Brick_D.tga x:T_Brick_N.tga a:T_Brick_ORM.tga u:T_Brick_H.tga",
     "bare roles": "c:albedo.png x:normal_directx.png r:roughness.png m:metallic.png u:ao.png p:render.png",
     "bare colour": "c:oak.jpg n:oak_normal.png r:oak_rough.png m:oak_metal.png u:oak_bump.png",

@@ -29,7 +29,7 @@ _WORDS = {
     Role.ROUGHNESS: ("roughness rgh", "rough r"),
     Role.GLOSS: ("glossiness smoothness", "gloss"),
     Role.METALNESS: ("metalness", "metallic metal mtl m"),
-    Role.PACKED: ("orm occlusionroughnessmetallic metallicroughness", "arm"),
+    Role.PACKED: ("orm occlusionroughnessmetallic occlusionroughmetal metallicroughness roughnessmetallic", "arm"),
     Role.UNUSED: (
         "displacement disp displ ambientocclusion ao roughao heightmap opacity specular specularlevel emissive "
         "emission translucency transmission curvature metallicsmoothness maskmap idmap sss",
