@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import trimesh
 from hand_scenes import looking, models_of
-from scipy.ndimage import binary_dilation
+from scipy.ndimage import binary_dilation, binary_erosion
 from support import files, frames_of, run
 
 import posegen
@@ -15,6 +15,7 @@ from posegen.generation.tracing import device
 from posegen.generation.tracing.quality import QUALITIES
 from posegen.geometry.camera import Camera, intrinsics
 from posegen.geometry.lens import lens_of
+from posegen.geometry.mesh import Mesh
 from posegen.geometry.transforms import pose, rotation, unit
 
 SMALL = Camera.from_fov(24, 40, 40)
@@ -133,6 +134,54 @@ def test_traced_outlines_lie_on_the_masks(lens, quality, ball, trace):
     growth = (covered[near].sum() - mask.sum()) / np.sqrt(4 * np.pi * mask.sum())
     assert np.abs(shift).max() < 0.1 and abs(growth) < 0.1
     assert ((covered > 0.15) & (covered < 0.85)).sum() > 50  # It is antialiased.
+
+
+def test_a_room_without_bodies_is_traced(ball, trace):
+    from posegen.generation.tracing import tables
+
+    tables._faces.cache_clear()  # as in a worker's first scene
+    scene = replace(room_with(ball, FLOOR, FLOOR, DARK, 1.0), bodies=[])
+    radiance = trace(scene, looking([0.1, -0.2, 0.3], [0, 0, 0.05], SMALL), QUALITIES["normal"])
+    assert radiance.mean() == pytest.approx(0.7**2.2, rel=0.05)
+
+
+@pytest.mark.parametrize("height", [-1e-4, 0.2], ids=["sunk into the floor", "on a prop"])
+def test_a_flush_sheet_shows_wherever_its_mask_does(height, trace, tmp_path):
+    corners = [[-0.03, -0.03, 0], [0.03, -0.03, 0], [0.03, 0.03, 0], [-0.03, 0.03, 0]]
+    trimesh.Trimesh(corners, [[0, 1, 2], [0, 2, 3]]).export(tmp_path / "sheet.stl")
+    (sheet,) = models_of([{"source": tmp_path / "sheet.stl", "symmetries": "none"}], units="m")
+    scene = room_with(sheet, Material(np.array([1.0, 0, 0])), FLOOR, LAMP, 0.3, pose(t=[0, 0, height]))
+    if height > 0:
+        scene.bodies.append(Body(sheet.mesh, pose(t=[0.01, 0, height]), FLOOR, scale=np.full(3, 3.0)))
+    view = looking([0.1, -0.2, 0.5], [0, 0, height], SMALL)
+    inside = binary_erosion(render(scene, view, 2e-4).ids > 0)
+    red, green, _ = trace(scene, view, QUALITIES["normal"])[inside].T
+    assert len(red) > 30 and (red > 4 * green).all()
+
+
+def test_a_picture_does_not_depend_on_the_scans_of_earlier_scenes(ball, trace):
+    from posegen.generation.tracing import casting
+
+    scene = room_with(ball, MATERIALS["metal"], FLOOR, LAMP, 0.3)
+    other = replace(scene.bodies[0], mesh=replace(ball.mesh, vertices=ball.mesh.vertices / 2), obj=None, solid=True)
+    view = looking([0.1, -0.2, 0.3], [0, 0, 0.05], SMALL)
+    pictures = []
+    for earlier in (scene, replace(scene, bodies=[other])):
+        casting._Shelf.latest = None
+        trace(earlier, view, QUALITIES["normal"])
+        pictures.append(trace(scene, view, QUALITIES["normal"]))
+    assert np.array_equal(*pictures)
+
+
+def test_glass_with_a_hole_refracts_alike_when_wound_inside_out(ball, trace):
+    scene = room_with(ball, MATERIALS["glass"], FLOOR, LAMP, 0.3)
+    view = looking([0.1, -0.2, 0.3], [0, 0, 0.05], SMALL)
+    faces = ball.mesh.faces[1:]
+    bodies = [
+        replace(scene.bodies[0], mesh=Mesh(ball.mesh.vertices, wound), obj=None) for wound in (faces, faces[:, ::-1])
+    ]
+    outwards, inwards = (trace(replace(scene, bodies=[body]), view, UNBIASED) for body in bodies)
+    assert np.median(np.abs(inwards / outwards - 1)[12:28, 12:28]) < 0.02
 
 
 def test_tracing_changes_colour_alone_and_repeats(tmp_path):

@@ -2,6 +2,7 @@
 
 import itertools
 import weakref
+import zlib
 from dataclasses import dataclass
 from typing import Any, Protocol, cast
 
@@ -18,6 +19,8 @@ from posegen.geometry.mesh import Mesh
 _HEAVY_FACES = 4000  # A mesh with so many costs more to build into a tree than to keep apart,
 _MOST_HEAVY = 24  # as long as a scene has no more such bodies.
 _SHELVED_FACES = 600_000  # With more, the shelf drops the meshes that the present scene lacks.
+_PLACES = np.array(sorted(itertools.product((-3.75, -1.25, 1.25, 3.75), repeat=3), key=np.linalg.norm))
+_UNLABELLED_PLACES = 40  # the last ones. Objects take theirs from the first on.
 _SPARE_FACES = 2  # without area, so that no mesh is empty
 
 
@@ -86,34 +89,47 @@ class _Merged:
 
 
 class _Shelf:
-    """Meshes in one tree that lasts from scene to scene. Each fills a unit ball of its own."""
+    """Meshes in one tree that lasts from scene to scene. Each fills the unit ball about one of the `_PLACES`."""
 
     latest: "_Shelf | None" = None
 
-    def __init__(self, bodies: dict[Mesh, Body]) -> None:
-        self.bodies = bodies
-        side = int(np.ceil(len(bodies) ** (1 / 3)))
-        grid = (np.indices((side,) * 3).reshape(3, -1).T - (side - 1) / 2) * 2.5
-        self.places = dict(zip(bodies, grid, strict=False))
-        self.first_faces = dict(zip(bodies, np.cumsum([0, *(len(mesh.faces) for mesh in bodies)]), strict=False))
-        self.scene = _scene_of([(body, np.eye(3) / mesh.radius, self.places[mesh]) for mesh, body in bodies.items()])
+    def __init__(self, bodies: dict[int, Body]) -> None:
+        self.bodies = dict(sorted(bodies.items()))  # by place
+        counts = [len(body.mesh.faces) for body in self.bodies.values()]
+        self.first_faces = dict(zip(self.bodies, np.cumsum([0, *counts]), strict=False))
+        self.scene = _scene_of([(body, np.eye(3) / body.mesh.radius, _PLACES[at]) for at, body in self.bodies.items()])
 
     @classmethod
-    def holding(cls, wanted: dict[Mesh, Body]) -> "_Shelf":
+    def holding(cls, wanted: dict[int, Body]) -> "_Shelf":
         kept = cls.latest.bodies if cls.latest else {}
-        if cls.latest is None or not wanted.keys() <= kept.keys():
+        if cls.latest is None or any(at not in kept or kept[at].mesh is not body.mesh for at, body in wanted.items()):
             cls.latest = None
-            if sum(len(mesh.faces) for mesh in kept | wanted) > _SHELVED_FACES:
+            if sum(len(body.mesh.faces) for body in (kept | wanted).values()) > _SHELVED_FACES:
                 kept = {}
             cls.latest = cls(kept | wanted)
         return cls.latest
+
+
+def _places(bodies: list[Body]) -> dict[Mesh, int]:
+    """Each mesh's place on the shelf. Rays round differently in each, so it must not depend on earlier scenes."""
+    places: dict[Mesh, int] = {}
+    for body in bodies:
+        if body.mesh not in places:
+            place = (
+                body.obj.obj_id - 1 if body.obj else -1 - zlib.crc32(body.mesh.bounds.tobytes()) % _UNLABELLED_PLACES
+            )
+            while place % len(_PLACES) in places.values():
+                place += 1
+            places[body.mesh] = place % len(_PLACES)
+    return places
 
 
 class _Shelved:
     """Bodies whose meshes are on the shelf. Each ray that passes near one is carried over to its mesh there."""
 
     def __init__(self, targets: list[Target]) -> None:
-        shelf = _Shelf.holding({target.body.mesh: target.body for target in targets})
+        places = _places([target.body for target in targets])
+        shelf = _Shelf.holding({places[target.body.mesh]: target.body for target in targets})
         self._scene = shelf.scene
         self._count = dr.opaque(mi.UInt32, len(targets))
         rows = []
@@ -123,9 +139,9 @@ class _Shelved:
             to_shelf = (body.T_world_obj[:3, :3] / body.scale).T / body.mesh.radius
             rows += [
                 [*target.centre, body.mesh.radius * body.scale.max()],
-                *np.column_stack([to_shelf, shelf.places[body.mesh]]),
+                *np.column_stack([to_shelf, _PLACES[places[body.mesh]]]),
             ]
-            numbers += [target.number, (target.first_face - int(shelf.first_faces[body.mesh])) % (1 << 32)]
+            numbers += [target.number, (target.first_face - int(shelf.first_faces[places[body.mesh]])) % (1 << 32)]
         self._rows = floats(rows)
         self._numbers = integers(numbers)
 

@@ -70,6 +70,7 @@ def start() -> str:
 
     if WORKER_NUMBER in os.environ:  # One process per core beats each library's own threads.
         dr.set_thread_count(1)
+    if dr.thread_count() <= 1:
         atexit.register(_drain, dr)
     if _NVIDIA.exists() and dr.has_backend(dr.JitBackend.CUDA):
         try:

@@ -28,14 +28,15 @@ class Surface:
 
 
 def cast(tables: Tables, origin: Any, direction: Any, coherent: bool = False) -> Hit:
-    """Cast rays from within the room."""
+    """Cast rays from within the room. It never hides a body, not even a sheet that lies flush with the floor."""
     ahead = dr.abs((dr.select(direction > 0, tables.high, tables.low) - origin) / direction)
     distance = dr.min(ahead)
     axis = dr.select(ahead.z == distance, mi.UInt32(2), dr.select(ahead.y == distance, mi.UInt32(1), 0))
     body = dr.select((axis == 2) & (direction.z < 0), mi.UInt32(FLOOR), WALLS)
-    hit = Hit(distance, body, axis, mi.Float(0), mi.Float(0))
+    hit = Hit(mi.Float(dr.inf), body, axis, mi.Float(0), mi.Float(0))
     for caster in tables.opaque + tables.clear:
         hit = caster.nearest(origin, direction, hit, coherent)
+    hit.distance = dr.select(hit.body <= WALLS, distance, hit.distance)
     return hit
 
 
@@ -64,7 +65,7 @@ def surface_at(tables: Tables, hit: Hit, origin: Any, direction: Any, width: Any
     slopes = [mi.Vector3f(*body.mapping[4 * row : 4 * row + 3]) for row in range(2)]
     uv = mi.Vector2f(*(dr.dot(slopes[row], mapped) + body.mapping[4 * row + 3] for row in range(2)))
     uv = dr.select(own, mi.Vector2f(paint.x, paint.y), uv)
-    slopes = [dr.select(own, given, slope) for given, slope in zip(_vectors(face.slopes[:6]), slopes, strict=True)]
+    slopes = [dr.select(own, given, slope) for given, slope in zip(_vectors(face.slopes), slopes, strict=True)]
     density = _density(slopes)
     texel = dr.select(body.textured > 0, _rgb(tables.textures.read(body.texture, uv, width * density)), paint)
     encoded = mi.Vector3f(*(_dot(body.palette[4 * row :], texel) + body.palette[4 * row + 3] for row in range(3)))
@@ -75,7 +76,7 @@ def surface_at(tables: Tables, hit: Hit, origin: Any, direction: Any, width: Any
         second = Record(FACE, tables.faces, dr.select(apart, hit.face + mi.UInt32(body.relief_faces), 0))
         paint = _blend(_vectors(second.paints), weights)
         uv = dr.select(apart, mi.Vector2f(paint.x, paint.y), uv)
-        slopes = [dr.select(apart, *pair) for pair in zip(_vectors(second.slopes[:6]), slopes, strict=True)]
+        slopes = [dr.select(apart, *pair) for pair in zip(_vectors(second.slopes), slopes, strict=True)]
         density = _density(slopes)
     boxed = body.relief_size > 0
     axes = _plane_axes(true_normal)
@@ -95,7 +96,8 @@ def surface_at(tables: Tables, hit: Hit, origin: Any, direction: Any, width: Any
     normal = dr.normalize(normal - direction * dr.maximum(dr.dot(normal, direction) + 0.02, 0))
     colour = dr.power(encoded + 1e-6, 2.2)
     transmission = body.transmission * (1 - metallic)
-    return Surface(point, true_normal, normal, cosine < 0, colour, roughness, metallic, transmission, body.ior)
+    outside = (cosine < 0) ^ (face.inwards > 0)
+    return Surface(point, true_normal, normal, outside, colour, roughness, metallic, transmission, body.ior)
 
 
 def _density(slopes: list[Any]) -> Any:

@@ -19,8 +19,11 @@ from posegen.geometry.arrays import Array
 from posegen.geometry.mesh import Mesh
 from posegen.geometry.transforms import unit
 
+_LIFT = 1e-4  # of a radius
 # A face, in its mesh's frame. `paints` are its corners' colours or texture coordinates, and `slopes` the latter's.
-FACE = np.dtype([("normal", "f4", 3), ("normals", "f4", 9), ("paints", "f4", 9), ("slopes", "f4", 7)])
+FACE = np.dtype(
+    [("normal", "f4", 3), ("normals", "f4", 9), ("paints", "f4", 9), ("slopes", "f4", 6), ("inwards", "f4")]
+)
 BODY = np.dtype(
     [
         ("rotation", "f4", 9),
@@ -74,7 +77,9 @@ class Tables:
     def __init__(self, scene: Scene) -> None:
         bodies = scene.bodies
         room = scene.room
-        self.origin = np.median([body.centre for body in scene.labelled or bodies], axis=0)
+        self.origin = np.median(
+            [body.centre for body in scene.labelled or bodies] or [(room.low + room.high) / 2], axis=0
+        )
         self.low, self.high = (opaque_vector(corner - self.origin) for corner in (room.low, room.high))
         materials = [room.floor, room.walls, *(body.material for body in bodies)]
         meshes = [None, None, *(body.mesh for body in bodies)]
@@ -85,20 +90,26 @@ class Tables:
         for record, material, source in zip(records, materials, sources, strict=True):
             _describe(record, material, source, self.textures)
         records["rotation"] = [np.eye(3).ravel()] * 2 + [body.T_world_obj[:3, :3].ravel() for body in bodies]
-        records["centre"] = np.array([np.zeros(3)] * 2 + [body.centre for body in bodies]) - self.origin
+        places = [_lifted(body) - self.origin for body in bodies]
+        records["centre"] = np.array([-self.origin, -self.origin, *places])
         records["unscale"] = [np.ones(3)] * 2 + [1 / body.scale for body in bodies]
         records["relief_faces"][2:] = [0 if body.mesh.finish_uv is None else len(body.mesh.faces) for body in bodies]
         self.has_finish_uv = bool(records["relief_faces"].any())
         self.bodies = floats(records.view(np.float32))
 
         starts = _faces().starts(_Shape(body.mesh, body) for body in bodies)
-        self.faces = _faces().values
+        self.faces = _faces().values if bodies else floats(np.zeros(1, FACE).view(np.float32))  # The room reads one.
         targets = [
-            Target(body, body.centre - self.origin, number, starts[_Shape(body.mesh, body)] * 4 // FACE.itemsize)
-            for number, body in enumerate(bodies, FIRST_BODY)
+            Target(body, place, number, starts[_Shape(body.mesh, body)] * 4 // FACE.itemsize)
+            for number, (body, place) in enumerate(zip(bodies, places, strict=True), FIRST_BODY)
         ]
         self.opaque = casters([target for target in targets if not target.body.material.transmission], True)
         self.clear = casters([target for target in targets if target.body.material.transmission], False)
+
+
+def _lifted(body: Body) -> Array:
+    """A body's centre. A labelled sheet must show on the prop that it lies flush with, as it does in its mask."""
+    return np.asarray(body.centre + np.array([0, 0, _LIFT * body.mesh.radius if body.obj else 0]))
 
 
 def _colour_source(material: Material, mesh: Mesh | None) -> Source:
@@ -133,6 +144,10 @@ def _face_records(shape: _Shape) -> Array:
     records = np.zeros(len(faces), FACE)
     records["normal"] = vertices["face_normal"][faces[:, 2]]
     records["normals"] = vertices["normal"][faces].reshape(-1, 9)
+    if drawable.one_sided < len(faces):  # The others are wound as in their file, which may be inside out.
+        mesh = shape.mesh
+        volume = np.vdot(mesh.area_vectors(), mesh.vertices[mesh.faces[:, 0]] - mesh.centre)
+        records["inwards"][drawable.one_sided :] = volume < 0
     if shape.mesh.uv is None:
         records["paints"] = vertices["colour"][faces, :3].reshape(-1, 9) / np.float32(255)
     else:
@@ -149,7 +164,7 @@ def _set_uv(records: Array, corners: Array, uv: Array) -> None:
     edges = np.roll(corners, 1, axis=1) - np.roll(corners, -1, axis=1)
     twice_area = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
     growth = np.cross(unit(twice_area)[:, None], edges) / (np.linalg.norm(twice_area, axis=1) + 1e-30)[:, None, None]
-    records["slopes"][:, :6] = np.einsum("fci,fcj->fij", uv, growth).reshape(-1, 6)
+    records["slopes"] = np.einsum("fci,fcj->fij", uv, growth).reshape(-1, 6)
 
 
 @cache

@@ -16,6 +16,7 @@ from posegen.generation.tracing.quality import Quality
 from posegen.generation.tracing.tables import Tables
 from posegen.geometry.arrays import Array
 
+_LEAST_SIDE = 40  # pixels of the picture of coarse light. The denoiser leaves blotches in a smaller one.
 _PLAIN_ALBEDO = 0.8
 
 
@@ -58,7 +59,8 @@ class PathTracer:
     def _under_coarse_light(self, film: Film, view: View, centres: Array, edges: Array, seed: int) -> Array:
         """Colour and plain shading at full size, times the rest of the light, which is traced at a smaller size."""
         quality = self._quality
-        camera = view.camera.resized(*(max(round(side / quality.shrink), 2) for side in film.shape[::-1]))
+        shrink = np.clip(min(film.shape) / _LEAST_SIDE, 1, quality.shrink)
+        camera = view.camera.resized(*(round(side / shrink) for side in film.shape[::-1]))
         small = Film(self._tables, self._lights, replace(view, camera=camera), antialiased=False)
         small_centres = small.centres()
         counts = self._paths_needed(small_centres, 1) if quality.fine == "none" else np.ones(small.shape, np.uint32)
@@ -70,7 +72,10 @@ class PathTracer:
         layers[0] /= small_centres[..., guides.SHADING :]
         layers[1] = _PLAIN_ALBEDO
         walls = small_centres[..., guides.BODY] == guides.WALLS  # They have no noise.
-        light = np.where(walls[..., None], layers[0], denoised(layers, quality.denoiser or "High"))
+        exact = layers[0].copy()
+        # Their own light would bleed into the floor's edge.
+        np.copyto(layers[0], cv2.mean(exact, (~walls).view(np.uint8))[:3], where=walls[..., None])
+        light = np.where(walls[..., None], exact, denoised(layers, quality.denoiser or "High"))
 
         pixels = np.arange(edges.size, dtype=np.uint32)
         radiance = guides.lit(centres.reshape(edges.size, -1), pixels, film.shape, small_centres, light)
