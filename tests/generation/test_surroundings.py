@@ -1,6 +1,8 @@
 """Procedural workshops, HDR panoramas and the built-in floors."""
 
 import math
+import subprocess
+import sys
 from dataclasses import replace
 
 import cv2
@@ -183,6 +185,13 @@ def test_a_truncated_panorama_is_refused_before_any_scene_draws_it(suffix, tmp_p
         path.write_bytes(cut)
         with pytest.raises(posegen.InputError, match="truncated"):
             find_hdris(str(path), tmp_path)
+
+
+def test_a_command_that_has_read_a_panorama_ends_in_silence(tmp_path):
+    path = save(tmp_path / "sun.hdr", sunny())
+    options = "--objects", "block", "--n", "1", "--size", "32x24", "--workers", "1", "--out", tmp_path / "out"
+    result = subprocess.run([sys.executable, "-m", "posegen", "build", "--hdri", path, *options], capture_output=True)
+    assert result.returncode == 0 and b"leaked" not in result.stderr
 
 
 def test_every_floor_is_drawn_and_stays_in_gamut():
