@@ -46,6 +46,9 @@ def conflicts(recipe: Recipe) -> Iterator[str]:
         yield "samples is the rasteriser's. Give --quality"
     if not recipe.antialias and (recipe.renderer == "traced" or recipe.samples > 1):
         yield "the path tracer and samples always smooth edges. Remove antialias = false (--no-antialias)"
+    lighting = recipe.lighting
+    if not (recipe.hdri or lighting.environment[1] or (lighting.count[0] and lighting.strength[1])):
+        yield "a scene without lamps would be black, since lighting.environment is 0. Raise it, or give lamps"
     yield from _shutter_conflicts(recipe)
     yield from _control_conflicts(recipe)
     if placement.conflicts is not None:

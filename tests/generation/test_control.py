@@ -33,6 +33,7 @@ def test_each_object_has_its_own_copies_and_material():
         ({"distractors": "3"}, "placement.distractors"),
         ({"distractors": "cone", **BARE}, "is 0"),
         ({"distractors": "puck"}, "resembles a labelled object"),
+        ({"lighting": {"count": [0, 2], "environment": 0}}, "would be black"),
         ({"occlusion": {"share": 0.5}}, "occlusion.mesh"),
     ],
 )
