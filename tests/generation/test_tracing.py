@@ -184,6 +184,15 @@ def test_glass_with_a_hole_refracts_alike_when_wound_inside_out(ball, trace):
     assert np.median(np.abs(inwards / outwards - 1)[12:28, 12:28]) < 0.02
 
 
+def test_a_draft_draws_no_rim_about_glass(ball, trace):
+    unseen = replace(MATERIALS["glass"], ior=1.01)
+    scene = room_with(ball, unseen, replace(FLOOR, base_colour=np.full(3, 0.3)), DARK, 1.0)
+    view = looking([0.1, -0.2, 0.3], [0, 0, 0.05], Camera.from_fov(24, 120, 120))
+    mask = render(scene, view).ids > 0
+    radiance = trace(scene, view, QUALITIES["draft"])
+    assert radiance[mask ^ binary_erosion(mask, iterations=2)].mean() < 1.25 * np.median(radiance)
+
+
 def test_tracing_changes_colour_alone_and_repeats(tmp_path):
     settings = {"objects": "puck,nut", "size": "96x72", "n": 4, "shard_size": 2, "views": {"per_scene": 3}}
     posegen.build(out=tmp_path / "raster", workers=1, **settings)

@@ -82,6 +82,8 @@ class Lights:
         self._plain = [(opaque_vector(direction), opaque_vector(colour)) for direction, colour in plain]
         self._ambient = opaque_vector(np.maximum(scene.environment, _LEAST_AMBIENT))
         self._blur = dr.opaque(mi.Float, _half_side(scene.lights[0]) / 2 if scene.lights else 0.0)
+        # Glass mostly shows the floor. Were it taken as white, coarse light would step at its outline, and leave a rim.
+        self._behind_glass = opaque_vector(scene.room.floor.mean_colour() ** 2.2 + 0.02)
         self.on_walls = opaque_vector(0.7 * floor_light)
 
     @property
@@ -129,7 +131,7 @@ class Lights:
         """A surface's radiance without shadows or reflections. It has the fine detail that coarse light lacks."""
         material = Opaque(surface, direction, self._blur)
         lit = sum(material.evaluate(towards)[0] * colour for towards, colour in self._plain)
-        return dr.lerp(lit + (material.albedo + 0.005) * self._ambient, 1, surface.transmission)
+        return dr.lerp(lit + (material.albedo + 0.005) * self._ambient, self._behind_glass, surface.transmission)
 
     def _surroundings(self, direction: Any) -> tuple[Any, Any]:
         if self._panorama is None:
