@@ -94,8 +94,9 @@ class LabelMeter:
         has_rendered_depth = "depth" not in result.skipped and not self._calibrated.profile.noisy
         for index, row in enumerate(rows):
             label = fits.get(index)
-            # Exact pixels that do not contradict a hidden label leave only a look-alike for it to be fitted to.
-            if has_rendered_depth and self._calibrated.profile.exact and index not in {*result.fitting, *result.off}:
+            # Where rendered depth hides a label, a fit that the depth does not bear out has found a look-alike.
+            is_hidden = has_rendered_depth and index not in result.fitting and index not in result.off
+            if is_hidden and label is not None and not label.has_depth:
                 label = None
             # Where rendered depth does not show the model, a weak fit to the colour is chance.
             is_chance = label is not None and has_rendered_depth and not label.is_found
