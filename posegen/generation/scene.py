@@ -205,6 +205,16 @@ class Scene:
     surroundings: Surroundings | None = None  # without them, the environment is the same all round
 
     @cached_property
+    def floor_light(self) -> Array:
+        """The linear colour that a white floor has where nothing shades it."""
+        return np.asarray(self.environment + sum(light.colour * light.direction[2] for light in self.lights))
+
+    @cached_property
+    def wall_light(self) -> Array:
+        """The same for a white wall."""
+        return 0.7 * self.floor_light
+
+    @cached_property
     def labelled(self) -> list[Body]:
         """The bodies that are instances of an object."""
         return [body for body in self.bodies if body.obj is not None]

@@ -211,7 +211,7 @@ def test_tracing_changes_colour_alone_and_repeats(tmp_path):
 
 def test_what_tracing_lacks_is_named(tmp_path, monkeypatch):
     command = "build", "--objects", "puck", "--renderer", "traced", "--out", tmp_path / "d"
-    monkeypatch.setattr(device, "_NVIDIA", tmp_path / "none")
+    monkeypatch.setattr(device, "NVIDIA", tmp_path / "none")
     monkeypatch.setattr(device, "_LLVM_FOLDERS", ())
     monkeypatch.delenv("DRJIT_LIBLLVM_PATH", raising=False)
     monkeypatch.setenv("CONDA_PREFIX", str(tmp_path))

@@ -88,7 +88,7 @@ def plan(recipe: Recipe, sources: list[ObjectSource], folder: Path, workers: Wor
         for warning in container.warnings:
             logging.getLogger("posegen").warning(warning)
     warn_of_clear_parts(recipe, [*objects, *assets.distractors, *filter(None, [assets.occluder])], clear_container)
-    depth_scale = recipe.output.depth_scale or _depth_scale(recipe, mjcf, camera, reach)
+    depth_scale = recipe.output.depth_scale or _depth_scale(recipe, mjcf, camera, rig, reach)
     if depth_scale * MM > largest:
         raise InputError(
             f"depth would be stored in steps of {depth_scale:g} mm, and the largest object measures {largest / MM:.3g} "
@@ -207,12 +207,12 @@ def _fixed_camera_distance(recipe: Recipe, mjcf: "MjcfScene | None") -> float:
     return max(math.dist(eye, place) for eye in [*data.cam_xpos, *positions] for place in places)
 
 
-def _depth_scale(recipe: Recipe, mjcf: "MjcfScene | None", camera: Camera, reach: Reach) -> float:
+def _depth_scale(recipe: Recipe, mjcf: "MjcfScene | None", camera: Camera, rig: Rig, reach: Reach) -> float:
     """The finest of 0.1, 0.2, 0.5, 1, 2 ... mm whose 16 bits reach the farthest labelled object."""
     distance = _fixed_camera_distance(recipe, mjcf)
     if not distance:
         distance = distance_range(recipe.views, camera, reach.subject)[1] * reach.distance_factor
-    distance += Rig.of(recipe).radius
+    distance += rig.radius
     distance *= max(Condition.parse(recipe.axis)["distance"], 1)
     scales = (round(digit * 10.0**power, 1) for power in itertools.count(-1) for digit in (1, 2, 5))
     return next(scale for scale in scales if scale * 65535 > (distance + reach.across) / MM)

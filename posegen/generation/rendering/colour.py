@@ -12,7 +12,7 @@ from posegen.generation.scene import Scene, View
 from posegen.geometry.arrays import Array, Image
 from posegen.recipe.schema import Recipe
 
-_PLASTIC = 1.324717957244746  # Its inverse powers spread any number of points evenly over a square.
+PLASTIC = 1.324717957244746  # Its inverse powers spread any number of points evenly over a square.
 
 
 class ColourRenderer(Protocol):
@@ -49,7 +49,7 @@ class Rasteriser:
         pairs, unpaired = divmod(self._samples, 2)
         total = centres.rgbx.astype(np.uint16) * unpaired
         for pair in range(1, pairs + 1):
-            offset = (0.5 + pair / np.array([_PLASTIC, _PLASTIC**2])) % 1 - 0.5
+            offset = (0.5 + pair / np.array([PLASTIC, PLASTIC**2])) % 1 - 0.5
             for dx, dy in (offset, -offset):  # In opposite pairs, so that the image does not shift.
                 total += render(scene, shifted(view, dx, dy)).rgbx
         return np.asarray(cv2.convertScaleAbs(total, alpha=1 / self._samples))

@@ -140,17 +140,16 @@ class _Renderer:
             return
         self._lit_passes.add(lens)
         frame, floor_frame, texels = self._shadow_maps
-        floor_light = scene.environment + sum(light.colour * light.direction[2] for light in scene.lights)
         _room_pass(True, lens).paint(
-            scene.room, floor_frame, self._shadows.floor, texels, floor_light * 0.7, self._resources
+            scene.room, floor_frame, self._shadows.floor, texels, scene.wall_light, self._resources
         )
         program, _ = self._light_pass(len(scene.lights), lens)
         program.set(
             lights=[[*light.direction, light.softness] for light in scene.lights] or np.zeros(4),
             colours=[light.colour for light in scene.lights] or np.zeros(3),
             sky=scene.environment,
-            walls=scene.room.walls.mean_colour() ** GAMMA * floor_light * 0.7,
-            ground=scene.room.floor.mean_colour() ** GAMMA * floor_light,
+            walls=scene.room.walls.mean_colour() ** GAMMA * scene.wall_light,
+            ground=scene.room.floor.mean_colour() ** GAMMA * scene.floor_light,
             low=frame.low,
             size=frame.size,
             reach=frame.reach,

@@ -6,24 +6,25 @@ import logging
 import os
 import re
 import time
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from posegen.errors import InputError
+from posegen.generation.rendering.devices import NVIDIA
 from posegen.runtime.workers.worker import WORKER_NUMBER
 
 _LIBRARY = "DRJIT_LIBLLVM_PATH"
 _LEAST_LLVM = 17  # Dr.Jit aborts the process on 15.
 _LLVM_FOLDERS = ("/usr/lib", "/usr/lib64", "/usr/lib/x86_64-linux-gnu", "/usr/lib/aarch64-linux-gnu")
-_NVIDIA = Path("/dev/nvidiactl")
 
 
 def require_installed() -> None:
     """Refuse to go on without the extra, or without a GPU or an LLVM to trace on. It imports neither."""
     if not all(map(importlib.util.find_spec, ("mitsuba", "mitsuba_oidn"))):
         raise InputError("path tracing needs the extra `traced`. In posegen's folder, run: pip install '.[traced]'")
-    if not _NVIDIA.exists():
+    if not NVIDIA.exists():
         _llvm()
 
 
@@ -60,11 +61,8 @@ def _drain(dr: Any) -> None:
 def start() -> str:
     """Choose Mitsuba's variant for this process. Returns what it traces on."""
     require_installed()
-    try:
+    with suppress(InputError):  # A GPU needs no LLVM.
         os.environ[_LIBRARY] = _llvm()
-    except InputError:
-        if not _NVIDIA.exists():
-            raise
     import drjit as dr
     import mitsuba as mi
 
@@ -72,10 +70,10 @@ def start() -> str:
         dr.set_thread_count(1)
     if dr.thread_count() <= 1:
         atexit.register(_drain, dr)
-    if _NVIDIA.exists() and dr.has_backend(dr.JitBackend.CUDA):
+    if NVIDIA.exists() and dr.has_backend(dr.JitBackend.CUDA):
         try:
             mi.set_variant("cuda_ad_rgb")
-            mi.load_dict({"type": "scene", "shape": {"type": "cube"}})
+            mi.load_dict({"type": "scene", "shape": {"type": "cube"}}, parallel=False)
         except (RuntimeError, ImportError) as error:
             logging.getLogger("posegen").warning(f"tracing on the CPU, since OptiX could not be started: {error}")
         else:

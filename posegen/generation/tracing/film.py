@@ -9,6 +9,7 @@ import drjit as dr
 import mitsuba as mi
 import numpy as np
 
+from posegen.generation.rendering.colour import PLASTIC
 from posegen.generation.scene import View
 from posegen.generation.tracing import guides, paths
 from posegen.generation.tracing.lights import Lights
@@ -23,7 +24,6 @@ from posegen.runtime.jit import kernel
 _WAVE = 80_000  # paths at a time
 _GLOSSY = 0.25  # the roughness below which highlights are finer than a coarse picture of the light
 _ROTATED_GRID = (0.375, 0.125), (-0.125, 0.375)
-_PLASTIC = 1.324717957244746  # Its inverse powers spread any number of points evenly over a square.
 
 
 class Film:
@@ -77,7 +77,7 @@ class Film:
             samples = _samples(counts, start, stop)
             pixel, number, count = map(integers, samples)
             # Points come in opposite pairs, so that edges do not shift. A lone one is the centre.
-            offset = 0.5 + mi.Vector2f(1 / _PLASTIC, 1 / _PLASTIC**2) * (mi.Float(number >> 1) + 1)
+            offset = 0.5 + mi.Vector2f(1 / PLASTIC, 1 / PLASTIC**2) * (mi.Float(number >> 1) + 1)
             offset -= dr.floor(offset) + 0.5
             offset = dr.select(count == 2, mi.Vector2f(0.25), offset)
             offset = dr.select(count == 4, dr.select(number < 2, *map(mi.Vector2f, _ROTATED_GRID)), offset)

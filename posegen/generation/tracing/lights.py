@@ -76,7 +76,6 @@ class Lights:
         self._panorama = None if surroundings is None else _uploaded(surroundings.panorama, self.shows_surroundings)
         self._gain = opaque_vector(scene.environment if surroundings is None else surroundings.gain)
         self._turn = dr.opaque(mi.Float, 0.0 if surroundings is None else surroundings.turn)
-        floor_light = scene.environment + sum(light.colour * light.direction[2] for light in scene.lights)
         plain = [(light.direction, math.pi * light.colour) for light in scene.lights]
         plain += [(np.array([0.0, 0, 1]), np.zeros(3))] * (_LAMPS - len(plain))
         self._plain = [(opaque_vector(direction), opaque_vector(colour)) for direction, colour in plain]
@@ -84,7 +83,7 @@ class Lights:
         self._blur = dr.opaque(mi.Float, _half_side(scene.lights[0]) / 2 if scene.lights else 0.0)
         # Glass mostly shows the floor. Were it taken as white, coarse light would step at its outline, and leave a rim.
         self._behind_glass = opaque_vector(scene.room.floor.mean_colour() ** 2.2 + 0.02)
-        self.on_walls = opaque_vector(0.7 * floor_light)
+        self.on_walls = opaque_vector(scene.wall_light)
 
     @property
     def can_be_drawn(self) -> bool:
