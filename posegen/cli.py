@@ -477,7 +477,8 @@ def predict(**options: Any) -> None:
 
 @cli.command()
 @click.argument("paths", metavar="IN...", nargs=-1, required=True, type=_PATH)
-@click.argument("results", metavar="CSV", type=_PATH)
+@click.argument("results", metavar="RESULTS", type=_PATH)
+@click.option("--detections", type=_PATH, metavar="FILE", help="BOP's detections, to score beside a CSV of poses.")
 @click.option(
     "--targets", type=_PATH, metavar="FILE", help="BOP's list of targets.  [default: the split's own, or all]"
 )
@@ -489,7 +490,7 @@ def predict(**options: Any) -> None:
 @_html
 @_workers
 def score(json_file: Path | None, html: Path | None, **options: Any) -> None:
-    """Compute BOP's errors and recalls of a results file."""
+    """Compute BOP's recalls and AP of poses (.csv) or detections (.json)."""
     _evaluate(lambda: posegen.score(progress=True, **options), json_file, html)
 
 

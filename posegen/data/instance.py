@@ -68,7 +68,7 @@ class Instance:
     def instance_id(self) -> int:
         """From 1. It stays with a body through all frames of a scene, and joins every export."""
         if listed := self.frame.meta.get("instances"):
-            return int(self._own(listed)["instance_id"])
+            return int(self.entry_in(listed)["instance_id"])
         return self.frame.stored.instance_ids[self.index]
 
     @property
@@ -116,7 +116,7 @@ class Instance:
         """`mask`, cropped to its box. Where a dataset has no masks, it is drawn from the label."""
         stored = self.frame.stored
         if stored.amodal_masks:
-            return self._own(stored.amodal_masks)
+            return self.entry_in(stored.amodal_masks)
         return self.silhouette.amodal_mask()
 
     @cached_property
@@ -124,15 +124,15 @@ class Instance:
         """`mask_visib`, cropped to its box. Where a dataset has no masks, it is drawn by BOP's rule."""
         stored = self.frame.stored
         if stored.visible_masks:
-            return self._own(stored.visible_masks)
+            return self.entry_in(stored.visible_masks)
         return self.silhouette.visible_mask(stored)
 
     @cached_property
     def info(self) -> InfoRecord:
         """Its entry in gt_info.json, which is computed where the dataset has none."""
         stored = self.frame.stored
-        if stored.info and self._own(stored.info).visib_fract is not None:
-            return self._own(stored.info)
+        if stored.info and self.entry_in(stored.info).visib_fract is not None:
+            return self.entry_in(stored.info)
         return self.silhouette.info(self.visible, self.amodal, stored.stored_depth)
 
     @cached_property
@@ -232,7 +232,7 @@ class Instance:
         drawn = self.frame.drawn_depth if self.frame.camera.lens is None else self.frame.drawn_distances
         return np.where(covered, 0, drawn[v, u])
 
-    def _own(self, entries: Sequence[T]) -> T:
+    def entry_in(self, entries: Sequence[T]) -> T:
         """Its entry in a list that has one for each label."""
         stored = self.frame.stored
         if len(entries) != len(stored.obj_ids):

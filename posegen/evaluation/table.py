@@ -51,6 +51,7 @@ class Evaluation:
         ok: False if a policy's input leaks the simulator's state.
         alerts: The notes that void the scores, such as a leak. The HTML page starts with them.
         conclusion: What the rows show, in paragraphs, for the top of the HTML page.
+        sections: Further tables by title, each with the headings of the rows' cells that it takes.
     """
 
     title: str
@@ -63,6 +64,7 @@ class Evaluation:
     ok: bool = True
     alerts: list[str] = field(default_factory=list)
     conclusion: list[str] = field(default_factory=list)
+    sections: dict[str, list[str]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         """Order the rows by subject and axis as first met, with the nominal one first, and then by size."""
@@ -101,23 +103,44 @@ class Evaluation:
             "evaluation",
             Path(path),
             report=self,
-            table=self._table(),
+            tables=self._tables(),
             plots=plots([(row.subject, row.condition, row.score) for row in self.rows if row.score]),
             pictures={caption: pages.data_uri(picture) for caption, picture in pictures.items()},
         )
 
     def __str__(self) -> str:
         notes = [textwrap.fill(note, 116, subsequent_indent="  ", break_on_hyphens=False) for note in self.notes]
-        return "\n".join([self.title, "", *aligned(self._table()), "", *notes])
+        lines = []
+        for title, table in self._tables().items():
+            lines += [title or self.title, "", *aligned(table), ""]
+        return "\n".join([*lines, *notes])
 
-    def _table(self) -> list[list[str]]:
+    def _tables(self) -> dict[str, list[list[str]]]:
+        """The sections that have cells, after the main table. That has no title, and goes if they take all cells."""
         headings = list(dict.fromkeys(heading for row in self.rows for heading in row.cells))
-        table = [[self.subject, "family", "axis", "value", f"{self.measure} [95%]", *headings, ""]]
-        for row in self.rows:
-            names = [row.subject, row.condition.family, row.condition.axis, row.condition.label]
-            table.append([*names, str(row.score or "n/a"), *(row.cells.get(name, "") for name in headings), row.note])
-        used = [column for column in zip(*table, strict=True) if any(column[1:])]
-        return [list(cells) for cells in zip(*used, strict=True)]
+        sections = {title: own for title, own in self.sections.items() if set(own) & set(headings)}
+        rest = [heading for heading in headings if not any(heading in own for own in sections.values())]
+        tables = {}
+        if rest or not sections:
+            cells = [[str(row.score or "n/a"), *_cells(row, rest), row.note] for row in self.rows]
+            tables[""] = _table(self.subject, [f"{self.measure} [95%]", *rest, ""], self.rows, cells)
+        for title, own in sections.items():
+            rows = [row for row in self.rows if any(_cells(row, own))]
+            tables[title] = _table(self.subject, own, rows, [_cells(row, own) for row in rows])
+        return tables
+
+
+def _cells(row: Row, headings: list[str]) -> list[str]:
+    return [row.cells.get(heading, "") for heading in headings]
+
+
+def _table(subject: str, headings: list[str], rows: list[Row], cells: list[list[str]]) -> list[list[str]]:
+    """Put each row's names before its cells, and drop the empty columns."""
+    table = [[subject, "family", "axis", "value", *headings]]
+    for row, own in zip(rows, cells, strict=True):
+        table.append([row.subject, row.condition.family, row.condition.axis, row.condition.label, *own])
+    used = [column for column in zip(*table, strict=True) if any(column[1:])]
+    return [list(line) for line in zip(*used, strict=True)]
 
 
 def aligned(table: list[list[str]]) -> list[str]:

@@ -36,6 +36,13 @@ class Distances:
         K = camera.K
         return _min_max_distance(self._vertices, K @ estimate[:3], K @ truth[:3] @ self.symmetries, True)
 
+    def mspd_bounds(self, estimates: Array, truth: Pose, camera: Camera) -> Array:
+        """A lower bound of each estimate's MSPD, from one vertex."""
+        vertex = np.append(self._vertices[0], 1)
+        places = camera.project(self.symmetries @ vertex @ truth[:3].T)
+        gaps = camera.project(estimates[:, :3] @ vertex)[:, None] - places
+        return np.asarray(np.nan_to_num(np.linalg.norm(gaps, axis=2)).min(axis=1))
+
     def add(self, estimate: Pose, truth: Pose) -> float:
         """The mean distance between each vertex's two places."""
         return _mean_norm(self._vertices, (estimate - truth)[:3])

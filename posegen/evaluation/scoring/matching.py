@@ -3,21 +3,26 @@
 import math
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Self
 
 import numpy as np
 
 from posegen.data.catalogue import ObjectModel
 from posegen.data.frame import Frame
 from posegen.data.instance import Instance
+from posegen.data.stored import image_of
 from posegen.evaluation.scoring.distances import Distances
+from posegen.evaluation.scoring.precision import Matches, verdicts
 from posegen.evaluation.scoring.vsd import DistanceMap, vsd
 from posegen.formats.results import Result
 from posegen.geometry.arrays import MM, Array, Pose
+from posegen.geometry.camera import Camera
 from posegen.runtime.jit import kernel
 
 _STEPS = np.arange(1, 11)
 _SHARES = 0.05 * _STEPS  # of the diameter, and VSD's thresholds
 _PIXELS = 5.0 * _STEPS  # in an image 640 wide
+_MILLIMETRES = 2.0 * _STEPS
 _TENTH = np.array([0.1])
 _distances_of = lru_cache(64)(Distances)
 
@@ -34,28 +39,77 @@ class TargetResult:
     errors: dict[str, float]  # of the estimate nearest to it; empty if there was none left
 
 
-def match_targets(targets: list[Instance], results: list[Result]) -> list[TargetResult]:
-    """Score the targets of one object in one image. Only as many estimates count as there are targets, best first."""
+@dataclass(frozen=True)
+class PoseErrors:
+    """The errors of one image's estimates of one object, with a row for each estimate and a column for each instance.
+
+    A pair that is too far apart to match at any threshold may have an infinite error.
+    """
+
+    results: list[Result]  # best scored first
+    instances: list[Instance]
+    offsets: Array  # between the translations
+    mssd: Array
+    mspd: Array
+
+    @classmethod
+    def between(cls, results: list[Result], instances: list[Instance]) -> Self:
+        model = instances[0].model
+        camera = instances[0].frame.camera
+        distances = _distances_of(model)
+        estimates = np.reshape([result.T_cam_obj for result in results], (-1, 4, 4))
+        truths = np.array([instance.T_cam_obj for instance in instances])
+        offsets = np.linalg.norm(estimates[:, None, :3, 3] - truths[:, :3, 3], axis=2)
+        mssd, mspd = np.full((2, *offsets.shape), np.inf)
+        for j, truth in enumerate(truths):
+            for i in np.flatnonzero(offsets[:, j] < model.diameter):
+                mssd[i, j] = distances.mssd(estimates[i], truth)
+            bounds = _at_640(distances.mspd_bounds(estimates, truth, camera), camera)
+            for i in np.flatnonzero(bounds <= _PIXELS[-1]):
+                mspd[i, j] = distances.mspd(estimates[i], truth, camera)
+        return cls(results, instances, offsets, mssd, mspd)
+
+
+def match_poses(errors: PoseErrors, count: int, counted: Array) -> Matches:
+    """Match the first `count` estimates to all instances, for BOP's 6D detection. `counted` marks those to be found."""
+    first = errors.instances[0]
+    measures = {
+        "mssd": (errors.mssd / first.model.diameter, _SHARES),
+        "mspd": (_at_640(errors.mspd, first.frame.camera), _PIXELS),
+        "mssd_mm": (errors.mssd / MM, _MILLIMETRES),
+    }
+    found = {
+        name: verdicts(_match(error[:count], thresholds), counted, count)
+        for name, (error, thresholds) in measures.items()
+    }
+    scores = np.array([result.score for result in errors.results[:count]])
+    return Matches(image_of(first.frame.key), first.obj_id, int(counted.sum()), scores, found)
+
+
+def match_targets(known: PoseErrors, places: list[int]) -> list[TargetResult]:
+    """Score the instances at these places, for BOP's recalls. Only as many estimates count as there are targets."""
+    targets = [known.instances[place] for place in places]
     frame = targets[0].frame
     model = targets[0].model
     camera = frame.camera
     distances = _distances_of(model)
-    ranked = sorted(results, key=lambda result: -result.score)
-    estimates = [result.T_cam_obj for result in ranked[: len(targets)]]
+    estimates = [result.T_cam_obj for result in known.results[: len(targets)]]
     truths = [target.T_cam_obj for target in targets]
 
     # Each error is a matrix, with a row for each estimate and a column for each target.
-    shape = len(estimates), len(truths)
-    offsets = np.array([math.dist(E[:3, 3], G[:3, 3]) for E in estimates for G in truths]).reshape(shape)
+    offsets, mssd, mspd = (
+        error[: len(targets)].take(places, axis=1) for error in (known.offsets, known.mssd, known.mspd)
+    )
     nearest = _match(offsets, np.array([np.inf]))[0]
     far = offsets >= model.diameter
-    mssd, mspd, add, adds = np.full((4, *shape), np.inf)
-    for i, j in np.ndindex(shape):
-        mspd[i, j] = distances.mspd(estimates[i], truths[j], camera)
+    add, adds = np.full((2, *offsets.shape), np.inf)
+    for i, j in np.ndindex(offsets.shape):
         if not far[i, j] or nearest[j] == i:
-            mssd[i, j] = distances.mssd(estimates[i], truths[j])
             add[i, j] = distances.add(estimates[i], truths[j])
             adds[i, j] = distances.adds(estimates[i], truths[j])
+        if nearest[j] == i and math.isinf(mssd[i, j] + mspd[i, j]):  # Its errors are reported, however large.
+            mssd[i, j] = distances.mssd(estimates[i], truths[j])
+            mspd[i, j] = distances.mspd(estimates[i], truths[j], camera)
     errors = {"mssd_mm": mssd / MM, "mspd_px": mspd, "add_mm": add / MM, "adds_mm": adds / MM}
 
     def in_diameters(error: Array) -> Array:
@@ -63,7 +117,7 @@ def match_targets(targets: list[Instance], results: list[Result]) -> list[Target
 
     recalls = {
         "ar_mssd": _recall(in_diameters(mssd), _SHARES),
-        "ar_mspd": _recall(mspd * 640 / camera.width, _PIXELS),
+        "ar_mspd": _recall(_at_640(mspd, camera), _PIXELS),
     }
     if frame.stored.depth_member:
         discrepancies = _vsd_errors(frame, model, estimates, truths)
@@ -85,6 +139,10 @@ def match_targets(targets: list[Instance], results: list[Result]) -> list[Target
         )
         for j, target in enumerate(targets)
     ]
+
+
+def _at_640(pixels: Array, camera: Camera) -> Array:
+    return np.asarray(pixels * 640 / camera.width)
 
 
 def _vsd_errors(frame: Frame, model: ObjectModel, estimates: list[Pose], truths: list[Pose]) -> Array:
