@@ -476,7 +476,7 @@ def predict(**options: Any) -> None:
 
 
 @cli.command()
-@click.argument("paths", metavar="IN...", nargs=-1, required=True, type=_PATH)
+@click.argument("paths", metavar="IN...", nargs=-1, type=_PATH)
 @click.argument("results", metavar="RESULTS", type=_PATH)
 @click.option("--detections", type=_PATH, metavar="FILE", help="BOP's detections, to score beside a CSV of poses.")
 @click.option(
@@ -491,6 +491,8 @@ def predict(**options: Any) -> None:
 @_workers
 def score(json_file: Path | None, html: Path | None, **options: Any) -> None:
     """Compute BOP's recalls and AP of poses (.csv) or detections (.json)."""
+    if not options["paths"]:  # A lone argument is the dataset.
+        options |= {"paths": [options["results"]], "results": None}
     _evaluate(lambda: posegen.score(progress=True, **options), json_file, html)
 
 

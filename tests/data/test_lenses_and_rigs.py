@@ -2,6 +2,7 @@ import json
 
 import cv2
 import h5py
+import msgspec
 import numpy as np
 import pytest
 import trimesh
@@ -13,7 +14,7 @@ from posegen.data.models import Models
 from posegen.data.stored import StoredFrame, image_of
 from posegen.evaluation.scoring.distances import Distances
 from posegen.formats.model_ply import write_ply
-from posegen.formats.results import Result, write_results
+from posegen.formats.results import Detection, Result, write_results
 from posegen.geometry.camera import intrinsics
 from posegen.geometry.mesh import Mesh
 from posegen.geometry.transforms import pose, rotation, transform
@@ -163,7 +164,17 @@ def test_a_rig_goes_out_in_bops_multi_sensor_layout(rig, tmp_path):
         frames = posegen.load(source, sensor="colour")
         results = [Result(image_of(f.key), i.obj_id, 1, i.T_cam_obj, 0) for f in frames for i in f.instances]
         write_results(tmp_path / f"{source.name}.csv", results, {"sensors": ["colour"]})
-        assert posegen.score(source, tmp_path / f"{source.name}.csv", workers=1).rows[0].data["ar"] == 1
+        boxes = [
+            Detection(*image_of(f.key), i.obj_id, [*i.bbox[:2], i.bbox[2] - i.bbox[0], i.bbox[3] - i.bbox[1]])
+            for f in frames
+            for i in f.instances
+            if i.bbox_visib
+        ]
+        (tmp_path / "boxes.json").write_bytes(msgspec.json.encode(boxes))
+        row = posegen.score(
+            source, tmp_path / f"{source.name}.csv", detections=tmp_path / "boxes.json", workers=1
+        ).rows[0]
+        assert row.data["ar"] == row.data["ap"] == row.data["box_ap_amodal"] == 1
 
 
 def test_exports_keep_a_lens_or_refuse(rig, tmp_path):

@@ -29,7 +29,7 @@ _MAX_ESTIMATES_XYZIBD = 200
 
 def score(
     paths: Paths,
-    results: PathArg,
+    results: PathArg | None = None,
     *,
     detections: PathArg | None = None,
     split: Split = None,
@@ -46,7 +46,7 @@ def score(
     Args:
         paths: Shards or a dataset in any layout that posegen reads, or several.
         results: The CSV file of estimated poses, or a JSON file of detections.
-        detections: A JSON file of detections, to score beside the poses.
+        detections: A JSON file of detections, to score beside the poses or alone.
         split: A split's name, several, or "all". By default the one that the results say they are of, or else the
             test split.
         sensor: The sensor to take from multi-sensor scenes. By default the one that the results say they are of, or
@@ -59,15 +59,19 @@ def score(
         workers: The number of processes. By default all cores, memory permitting.
         progress: Show a bar on standard error.
     """
-    poses = None if Path(results).suffix.lower() == ".json" else Path(results)
-    if poses is None:
-        if detections is not None:
+    poses = Path(results) if results else None
+    boxes = Path(detections) if detections else None
+    if poses and poses.suffix.lower() == ".json":
+        if boxes:
             raise InputError(f"{results} is JSON, and so taken for detections too. Give the poses as a CSV file.")
-        detections = results
-    dataset = merged(_scored_parts(open_dataset(paths, ALL, None, models), Path(results), split, sensor))
+        boxes = poses
+        poses = None
+    first = poses or boxes
+    if first is None:
+        raise InputError("there is nothing to score. Give a dataset, and then poses (.csv) or detections (.json).")
+    dataset = merged(_scored_parts(open_dataset(paths, ALL, None, models), first, split, sensor))
     if models is None:
         dataset = _with_evaluation_models(dataset)
-    boxes = None if detections is None else Path(detections)
     scores = measure(
         dataset, poses, targets, min_visibility, workers, detections=boxes, excerpt=excerpt, progress=progress
     )
