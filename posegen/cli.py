@@ -436,6 +436,7 @@ def record(out: Path, **options: Any) -> None:
 @click.option("--steps", type=int, help="Total optimiser steps. The first budget to be reached ends the training.")
 @click.option("--depth", is_flag=True, help="Use depth beside colour.")
 @_sensor_depth
+@click.option("--detector/--no-detector", default=True, help="Also learn to find the objects.  [default: it does]")
 @click.option(
     "--backbone",
     metavar="NAME|FILE|none",

@@ -6,51 +6,60 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from posegen.estimator.crops import CELLS, SIDE, STRIDE, rotation_2d
+from posegen.estimator.clutter import Clutter
+from posegen.estimator.crops import CELLS, SIDE, STRIDE, NetworkInput, rotation_2d
 from posegen.estimator.patches import Example
 from posegen.geometry.arrays import Array, Image
 from posegen.geometry.transforms import rotation
 
-_OCCLUDED = 0.4  # the share of crops
+_OCCLUDED = 0.5  # the share of crops
+_CLUTTERED = 0.4
 _GREY = np.tile([0.299, 0.587, 0.114], (3, 1))
 _LEVELS = np.arange(256) / 255
 _NOISE = np.clip(np.random.default_rng(0).normal(128.5, 32, (4 * SIDE, 4 * SIDE, 3)), 0, 255).astype(np.uint8)
 
 
-def augment(example: Example, other: Example, rng: np.random.Generator) -> Example:
-    """Add sensor noise, colour jitter and perhaps an occluder, whose pixels come from `other`."""
+def augment(example: Example, other: Example, clutter: Clutter, rng: np.random.Generator) -> Example:
+    """Add clutter, colour jitter, sensor noise and perhaps an occluder, which may be the object of `other`."""
     rgb = example.crop.rgb
     depth = example.crop.depth
     visibility = example.visibility
     if depth is not None:
         depth = _noisy_depth(depth, rng)
+    if rng.random() < _CLUTTERED:
+        rgb = clutter.behind(rgb, example.silhouette > 0, rng)
     if rng.random() < _OCCLUDED:
-        mask, colours = _occluder(other, rng)
-        rgb = cv2.copyTo(colours, mask, rgb.copy())
-        covered_cells = mask[STRIDE // 2 :: STRIDE, STRIDE // 2 :: STRIDE].ravel()
+        rgb, covered = _behind_object(rgb, other, rng) if rng.random() < 0.6 else clutter.before(rgb, rng)
+        covered_cells = covered[STRIDE // 2 :: STRIDE, STRIDE // 2 :: STRIDE].ravel()
         visibility = np.where(covered_cells, -np.abs(visibility), visibility)
         if depth is not None:
-            depth[mask[::2, ::2] > 0] = rng.uniform(-1, -0.3)
-    rgb = _jitter_colour(rgb, rng)
-    rgb = _degrade(rgb, rng)
-    return replace(example, crop=replace(example.crop, rgb=rgb, depth=depth), visibility=visibility)
+            depth[covered[::2, ::2]] = rng.uniform(-1, -0.3)
+    crop = NetworkInput(degrade(jitter_colour(rgb, rng), rng), _detected_box(visibility, example.crop.box, rng), depth)
+    return replace(example, crop=crop, visibility=visibility)
 
 
-def _occluder(other: Example, rng: np.random.Generator) -> tuple[Array, Image]:
-    """A mask off the middle of the crop, and its colours: another object, turned and in another hue."""
+def _detected_box(visibility: Array, otherwise: Array, rng: np.random.Generator) -> Array:
+    """A box as detectors give them: about the whole object or only what shows of it, and with errors."""
+    cells = visibility != 0 if rng.random() < 0.6 else visibility > 0
+    x, y, width, height = cv2.boundingRect(cells.reshape(CELLS, CELLS).view(np.uint8))
+    box = np.array([x, y, x + width, y + height]) / CELLS if width else otherwise
+    return np.asarray(box + rng.normal(0, rng.uniform(0.01, 0.08), 4))
+
+
+def _behind_object(rgb: Image, other: Example, rng: np.random.Generator) -> tuple[Image, Array]:
+    """Paste another object off the middle of the crop, turned and in another hue. Also returns what it covers."""
     A = cv2.getRotationMatrix2D((SIDE / 2, SIDE / 2), rng.uniform(0, 360), rng.uniform(0.6, 1.4))
     direction = rotation_2d(rng.uniform(0, math.tau))[:2, 0]
     A[:, 2] += direction * SIDE * rng.uniform(0.25, 0.55)
-    on_object = (other.visibility != 0).reshape(CELLS, CELLS).astype(np.float32)
-    coverage = cv2.warpAffine(cv2.resize(on_object, (SIDE, SIDE)), A, (SIDE, SIDE))
-    colours = cv2.warpAffine(other.crop.rgb, A, (SIDE, SIDE))
-    return (coverage > 0.5).view(np.uint8), np.take(colours, rng.permutation(3), axis=2)
+    covered = cv2.warpAffine(other.silhouette, A, (SIDE, SIDE), flags=cv2.INTER_NEAREST)
+    colours = np.take(cv2.warpAffine(other.crop.rgb, A, (SIDE, SIDE)), rng.permutation(3), axis=2)
+    return cv2.copyTo(colours, covered, rgb.copy()), covered > 0
 
 
-def _jitter_colour(rgb: Image, rng: np.random.Generator) -> Image:
+def jitter_colour(rgb: Image, rng: np.random.Generator) -> Image:
     """Vary the shading, saturation, hue, contrast, exposure, white balance and gamma."""
     if rng.random() < 0.5:
-        shading = cv2.resize(rng.normal(128, 22, (3, 3)).clip(40, 220).astype(np.uint8), (SIDE, SIDE))
+        shading = cv2.resize(rng.normal(128, 22, (3, 3)).clip(40, 220).astype(np.uint8), rgb.shape[1::-1])
         rgb = cv2.multiply(rgb, cv2.merge([shading] * 3), scale=1 / 128)
     saturation, contrast = np.exp(rng.normal(0, [0.3, 0.2]))
     hue_shift = rotation([1, 1, 1], rng.normal(0, 0.12))
@@ -62,15 +71,15 @@ def _jitter_colour(rgb: Image, rng: np.random.Generator) -> Image:
     return np.asarray(cv2.LUT(rgb, (255 * _LEVELS**gamma).round().astype(np.uint8)))
 
 
-def _degrade(rgb: Image, rng: np.random.Generator) -> Image:
+def degrade(rgb: Image, rng: np.random.Generator) -> Image:
     """Add blur, noise and the halos of a camera's sharpening."""
     if rng.random() < 0.7:
         rgb = cv2.GaussianBlur(rgb, (0, 0), rng.uniform(0.3, 1.3))
     if rng.random() < 0.7:
-        side = int(rng.integers(SIDE // 3, SIDE + 1))
-        x, y = rng.integers(3 * SIDE, size=2)
+        side = int(rng.integers(len(rgb) // 3, len(rgb) + 1))
+        x, y = rng.integers(len(_NOISE) - side, size=2)
         sigma = rng.uniform(0, 9)
-        noise = cv2.resize(_NOISE[y : y + side, x : x + side], (SIDE, SIDE))
+        noise = cv2.resize(_NOISE[y : y + side, x : x + side], rgb.shape[1::-1])
         rgb = cv2.addWeighted(rgb, 1, noise, sigma / 32, -4 * sigma)
     if rng.random() < 0.3:
         amount = rng.uniform(0.3, 1.5)

@@ -1,6 +1,6 @@
 """One safetensors file: the weights, the objects' shapes, and the state of the training."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -12,15 +12,19 @@ import torch
 
 from posegen.data.catalogue import ObjectModel
 from posegen.errors import InputError
-from posegen.estimator.network import Network, Tensor
+from posegen.estimator.detector import Detector
+from posegen.estimator.network import Network
+from posegen.estimator.winograd import Tensor
 from posegen.formats.outputs import CHECKPOINT, write_output
 from posegen.geometry.arrays import MM, Array, Points
 from posegen.geometry.mesh import Mesh
 from posegen.geometry.symmetries import Symmetries
 from posegen.geometry.transforms import pose
+from posegen.validation.fitting.model import ColouredPoints, FitModel
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Format 1 lacks the detector and the colours.
 _METADATA_KEY = "posegen"
+Moments = dict[str, Tensor]
 _TensorGroups = dict[str, dict[str, Tensor]]  # The file names each tensor "<group>.<name>".
 
 
@@ -31,6 +35,11 @@ class TrainedObject:
     obj_id: int
     info: dict[str, Any]  # its entry in models_info.json
     mesh: Mesh
+    coloured_points: ColouredPoints | None = None
+
+    @cached_property
+    def fit_model(self) -> FitModel:
+        return FitModel(self.mesh, self.symmetries, self.coloured_points)
 
     @property
     def symmetries(self) -> Symmetries:
@@ -66,6 +75,7 @@ class TrainingState(msgspec.Struct):
     seconds: float = 0.0
     examples: dict[int, int] = {}  # of each object
     error: float = 1.0  # of the points in recent steps, in radii
+    smallest: Annotated[float, msgspec.Meta(gt=0)] = 1.0  # of the objects in training, over the root of an image's area
     format_version: int = FORMAT_VERSION
 
 
@@ -76,7 +86,12 @@ class Checkpoint:
     state: TrainingState
     objects: list[TrainedObject]
     network: Network
-    moments: dict[str, Tensor] = field(default_factory=dict)  # the optimiser's, while the training is unfinished
+    detector: Detector | None
+    moments: tuple[Moments, Moments] = ({}, {})  # of the two networks' optimisers, while the training is unfinished
+
+    @property
+    def networks(self) -> list[Network | Detector]:
+        return [self.network] if self.detector is None else [self.network, self.detector]
 
     @property
     def slots(self) -> dict[int, int]:
@@ -91,20 +106,31 @@ class Checkpoint:
         try:
             metadata, groups = _read_tensors(path)
             state = msgspec.json.decode(metadata, type=TrainingState)
-            objects = [TrainedObject(obj_id, info, _mesh(groups, obj_id)) for obj_id, info in state.objects.items()]
+            objects = [_object(groups, obj_id, info) for obj_id, info in state.objects.items()]
             network = Network(len(objects), state.blocks, state.depth)
             network.load_state_dict(groups["network"])
+            detector = None
+            if "detector" in groups:
+                detector = Detector(len(objects), state.blocks)
+                detector.load_state_dict(groups["detector"])
         except (safetensors.SafetensorError, KeyError, RuntimeError, ValueError, msgspec.MsgspecError) as error:
             raise InputError(
                 f"{path} is not a whole posegen checkpoint ({str(error)[:100]}). Give one that `posegen train` wrote."
             ) from None
-        return cls(state, objects, network, groups.get("moments", {}))
+        return cls(state, objects, network, detector, (groups.get("moments", {}), groups.get("detector_moments", {})))
 
     def write(self, path: Path) -> None:
         """Write the checkpoint atomically."""
         groups = {
             "network": self.network.state_dict(),
-            "moments": self.moments,
+            "detector": self.detector.state_dict() if self.detector else {},
+            "moments": self.moments[0],
+            "detector_moments": self.moments[1],
+            "coloured": {
+                obj.obj_id: torch.from_numpy(np.hstack(obj.coloured_points))
+                for obj in self.objects
+                if obj.coloured_points is not None
+            },
             "vertices": {obj.obj_id: torch.from_numpy(obj.mesh.vertices.copy()) for obj in self.objects},
             "faces": {obj.obj_id: torch.from_numpy(obj.mesh.faces.copy()) for obj in self.objects},
         }
@@ -112,7 +138,11 @@ class Checkpoint:
         for group, members in groups.items():
             for name, tensor in members.items():
                 tensors[f"{group}.{name}"] = tensor.cpu().contiguous()
-        metadata = {_METADATA_KEY: msgspec.json.encode(self.state).decode()}
+        metadata = {
+            _METADATA_KEY: msgspec.json.encode(
+                msgspec.structs.replace(self.state, format_version=FORMAT_VERSION)
+            ).decode()
+        }
         write_output(path, CHECKPOINT, safetensors.torch.save(tensors, metadata))
 
 
@@ -131,7 +161,7 @@ def _read_tensors(path: Path) -> tuple[str, _TensorGroups]:
     with safetensors.safe_open(path, "pt") as file:
         metadata = (file.metadata() or {})[_METADATA_KEY]
         version = msgspec.json.decode(metadata, type=dict)["format_version"]
-        if version != FORMAT_VERSION:
+        if version not in range(1, FORMAT_VERSION + 1):
             raise InputError(f"{path} has the checkpoint format {version}. Upgrade posegen to read it.")
         for key in file.keys():  # noqa: SIM118 (it is no mapping)
             group, _, name = key.partition(".")
@@ -139,10 +169,14 @@ def _read_tensors(path: Path) -> tuple[str, _TensorGroups]:
     return metadata, groups
 
 
-def _mesh(groups: _TensorGroups, obj_id: int) -> Mesh:
+def _object(groups: _TensorGroups, obj_id: int, info: dict[str, Any]) -> TrainedObject:
     vertices = groups["vertices"][str(obj_id)].numpy().reshape(-1, 3)
     faces = groups["faces"][str(obj_id)].numpy().reshape(-1, 3)
     mesh = Mesh(vertices, faces)
     if not (mesh.faces.min() >= 0 and mesh.faces.max() < len(mesh.vertices) and 0 < mesh.radius < np.inf):
         raise ValueError(f"the mesh of object {obj_id} is damaged")
-    return mesh
+    coloured = groups.get("coloured", {}).get(str(obj_id))
+    if coloured is None:
+        return TrainedObject(obj_id, info, mesh)
+    rows = coloured.float().numpy().reshape(-1, 6)
+    return TrainedObject(obj_id, info, mesh, (rows[:, :3].copy(), rows[:, 3:].copy()))

@@ -18,6 +18,7 @@ CELLS = SIDE // STRIDE
 _CELL_CENTRES = np.stack([*np.meshgrid(np.arange(CELLS), np.arange(CELLS)), np.ones((CELLS, CELLS))], -1).reshape(-1, 3)
 _MARGIN = 1.2  # of a box's longer side
 _DEPTH_SIDE = SIDE // 2
+MAX_TURN = math.radians(25)  # in training
 
 
 @dataclass(frozen=True)
@@ -25,8 +26,13 @@ class NetworkInput:
     """One crop."""
 
     rgb: Image  # (SIDE, SIDE, 3)
-    box: Array  # x0, y0, x1, y1 of what is visible of the object, from 0 to 1 across the crop
+    box: Array  # x0, y0, x1, y1 of the object or of its visible part, from 0 to 1 across the crop
     depth: Array | None  # (SIDE / 2, SIDE / 2), in units of the crop's width at the depth of the box's middle
+
+
+def needs_facing(camera: Camera) -> bool:
+    """Whether objects must be resampled for the network, which knows no lens and only square pixels."""
+    return camera.lens is not None or abs(camera.pixel_aspect - 1) > 0.03
 
 
 def window(box: Array, zoom: float = 1.0, shift: Array | float = 0.0) -> Array:
@@ -41,7 +47,7 @@ def window(box: Array, zoom: float = 1.0, shift: Array | float = 0.0) -> Array:
 def rotated_window(outline: Pixels, angle: float, zoom: float, shift: Array | float = 0.0) -> Array:
     """`A` of the crop about an outline, after the image is turned by an angle in radians."""
     R = rotation_2d(angle)
-    return np.asarray(window(_bounds(outline, R), zoom, shift) @ R)
+    return np.asarray(window(bounds(outline, R), zoom, shift) @ R)
 
 
 def rotation_2d(angle: float) -> Array:
@@ -62,15 +68,19 @@ def warp_nearest(image: Array, A: Array, side: int) -> Array:
     return np.asarray(cv2.warpAffine(image, _to_crop_pixels(A, side)[:2], (side, side), flags=cv2.INTER_NEAREST))
 
 
+def warp_colour(rgb: Image, A: Array, size: tuple[int, int]) -> Image:
+    """Apply a similarity between pixels. Shrinking would alias, so a larger image is averaged down."""
+    times = min(math.ceil(0.7 / math.hypot(*A[0, :2])), 6)
+    to_larger = intrinsics(times, times, (times - 1) / 2, (times - 1) / 2) @ A
+    larger = cv2.warpAffine(rgb, to_larger[:2], (size[0] * times, size[1] * times), flags=cv2.INTER_LINEAR)
+    return np.asarray(cv2.resize(larger, size, interpolation=cv2.INTER_AREA))
+
+
 def cut(rgb: Image, depth: Depth | None, camera: Camera, A: Array, outline: Pixels) -> NetworkInput:
     """Make the network's input. `outline` spans the visible part of the object."""
     scale = math.hypot(*A[0, :2])
-    supersampling = min(math.ceil(0.7 / (scale * SIDE)), 6)  # Shrinking would alias, so a larger crop is averaged down.
-    side = SIDE * supersampling
-    colour = cv2.warpAffine(rgb, _to_crop_pixels(A, side)[:2], (side, side), flags=cv2.INTER_LINEAR)
-    if supersampling > 1:
-        colour = cv2.resize(colour, (SIDE, SIDE), interpolation=cv2.INTER_AREA)
-    box = _bounds(outline, A) + 0.5
+    colour = warp_colour(rgb, _to_crop_pixels(A, SIDE), (SIDE, SIDE))
+    box = bounds(outline, A) + 0.5
     if depth is None:
         return NetworkInput(colour, box, None)
     focal = camera.K[0, 0] * scale
@@ -94,7 +104,7 @@ def _to_crop_pixels(A: Array, side: int) -> Array:
     return np.asarray(intrinsics(side, side, (side - 1) / 2, (side - 1) / 2) @ A)
 
 
-def _bounds(pixels: Pixels, A: Array) -> Array:
+def bounds(pixels: Pixels, A: Array) -> Array:
     """The box about pixels after a similarity."""
     moved = pixels @ A[:2, :2].T + A[:2, 2]
     return np.concatenate([moved.min(axis=0), moved.max(axis=0)])

@@ -28,6 +28,15 @@ def start_torch(device: str | None) -> Any:
         raise InputError(f'cannot use the device "{device}": {str(error).splitlines()[0]}. Try cpu or cuda.') from None
 
 
+def has_bfloat16(device: Any) -> bool:
+    """Whether the hardware computes in bfloat16. Emulated, it is far slower than float32."""
+    import torch
+
+    if device.type == "cuda":
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return bool(device.type == "cpu" and torch.cpu._is_avx512_bf16_supported())
+
+
 def _keep_freed_memory() -> None:
     """glibc would hand the activations' memory back at every step, and page faults would take a quarter of the time."""
     if sys.platform == "linux":

@@ -7,8 +7,9 @@ import torch
 from torch.nn import functional
 
 from posegen.estimator.checkpoint import TrainedObject
-from posegen.estimator.network import BINS, Tensor, bin_centres
+from posegen.estimator.network import BINS, bin_centres
 from posegen.estimator.patches import Example
+from posegen.estimator.winograd import Tensor
 from posegen.geometry.arrays import Array, Points
 
 _SPINS = 72  # samples of a continuous symmetry

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from posegen.estimator.network import Tensor, has_bfloat16
+from posegen.estimator.winograd import Tensor
 
 _QUINTIC = (3.4445, -4.775, 2.0315)  # Iterated, it takes any singular value from 0 to 1 to near 1.
 _ITERATIONS = 4
@@ -65,13 +65,18 @@ def _is_wide_kernel(weight: Tensor) -> bool:
 
 
 def _orthogonalised(matrix: Tensor) -> Tensor:
-    """Approach the nearest orthogonal matrix by Newton-Schulz iteration."""
+    """Approach the nearest orthogonal matrix by Newton-Schulz iteration, which needs only the small Gram matrix."""
     if len(matrix) > matrix.shape[1]:
         return _orthogonalised(matrix.T).T
-    dtype = torch.bfloat16 if has_bfloat16(matrix.device) else torch.float32
-    x = (matrix / (matrix.norm() + 1e-12)).to(dtype)
+    gram = matrix @ matrix.T
+    norm = gram.trace().sqrt() + 1e-12
+    gram /= norm * norm
     a, b, c = _QUINTIC
-    for _ in range(_ITERATIONS):
-        gram = x @ x.T
-        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
-    return x
+    product = None
+    for left in reversed(range(_ITERATIONS)):
+        factor = torch.addmm(gram, gram, gram, beta=b, alpha=c)
+        factor.diagonal().add_(a)
+        product = factor / norm if product is None else factor @ product
+        if left:
+            gram = factor @ gram @ factor
+    return product @ matrix

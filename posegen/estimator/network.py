@@ -9,66 +9,14 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from posegen.estimator.backbone import WIDTHS, Backbone, conv_bn_relu, fastest_precision, image_batch
 from posegen.estimator.crops import SIDE, NetworkInput
+from posegen.estimator.winograd import Tensor
 
-Tensor = Any
-_IMAGENET_MEAN = (0.485, 0.456, 0.406)
-_IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
-WIDTHS = (64, 128, 256)  # A fourth stage would see three cells of a crop, and nearly halve the speed.
 _DECODER = (64, 128, 192)
 BINS = 20  # along each axis of the model, which span its radius each way
 _MODE = 0.35  # radii over which bins count as one peak
 _OUTPUTS = 3 * BINS + 1
-
-
-class _BasicBlock(nn.Module):
-    """ResNet's residual block, with the names of timm's and torchvision's weights."""
-
-    def __init__(self, in_channels: int, channels: int) -> None:
-        super().__init__()
-        stride = 1 if in_channels == channels else 2
-        self.conv1 = nn.Conv2d(in_channels, channels, 3, stride, 1, bias=False)
-        self.bn1 = nn.BatchNorm2d(channels)
-        self.conv2 = nn.Conv2d(channels, channels, 3, 1, 1, bias=False)
-        self.bn2 = nn.BatchNorm2d(channels)
-        self.downsample = nn.Sequential()
-        if stride == 2:
-            self.downsample.extend([nn.Conv2d(in_channels, channels, 1, 2, bias=False), nn.BatchNorm2d(channels)])
-
-    def forward(self, x: Tensor) -> Tensor:
-        hidden = self.bn1(self.conv1(x)).relu_()
-        return (self.bn2(self.conv2(hidden)) + self.downsample(x)).relu_()
-
-
-class Backbone(nn.Module):
-    """The stem and the first three stages of a ResNet, with so many `blocks` in each."""
-
-    def __init__(self, blocks: Sequence[int]) -> None:
-        super().__init__()
-        channels = WIDTHS[0]
-        self.conv1 = nn.Conv2d(3, channels, 7, 2, 3, bias=False)
-        self.bn1 = nn.BatchNorm2d(channels)
-        self.stages = []
-        for number, (count, width) in enumerate(zip(blocks, WIDTHS, strict=True), 1):
-            stage = nn.Sequential()
-            for _ in range(count):
-                stage.append(_BasicBlock(channels, width))
-                channels = width
-            self.stages.append(stage)
-            self.add_module(f"layer{number}", stage)
-
-    @property
-    def early(self) -> list[Any]:
-        """The modules that `early_features` runs."""
-        return [self.conv1, self.bn1, self.stages[0]]
-
-    def early_features(self, image: Tensor) -> Tensor:
-        stem = self.bn1(self.conv1(image)).relu_()
-        return self.stages[0](functional.max_pool2d(stem, 3, 2, 1))
-
-
-def _conv_bn_relu(channels: int) -> Any:
-    return nn.Sequential(nn.Conv2d(channels, channels, 3, 1, 1, bias=False), nn.BatchNorm2d(channels), nn.ReLU(True))
 
 
 class Network(nn.Module):
@@ -81,18 +29,16 @@ class Network(nn.Module):
         self.identity = nn.Embedding(objects, 64 + _DECODER[-1])
         self.lateral = nn.ModuleList(nn.Conv2d(given, width, 1) for given, width in zip(WIDTHS, _DECODER, strict=True))
         self.narrow = nn.ModuleList(nn.Conv2d(coarse, fine, 1, bias=False) for fine, coarse in pairwise(_DECODER))
-        self.mix = nn.ModuleList(_conv_bn_relu(width) for width in _DECODER)
+        self.mix = nn.ModuleList(conv_bn_relu(width) for width in _DECODER)
         self.heads = nn.Embedding(objects, (_DECODER[0] + 1) * _OUTPUTS)
         nn.init.normal_(self.identity.weight, std=0.2)
         nn.init.normal_(self.heads.weight, std=0.01)
-        self.register_buffer("mean", torch.tensor(_IMAGENET_MEAN).view(3, 1, 1), persistent=False)
-        self.register_buffer("deviation", torch.tensor(_IMAGENET_DEVIATION).view(3, 1, 1), persistent=False)
 
     def forward(self, rgb: Tensor, box: Tensor, depth: Tensor | None, slots: Tensor) -> Tensor:
         """(N, 1 + 3 BINS, cells): the logits of the mask, and of the bins of x, y and z. `slots` choose the objects."""
         hints = _hints(box, depth).contiguous(memory_format=torch.channels_last)
-        with torch.autocast(rgb.device.type, torch.bfloat16, enabled=has_bfloat16(rgb.device)):
-            early = self.backbone.early_features((rgb - self.mean) / self.deviation)
+        with fastest_precision(rgb.device):
+            early = self.backbone.early_features(rgb)
             identity = self.identity(slots)[..., None, None].to(early.dtype)
             features = [early + self.hints(hints) + identity[:, :64]]
             for stage in self.backbone.stages[1:]:
@@ -122,13 +68,6 @@ def decode(output: Tensor) -> Tensor:
     return torch.cat([point, output[:, :1], log_error[:, None]], 1).mT
 
 
-def has_bfloat16(device: Any) -> bool:
-    """Whether the hardware computes in bfloat16. Emulated, it is far slower than float32."""
-    if device.type == "cuda":
-        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    return bool(device.type == "cpu" and torch.cpu._is_avx512_bf16_supported())
-
-
 def _hints(box: Tensor, depth: Tensor | None) -> Tensor:
     """The box as a picture; and the depth, its slopes and where it is known."""
     side = SIDE // 2
@@ -143,7 +82,7 @@ def _hints(box: Tensor, depth: Tensor | None) -> Tensor:
 
 def stack(crops: Sequence[NetworkInput], device: Any) -> tuple[Tensor, Tensor, Tensor | None]:
     """Batch crops as the network's first three arguments."""
-    rgb = torch.from_numpy(np.stack([crop.rgb for crop in crops])).to(device).permute(0, 3, 1, 2) / 255
+    rgb = image_batch([crop.rgb for crop in crops], device)
     box = torch.tensor(np.stack([crop.box for crop in crops]), dtype=torch.float32, device=device)
     depths = [crop.depth for crop in crops if crop.depth is not None]
     depth = torch.from_numpy(np.stack(depths)).to(device) if depths else None

@@ -23,7 +23,6 @@ _MIN_PIXELS = 40
 _CONTEXT = 0.45  # of the object's longer side, kept around it
 _LONGEST = 1.6 * SIDE  # of an object in a patch
 _VIEW_SIDE = 4 * SIDE  # at most, of a pinhole that faces an instance
-_MAX_TURN = math.radians(25)
 
 
 @dataclass(frozen=True)
@@ -34,6 +33,7 @@ class Example:
     obj_id: int
     points: Points  # (cells, 3): the model's point, in radii from its centre
     visibility: Array  # (cells,): 0 off the object, -1 on it but hidden, 1 visible
+    silhouette: Array  # (SIDE, SIDE): 1 on the object, hidden or not
 
 
 @dataclass(frozen=True)
@@ -54,25 +54,34 @@ class Patch:
     def nbytes(self) -> int:
         return sum(array.nbytes for array in (self.rgb, self.depth, self.inverse_depth) if array is not None)
 
+    @property
+    def colour(self) -> Array:
+        """That of one of the object's visible pixels."""
+        rows, columns = np.nonzero(self.inverse_depth > 0)
+        if not len(rows):
+            return np.zeros(3)
+        x, y = np.add(self.origin, (columns[len(rows) // 2], rows[len(rows) // 2]))
+        return np.asarray(self.rgb[y, x])
+
     def draw(self, rng: np.random.Generator) -> Example:
         """Draw a random crop, framed roughly as either pass of a prediction would frame it."""
-        angle = rng.uniform(-_MAX_TURN, _MAX_TURN)
-        outline = self.visible_outline if rng.random() < 0.4 else self.amodal_outline
-        zoom = math.exp(rng.normal(0, 0.09))
-        A = crops.rotated_window(outline, angle, zoom, shift=rng.normal(0, 0.035, 2))
-        example = self.example(A)
-        example.crop.box[:] += rng.normal(0, 0.05 * rng.random() ** 2, 4)  # as a detector errs
-        return example
+        angle = rng.uniform(-crops.MAX_TURN, crops.MAX_TURN)
+        outline = self.visible_outline if rng.random() < 0.2 else self.amodal_outline
+        looseness = 1.8 if rng.random() < 0.25 else 1.0
+        zoom = math.exp(rng.normal(0, 0.09 * looseness))
+        return self.example(crops.rotated_window(outline, angle, zoom, shift=rng.normal(0, 0.035 * looseness, 2)))
 
     def example(self, A: Array) -> Example:
         """Cut one crop, and find its targets."""
         crop = crops.cut(self.rgb, self.depth, self.camera, A, self.visible_outline)
-        inverse = crops.warp_nearest(self.inverse_depth, A @ intrinsics(1, 1, *self.origin), CELLS).ravel()
+        from_drawing = A @ intrinsics(1, 1, *self.origin)
+        inverse = crops.warp_nearest(self.inverse_depth, from_drawing, CELLS).ravel()
+        silhouette = (crops.warp_nearest(self.inverse_depth, from_drawing, SIDE) != 0).view(np.uint8)
         on_object = inverse != 0
         depth = np.divide(1, np.abs(inverse), out=np.zeros_like(inverse), where=on_object)
         u, v = crops.cell_pixels(A).T
         points = self.camera.back_project(u, v, depth) @ self.to_model[:3, :3].T + self.to_model[:3, 3]
-        return Example(crop, self.obj_id, points * on_object[:, None], np.sign(inverse))
+        return Example(crop, self.obj_id, points * on_object[:, None], np.sign(inverse), silhouette)
 
 
 class _View(NamedTuple):
@@ -89,7 +98,7 @@ def cut_patches(frame: Frame, with_depth: bool) -> list[Patch]:
     """Cut a patch for each instance that shows enough to train on."""
     patches = []
     for instance in frame.instances:
-        if instance.visib_fract >= _MIN_VISIBILITY and instance.visible.count >= _MIN_PIXELS:
+        if is_usable(instance):
             view = _pinhole_view(instance, frame.depth if with_depth else None)
             patch = view and _cut_patch(instance, view)
             if patch is not None:
@@ -97,13 +106,18 @@ def cut_patches(frame: Frame, with_depth: bool) -> list[Patch]:
     return patches
 
 
+def is_usable(instance: Instance) -> bool:
+    """Whether it shows enough to train on."""
+    return instance.visib_fract >= _MIN_VISIBILITY and instance.visible.count >= _MIN_PIXELS
+
+
 def _pinhole_view(instance: Instance, depth: Depth | None) -> _View | None:
-    """The instance's own frame or, if that has a lens, a pinhole that faces it."""
+    """The instance's own frame, or a pinhole that faces it."""
     frame = instance.frame
-    if frame.camera.lens is None:
+    if not crops.needs_facing(frame.camera):
         return _View(frame.rgb, depth, instance.visible, frame.camera, instance.T_cam_obj)
     mask = instance.amodal if instance.amodal.count else instance.visible
-    outline = _convex_outline(mask.crop.astype(np.uint8)) + mask.box[:2]
+    outline = convex_outline(mask.crop.astype(np.uint8)) + mask.box[:2]
     resampling = Resampling.facing(frame.camera, outline, 1 + 2 * _CONTEXT, _VIEW_SIDE)
     if resampling is None:
         return None
@@ -158,8 +172,8 @@ def _cut_patch(instance: Instance, view: _View) -> Patch | None:
         to_model=to_model,
         inverse_depth=np.where(visible_in_drawing, inverse, -inverse),
         origin=origin,
-        amodal_outline=_convex_outline((inverse > 0).view(np.uint8)) + origin,
-        visible_outline=_convex_outline(visible),
+        amodal_outline=convex_outline((inverse > 0).view(np.uint8)) + origin,
+        visible_outline=convex_outline(visible),
     )
 
 
@@ -175,6 +189,6 @@ def _with_context(box: Box) -> Box:
     return round(x - half), round(y - half), round(x + half), round(y + half)
 
 
-def _convex_outline(mask: Array) -> Pixels:
+def convex_outline(mask: Array) -> Pixels:
     contours = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
     return np.asarray(cv2.convexHull(np.concatenate(contours))[:, 0], float)

@@ -6,7 +6,8 @@ from pathlib import Path
 import safetensors.torch
 
 from posegen.errors import InputError
-from posegen.estimator.network import WIDTHS, Backbone, Tensor
+from posegen.estimator.backbone import WIDTHS, Backbone
+from posegen.estimator.winograd import Tensor
 
 NO_BACKBONE = "none"
 _ADVICE = "Give a ResNet-18 or ResNet-34 by its name on the hub or as a safetensors file, or --backbone none."

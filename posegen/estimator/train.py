@@ -58,6 +58,7 @@ def train(
     steps: int | None = None,
     depth: bool = False,
     sensor_depth: bool = False,
+    detector: bool = True,
     backbone: str = BACKBONE,
     seed: int = 0,
     split: Split = None,
@@ -75,6 +76,7 @@ def train(
         steps: Total optimiser steps. The first of the two budgets to be reached ends the training.
         depth: Use depth beside colour. Predicting then needs it too.
         sensor_depth: Use the stereo camera's depth, which `depth_sensor` stores. It implies `depth`.
+        detector: Also learn to find the objects. Without it, predicting needs boxes.
         backbone: A name on the Hugging Face hub, a safetensors file, or "none" to start from random weights.
         seed: The seed of the first weights, the order of the data and the augmentation.
         split: A split's name, several, or "all". By default, the training splits.
@@ -88,6 +90,7 @@ def train(
     torch_device = start_torch(device)
     from posegen.estimator.checkpoint import Checkpoint, TrainedObject
     from posegen.estimator.fitting import Budget, fit, initial_checkpoint
+    from posegen.validation.fitting.model import coloured_points
 
     if any(limit is not None and not 0 < limit < math.inf for limit in (minutes, steps)) or seed < 0:
         raise InputError("minutes and steps must be positive, and the seed not negative.")
@@ -104,8 +107,10 @@ def train(
         first_frame = sum(checkpoint.state.examples.values()) + _READ_AHEAD
     frames, object_models = _open_source(source, split, sensor, models, first_frame, sensor_depth)
     if checkpoint is None:
-        objects = [TrainedObject(m.obj_id, m.info | {"name": m.name}, m.mesh) for m in object_models]
-        checkpoint = initial_checkpoint(objects, depth, backbone, seed)
+        objects = [
+            TrainedObject(m.obj_id, m.info | {"name": m.name}, m.mesh, coloured_points(m.mesh)) for m in object_models
+        ]
+        checkpoint = initial_checkpoint(objects, depth, detector, backbone, seed)
     if differences := _differences(checkpoint, object_models, depth, backbone, seed):
         raise InputError(f"{out} was trained with other {' and '.join(differences)}. Match it, or give another --out.")
 

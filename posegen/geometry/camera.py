@@ -47,6 +47,11 @@ class Camera:
         focal = height / 2 / math.tan(math.radians(fovy_deg) / 2)
         return cls(intrinsics(focal, focal, (width - 1) / 2, (height - 1) / 2), width, height)
 
+    @property
+    def pixel_aspect(self) -> float:
+        """A pixel's height over its width."""
+        return abs(float(self.K[0, 0] / self.K[1, 1]))
+
     def resized(self, width: int, height: int) -> "Camera":
         """The camera of the same picture after resampling it to another size."""
         return Camera(scale_intrinsics(self.K, width / self.width, height / self.height), width, height, self.lens)

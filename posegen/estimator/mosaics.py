@@ -1,0 +1,123 @@
+"""The detector's training images. Each is tiled with parts of several frames, so that it is full of objects."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import cv2
+import numpy as np
+
+from posegen.estimator import crops
+from posegen.estimator.augment import degrade, jitter_colour
+from posegen.estimator.clutter import Clutter
+from posegen.estimator.pictures import Picture
+from posegen.estimator.pyramid import LARGEST, SMALLEST, STRIDE
+from posegen.geometry.arrays import Array, Image
+
+BACKGROUND, IGNORED = -1, -2  # in place of an object's id
+_CELLS = 32  # along a side
+_SIDE = _CELLS * STRIDE
+_TILE_CELLS = (7, 14)  # the least and most along a side
+TILES = 9
+_ANYWHERE = 0.2  # the share of tiles that are about no instance
+_CLUTTERED = 0.5  # the share of tiles whose background is replaced
+_OCCLUDED = 0.3
+_MOST_ZOOM = 2.5
+_FOUND_SIZES = (0.7 * SMALLEST, 1.35 * LARGEST)  # Smaller and larger objects are another level's.
+_LEAST_SHOWN = 0.15  # of an instance, in its tile
+_LEAST_COVER = 0.25  # of a cell
+_SAMPLES = 4  # along a side of a cell
+
+
+@dataclass(frozen=True)
+class Mosaic:
+    """An image, and the targets for each cell of the detector's output."""
+
+    rgb: Image
+    obj_ids: Array
+    reaches: Array  # pixels from the cell's centre to the left, top, right and bottom of the object's whole box
+    weights: Array  # Instances of few cells count for more than their share.
+
+
+def draw_mosaic(pictures: Sequence[Picture], clutter: Clutter, rng: np.random.Generator) -> Mosaic:
+    """Tile an image with one part of each of `TILES` pictures."""
+    rgb = np.empty((_SIDE, _SIDE, 3), np.uint8)
+    obj_ids = np.empty((_CELLS, _CELLS), np.int64)
+    reaches = np.empty((_CELLS, _CELLS, 4), np.float32)
+    weights = np.empty((_CELLS, _CELLS), np.float32)
+    places = [(*rows, *columns) for rows in pairwise(_cuts(rng)) for columns in pairwise(_cuts(rng))]
+    for picture, (top, bottom, left, right) in zip(pictures, places, strict=True):
+        tile = _draw_tile(picture, bottom - top, right - left, clutter, rng)
+        rgb[top * STRIDE : bottom * STRIDE, left * STRIDE : right * STRIDE] = tile.rgb
+        for whole, part in ((obj_ids, tile.obj_ids), (reaches, tile.reaches), (weights, tile.weights)):
+            whole[top:bottom, left:right] = part
+    return Mosaic(degrade(rgb, rng), obj_ids, reaches, weights)
+
+
+def _cuts(rng: np.random.Generator) -> list[int]:
+    """The borders of three tiles in a row."""
+    least, most = _TILE_CELLS
+    first = int(rng.integers(least, most + 1))
+    last = int(rng.integers(max(least, _CELLS - first - most), min(most, _CELLS - first - least) + 1))
+    return [0, first, _CELLS - last, _CELLS]
+
+
+def _draw_tile(picture: Picture, rows: int, columns: int, clutter: Clutter, rng: np.random.Generator) -> Mosaic:
+    size = (columns * STRIDE, rows * STRIDE)
+    A = _framing(picture, np.array(size), rng)
+    rgb = crops.warp_colour(picture.rgb, A, size)
+    owners = cv2.warpAffine(picture.owners, A[:2], size, flags=cv2.INTER_NEAREST)
+    if rng.random() < _CLUTTERED:
+        rgb = clutter.behind(rgb, owners > 0, rng)
+    if rng.random() < _OCCLUDED:
+        rgb, covered = clutter.before(rgb, rng)
+        owners[covered] = 0
+    return Mosaic(jitter_colour(rgb, rng), *_targets(picture, A, owners))
+
+
+def _framing(picture: Picture, size: Array, rng: np.random.Generator) -> Array:
+    """The similarity from the picture's pixels to a tile's: about one instance, or anywhere at any scale."""
+    A = crops.rotation_2d(rng.uniform(-crops.MAX_TURN, crops.MAX_TURN))
+    usable = [shown for shown in picture.shown if shown.usable]
+    if usable and rng.random() > _ANYWHERE:
+        box = crops.bounds(usable[rng.integers(len(usable))].outline, A)
+        extent = box[2:] - box[:2] + 1
+        largest = min(LARGEST, (size / extent).min() * extent.max())
+        scale = min(rng.uniform(max(SMALLEST, 0.45 * largest), largest) / extent.max(), _MOST_ZOOM)
+        centre = (box[:2] + box[2:]) / 2
+        place = size / 2 + rng.uniform(-0.5, 0.5, 2) * (size - 0.8 * scale * extent)
+    else:
+        scale = math.exp(rng.uniform(math.log(0.3), math.log(_MOST_ZOOM)))
+        centre = A[:2, :2] @ (rng.uniform(0.15, 0.85, 2) * picture.owners.shape[::-1])
+        place = size / 2
+    A[:2] *= scale
+    A[:2, 2] = place - scale * centre
+    return A
+
+
+def _targets(picture: Picture, A: Array, owners: Array) -> tuple[Array, Array, Array]:
+    """A cell is the instance's that covers most of it."""
+    step = STRIDE // _SAMPLES
+    samples = owners[step // 2 :: step, step // 2 :: step]
+    rows, columns = np.array(samples.shape) // _SAMPLES
+    centres = (np.stack(np.meshgrid(np.arange(columns), np.arange(rows)), -1) + 0.5) * STRIDE - 0.5
+    obj_ids = np.full((rows, columns), BACKGROUND)
+    reaches = np.zeros((rows, columns, 4))
+    weights = np.zeros((rows, columns))
+    most_cover = np.zeros((rows, columns))
+    for number in np.flatnonzero(np.bincount(samples.ravel())[1:]):
+        shown = picture.shown[number]
+        box = crops.bounds(shown.outline, A) + np.array([-0.5, -0.5, 0.5, 0.5])
+        if not _FOUND_SIZES[0] < (box[2:] - box[:2]).max() < _FOUND_SIZES[1]:
+            continue
+        cover = cv2.resize((samples == number + 1).astype(np.float32), (columns, rows), interpolation=cv2.INTER_AREA)
+        touched = cover > most_cover
+        most_cover[touched] = cover[touched]
+        obj_ids[touched] = IGNORED
+        own = touched & (cover >= _LEAST_COVER)
+        if cover.sum() * STRIDE**2 >= _LEAST_SHOWN * shown.area * np.linalg.det(A) and own.any():
+            obj_ids[own] = shown.obj_id
+            reaches[own] = np.hstack([centres[own] - box[:2], box[2:] - centres[own]])
+            weights[own] = math.sqrt(20 / own.sum())
+    return obj_ids, reaches, weights
