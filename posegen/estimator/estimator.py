@@ -10,16 +10,17 @@ import numpy as np
 
 from posegen.data.dataset import PathArg
 from posegen.errors import InputError
-from posegen.estimator import crops
+from posegen.estimator import MIN_CONFIDENCE, crops
 from posegen.estimator.device import start_torch
+from posegen.estimator.pyramid import Candidate, Cells, candidates
+from posegen.estimator.query import Query
 from posegen.estimator.solve import BoxEdges, Correspondences, refine, refine_with_depth, solve_pnp
 from posegen.geometry.arrays import Array, Depth, Image, Pixels, Pose
 from posegen.geometry.camera import Camera
-from posegen.geometry.resampling import Resampling
 from posegen.geometry.transforms import invert, transform
 
 if TYPE_CHECKING:
-    from posegen.estimator.checkpoint import TrainedObject
+    pass
 
 _BATCH = 32
 # The expected error of a box's edge, in radii.
@@ -27,57 +28,27 @@ _EXACT_EDGE = 0.04
 _DETECTED_EDGE = 0.1
 # The zoom and the turn, in degrees, of each crop of the second pass.
 _TEST_TIME_AUGMENTATIONS = ((1.0, 0.0), (1.06, -15.0), (0.94, 15.0))
-# A pinhole that faces a box spans so many times the box, since most of an object may be hidden.
-_VIEW_MARGIN = 4
-_VIEW_SIDE = 512  # at most
 
 ScoredPose = tuple[Pose, float]  # T_cam_obj, and a confidence
 
 
 @dataclass(frozen=True)
-class Query:
-    """One box of one image. With a lens, the images and camera are those of a pinhole that faces the box."""
+class Finding:
+    """An object that was found in an image.
 
-    rgb: Image
-    depth: Depth | None
-    camera: Camera
-    obj: "TrainedObject"
-    box: Sequence[float]  # in the given image
-    resampling: Resampling | None = None  # from the given image
+    Attributes:
+        obj_id: Its id in the training data.
+        name: Its name there.
+        T_cam_obj: Its pose, in metres.
+        confidence: From 0 to 1.
+        box: x0, y0, x1, y1 about all of it that lies in the image, hidden or not, with the ends excluded.
+    """
 
-    def facing(self) -> "Query":
-        """The query as a pinhole that looks at its box sees it, since the network knows no lens."""
-        resampling = Resampling.facing(self.camera, _ellipse(self.box), _VIEW_MARGIN, _VIEW_SIDE)
-        if resampling is None:
-            return self
-        depth = None if self.depth is None else resampling.depth(self.depth)
-        return Query(resampling.colour(self.rgb), depth, resampling.camera, self.obj, self.box, resampling)
-
-    @property
-    def corners(self) -> Pixels:
-        """The box's first pixel and its last."""
-        if self.resampling is None:
-            return _corners(self.box)
-        outline = self.outline
-        return np.array([outline.min(axis=0), outline.max(axis=0)])
-
-    @property
-    def outline(self) -> Pixels:
-        """The ellipse within the box, which spans a turned crop much as an object would."""
-        ellipse = _ellipse(self.box)
-        return ellipse if self.resampling is None else self.resampling.moved(ellipse)
-
-
-def _corners(box: Sequence[float]) -> Pixels:
-    x0, y0, x1, y1 = np.array(box, float).ravel()
-    return np.array([[x0, y0], [x1 - 1, y1 - 1]])
-
-
-def _ellipse(box: Sequence[float]) -> Pixels:
-    corners = _corners(box)
-    angles = np.arange(16) * math.pi / 8
-    circle = np.column_stack([np.cos(angles), np.sin(angles)])
-    return np.asarray(corners.mean(axis=0) + circle * np.ptp(corners, axis=0) / 2)
+    obj_id: int
+    name: str
+    T_cam_obj: Pose
+    confidence: float
+    box: tuple[float, float, float, float]
 
 
 class Estimator:
@@ -89,6 +60,7 @@ class Estimator:
 
     Attributes:
         needs_depth: Whether it was trained with depth.
+        detects: Whether it has a detector, which `find` needs.
         objects: The objects that it was trained on, by id.
     """
 
@@ -104,6 +76,51 @@ class Estimator:
         self.objects = {obj.obj_id: obj for obj in loaded.objects if obj.obj_id in loaded.state.examples}
         self._slots = loaded.slots
         self._network = loaded.network.to(self._device, memory_format=torch.channels_last).eval()
+        self.detects = loaded.detector is not None
+        self._detector = loaded.detector and loaded.detector.to(self._device, memory_format=torch.channels_last).eval()
+        self._smallest = loaded.state.smallest
+        self._path = checkpoint
+
+    def find(
+        self, rgb: Image, K: Array | Camera, depth: Depth | None = None, min_confidence: float = MIN_CONFIDENCE
+    ) -> list[Finding]:
+        """Find the objects in one image, with no boxes given.
+
+        Args:
+            rgb: (H, W, 3) uint8.
+            K: The 3x3 matrix of a pinhole's intrinsics, or a `Camera`, which may have a lens.
+            depth: (H, W) in metres, with 0 for none. It refines the poses, and is needed if it was trained with.
+            min_confidence: What is less sure is left out.
+
+        Returns:
+            What was found, the surest first.
+        """
+        camera = _camera_of(rgb, K)
+        boxes = [box for box in self._candidates(rgb, camera) if box.score > min_confidence][:100]
+        obj_ids = [list(self._slots)[box.slot] for box in boxes]
+        queries = self.queries(rgb, camera, obj_ids, [box.box.tolist() for box in boxes], depth)
+        findings = []
+        for box, query, estimate in zip(boxes, queries, self.estimate(queries, False), strict=True):
+            if estimate is not None:
+                obj = query.obj
+                findings.append(Finding(obj.obj_id, obj.info["name"], estimate[0], box.score, tuple(box.box.tolist())))
+        return findings
+
+    def _candidates(self, rgb: Image, camera: Camera) -> list[Candidate]:
+        import torch
+
+        from posegen.estimator.backbone import image_batch
+
+        detector = self._detector
+        if detector is None:
+            raise InputError(f"{self._path} has no detector. Give it boxes, or train a new checkpoint.")
+
+        def run(level: Image) -> Cells:
+            with torch.inference_mode():
+                logits, reaches = detector(image_batch([level], self._device))
+                return logits[0].sigmoid().cpu().numpy(), reaches[0].cpu().numpy()
+
+        return candidates(rgb, camera, self._smallest, run)
 
     def __call__(
         self,
@@ -127,22 +144,13 @@ class Estimator:
         Returns:
             For each box, `T_cam_obj` and a confidence from 0 to 1, or `None` if no pose fits.
         """
-        height, width = rgb.shape[:2]
-        camera = K if isinstance(K, Camera) else Camera(K, width, height)
-        if (camera.width, camera.height) != (width, height):
-            raise InputError(
-                f"the image is {width}x{height}, and the camera {camera.width}x{camera.height}. "
-                "Give camera.resized(width, height)."
-            )
-        return self.estimate(self.queries(rgb, camera, obj_ids, boxes, depth), exact_boxes)
+        return self.estimate(self.queries(rgb, _camera_of(rgb, K), obj_ids, boxes, depth), exact_boxes)
 
     def queries(
         self, rgb: Image, camera: Camera, obj_ids: Sequence[int], boxes: Sequence[Sequence[float]], depth: Depth | None
     ) -> list[Query]:
         """Check one image's boxes, and prepare them for `estimate`."""
-        if not self.needs_depth:
-            depth = None
-        elif depth is None:
+        if self.needs_depth and depth is None:
             raise InputError(
                 "this estimator was trained with depth, and the image has none. Train one without --depth."
             )
@@ -177,7 +185,10 @@ class Estimator:
 
     def _correspondences(self, windows: list[tuple[Query, Array]]) -> list[Correspondences]:
         """Run the network on each query's crop."""
-        inputs = [crops.cut(query.rgb, query.depth, query.camera, A, query.outline) for query, A in windows]
+        inputs = [
+            crops.cut(query.rgb, query.depth if self.needs_depth else None, query.camera, A, query.outline)
+            for query, A in windows
+        ]
         outputs = self._run(inputs, [self._slots[query.obj.obj_id] for query, _ in windows])
         pairs = zip(outputs, windows, strict=True)
         return [Correspondences.from_output(output, A, query.obj) for output, (query, A) in pairs]
@@ -194,6 +205,17 @@ class Estimator:
                 logits = self._network(*stack(inputs[batch], self._device), torch.tensor(slots[batch]).to(self._device))
                 outputs.extend(decode(logits).cpu().numpy())
         return outputs
+
+
+def _camera_of(rgb: Image, K: Array | Camera) -> Camera:
+    height, width = rgb.shape[:2]
+    camera = K if isinstance(K, Camera) else Camera(K, width, height)
+    if (camera.width, camera.height) != (width, height):
+        raise InputError(
+            f"the image is {width}x{height}, and the camera {camera.width}x{camera.height}. "
+            "Give camera.resized(width, height)."
+        )
+    return camera
 
 
 def _amodal_outline(T_cam_obj: Pose | None, query: Query) -> Pixels:

@@ -17,7 +17,7 @@ from posegen.geometry.transforms import pose, transform
 
 torch = pytest.importorskip("torch")
 
-from posegen.estimator import crops, fitting, solve  # noqa: E402
+from posegen.estimator import crops, solve, trainer  # noqa: E402
 from posegen.estimator.checkpoint import Checkpoint, TrainedObject  # noqa: E402
 from posegen.estimator.loss import Loss  # noqa: E402
 from posegen.estimator.network import BINS, bin_centres, decode  # noqa: E402
@@ -123,7 +123,7 @@ def test_the_loss_accepts_any_symmetric_pose(dataset):
 
 
 def test_an_interrupted_training_goes_on(dataset, tmp_path, monkeypatch):
-    out, calls, augment = tmp_path / "model.safetensors", iter(range(3 * fitting._BATCH)), fitting.augment
+    out, calls, augment = tmp_path / "model.safetensors", iter(range(3 * trainer.CROPS)), trainer.augment
 
     def interrupting(*arguments):
         if next(calls, None) is None:
@@ -131,11 +131,11 @@ def test_an_interrupted_training_goes_on(dataset, tmp_path, monkeypatch):
         return augment(*arguments)
 
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
-        patched.setattr(fitting, "augment", interrupting)
+        patched.setattr(trainer, "augment", interrupting)
         posegen.train(dataset, out, steps=5, **QUICK)
     assert (saved := Checkpoint.read(out)).state.steps == 3 and saved.moments
     done = posegen.train(dataset, out, steps=5, **QUICK)
-    assert (done.resumed_at, done.steps, sum(done.examples.values())) == (3, 5, 5 * fitting._BATCH)
+    assert (done.resumed_at, done.steps, sum(done.examples.values())) == (3, 5, 5 * trainer.CROPS)
     finished = out.read_bytes()
     assert not Checkpoint.read(out).moments and "already has" in str(posegen.train(dataset, out, steps=5, **QUICK))
     with pytest.raises(posegen.InputError, match="other --depth and --seed"):
