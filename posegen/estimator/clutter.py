@@ -78,9 +78,9 @@ def _shape(width: int, height: int, rng: np.random.Generator) -> Array:
         corners = 0.7 * cv2.boxPoints(turned_box) + 0.3 * np.array(turned_box[0])
         cv2.fillPoly(mask, [corners.astype(np.int32)], 255)
     elif kind < 0.8:
-        cv2.fillPoly(mask, [rng.integers((width, height), size=(int(rng.integers(3, 7)), 2))], 255)
+        cv2.fillPoly(mask, [rng.integers((width, height), size=(rng.integers(3, 7), 2))], 255)
     elif kind < 0.9:
-        cv2.ellipse(mask, turned_box, 255, int(rng.integers(1, 2 + radius // 6)))
+        cv2.ellipse(mask, turned_box, 255, round(rng.uniform(1, 1 + radius / 6)))
     else:
         word = "".join(rng.choice(_LETTERS, 6))
         cv2.putText(mask, word, (0, height // 2), cv2.FONT_HERSHEY_SIMPLEX, rng.uniform(0.3, 0.4 + radius / 50), 255)
