@@ -46,7 +46,8 @@ def main() -> None:
         for name, source in sources.items():
             checkpoint, results = (out / f"{name}-{seed}.{suffix}" for suffix in ("safetensors", "csv"))
             posegen.train(source, checkpoint, steps=steps, seed=seed, models=models if name == "traced" else None)
-            row = posegen.score(lmo, posegen.predict(checkpoint, lmo, results).path).rows[0].data
+            posegen.predict(checkpoint, lmo, results)
+            row = posegen.score(lmo, results).rows[0].data
             scores.setdefault(name, []).append((row["ar_mssd"] + row["ar_mspd"]) / 2)
             print(
                 f"{name}, seed {seed}, {steps} steps: AR_MSSD {row['ar_mssd']:.3f}, AR_MSPD {row['ar_mspd']:.3f}",

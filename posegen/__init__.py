@@ -13,8 +13,9 @@ if TYPE_CHECKING:
     from posegen.data.load import Frames, load
     from posegen.data.noise import DepthNoise
     from posegen.data.writing import write
-    from posegen.estimator.estimator import Estimator
-    from posegen.estimator.predict import PredictionSummary, predict
+    from posegen.estimator.estimator import Estimator, Finding
+    from posegen.estimator.predict import predict
+    from posegen.estimator.predicting.summary import ImagePrediction, PredictionSummary
     from posegen.estimator.train import TrainingSummary, train
     from posegen.evaluation.axes import axes
     from posegen.evaluation.scoring.score import score
@@ -54,14 +55,16 @@ _MODULES = {
     "Evaluation": "evaluation.table",
     "Export": "exports.export",
     "Fault": "validation.report",
+    "Finding": "estimator.estimator",
     "Frame": "data.frame",
     "Frames": "data.load",
+    "ImagePrediction": "estimator.predicting.summary",
     "Input": "pushing.inputs",
     "Instance": "data.instance",
     "Lens": "geometry.lens",
     "Measurement": "validation.auditing.table",
     "ObjectModel": "data.catalogue",
-    "PredictionSummary": "estimator.predict",
+    "PredictionSummary": "estimator.predicting.summary",
     "PushEnv": "pushing.env",
     "Recipe": "recipe.schema",
     "Repair": "validation.rewriting.repair",
@@ -102,9 +105,11 @@ __all__ = [
     "Evaluation",
     "Export",
     "Fault",
+    "Finding",
     "Frame",
     "Frames",
     "GLUnavailable",
+    "ImagePrediction",
     "Input",
     "InputError",
     "Instance",

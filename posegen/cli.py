@@ -13,7 +13,7 @@ import click
 import posegen
 from posegen.conditions import ESTIMATOR_AXES, PUSH_AXES
 from posegen.errors import PosegenError
-from posegen.estimator import BACKBONE
+from posegen.estimator import BACKBONE, MIN_CONFIDENCE
 from posegen.exports import FORMATS
 from posegen.formats.outputs import (
     EVALUATION_JSON,
@@ -459,21 +459,52 @@ def train(paths: tuple[Path, ...], **options: Any) -> None:
 @cli.command()
 @click.argument("checkpoint", metavar="FILE", type=_PATH)
 @click.argument("paths", metavar="IN...", nargs=-1, required=True, type=_PATH)
-@click.option("--out", required=True, type=_PATH, metavar="CSV", help="The results file to write, in BOP's format.")
+@click.option(
+    "--camera", type=_PATH, metavar="FILE", help="The calibration of the photographs or videos, as for build."
+)
+@click.option("--rectify", is_flag=True, help="They are already undistorted: take the calibration's pinhole.")
+@click.option(
+    "--depth",
+    is_flag=False,
+    flag_value="",
+    metavar="[FILE|FOLDER]",
+    help="Depth that is aligned to the pictures, paired by name. With no path, a dataset's own.",
+)
+@click.option(
+    "--depth-scale", type=float, metavar="MM", help="The millimetres in a unit of it.  [default: 1, or 1000 for floats]"
+)
+@click.option("--detect", is_flag=True, help="Find the objects of a dataset too, and read none of its labels.")
 @click.option(
     "--detections",
     type=_PATH,
     metavar="FILE",
-    help="The boxes, as BOP's detections.  [default: the true visible boxes]",
+    help="Take the boxes from BOP's detections.  [default for a dataset: its true visible boxes]",
 )
+@click.option(
+    "--min-confidence",
+    type=float,
+    metavar="0..1",
+    help=f"Leave out what is less certain.  [default: {MIN_CONFIDENCE}, or 0 where boxes are given]",
+)
+@click.option(
+    "--out", type=_PATH, metavar="FILE", help="The poses: .json, or else BOP's CSV.  [default: print a table]"
+)
+@click.option("--overlay", type=_PATH, metavar="FILE|FOLDER", help="Draw the poses: a picture, a video or a folder.")
+@click.option("--save-detections", type=_PATH, metavar="FILE", help="Write the boxes found, as BOP's detections.")
 @_sensor_depth
 @_selection("test, else val", "BOP's, or the first")
 @_models
 @_device
 @_workers
-def predict(**options: Any) -> None:
-    """Estimate a pose for each box, without reading a true pose or a mask."""
-    _summarise(posegen.predict(progress=True, **options), options["out"])
+def predict(depth: str | None, **options: Any) -> None:
+    """Find objects and their poses in photographs, videos or a dataset.
+
+    FILE is a checkpoint. IN is photographs, folders of them and videos, which need --camera, or else datasets. The exit
+    status is 1 if some files were skipped.
+    """
+    summary = posegen.predict(depth=True if depth == "" else depth, progress=True, **options)
+    _summarise(summary, options["out"], options["save_detections"])
+    sys.exit(1 if summary.skipped else 0)
 
 
 @cli.command()
@@ -510,6 +541,7 @@ def score(json_file: Path | None, html: Path | None, **options: Any) -> None:
 @click.option(
     "--axis", multiple=True, metavar="NAME[=VALUE,...]", help=f"A factor to change: {', '.join(ESTIMATOR_AXES)}."
 )
+@click.option("--true-boxes", is_flag=True, help="Give the checkpoint the true boxes, even if it can find the objects.")
 @click.option("--n", type=int, default=200, show_default=True, help="The number of frames in each set.")
 @click.option("--seed", type=int, help="The random seed of the sets.  [default: one that the training did not use]")
 @_scene_options

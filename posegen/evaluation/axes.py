@@ -6,6 +6,7 @@ import shutil
 import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Unpack
 
@@ -16,7 +17,11 @@ from posegen.data.dataset import Dataset, PathArg
 from posegen.data.load import load
 from posegen.data.manifest import MANIFEST, read_manifest
 from posegen.errors import InputError
-from posegen.estimator.predict import Predictor
+from posegen.estimator import MIN_CONFIDENCE
+from posegen.estimator.predicting.inputs import dataset_inputs
+from posegen.estimator.predicting.predictor import Predictor
+from posegen.estimator.predicting.tasks import Method
+from posegen.estimator.predicting.writing import Outputs
 from posegen.evaluation.scoring.score import measure
 from posegen.evaluation.scoring.summary import summarise
 from posegen.evaluation.table import Evaluation, Row
@@ -30,6 +35,11 @@ from posegen.recipe.schema import Recipe
 from posegen.runtime.progress import bar
 
 _SEED_OFFSET = 1_000_000  # from the training's seed to that of the test sets
+_LOSSES = {
+    "ar_true_boxes": "AR with true boxes",
+    "lost_to_detection": "lost to detection",
+    "lost_to_pose": "lost to pose",
+}
 
 
 def axes(
@@ -39,6 +49,7 @@ def axes(
     results: PathArg | None = None,
     out: PathArg | None = None,
     axis: str | Sequence[str] = (),
+    true_boxes: bool = False,
     n: int = 200,
     seed: int | None = None,
     min_visibility: float = 0.1,
@@ -54,6 +65,7 @@ def axes(
         results: A folder with a BOP results file for each set, named like it: nominal.csv, blur=2.csv.
         out: Keeps the sets, and reuses those that it holds. With neither a checkpoint nor results, they are only built.
         axis: Each is `NAME=VALUE`, `NAME=A,B`, or a name alone for its usual values. By default, all axes.
+        true_boxes: Give the checkpoint the true boxes. By default it finds the objects itself, if it has a detector.
         n: The number of frames in each set.
         seed: The seed of the sets. By default it is one that the training did not use.
         min_visibility: Leave out targets that show less than this share.
@@ -63,6 +75,8 @@ def axes(
     """
     if (checkpoint and results) or not (checkpoint or out):
         raise InputError("give --checkpoint, or --out to build the sets for your own estimator and then --results too.")
+    if true_boxes and not checkpoint:
+        raise InputError("--true-boxes is for a checkpoint. Give --checkpoint, or drop it.")
     check_outputs((out, FOLDER))
     conditions = _conditions(listed(axis) or ESTIMATOR_TABLE)
     if isinstance(source, str | os.PathLike) and Path(source).is_dir():
@@ -77,27 +91,56 @@ def axes(
                 raise InputError(f"{results} lacks {condition}.csv. Add it, or choose the sets with --axis.")
 
     scores = []
+    controls = []  # with the true boxes, where the checkpoint finds its own
     with ExitStack() as stack:
         scratch = stack.enter_context(tempfile.TemporaryDirectory())
         if checkpoint:
-            predictor = stack.enter_context(Predictor(checkpoint, device, recipe.workers, n * len(conditions)))
-            predictor.load()
+            frames = n * len(conditions)
+            predictor = stack.enter_context(Predictor(checkpoint, device, recipe.workers, frames, not true_boxes))
+            detect = predictor.load() and not true_boxes
         for condition in bar(conditions, "testing", len(conditions), "set", progress):
             test_set = build(recipe, axis=str(condition), out=Path(out or scratch, str(condition))).path
+            score = partial(
+                measure, Dataset(test_set), targets=None, min_visibility=min_visibility, workers=recipe.workers
+            )
             results_file = Path(results or scratch, f"{condition}.csv")
             if checkpoint:
-                predictor.run(load(test_set), results_file)
-            if checkpoint or results:
-                scores.append(measure(Dataset(test_set), results_file, None, min_visibility, recipe.workers))
+                inputs = dataset_inputs(load(test_set))
+                predictor.run(inputs, Method(), Outputs(results_file))
+            if checkpoint and detect:
+                controls.append(score(results_file))
+                boxes_file = Path(scratch, "detections.json")
+                method = Method(detect=True, min_confidence=MIN_CONFIDENCE)
+                predictor.run(inputs, method, Outputs(results_file, boxes_file))
+                scores.append(score(results_file, detections=boxes_file))
+            elif checkpoint or results:
+                scores.append(score(results_file))
             if not out:
                 shutil.rmtree(test_set)
     if not scores:
         rows = [Row("all", condition, None, {}, {}, f"write {condition}.csv") for condition in conditions]
         note = f"The sets are in {out}. Put a BOP results file for each into one folder, and add --results FOLDER."
         return Evaluation("Test sets", "object", "AR", rows, [note])
-    report = summarise(f"Pose errors by axis, on {n} paired frames a row", scores, min_visibility)
+    title = f"Pose errors by axis{', with no boxes given' if controls else ''}, on {n} paired frames a row"
+    report = summarise(title, scores, min_visibility)
+    if controls:
+        report = _with_losses(report, summarise(title, controls, min_visibility))
     skipped = Row("all", Condition("instruction"), None, {}, {}, "not applicable: an estimator reads no text")
     return dataclasses.replace(report, rows=[*report.rows, skipped])
+
+
+def _with_losses(report: Evaluation, control: Evaluation) -> Evaluation:
+    """Split what each row's AR lacks of 1 between detection and pose, by the AR that the true boxes give."""
+    ceilings = {(row.data["obj_id"], row.condition): row.data["ar"] for row in control.rows}
+    rows = []
+    for row in report.rows:
+        ceiling = ceilings[row.data["obj_id"], row.condition]
+        values = {"ar_true_boxes": ceiling, "lost_to_detection": ceiling - row.data["ar"], "lost_to_pose": 1 - ceiling}
+        cells = {_LOSSES[name]: f"{value:.3f}" for name, value in values.items()}
+        rows.append(dataclasses.replace(row, cells=row.cells | cells, data=row.data | values))
+    note = "What the true boxes add to AR is lost to detection, and what it then still lacks of 1 is lost to pose."
+    sections = {"Detection or pose": list(_LOSSES.values()), **report.sections}
+    return dataclasses.replace(report, rows=rows, notes=[*report.notes, note], sections=sections)
 
 
 def _conditions(texts: Sequence[str]) -> list[Condition]:

@@ -13,6 +13,7 @@ from posegen.evaluation.intervals import ConfidenceInterval
 from posegen.evaluation.plots import plots
 from posegen.formats.outputs import EVALUATION_JSON, write_output
 from posegen.geometry.arrays import Image
+from posegen.runtime.text import aligned
 
 
 @dataclass(frozen=True)
@@ -141,9 +142,3 @@ def _table(subject: str, headings: list[str], rows: list[Row], cells: list[list[
         table.append([row.subject, row.condition.family, row.condition.axis, row.condition.label, *own])
     used = [column for column in zip(*table, strict=True) if any(column[1:])]
     return [list(line) for line in zip(*used, strict=True)]
-
-
-def aligned(table: list[list[str]]) -> list[str]:
-    """The table's lines, with each column padded to one width."""
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    return ["  ".join(map(str.ljust, cells, widths)).rstrip() for cells in table]

@@ -199,9 +199,15 @@ def _unfiltered(filtered: Array, left: int, right: int) -> Array:
 
 
 def decode_rgb(data: bytes) -> Image:
-    """Decode any image as 8-bit RGB. Deeper ones are scaled so that their brightest value is 255."""
-    image = np.atleast_3d(decode_image(data))
+    """Decode any image as 8-bit RGB."""
+    return as_rgb(decode_image(data))
+
+
+def as_rgb(image: Array) -> Image:
+    """Grey or colour, less any alpha, as 8-bit RGB. Deeper images are scaled so that their brightest value is 255."""
+    image = np.atleast_3d(image)
     if image.dtype != np.uint8:
+        image = np.nan_to_num(image[..., : 3 if image.shape[2] >= 3 else 1], posinf=0).clip(0)
         image = (image * (255 / max(float(image.max()), 1))).astype(np.uint8)
     if image.shape[2] < 3:
         return np.repeat(image[..., :1], 3, axis=2)

@@ -6,7 +6,7 @@ import io
 import json
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -65,10 +65,17 @@ class _Target(msgspec.Struct):
 
 def check_results_path(path: Path) -> None:
     """Refuse a path where `write_results` would replace anything but its own earlier files."""
-    check_outputs((path, _RESULTS))
+    check_outputs(*results_outputs(path))
+
+
+def results_outputs(path: Path) -> list[tuple[Path, Kind]]:
+    """The files that `write_results` writes, for `check_outputs`."""
+    if is_stream(path):
+        return [(path, _RESULTS)]
     # A note that matches the results is ours. One that is left over from deleted results is judged by its keys.
-    if not is_stream(path) and not (path.exists() and read_about(path)):
-        check_outputs((_sidecar(path), _SIDECAR))
+    if path.is_file() and read_about(path):
+        return [(path, _RESULTS), (_sidecar(path), replace(_SIDECAR, recognises=Path.is_file))]
+    return [(path, _RESULTS), (_sidecar(path), _SIDECAR)]
 
 
 def write_results(path: Path, results: Iterable[Result], about: dict[str, Any]) -> None:

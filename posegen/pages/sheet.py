@@ -46,15 +46,32 @@ def sheet_kind(page: Path) -> Kind:
 def posed_picture(rgb: Array, boxes_and_axes: Sequence[tuple[Lines, Lines]]) -> Array:
     """A cell of the sheet: the picture with each model's box and axes."""
     picture = rgb.copy()
-    thickness = 1 + max(picture.shape) // 700
+    width = line_width(picture)
     for number, (box, axes) in enumerate(boxes_and_axes, 1):
-        colour = tuple(round(255 * value) for value in colorsys.hsv_to_rgb(number * 0.618 % 1, 0.6, 1))
-        lines = [(line, colour, thickness) for line in box]
-        lines += [(line, shade, 2 * thickness) for line, shade in zip(axes, _AXES, strict=False)]
-        for line, shade, width in lines:
-            points = np.round(np.reshape(line, (-1, 2)) * 2**_SUBPIXEL_BITS).astype(np.int32)
-            cv2.polylines(picture, [points], False, shade, width, cv2.LINE_AA, _SUBPIXEL_BITS)
+        for line in box:
+            _draw_line(picture, line, instance_colour(number), width)
+        draw_axes(picture, axes, width)
     return fitted(picture, _SIDE)
+
+
+def line_width(picture: Array) -> int:
+    return 1 + int(max(picture.shape)) // 700
+
+
+def instance_colour(number: int) -> tuple[int, ...]:
+    """A colour that is far from those of the neighbouring numbers."""
+    return tuple(round(255 * value) for value in colorsys.hsv_to_rgb(number * 0.618 % 1, 0.6, 1))
+
+
+def draw_axes(picture: Array, axes: Lines, width: int) -> None:
+    """Draw x in red, y in green and z in blue, twice as wide as other lines."""
+    for line, colour in zip(axes, _AXES, strict=False):
+        _draw_line(picture, line, colour, 2 * width)
+
+
+def _draw_line(picture: Array, line: list[float], colour: tuple[int, ...], width: int) -> None:
+    points = np.round(np.reshape(line, (-1, 2)) * 2**_SUBPIXEL_BITS).astype(np.int32)
+    cv2.polylines(picture, [points], False, colour, width, cv2.LINE_AA, _SUBPIXEL_BITS)
 
 
 def write_sheet(page: Path, images: Sequence[Array]) -> None:

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 from gymnasium.utils.env_checker import check_env, data_equivalence
 
-from posegen.evaluation.table import aligned
 from posegen.generation.objects.mjcf import model_digest
 from posegen.pushing.env import Observation, PushEnv
 from posegen.pushing.inputs import REAL_SOURCES
 from posegen.pushing.task.simulation import STEPS, Simulation
+from posegen.runtime.text import aligned
 
 MakeEnv = Callable[[], PushEnv]
 _APPROACH = 20  # steps at full speed, which reach the puck

@@ -89,7 +89,7 @@ def test_detections_need_no_labels(dataset, trained, tmp_path):
 
 
 def test_axes_runs_a_checkpoint_and_calibration_errors_reach_it(dataset, trained):
-    report = posegen.axes(dataset, checkpoint=trained, axis="pan=10", n=10, seed=0, workers=1)
+    report = posegen.axes(dataset, checkpoint=trained, true_boxes=True, axis="pan=10", n=10, seed=0, workers=1)
     nominal, panned = (row.data["ar_mssd"] for row in report.rows[:2])
     assert nominal > 0.4 and panned < 0.05
 

@@ -22,6 +22,7 @@ class Part:
     sensor: str = ""  # the suffix of one sensor's files, such as "_xyz". Of a shard, it chooses a rig's camera.
     sensors: tuple[str, ...] = field(default=(), compare=False)  # those of all parts that have this folder
     unlabelled: bool = False  # whether a scene without labels counts
+    ignore_labels: bool = False  # whether it is opened as if its files of labels were not there
     scene_offset: int = field(default=0, compare=False)  # added to a shard's scene ids, where builds are merged
     # Of layouts whose files do not number their scenes and objects:
     scene_id: int = 0

@@ -52,7 +52,7 @@ class FoundationPoseFolder(ConvertedFolder):
             self._depth = exact
             self.kinds.add(SENSOR_DEPTH_KIND)
         self._masks = by_stem(self.path / "masks")
-        self._poses = self._find_poses()
+        self._poses = {} if part.ignore_labels else self._find_poses()
         if self._poses and self._has_only_a_prompt():
             self._masks = {}
             self.notes.append("its one mask only starts the tracker and may be rough, so it was not used.")

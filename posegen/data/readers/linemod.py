@@ -32,7 +32,7 @@ class LinemodFolder(ConvertedFolder):
 
     def __init__(self, part: Part) -> None:
         super().__init__(part)
-        self._labels = self._table("gt.yml")
+        self._labels = {} if part.ignore_labels else self._table("gt.yml")
         self._cameras = self._table("info.yml")
         self._colour = _by_number(self.path / "rgb")
         self._depth = _by_number(self.path / "depth")

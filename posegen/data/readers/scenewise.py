@@ -26,13 +26,15 @@ class SceneFolder(Reader):
     title = "BOP"
     signs = "a root, split or scene, with scene_gt.json"
 
-    def __init__(self, path: Path, sensor: str = "", unlabelled: bool = False) -> None:
+    def __init__(self, path: Path, sensor: str = "", unlabelled: bool = False, ignore_labels: bool = False) -> None:
         """A scene without labels has no frames, unless `unlabelled` is set."""
         self.path = path
         self.sensor = sensor
         self.damage = []
-        self.records = {kind: self._read_table(f"scene_{kind}{sensor}.json") for kind in RECORDS}
-        self.files = _find_images(path, sensor)
+        self.records: dict[str, dict[int, Any]] = {kind: {} for kind in RECORDS}
+        for kind in ["camera"] if ignore_labels else RECORDS:
+            self.records[kind] = self._read_table(f"scene_{kind}{sensor}.json")
+        self.files = _find_images(path, sensor, with_masks=not ignore_labels)
         self.nominal = read_nominal_camera(nominal_camera_file(path, sensor))  # for images that lack their own
         if self.nominal and all(type(value) in (int, float) for value in self.nominal["cam_K"]):
             self.nominal_K = np.reshape(self.nominal["cam_K"], (3, 3)).astype(float)
@@ -61,7 +63,7 @@ class SceneFolder(Reader):
 
     @classmethod
     def open(cls, part: Part) -> Self:
-        return cls(part.path, part.sensor, part.unlabelled)
+        return cls(part.path, part.sensor, part.unlabelled, part.ignore_labels)
 
     @classmethod
     def weight(cls, part: Part) -> int:
@@ -137,10 +139,10 @@ def _sensors(folder: Path) -> list[str]:
     return []
 
 
-def _find_images(scene: Path, sensor: str) -> dict[int, dict[str, Path]]:
+def _find_images(scene: Path, sensor: str, with_masks: bool) -> dict[int, dict[str, Path]]:
     """The files of each image id, by their member names."""
     files: dict[int, dict[str, Path]] = {}
-    folders = {kind: kind for kind in IMAGES}
+    folders = {kind: kind for kind in IMAGES if with_masks or not kind.startswith("mask")}
     if (scene / f"{EXACT_DEPTH}{sensor}").is_dir():
         folders |= {"depth": EXACT_DEPTH, SENSOR_DEPTH_KIND: "depth"}
     for kind, folder in folders.items():

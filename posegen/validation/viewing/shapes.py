@@ -5,8 +5,11 @@ import numpy as np
 
 from posegen.data.catalogue import BOX_EDGES
 from posegen.data.instance import Instance
-from posegen.geometry.arrays import Points
+from posegen.geometry.arrays import Points, Pose
+from posegen.geometry.camera import Camera
 from posegen.geometry.masks import Mask
+from posegen.geometry.mesh import Mesh
+from posegen.geometry.transforms import transform
 
 Line = list[float]  # u and v of its points in turn: its ends, and more where a lens bends it
 
@@ -27,11 +30,15 @@ def svg_path(mask: Mask) -> str:
 
 def box_and_axes(instance: Instance) -> tuple[list[Line], list[Line]]:
     """The edges of the model's box, and its x, y and z axes. Each list is empty unless all of it can be projected."""
-    keypoints = instance.model.keypoints  # the box's 8 corners and its centre
-    origin_and_tips = np.eye(4, 3, -1) * np.linalg.norm(keypoints[0] - keypoints[8]) * _AXIS_LENGTH
-    box = keypoints[np.array(BOX_EDGES)]
-    axes = origin_and_tips[np.array([(0, 1), (0, 2), (0, 3)])]
-    return _as_lines(instance, box), _as_lines(instance, axes)
+    camera = instance.frame.camera
+    box = _as_lines(instance.model.keypoints[np.array(BOX_EDGES)], instance.T_cam_obj, camera)
+    return box, axes_of(instance.model.mesh, instance.T_cam_obj, camera)
+
+
+def axes_of(mesh: Mesh, T_cam_obj: Pose, camera: Camera) -> list[Line]:
+    """A posed model's x, y and z axes, or none unless all can be projected."""
+    origin_and_tips = np.eye(4, 3, -1) * np.linalg.norm(np.ptp(mesh.bounds, axis=0) / 2) * _AXIS_LENGTH
+    return _as_lines(origin_and_tips[np.array([(0, 1), (0, 2), (0, 3)])], T_cam_obj, camera)
 
 
 def top_pixel(mask: Mask) -> tuple[int, int]:
@@ -40,11 +47,14 @@ def top_pixel(mask: Mask) -> tuple[int, int]:
     return mask.x0 + int(columns[len(columns) // 2]), mask.y0
 
 
-def _as_lines(instance: Instance, ends: Points) -> list[Line]:
+def _as_lines(ends: Points, T_cam_obj: Pose, camera: Camera) -> list[Line]:
     """The images of the model's lines, which are given as (N, 2, 3)."""
-    count = 2 if instance.frame.camera.lens is None else _BENT_POINTS
+    count = 2 if camera.lens is None else _BENT_POINTS
     points = np.linspace(ends[:, 0], ends[:, 1], count, axis=1)
-    pixels = instance.keypoints(points.reshape(-1, 3), canonical=False)
+    points_cam = transform(T_cam_obj, points.reshape(-1, 3))
+    if not camera.in_field(points_cam).all():
+        return []
+    pixels = camera.project(points_cam)
     if not (np.abs(pixels) < _FARTHEST_PIXEL).all():
         return []
     return list(pixels.reshape(len(ends), -1).round(1).tolist())

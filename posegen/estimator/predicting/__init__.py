@@ -1,0 +1,1 @@
+"""The inputs and outputs of `predict`: photographs, videos and datasets in, poses and overlays out."""

@@ -1,0 +1,69 @@
+"""The camera of photographs and videos, from any calibration that `build` takes."""
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from posegen.data.dataset import PathArg
+from posegen.errors import InputError, choose
+from posegen.formats.calibrations.documents import read_document
+from posegen.formats.calibrations.tools import cameras_in
+from posegen.formats.calibrations.values import pinhole
+from posegen.formats.photographs import Layout
+from posegen.generation.sampling.rig import Rig
+from posegen.geometry.arrays import Array
+from posegen.geometry.camera import Camera
+from posegen.recipe.cameras import load_cameras
+from posegen.recipe.layers import checked_layer
+from posegen.recipe.schema import Recipe
+
+Calibration = PathArg | Camera | Array | Mapping[str, Any] | Sequence[Any]
+
+NO_CAMERA = (
+    "a pose needs the camera's intrinsics. Give --camera FILE: a calibration from OpenCV, ROS, Kalibr, COLMAP, Open3D, "
+    'RealSense or BOP, or a YAML file such as "{fx: 600, fy: 600, cx: 319.5, cy: 239.5, width: 640, height: 480}".'
+)
+
+
+def load_camera(given: Calibration, sensor: str | None, rectify: bool, first: Layout) -> Camera:
+    """The chosen camera. A calibration that states no size is taken to be of the `first` picture's."""
+    if isinstance(given, Camera):
+        return given.pinhole() if rectify else given
+    size = first.width, first.height
+    if _is_matrix(given):
+        try:
+            given = pinhole("K", np.ravel(np.array(given, float)).tolist())
+        except ValueError as error:
+            raise InputError(f"camera: {error}.") from None
+        width, height = _size_of(given, first)
+        given = given | {"width": width, "height": height}
+    elif first.turns % 2 and isinstance(given, str | os.PathLike):
+        with suppress(ValueError, OSError):  # It is reported below.
+            size = _size_of(cameras_in(read_document(Path(given)), Path(given), size)[0], first)
+    tables = load_cameras(checked_layer({"camera": given}, Path(), "predict")["camera"], size)
+    rig = Rig.of(msgspec.convert({"camera": tables, "rectify": rectify}, Recipe))
+    cameras = {entry.name: entry for entry in rig.cameras}
+    candidates = [name for name, entry in cameras.items() if entry.kind != "depth"] or list(cameras)
+    if sensor is None and len(candidates) > 1:
+        raise InputError(f"the calibration has the cameras {', '.join(cameras)}. Say which one it was, with --sensor.")
+    chosen = cameras[choose("sensor", sensor or candidates[0], list(cameras))]
+    Rig([chosen]).require_invertible()
+    return chosen.camera
+
+
+def _is_matrix(given: Any) -> bool:
+    with suppress(ValueError, TypeError):
+        return np.array(given, float).shape == (3, 3)
+    return False
+
+
+def _size_of(table: Mapping[str, Any], first: Layout) -> tuple[int, int]:
+    """The picture's size as it is stored, or upright if the principal point says so."""
+    if first.turns % 2 and (table["cx"] < table["cy"]) != (first.width < first.height):
+        return first.height, first.width
+    return first.width, first.height
