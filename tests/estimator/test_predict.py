@@ -154,6 +154,8 @@ def test_a_turned_camera_projects_to_the_turned_pixel(model):
 
 def test_sizes_rigs_and_lenses(tmp_path):
     assert np.allclose(position(predict(save("large.png", picture().repeat(2, 0).repeat(2, 1)))), 0.5 * SPOT)
+    np.savetxt("K.txt", K)
+    assert "states no image size" in run("predict", "model", "large.png", "--camera", "K.txt").stderr
     assert "another shape" in command(save("cropped.png", picture()[:90])).stderr
     assert "Turn it back" in command(save("turned.png", np.rot90(picture()))).stderr
     rig = [CALIBRATION | {"name": "left", "fx": 99}, CALIBRATION | {"name": "right", "distortion": LENS}]

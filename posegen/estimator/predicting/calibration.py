@@ -24,6 +24,7 @@ from posegen.recipe.schema import Recipe
 
 Calibration = PathArg | Camera | Array | Mapping[str, Any] | Sequence[Any]
 
+_OFF_CENTRE = 0.15  # of a side. A picture at 1.5 times the calibrated size puts it at 0.17.
 NO_CAMERA = (
     "a pose needs the camera's intrinsics. Give --camera FILE: a calibration from OpenCV, ROS, Kalibr, COLMAP, Open3D, "
     'RealSense or BOP, or a YAML file such as "{fx: 600, fy: 600, cx: 319.5, cy: 239.5, width: 640, height: 480}".'
@@ -40,11 +41,10 @@ def load_camera(given: Calibration, sensor: str | None, rectify: bool, first: La
             given = pinhole("K", np.ravel(np.array(given, float)).tolist())
         except ValueError as error:
             raise InputError(f"camera: {error}.") from None
-        width, height = _size_of(given, first)
+        width, height = _size_of(given, first, "K")
         given = given | {"width": width, "height": height}
-    elif first.turns % 2 and isinstance(given, str | os.PathLike):
-        with suppress(ValueError, OSError):  # It is reported below.
-            size = _size_of(cameras_in(read_document(Path(given)), Path(given), size)[0], first)
+    elif isinstance(given, str | os.PathLike):
+        size = _size_for_file(Path(given).expanduser(), first)
     tables = load_cameras(checked_layer({"camera": given}, Path(), "predict")["camera"], size)
     rig = Rig.of(msgspec.convert({"camera": tables, "rectify": rectify}, Recipe))
     cameras = {entry.name: entry for entry in rig.cameras}
@@ -62,8 +62,25 @@ def _is_matrix(given: Any) -> bool:
     return False
 
 
-def _size_of(table: Mapping[str, Any], first: Layout) -> tuple[int, int]:
+def _size_for_file(path: Path, first: Layout) -> tuple[int, int]:
+    """The size that a file takes if it states none, or chooses if it lists several."""
+    size = first.width, first.height
+    with suppress(ValueError, OSError):  # `load_cameras` reports it.
+        table = cameras_in(read_document(path), path, size)[0]
+        if "width" not in table:
+            return _size_of(table, first, str(path))
+    return size
+
+
+def _size_of(table: Mapping[str, Any], first: Layout, name: str) -> tuple[int, int]:
     """The picture's size as it is stored, or upright if the principal point says so."""
-    if first.turns % 2 and (table["cx"] < table["cy"]) != (first.width < first.height):
-        return first.height, first.width
-    return first.width, first.height
+    cx, cy = table["cx"], table["cy"]
+    width, height = first.width, first.height
+    if first.turns % 2 and (cx < cy) != (width < height):
+        width, height = height, width
+    if max(abs(cx / width - 0.5), abs(cy / height - 0.5)) > _OFF_CENTRE:
+        raise InputError(
+            f"{name} states no image size, and its principal point ({cx:g}, {cy:g}) is far from the middle of a "
+            f"{width}x{height} picture. Give a calibration with the width and height that it was made at."
+        )
+    return width, height
