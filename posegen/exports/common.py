@@ -11,7 +11,7 @@ from posegen.data.dataset import Dataset
 from posegen.data.frame import Frame
 from posegen.data.instance import Instance
 from posegen.data.model_writing import copy_model, copy_textures
-from posegen.data.models import MODELS_INFO
+from posegen.data.models import MODELS_INFO, Models
 from posegen.data.records import RigRecord
 from posegen.data.stored import image_of
 from posegen.errors import InputError
@@ -33,6 +33,7 @@ class Plan:
     xyz: bool
     skipped: frozenset[tuple[str, str, int]]  # the labels that are off: their part's path, frame's key and instance
     sensor_depth: bool = False  # whether it takes the place of the exact depth
+    keypoints: str = "surface"  # of yolo-pose
 
     def keeps(self, instance: Instance) -> bool:
         """Whether the instance is of a chosen object, and shows enough to be exported."""
@@ -165,18 +166,21 @@ def pinhole_parameters(K: Array) -> dict[str, float]:
     return {"fx": fx, "fy": fy, "cx": cx, "cy": cy}
 
 
+def chosen_models(plan: Plan) -> Iterator[tuple[int, Models]]:
+    """The id of each chosen object, with the first models that hold it."""
+    missing = list(plan.names)
+    for part in range(len(plan.dataset.parts)):
+        if not missing:
+            break
+        models = plan.dataset.models(part)
+        yield from ((obj_id, models) for obj_id in missing if obj_id in models)
+        missing = [obj_id for obj_id in missing if obj_id not in models]
+
+
 def write_models(plan: Plan, folder: Path) -> None:
     """Write the chosen objects as a BOP models folder."""
     folder.mkdir(parents=True)
-    info: dict[int, dict[str, Any]] = {}
-    for part in range(len(plan.dataset.parts)):
-        if len(info) == len(plan.names):
-            break
-        models = plan.dataset.models(part)
-        for obj_id in plan.names:
-            if obj_id in info or obj_id not in models:
-                continue
-            info[obj_id] = copy_model(models, obj_id, folder)
+    info = {obj_id: copy_model(models, obj_id, folder) for obj_id, models in chosen_models(plan)}
     for source in {part.models_folder for part in plan.dataset.parts if part.models_folder}:
         copy_textures(source, folder, plan.names)
     put(folder / MODELS_INFO, to_json(dict(sorted(info.items())), 1))

@@ -33,6 +33,7 @@ from posegen.errors import CorruptData, InputError, choose
 from posegen.exports import FORMATS
 from posegen.exports.admission import admit
 from posegen.exports.common import ExportEntry, Format, Plan
+from posegen.exports.keypoints import KEYPOINTS
 from posegen.exports.sides import validation_scenes
 from posegen.runtime.progress import bar
 from posegen.runtime.staging import staged
@@ -94,6 +95,7 @@ def export(
     objects: str | Iterable[str | int] | None = None,
     skip_off: bool = False,
     xyz: bool = False,
+    keypoints: str | None = None,
     depth_noise: "DepthNoise | bool" = False,
     sensor_depth: bool = False,
     seed: int = 0,
@@ -118,6 +120,7 @@ def export(
         objects: The names or ids of the objects to keep.
         skip_off: Leave out the labels that are off, in place of refusing or warning of them. Their frames stay.
         xyz: Add object-coordinate maps to a `bop` export.
+        keypoints: Those of `yolo-pose`: "surface", the default, or "box" for the corners and centre of the model's box.
         depth_noise: Add a real sensor's noise to the exported depth: `True` for the default, or a `DepthNoise`.
         sensor_depth: Export the stereo camera's depth, which `depth_sensor` stores, in place of the exact one.
         seed: The seed of the validation split and of the depth noise.
@@ -161,6 +164,9 @@ def export(
         raise InputError("--min-visibility must be a share from 0 to 1.")
     if xyz and format != "bop":
         raise InputError("--xyz is for the bop format. In Python, `instance.object_coordinates()` gives the same.")
+    if keypoints is not None and format != "yolo-pose":
+        raise InputError("--keypoints is for the yolo-pose format.")
+    keypoints = choose("kind of keypoints", "surface" if keypoints is None else keypoints, KEYPOINTS)
     noise = noise_from(depth_noise, seed, sensor_depth)
     if sensor_depth:
         if not writer.holds_depth:
@@ -178,7 +184,7 @@ def export(
         skipped = frozenset((path, shifted_key(key, offsets[path]), instance) for path, key, instance in off)
         runs = _with_validation_split(dataset, _runs(dataset, roles, pool), val, seed)
         counts = _frame_counts(runs)
-        plan = Plan(dataset, draft, names, list(counts), min_visibility, min_pixels, xyz, skipped, sensor_depth)
+        plan = Plan(dataset, draft, names, list(counts), min_visibility, min_pixels, xyz, skipped, sensor_depth, keypoints)
         frames_per_task = min(_TASK_FRAMES, math.ceil(report.frames / (2 * pool.count)))
         groups = list(_whole_scenes(runs, frames_per_task))
         results = pool.map(_write, (_task(format, plan, noise, group) for group in groups))

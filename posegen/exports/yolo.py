@@ -2,13 +2,18 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from importlib import resources
 
 import cv2
 import numpy as np
 import yaml
 
+from posegen.data.catalogue import Catalogue
+from posegen.data.encoding import intrinsics_record
 from posegen.data.instance import Instance
-from posegen.exports.common import ExportEntry, Plan, detection_format, put
+from posegen.exports.common import ExportEntry, Plan, chosen_models, detection_format, put
+from posegen.exports.keypoints import CAMERA_FILE, COUNT, KEYPOINTS, KEYPOINTS_FILE, Keypoints
+from posegen.formats.jsonfiles import to_json
 from posegen.geometry.arrays import Array
 
 Label = Callable[[Instance, Array], Array]  # an instance's numbers, given the image's width and height
@@ -36,13 +41,13 @@ def _polygon(instance: Instance, size: Array) -> Array:
     return np.asarray((points / size).ravel())
 
 
-def _keypoints(instance: Instance, size: Array) -> Array:
+def _keypoints(keypoints: Keypoints, instance: Instance, size: Array) -> Array:
     """Visibility is 2, or 1 if hidden. One outside the image is 0 0 0: a value past 1 would discard the image."""
-    points = (instance.keypoints() + 0.5) / size
+    pixels, visible = keypoints.observe(instance)
+    points = (pixels + 0.5) / size
     inside = ((points >= 0) & (points <= 1)).all(axis=1, keepdims=True)
-    visibility = np.where(instance.keypoints_visible(), 2, 1)
-    keypoints = np.where(inside, np.column_stack([points, visibility]), 0)
-    return np.concatenate([_box(instance, size), keypoints.ravel()])
+    rows = np.where(inside, np.column_stack([points, np.where(visible, 2, 1)]), 0)
+    return np.concatenate([_box(instance, size), rows.ravel()])
 
 
 def _write(label: Label, plan: Plan, entries: Iterator[ExportEntry]) -> None:
@@ -73,6 +78,41 @@ def _finish(extra: dict[str, object], plan: Plan, results: Iterator[None]) -> No
     put(plan.out / "data.yaml", yaml.safe_dump(data, sort_keys=False).encode())
 
 
+def _write_pose(plan: Plan, entries: Iterator[ExportEntry]) -> bytes | None:
+    """Write the labels and each image's camera. Returns the camera's file if all images share it."""
+    keypoints: dict[int, Keypoints] = {}
+    cameras: set[bytes] = set()
+
+    def label(instance: Instance, size: Array) -> Array:
+        if instance.obj_id not in keypoints:
+            keypoints[instance.obj_id] = KEYPOINTS[plan.keypoints](instance.model)
+        return _keypoints(keypoints[instance.obj_id], instance, size)
+
+    for entry in entries:
+        _write(label, plan, iter([entry]))
+        camera = to_json(intrinsics_record(entry.frame.camera) | entry.size)
+        put(plan.out / "cameras" / entry.split / f"{entry.frame.key}.json", camera)
+        cameras.add(camera)
+    return cameras.pop() if len(cameras) == 1 else None
+
+
+def _finish_pose(plan: Plan, results: Iterator[bytes | None]) -> None:
+    camera, *others = set(results)
+    if camera and not others:
+        put(plan.out / CAMERA_FILE, camera)
+    points = {
+        obj_id: KEYPOINTS[plan.keypoints](Catalogue(models)[obj_id]).points for obj_id, models in chosen_models(plan)
+    }
+    classes = [
+        {"name": name, "obj_id": obj_id, "points": points[obj_id].tolist()} for obj_id, name in plan.names.items()
+    ]
+    put(plan.out / KEYPOINTS_FILE, to_json({"kind": plan.keypoints, "units": "m", "classes": classes}, 1))
+    for name in ("model.yaml", "train.yaml"):
+        put(plan.out / name, (resources.files("posegen.exports") / f"yolo_{name}").read_bytes())
+    # There is no flip_idx, so Ultralytics mirrors no image. A mirrored part is another part.
+    _finish({"kpt_shape": [COUNT, 3]}, plan, iter([]))
+
+
 DETECT = detection_format(partial(_write, _box), partial(_finish, {}), 0.1)
 SEGMENT = detection_format(partial(_write, _polygon), partial(_finish, {}), 0.1)
-POSE = detection_format(partial(_write, _keypoints), partial(_finish, {"kpt_shape": [9, 3]}), 0.1)
+POSE = detection_format(_write_pose, _finish_pose, 0.1)
