@@ -7,9 +7,10 @@ import numpy as np
 
 from posegen.data.catalogue import ObjectModel
 from posegen.data.instance import Instance
-from posegen.geometry.arrays import Array, Pixels, Points
+from posegen.geometry.arrays import Array, Pixels, Points, Pose
 from posegen.geometry.facing import Facing
 from posegen.geometry.mesh import Mesh
+from posegen.geometry.symmetries import Symmetries
 from posegen.geometry.transforms import invert, transform, unit
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 KEYPOINTS_FILE = "keypoints.json"
 CAMERA_FILE = "camera.json"
 COUNT = 9  # Ultralytics takes 1 / COUNT for each OKS sigma, so fewer would flatter a model's score.
+MARKERS = 2
 _LARGE_FACES = 1000
 _WITHIN_FACE = np.array([[3, 3, 0], [0, 3, 3], [3, 0, 3], [2, 2, 2]]) / 6  # the edges' middles and the centroid
 _CLEARANCE = 0.002  # of the radius: a ray starts so far from its keypoint, clear of the faces that meet there
@@ -28,6 +30,7 @@ class BoxKeypoints:
 
     def __init__(self, model: ObjectModel) -> None:
         self.points = model.keypoints
+        self.layouts = self.points[None]
 
     def observe(self, instance: Instance) -> tuple[Pixels, Array]:
         """Their pixels, and whether each shows."""
@@ -40,12 +43,17 @@ class SurfaceKeypoints:
     def __init__(self, model: ObjectModel) -> None:
         self._model = model
         self.points = _farthest_points(model.mesh)
+        self.layouts = self.points[None]
 
     def observe(self, instance: Instance) -> tuple[Pixels, Array]:
         """Their pixels, and whether each shows."""
-        points = transform(self._facing.symmetry(instance.T_cam_obj), self.points)
+        S = self._facing.symmetry(instance.T_cam_obj)
+        points = transform(S, self._layout(instance.T_cam_obj @ S))
         pixels = instance.keypoints(points, canonical=False)
         return pixels, self._in_the_open(instance, points) & _uncovered(instance, points, pixels)
+
+    def _layout(self, T_cam_obj: Pose) -> Points:
+        return self.points
 
     def _in_the_open(self, instance: Instance, points: Points) -> Array:
         """Whether each point's ray to the camera misses the model itself. Depth is too coarse for a thin wall."""
@@ -67,8 +75,31 @@ class SurfaceKeypoints:
         return Surface(self._model.mesh)
 
 
+class FoldedKeypoints(SurfaceKeypoints):
+    """Surface keypoints, most of which also stay put when a model is turned only roughly onto itself.
+
+    A network that cannot yet tell such poses apart puts fixed keypoints at their mean, which gives no pose. These it
+    can place. There is one layout for each turn, and the first `MARKERS` points, which all share, tell which it is.
+    """
+
+    def __init__(self, model: ObjectModel) -> None:
+        from posegen.geometry.near_symmetries import near_symmetries  # It brings numba.
+
+        super().__init__(model)
+        near = near_symmetries(self._surface)
+        if model.symmetries.continuous or len(near.discrete) <= len(model.symmetries.discrete):
+            near = Symmetries()
+        self._folding = Facing.of(model.mesh.vertices, near)
+        self.layouts = np.array([self._surface.nearest(transform(T, self.points))[0] for T in self._folding.turns])
+        self.layouts[:, :MARKERS] = self.points[:MARKERS]
+
+    def _layout(self, T_cam_obj: Pose) -> Points:
+        turn = self._folding.symmetry(T_cam_obj)
+        return np.asarray(self.layouts[np.abs(self._folding.turns - turn).sum(axis=(1, 2)).argmin()])
+
+
 Keypoints = SurfaceKeypoints | BoxKeypoints
-KEYPOINTS: dict[str, type[Keypoints]] = {"surface": SurfaceKeypoints, "box": BoxKeypoints}
+KEYPOINTS: dict[str, type[Keypoints]] = {"surface": SurfaceKeypoints, "folded": FoldedKeypoints, "box": BoxKeypoints}
 
 
 def _uncovered(instance: Instance, points: Points, pixels: Pixels) -> Array:

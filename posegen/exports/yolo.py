@@ -100,12 +100,11 @@ def _finish_pose(plan: Plan, results: Iterator[bytes | None]) -> None:
     camera, *others = set(results)
     if camera and not others:
         put(plan.out / CAMERA_FILE, camera)
-    points = {
-        obj_id: KEYPOINTS[plan.keypoints](Catalogue(models)[obj_id]).points for obj_id, models in chosen_models(plan)
-    }
-    classes = [
-        {"name": name, "obj_id": obj_id, "points": points[obj_id].tolist()} for obj_id, name in plan.names.items()
-    ]
+    models = dict(chosen_models(plan))
+    classes = []
+    for obj_id, name in plan.names.items():
+        keypoints = KEYPOINTS[plan.keypoints](Catalogue(models[obj_id])[obj_id])
+        classes.append({"name": name, "obj_id": obj_id, "layouts": keypoints.layouts.tolist()})
     put(plan.out / KEYPOINTS_FILE, to_json({"kind": plan.keypoints, "units": "m", "classes": classes}, 1))
     for name in ("model.yaml", "train.yaml"):
         put(plan.out / name, (resources.files("posegen.exports") / f"yolo_{name}").read_bytes())
