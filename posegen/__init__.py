@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from posegen.data.noise import DepthNoise
     from posegen.data.writing import write
     from posegen.estimator.estimator import Estimator, Finding
+    from posegen.estimator.keypoint_solver import KeypointSolver
     from posegen.estimator.predict import predict
     from posegen.estimator.predicting.summary import ImagePrediction, PredictionSummary
     from posegen.estimator.train import TrainingSummary, train
@@ -61,6 +62,7 @@ _MODULES = {
     "ImagePrediction": "estimator.predicting.summary",
     "Input": "pushing.inputs",
     "Instance": "data.instance",
+    "KeypointSolver": "estimator.keypoint_solver",
     "Lens": "geometry.lens",
     "Measurement": "validation.auditing.table",
     "ObjectModel": "data.catalogue",
@@ -113,6 +115,7 @@ __all__ = [
     "Input",
     "InputError",
     "Instance",
+    "KeypointSolver",
     "Lens",
     "Measurement",
     "ObjectModel",

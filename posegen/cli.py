@@ -341,7 +341,9 @@ def view(source: Path, out: Path | None, frames: int, serve: bool, port: int | N
 @click.option("--skip-off", is_flag=True, help="Leave out the labels that verifying finds to be off.")
 @click.option("--xyz", is_flag=True, help="Add maps of object coordinates to a bop export.")
 @click.option(
-    "--keypoints", metavar="KIND", help="Those of yolo-pose: surface, or box for its corners.  [default: surface]"
+    "--keypoints",
+    metavar="KIND",
+    help="Those of yolo-pose: surface, folded for a small model, or box for its corners.  [default: surface]",
 )
 @click.option("--depth-noise", is_flag=True, help="Add a real sensor's noise to the exported depth.")
 @_sensor_depth

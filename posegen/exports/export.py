@@ -120,7 +120,8 @@ def export(
         objects: The names or ids of the objects to keep.
         skip_off: Leave out the labels that are off, in place of refusing or warning of them. Their frames stay.
         xyz: Add object-coordinate maps to a `bop` export.
-        keypoints: Those of `yolo-pose`: "surface", the default, or "box" for the corners and centre of the model's box.
+        keypoints: Those of `yolo-pose`: "surface", the default; "folded", which a small model learns sooner on a
+            nearly symmetric part; or "box" for the corners and centre of the model's box.
         depth_noise: Add a real sensor's noise to the exported depth: `True` for the default, or a `DepthNoise`.
         sensor_depth: Export the stereo camera's depth, which `depth_sensor` stores, in place of the exact one.
         seed: The seed of the validation split and of the depth noise.

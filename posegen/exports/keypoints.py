@@ -7,6 +7,7 @@ import numpy as np
 
 from posegen.data.catalogue import ObjectModel
 from posegen.data.instance import Instance
+from posegen.formats.keypoints import COUNT, MARKERS
 from posegen.geometry.arrays import Array, Pixels, Points, Pose
 from posegen.geometry.facing import Facing
 from posegen.geometry.mesh import Mesh
@@ -16,10 +17,6 @@ from posegen.geometry.transforms import invert, transform, unit
 if TYPE_CHECKING:
     from posegen.geometry.surface import Surface
 
-KEYPOINTS_FILE = "keypoints.json"
-CAMERA_FILE = "camera.json"
-COUNT = 9  # Ultralytics takes 1 / COUNT for each OKS sigma, so fewer would flatter a model's score.
-MARKERS = 2
 _LARGE_FACES = 1000
 _WITHIN_FACE = np.array([[3, 3, 0], [0, 3, 3], [3, 0, 3], [2, 2, 2]]) / 6  # the edges' middles and the centroid
 _CLEARANCE = 0.002  # of the radius: a ray starts so far from its keypoint, clear of the faces that meet there
@@ -29,8 +26,7 @@ class BoxKeypoints:
     """The corners and centre of a model's box, at its canonical pose."""
 
     def __init__(self, model: ObjectModel) -> None:
-        self.points = model.keypoints
-        self.layouts = self.points[None]
+        self.layouts = model.keypoints[None]
 
     def observe(self, instance: Instance) -> tuple[Pixels, Array]:
         """Their pixels, and whether each shows."""

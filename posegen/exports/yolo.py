@@ -12,8 +12,9 @@ from posegen.data.catalogue import Catalogue
 from posegen.data.encoding import intrinsics_record
 from posegen.data.instance import Instance
 from posegen.exports.common import ExportEntry, Plan, chosen_models, detection_format, put
-from posegen.exports.keypoints import CAMERA_FILE, COUNT, KEYPOINTS, KEYPOINTS_FILE, Keypoints
+from posegen.exports.keypoints import KEYPOINTS, Keypoints
 from posegen.formats.jsonfiles import to_json
+from posegen.formats.keypoints import CAMERA_FILE, COUNT, KeypointClass, write_layouts
 from posegen.geometry.arrays import Array
 
 Label = Callable[[Instance, Array], Array]  # an instance's numbers, given the image's width and height
@@ -104,8 +105,8 @@ def _finish_pose(plan: Plan, results: Iterator[bytes | None]) -> None:
     classes = []
     for obj_id, name in plan.names.items():
         keypoints = KEYPOINTS[plan.keypoints](Catalogue(models[obj_id])[obj_id])
-        classes.append({"name": name, "obj_id": obj_id, "layouts": keypoints.layouts.tolist()})
-    put(plan.out / KEYPOINTS_FILE, to_json({"kind": plan.keypoints, "units": "m", "classes": classes}, 1))
+        classes.append(KeypointClass(name, obj_id, keypoints.layouts.tolist()))
+    write_layouts(plan.out, plan.keypoints, classes)
     for name in ("model.yaml", "train.yaml"):
         put(plan.out / name, (resources.files("posegen.exports") / f"yolo_{name}").read_bytes())
     # There is no flip_idx, so Ultralytics mirrors no image. A mirrored part is another part.

@@ -1,4 +1,4 @@
-# A pose network that learns from scratch on a CPU, for parts of about 30 to 120 pixels. It needs Ultralytics 8.4.
+# A pose network that learns from scratch on a CPU, for parts of about 30 to 60 pixels. It needs Ultralytics 8.4.
 # Nearly all of its work is in plain 3x3 convolutions on small maps, which a CPU does fastest.
 nc: 1  # data.yaml overrides this and kpt_shape.
 kpt_shape: [9, 3]

@@ -1,27 +1,37 @@
+# Settings for training model.yaml from scratch, in a quarter of an hour on one core. Arguments override them.
 imgsz: 160
 rect: true
-epochs: 3
-batch: 8
-nbs: 8
-optimizer: AdamW
-lr0: 0.004
+epochs: 14
+batch: 32
+nbs: 32
+cache: ram
+workers: 0
+val: false  # It still validates after the last epoch.
+plots: false
+deterministic: false
+
+optimizer: MuSGD
+lr0: 0.1
 lrf: 0.02
 momentum: 0.9
-warmup_epochs: 0.3
+weight_decay: 0.001
+warmup_epochs: 0.15
 warmup_bias_lr: 0.0
+
+# MuSGD adds a step of SGD to one of Muon, whose length is fixed. With such small gains Muon's leads.
+box: 0.02
+cls: 0.002
+dfl: 0.006
+pose: 0.05
+kobj: 0.004
+rle: 0.004
+
+# A mirrored part is another part, and a turned picture would have other labels.
+fliplr: 0.0
+degrees: 0.0
 mosaic: 0.0
 close_mosaic: 0
 scale: 0.2
-fliplr: 0.0
 hsv_h: 0.5
 hsv_s: 0.4
 hsv_v: 0.3
-cache: ram
-workers: 0
-val: false
-plots: false
-deterministic: false
-weight_decay: 0.05
-box: 3.0
-pose: 8.0
-rle: 2.0

@@ -61,6 +61,11 @@ class Facing:
         first, second = (-away, right) if self.is_flat else (-down, -away)
 
         axes = self.turns[:, :3, :3] @ self.axis
+        if self.is_flat and not self.symmetries.continuous and (axes @ self.axis < _SAME_AXIS).any():
+            # Taken at once, the two steps' jumps fall together where it rests on a narrow side.
+            frame = np.array([self.axis, self.across, np.cross(self.axis, self.across)])
+            wanted = np.array([first, second, np.cross(first, second)]).T @ frame
+            return np.asarray(self.turns[(self.turns[:, :3, :3] * wanted).sum(axis=(1, 2)).argmax()])
         axis = axes[np.argmax(axes @ first)]
         turns = self.turns[axes @ axis > _SAME_AXIS]
         S: Pose = turns[np.argmax(turns[:, :3, :3] @ self.across @ second)]

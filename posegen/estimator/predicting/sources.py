@@ -144,10 +144,10 @@ def fit_camera(calibration: Camera, layout: Layout, path: Path) -> tuple[Camera,
     for turns, (width, height) in sizes.items():
         if (width, height) == (calibration.width, calibration.height):
             return calibration, turns
-        if _same_aspect(calibration, width, height):
+        if same_aspect(calibration, width, height):
             return calibration.resized(width, height), turns
     advice = "A cropped picture, or one of another mode of the camera, needs a calibration of its own."
-    if _same_aspect(calibration, layout.height, layout.width):
+    if same_aspect(calibration, layout.height, layout.width):
         advice = "It was turned, and does not say which way. Turn it back, or give the camera's original file."
     raise UnusableFile(
         f"{path} is {layout.width}x{layout.height}, and the calibration is of {calibration.width}x"
@@ -155,7 +155,7 @@ def fit_camera(calibration: Camera, layout: Layout, path: Path) -> tuple[Camera,
     )
 
 
-def _same_aspect(camera: Camera, width: int, height: int) -> bool:
+def same_aspect(camera: Camera, width: int, height: int) -> bool:
     """Whether one size is the other, scaled and rounded to whole pixels."""
     return abs(width * camera.height - height * camera.width) <= max(width, height, camera.width, camera.height)
 
