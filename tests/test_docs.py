@@ -23,7 +23,7 @@ def test_the_python_examples_run_in_order(tmp_path, monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setenv("HF_HOME", str(tmp_path / "hub"))
     pages = [page for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")] if blocks(page, "python")]
-    assert sorted(page.name for page in pages) == ["layouts.md", "placements.md", "push.md", "python.md"]
+    assert sorted(page.name for page in pages) == ["exports.md", "layouts.md", "placements.md", "push.md", "python.md"]
     exec("\n".join(blocks(ROOT / "docs/python.md", "python")), scope := {})
     assert scope["depth_mm"].max() > 300 and scope["batch"]["rgb"].shape == (8, 3, 240, 320)
     assert len(scope["rows"]["train"]) == 40

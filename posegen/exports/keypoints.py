@@ -44,11 +44,12 @@ class SurfaceKeypoints:
     def observe(self, instance: Instance) -> tuple[Pixels, Array]:
         """Their pixels, and whether each shows."""
         S = self._facing.symmetry(instance.T_cam_obj)
-        points = transform(S, self._layout(instance.T_cam_obj @ S))
+        points = transform(S, self.layout(instance.T_cam_obj @ S))
         pixels = instance.keypoints(points, canonical=False)
         return pixels, self._in_the_open(instance, points) & _uncovered(instance, points, pixels)
 
-    def _layout(self, T_cam_obj: Pose) -> Points:
+    def layout(self, T_cam_obj: Pose) -> Points:
+        """The one of `layouts` that this pose takes."""
         return self.points
 
     def _in_the_open(self, instance: Instance, points: Points) -> Array:
@@ -89,7 +90,7 @@ class FoldedKeypoints(SurfaceKeypoints):
         self.layouts = np.array([self._surface.nearest(transform(T, self.points))[0] for T in self._folding.turns])
         self.layouts[:, :MARKERS] = self.points[:MARKERS]
 
-    def _layout(self, T_cam_obj: Pose) -> Points:
+    def layout(self, T_cam_obj: Pose) -> Points:
         turn = self._folding.symmetry(T_cam_obj)
         return np.asarray(self.layouts[np.abs(self._folding.turns - turn).sum(axis=(1, 2)).argmin()])
 

@@ -31,7 +31,8 @@ def test_the_far_corner_and_the_centre_of_a_box_are_hidden(dataset, tmp_path, de
     source = posegen.export("bop", dataset, tmp_path / "bop", objects="block", workers=1).path
     for folder in [] if depth else source.glob("*/*/depth"):
         shutil.rmtree(folder)
-    out, frames, checked = posegen.export("yolo-pose", source, tmp_path / "y").path, posegen.load(source), []
+    out = posegen.export("yolo-pose", source, tmp_path / "y", keypoints="box").path
+    frames, checked = posegen.load(source), []
     for path in out.glob("labels/*/*.txt"):
         (block,) = frames[path.stem].instances
         if block.visib_fract > 0.999:

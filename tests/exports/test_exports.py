@@ -23,6 +23,7 @@ import posegen
 from posegen.data.encoding import encode_frame
 from posegen.data.shards import Sums, assemble, write_frame, write_header
 from posegen.exports import FORMATS, yolo
+from posegen.exports.keypoints import BoxKeypoints
 from posegen.geometry.camera import Camera
 from posegen.geometry.transforms import pose, transform
 
@@ -160,7 +161,7 @@ def test_coco(exported, truth):
 
 @pytest.mark.parametrize("task", ["detect", "segment", "pose"])
 def test_yolo(exported, truth, source, task):
-    out = exported(f"yolo-{task}")
+    out = exported(f"yolo-{task}", keypoints="box" if task == "pose" else None)
     data = yaml.safe_load((out / "data.yaml").read_text())
     files = {split: sorted((out / data[split]).iterdir()) for split in ("train", "val")}
     assert data["names"] == {0: NAME} and sorted(tuple({f.name[:6] for f in found}) for found in files.values()) == [
@@ -190,7 +191,8 @@ def test_yolo(exported, truth, source, task):
 
 
 def test_yolo_keypoints_outside_the_image_are_zero(truth):
-    row = yolo._keypoints(truth["000000_000000"].instances[2], np.array([270, 240]))[4:].reshape(9, 3)
+    instance = truth["000000_000000"].instances[2]
+    row = yolo._keypoints(BoxKeypoints(instance.model), instance, np.array([270, 240]))[4:].reshape(9, 3)
     assert 0 < (row[:, 2] == 0).sum() < 9 and not row[row[:, 2] == 0].any() and row[:, :2].max() <= 1
 
 
