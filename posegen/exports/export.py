@@ -185,7 +185,9 @@ def export(
         skipped = frozenset((path, shifted_key(key, offsets[path]), instance) for path, key, instance in off)
         runs = _with_validation_split(dataset, _runs(dataset, roles, pool), val, seed)
         counts = _frame_counts(runs)
-        plan = Plan(dataset, draft, names, list(counts), min_visibility, min_pixels, xyz, skipped, sensor_depth, keypoints)
+        plan = Plan(
+            dataset, draft, names, list(counts), min_visibility, min_pixels, xyz, skipped, sensor_depth, keypoints
+        )
         frames_per_task = min(_TASK_FRAMES, math.ceil(report.frames / (2 * pool.count)))
         groups = list(_whole_scenes(runs, frames_per_task))
         results = pool.map(_write, (_task(format, plan, noise, group) for group in groups))

@@ -37,10 +37,7 @@ class Facing:
         turns = np.array([np.eye(4), *symmetries.discrete])
         middle = (vertices.min(axis=0) + vertices.max(axis=0)) / 2
         centre = transform(symmetries.sampled(2).mean(axis=0), middle)
-        if symmetries.continuous:
-            axis = unit(symmetries.continuous[0][0])
-        else:
-            axis = _main_axis(vertices, turns[:, :3, :3])
+        axis = unit(symmetries.continuous[0][0]) if symmetries.continuous else _main_axis(vertices, turns[:, :3, :3])
         thinnest = _thinnest_across(vertices, axis)
         is_flat = bool(np.ptp(vertices @ axis) <= _FLAT * np.ptp(vertices @ thinnest))
         across = np.cross(axis, thinnest) if is_flat else thinnest

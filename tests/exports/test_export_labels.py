@@ -9,7 +9,9 @@ import pytest
 from support import run_process
 
 import posegen
-from posegen.geometry.transforms import transform
+from posegen.exports.keypoints import SurfaceKeypoints
+from posegen.geometry.facing import Facing
+from posegen.geometry.transforms import invert, transform
 
 
 @pytest.fixture(scope="module")
@@ -41,6 +43,24 @@ def test_the_far_corner_and_the_centre_of_a_box_are_hidden(dataset, tmp_path, de
             assert flags[8] == 1 and (flags[:8] == 1 + facing)[plain].all()
             checked += flags[:8][plain].tolist()
     assert checked.count(1) >= 3 and checked.count(2) >= 20
+
+
+def test_surface_keypoints_that_face_the_camera_are_hidden_by_other_bodies_alone(occluded):
+    seen = []
+    for frame in posegen.load(occluded):
+        for instance in frame.instances:
+            keypoints = SurfaceKeypoints(instance.model)
+            T = instance.T_cam_obj @ Facing.of(keypoints.points, instance.model.symmetries).symmetry(instance.T_cam_obj)
+            for point, pixel, visible in zip(keypoints.points, *keypoints.observe(instance), strict=True):
+                u, v = pixel.round().astype(int)
+                normals = np.sign(point) * np.isclose(np.abs(point), instance.model.mesh.bounds[1], atol=1e-6)
+                facing = (normals * (invert(T)[:3, 3] - point)).max() > 0.05
+                if facing and 0 <= u < 320 and 0 <= v < 240:
+                    gap = transform(T, point)[2] - frame.depth[v, u]
+                    if gap > 0.03 or gap < 0.001:
+                        assert visible == (gap < 0.001)
+                        seen.append(visible)
+    assert seen.count(False) > 5 and seen.count(True) > 20
 
 
 def test_keypoints_behind_an_occluder_are_hidden(occluded):

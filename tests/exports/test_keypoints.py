@@ -174,18 +174,16 @@ def test_a_plate_thinner_than_a_pixel_hides_its_far_side(plates, tmp_path):
     out = posegen.export("yolo-pose", plates, tmp_path / "y", workers=1).path
     (points,) = np.array(json.loads((out / "keypoints.json").read_text())["classes"][0]["layouts"])
     sides = np.where(np.isclose(np.abs(points), [0.03, 0.02, 0.001], atol=1e-7), np.sign(points), 0)
-    flags, covered = [], []
+    flags = []
     for instance, _, keypoints, _ in labelled(out, plates):
         towards = invert(instance.T_cam_obj)[:3, 3] - points
         cosines = towards / np.linalg.norm(towards, axis=1)[:, None]
         facing = (sides * cosines > 0).any(axis=1)
         plain = sides.any(axis=1) & (np.abs(cosines).min(axis=1) > 0.2) & (keypoints[:, 2] > 0)
-        u, v = keypoints[:, :2].astype(int).T
-        covered += keypoints[plain & facing & instance.mask[v, u] & ~instance.mask_visib[v, u], 2].tolist()
         if instance.visib_fract == 1:
             assert (keypoints[plain, 2] == 1 + facing[plain]).all()
             flags += keypoints[plain, 2].tolist()
-    assert flags.count(1) > 5 and flags.count(2) > 20 and set(covered) == {1}
+    assert flags.count(1) > 5 and flags.count(2) > 20
 
 
 def test_only_the_markers_of_folded_keypoints_follow_a_near_symmetry(plates):
