@@ -52,7 +52,7 @@ def _levels(rgb: Image, camera: Camera, smallest: float) -> Iterator[Image]:
         size = np.maximum(np.round(shape / (2 * STRIDE)).astype(int), 1) * 2 * STRIDE
         rgb = cv2.resize(rgb, size, interpolation=cv2.INTER_AREA if size[0] < rgb.shape[1] else cv2.INTER_LINEAR)
         yield rgb
-        if shape.min() < 1.5 * LARGEST:
+        if shape.min() <= LARGEST:
             return
         shape /= 2
 

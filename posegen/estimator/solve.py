@@ -100,28 +100,43 @@ def refine(
 
     The box's edges fix the scale far better than the points do, where nothing hides them.
     """
-    points = correspondences.points
-    centroid = points.mean(axis=0)
-    rays = np.column_stack(camera.rays(correspondences.pixels[:, 0], correspondences.pixels[:, 1]))
     for _ in range(8):
-        centre = transform(T_cam_obj, centroid)
-        residuals, jacobian = _linearised(transform(T_cam_obj, points), rays, centre, correspondences.errors)
-        squares = (residuals * residuals).sum(axis=1)
-        weights = np.sqrt(correspondences.probabilities / len(points) / (1 + squares))
-        residuals = (residuals * weights[:, None]).ravel()
-        jacobian = (jacobian * weights[:, None, None]).reshape(-1, 6)
-        if edges is not None:
-            edge_residuals, edge_jacobian = _edge_terms(T_cam_obj, edges, camera, centre)
-            residuals = np.append(residuals, edge_residuals)
-            jacobian = np.vstack([jacobian, edge_jacobian])
+        residuals, jacobian, centre = _weighted_terms(T_cam_obj, correspondences, camera, edges)
         if not (centre[2] > 0 and np.isfinite(jacobian).all()):
             return None
         step = np.linalg.lstsq(jacobian.T @ jacobian, -jacobian.T @ residuals)[0]
         T_cam_obj = icp.motion(step, centre, 1.0) @ T_cam_obj
         if np.abs(step).max() < 1e-3 * centre[2]:
             break
-    in_front = transform(T_cam_obj, points)[:, 2].min() > 0
+    in_front = transform(T_cam_obj, correspondences.points)[:, 2].min() > 0
     return T_cam_obj if in_front else None
+
+
+def information(T_cam_obj: Pose, correspondences: Correspondences, camera: Camera, edges: BoxEdges, mesh: Mesh) -> Array:
+    """The inverse covariance of an `icp.motion` about the mesh's centre, if all points count as one."""
+    centre = transform(T_cam_obj, mesh.centre)
+    jacobian = _weighted_terms(T_cam_obj, correspondences, camera, edges, centre)[1]
+    jacobian[:, 3:] /= mesh.radius
+    return np.asarray(jacobian.T @ jacobian)
+
+
+def _weighted_terms(
+    T_cam_obj: Pose, correspondences: Correspondences, camera: Camera, edges: BoxEdges | None, centre: Points | None = None
+) -> tuple[Array, Array, Points]:
+    """The residuals, their Jacobian, and the centre of its motion, which is by default that of the points."""
+    points = transform(T_cam_obj, correspondences.points)
+    if centre is None:
+        centre = points.mean(axis=0)
+    rays = np.column_stack(camera.rays(correspondences.pixels[:, 0], correspondences.pixels[:, 1]))
+    residuals, jacobian = _linearised(points, rays, centre, correspondences.errors)
+    squares = (residuals * residuals).sum(axis=1)
+    weights = np.sqrt(correspondences.probabilities / len(points) / (1 + squares))
+    residuals = (residuals * weights[:, None]).ravel()
+    jacobian = (jacobian * weights[:, None, None]).reshape(-1, 6)
+    if edges is None:
+        return residuals, jacobian, centre
+    edge_residuals, edge_jacobian = _edge_terms(T_cam_obj, edges, camera, centre)
+    return np.append(residuals, edge_residuals), np.vstack([jacobian, edge_jacobian]), centre
 
 
 def _edge_terms(T_cam_obj: Pose, edges: BoxEdges, camera: Camera, centre: Points) -> tuple[Array, Array]:

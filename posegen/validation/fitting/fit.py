@@ -13,7 +13,7 @@ from posegen.validation.fitting.model import FitModel
 from posegen.validation.fitting.palette import palette_field
 from posegen.validation.fitting.refine import Refinement
 from posegen.validation.fitting.search import Peak, Search, search
-from posegen.validation.fitting.template import make_template
+from posegen.validation.fitting.template import Template, make_template
 from posegen.validation.fitting.virtual_view import VirtualView
 from posegen.validation.fitting.window import PALETTE, Evidence, Window
 
@@ -38,25 +38,19 @@ def fit_pose(model: FitModel, T_cam_obj: Pose, drawing: Drawing, seen: Evidence)
     box = intersection(drawing.box, (0, 0, seen.camera.width, seen.camera.height))
     if seen.camera.lens is not None and box[2] > box[0]:
         return _fit_through_lens(model, T_cam_obj, seen)
-    centre = transform(T_cam_obj, model.mesh.centre)
-    if box[2] == box[0] or centre[2] <= 0:
+    prepared = _prepare(model, T_cam_obj, drawing, seen)
+    if prepared is None:
         return None
-    crop = Window.around(box, drawing.count, seen)
-    template = make_template(model, T_cam_obj, crop, drawing)
-    if len(template.edges.kinds) < _FEWEST_POINTS:
-        return None
+    crop, template = prepared
     found = search(template, crop)
     if found is None:
         return None
 
+    centre = transform(T_cam_obj, model.mesh.centre)
     u, v = seen.camera.project(centre) + found.joint.shift
     shift = seen.camera.back_project(u, v, centre[2] + found.away) - centre
     refinement = Refinement(model.mesh, pose(t=shift) @ T_cam_obj)
-    if crop.rgb is not None:
-        crop.fields[PALETTE : PALETTE + 2] = palette_field(template, crop, found.joint.shift)
-    refinement.run(template, crop, _COARSE_WIDTHS)
-    template = make_template(model, refinement.T_cam_obj, crop, earlier=template)
-    refinement.run(template, crop, _FINE_WIDTHS)
+    template = _refine(refinement, model, template, crop, found.joint.shift)
     return Fit(
         refinement.T_cam_obj,
         found,
@@ -64,6 +58,39 @@ def fit_pose(model: FitModel, T_cam_obj: Pose, drawing: Drawing, seen: Evidence)
         refinement.depth_share,
         refinement.outline_contrast(template, crop),
     )
+
+
+def polish_pose(model: FitModel, T_cam_obj: Pose, prior: Array, seen: Evidence) -> tuple[Pose, float] | None:
+    """Refine a pose that is a few pixels off in a pinhole's images, with no search. Also returns `Fit.contrast`.
+
+    `prior` is the inverse covariance of an `icp.motion` of the given pose.
+    """
+    prepared = _prepare(model, T_cam_obj, raster.draw(model.mesh, T_cam_obj, seen.camera), seen)
+    if prepared is None:
+        return None
+    crop, template = prepared
+    refinement = Refinement(model.mesh, T_cam_obj, prior)
+    template = _refine(refinement, model, template, crop, np.zeros(2))
+    return refinement.T_cam_obj, refinement.outline_contrast(template, crop)
+
+
+def _prepare(model: FitModel, T_cam_obj: Pose, drawing: Drawing, seen: Evidence) -> tuple[Window, Template] | None:
+    box = intersection(drawing.box, (0, 0, seen.camera.width, seen.camera.height))
+    if box[2] == box[0] or transform(T_cam_obj, model.mesh.centre)[2] <= 0:
+        return None
+    crop = Window.around(box, drawing.count, seen)
+    template = make_template(model, T_cam_obj, crop, drawing)
+    return None if len(template.edges.kinds) < _FEWEST_POINTS else (crop, template)
+
+
+def _refine(refinement: Refinement, model: FitModel, template: Template, crop: Window, shift: Array) -> Template:
+    """Run it coarsely and then finely, from a pose that lies `shift` pixels from the template. Returns the last one."""
+    if crop.rgb is not None:
+        crop.fields[PALETTE : PALETTE + 2] = palette_field(template, crop, shift)
+    refinement.run(template, crop, _COARSE_WIDTHS)
+    template = make_template(model, refinement.T_cam_obj, crop, earlier=template)
+    refinement.run(template, crop, _FINE_WIDTHS)
+    return template
 
 
 def _fit_through_lens(model: FitModel, T_cam_obj: Pose, seen: Evidence) -> Fit | None:

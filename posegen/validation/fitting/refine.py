@@ -37,6 +37,7 @@ class Refinement:
 
     mesh: Mesh
     T_cam_obj: Pose
+    prior: Array | None = None  # the inverse covariance of its whole motion. By default, that of a label.
     depth_noise: float = np.inf  # of the residuals, in metres
     depth_share: float = 0.0  # of the model's points that the depth meets, among those that it does not hide
     information: Array = field(default_factory=lambda: np.zeros((6, 6)))  # the inverse covariance of a motion
@@ -52,7 +53,7 @@ class Refinement:
         weights[(edges.kinds == CREASE) | (edges.kinds == OVERLAP), EDGE : EDGE + 2] *= _INNER_WEIGHT
         odds = _line_odds(crop.fields, starts, edges.directions, weights)
         expected = _EXPECTED_WITH_DEPTH if template.has_surface else _EXPECTED_FROM_COLOUR
-        prior = np.diag((expected * radius) ** -2)
+        prior = np.diag((expected * radius) ** -2) if self.prior is None else self.prior
         for width in widths:
             change = self.T_cam_obj @ to_template
             centre = transform(self.T_cam_obj, self.mesh.centre)
