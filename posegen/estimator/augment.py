@@ -13,7 +13,7 @@ from posegen.geometry.arrays import Array, Image
 from posegen.geometry.transforms import rotation
 
 _OCCLUDED = 0.5  # the share of crops
-_CLUTTERED = 0.4
+_CLUTTERED = 0.5
 _GREY = np.tile([0.299, 0.587, 0.114], (3, 1))
 _LEVELS = np.arange(256) / 255
 _NOISE = np.clip(np.random.default_rng(0).normal(128.5, 32, (4 * SIDE, 4 * SIDE, 3)), 0, 255).astype(np.uint8)
@@ -50,7 +50,7 @@ def _behind_object(rgb: Image, other: Example, rng: np.random.Generator) -> tupl
     """Paste another object off the middle of the crop, turned and in another hue. Also returns what it covers."""
     A = cv2.getRotationMatrix2D((SIDE / 2, SIDE / 2), rng.uniform(0, 360), rng.uniform(0.6, 1.4))
     direction = rotation_2d(rng.uniform(0, math.tau))[:2, 0]
-    A[:, 2] += direction * SIDE * rng.uniform(0.25, 0.55)
+    A[:, 2] += direction * SIDE * rng.uniform(0.2, 0.55)
     covered = cv2.warpAffine(other.silhouette, A, (SIDE, SIDE), flags=cv2.INTER_NEAREST)
     colours = np.take(cv2.warpAffine(other.crop.rgb, A, (SIDE, SIDE)), rng.permutation(3), axis=2)
     return cv2.copyTo(colours, covered, rgb.copy()), covered > 0
@@ -59,9 +59,9 @@ def _behind_object(rgb: Image, other: Example, rng: np.random.Generator) -> tupl
 def jitter_colour(rgb: Image, rng: np.random.Generator) -> Image:
     """Vary the shading, saturation, hue, contrast, exposure, white balance and gamma."""
     if rng.random() < 0.5:
-        shading = cv2.resize(rng.normal(128, 22, (3, 3)).clip(40, 220).astype(np.uint8), rgb.shape[1::-1])
+        shading = cv2.resize(rng.normal(128, 28, (3, 3)).clip(40, 220).astype(np.uint8), rgb.shape[1::-1])
         rgb = cv2.multiply(rgb, cv2.merge([shading] * 3), scale=1 / 128)
-    saturation, contrast = np.exp(rng.normal(0, [0.3, 0.2]))
+    saturation, contrast = np.exp(rng.normal([0.1, 0.15], [0.3, 0.25]))  # Cameras raise both.
     hue_shift = rotation([1, 1, 1], rng.normal(0, 0.12))
     gains = np.exp(rng.normal(0, 0.2) + rng.normal(0, 0.06, (3, 1)))
     mixture = (_GREY + saturation * (np.eye(3) - _GREY)) @ hue_shift
@@ -73,8 +73,8 @@ def jitter_colour(rgb: Image, rng: np.random.Generator) -> Image:
 
 def degrade(rgb: Image, rng: np.random.Generator) -> Image:
     """Add blur, noise and the halos of a camera's sharpening."""
-    if rng.random() < 0.7:
-        rgb = cv2.GaussianBlur(rgb, (0, 0), rng.uniform(0.3, 1.3))
+    if rng.random() < 0.5:
+        rgb = cv2.GaussianBlur(rgb, (0, 0), 0.3 + rng.random() ** 2)
     if rng.random() < 0.7:
         side = int(rng.integers(len(rgb) // 3, len(rgb) + 1))
         x, y = rng.integers(len(_NOISE) - side, size=2)

@@ -56,7 +56,7 @@ class Clutter:
 
 def _any_colour(rng: np.random.Generator) -> Array:
     """Most things are dull, and a few are vivid."""
-    return np.asarray(255 * rng.random() * (1 - rng.random() ** 2 * rng.random(3) ** 0.5))
+    return np.asarray(255 * rng.random() ** 1.3 * (1 - rng.random() ** 1.5 * rng.random(3) ** 0.5))
 
 
 def _shaded(colour: Array, side: int, rng: np.random.Generator) -> Image:

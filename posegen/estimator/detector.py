@@ -14,6 +14,7 @@ from posegen.estimator.winograd import Tensor
 _DECODER = (96, 160)
 _TYPICAL_REACH = 24  # pixels from a cell to a side of its box
 _BOX_WEIGHT = 2.0
+_BACKGROUND_WEIGHT = 4.0  # A photograph has far more background than a mosaic.
 
 
 class Detector(nn.Module):
@@ -57,7 +58,8 @@ def detector_loss(logits: Tensor, reaches: Tensor, mosaics: Sequence[Mosaic], sl
     targets[*positive.nonzero().T, own_slots] = iou.detach().clamp(min=0.2)
     focal = functional.binary_cross_entropy_with_logits(logits, targets, reduction="none")
     focal = (focal * (logits.sigmoid() - targets).square()).sum(-1)
-    total = focal[obj_ids == BACKGROUND].sum() + ((focal[positive] + _BOX_WEIGHT * (1 - generalised)) * weights).sum()
+    total = _BACKGROUND_WEIGHT * focal[obj_ids == BACKGROUND].sum()
+    total += ((focal[positive] + _BOX_WEIGHT * (1 - generalised)) * weights).sum()
     return total / weights.sum().clamp(min=50)
 
 
