@@ -12,7 +12,7 @@ from posegen.estimator.patches import Example
 from posegen.geometry.arrays import Array, Image
 from posegen.geometry.transforms import rotation
 
-_OCCLUDED = 0.5  # the share of crops
+_OCCLUDED = 0.6  # the share of crops
 _CLUTTERED = 0.5
 _GREY = np.tile([0.299, 0.587, 0.114], (3, 1))
 _LEVELS = np.arange(256) / 255
@@ -29,7 +29,7 @@ def augment(example: Example, other: Example, clutter: Clutter, rng: np.random.G
     if rng.random() < _CLUTTERED:
         rgb = clutter.behind(rgb, example.silhouette > 0, rng)
     if rng.random() < _OCCLUDED:
-        rgb, covered = _behind_object(rgb, other, rng) if rng.random() < 0.6 else clutter.before(rgb, rng)
+        rgb, covered = _behind_object(rgb, other, rng) if rng.random() < 0.5 else clutter.before(rgb, rng)
         covered_cells = covered[STRIDE // 2 :: STRIDE, STRIDE // 2 :: STRIDE].ravel()
         visibility = np.where(covered_cells, -np.abs(visibility), visibility)
         if depth is not None:
@@ -61,14 +61,16 @@ def jitter_colour(rgb: Image, rng: np.random.Generator) -> Image:
     if rng.random() < 0.5:
         shading = cv2.resize(rng.normal(128, 28, (3, 3)).clip(40, 220).astype(np.uint8), rgb.shape[1::-1])
         rgb = cv2.multiply(rgb, cv2.merge([shading] * 3), scale=1 / 128)
-    saturation, contrast = np.exp(rng.normal([0.1, 0.15], [0.3, 0.25]))  # Cameras raise both.
+    saturation, contrast = np.exp(rng.normal([0.1, 0.15], [0.3, 0.18]))  # Cameras raise both.
     hue_shift = rotation([1, 1, 1], rng.normal(0, 0.12))
-    gains = np.exp(rng.normal(0, 0.2) + rng.normal(0, 0.06, (3, 1)))
+    gains = np.exp(rng.normal(-0.03, 0.17) + rng.normal(0, 0.06, (3, 1)))
     mixture = (_GREY + saturation * (np.eye(3) - _GREY)) @ hue_shift
-    mixture *= contrast * gains
-    rgb = cv2.transform(rgb, np.column_stack([mixture, np.full(3, 90 * (1 - contrast))]))
-    gamma = math.exp(rng.normal(0, 0.2))
-    return np.asarray(cv2.LUT(rgb, (255 * _LEVELS**gamma).round().astype(np.uint8)))
+    rgb = cv2.transform(rgb, mixture * gains)
+    # Contrast is an S-curve, as in a camera, so that it clips no detail away.
+    levels = _LEVELS ** math.exp(rng.normal(0, 0.2))
+    levels = levels**contrast / (levels**contrast + (1 - levels) ** contrast)
+    haze = 0.15 * rng.random() ** 4
+    return np.asarray(cv2.LUT(rgb, (255 * (haze + (1 - haze) * levels)).round().astype(np.uint8)))
 
 
 def degrade(rgb: Image, rng: np.random.Generator) -> Image:

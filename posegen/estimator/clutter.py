@@ -36,16 +36,20 @@ class Clutter:
             under[:] = _blend(_shaded(colour, side, rng), under, _shape(side, side, rng))
 
     def behind(self, rgb: Image, kept: Array, rng: np.random.Generator) -> Image:
-        """Replace all but the `kept` pixels."""
-        return _blend(rgb, self._part(rgb.shape, rng), kept.astype(np.float32))
+        """Replace all but the `kept` pixels, whose light then has nothing to do with the background's."""
+        gain = math.exp(rng.normal(-0.1, 0.2))
+        return _blend(cv2.convertScaleAbs(rgb, alpha=gain), self._part(rgb.shape, rng), kept.astype(np.float32))
 
     def before(self, rgb: Image, rng: np.random.Generator) -> tuple[Image, Array]:
-        """Cover the image with a shape that lies off its middle. Also returns which pixels are covered."""
+        """Cover the image with a thing of a few shapes, off its middle. Also returns which pixels are covered."""
         height, width = rgb.shape[:2]
         angle = rng.uniform(0, math.tau)
-        shift = rng.uniform(0.2, 0.5) * np.array([width * math.cos(angle), height * math.sin(angle)])
-        cover = cv2.warpAffine(_shape(width, height, rng), np.column_stack([np.eye(2), shift]), (width, height))
-        return _blend(self._part(rgb.shape, rng, zoom=3), rgb, cover), cover > 0.5
+        place = rng.uniform(0.15, 0.45) * np.array([math.cos(angle), math.sin(angle)])
+        cover = np.zeros((height, width), np.float32)
+        for _ in range(rng.integers(1, 4)):
+            A = np.column_stack([np.eye(2), (place + rng.normal(0, 0.1, 2)) * (width, height)])
+            cover = np.maximum(cover, cv2.warpAffine(_shape(width, height, rng), A, (width, height)))
+        return _blend(self._part(rgb.shape, rng, zoom=rng.uniform(1.5, 5)), rgb, cover), cover > 0.5
 
     def _part(self, shape: tuple[int, ...], rng: np.random.Generator, zoom: float = 1) -> Image:
         height, width = shape[:2]

@@ -1,8 +1,8 @@
 """A trained estimator. It sees images, intrinsics and boxes, and nothing else."""
 
+import itertools
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,17 +12,21 @@ from posegen.data.dataset import PathArg
 from posegen.errors import InputError
 from posegen.estimator import MIN_CONFIDENCE, crops
 from posegen.estimator.device import start_torch
+from posegen.estimator.estimates import Estimate, estimate_pose
+from posegen.estimator.findings import Finding, Posed, distinct_findings, first_confidence, worth_a_look
 from posegen.estimator.pyramid import Candidate, Cells, candidates
 from posegen.estimator.query import Query
-from posegen.estimator.solve import BoxEdges, Correspondences, refine, refine_with_depth, solve_pnp
-from posegen.geometry.arrays import Array, Depth, Image, Pixels, Pose
+from posegen.estimator.solve import Correspondences, solve_pnp
+from posegen.geometry.arrays import Array, Depth, Image, Pose
 from posegen.geometry.camera import Camera
-from posegen.geometry.transforms import invert, transform
+from posegen.geometry.transforms import transform
 
 if TYPE_CHECKING:
     pass
 
 _BATCH = 32
+_MOST_BOXES = 200  # in an image
+_BENEFIT_OF_DOUBT = 0.3  # A first look needs only this share of the least confidence.
 # The expected error of a box's edge, in radii.
 _EXACT_EDGE = 0.04
 _DETECTED_EDGE = 0.1
@@ -30,25 +34,6 @@ _DETECTED_EDGE = 0.1
 _TEST_TIME_AUGMENTATIONS = ((1.0, 0.0), (1.06, -15.0), (0.94, 15.0))
 
 ScoredPose = tuple[Pose, float]  # T_cam_obj, and a confidence
-
-
-@dataclass(frozen=True)
-class Finding:
-    """An object that was found in an image.
-
-    Attributes:
-        obj_id: Its id in the training data.
-        name: Its name there.
-        T_cam_obj: Its pose, in metres.
-        confidence: From 0 to 1.
-        box: x0, y0, x1, y1 about all of it that lies in the image, hidden or not, with the ends excluded.
-    """
-
-    obj_id: int
-    name: str
-    T_cam_obj: Pose
-    confidence: float
-    box: tuple[float, float, float, float]
 
 
 class Estimator:
@@ -96,15 +81,20 @@ class Estimator:
             What was found, the surest first.
         """
         camera = _camera_of(rgb, K)
-        boxes = [box for box in self._candidates(rgb, camera) if box.score > min_confidence][:100]
-        obj_ids = [list(self._slots)[box.slot] for box in boxes]
-        queries = self.queries(rgb, camera, obj_ids, [box.box.tolist() for box in boxes], depth)
-        findings = []
-        for box, query, estimate in zip(boxes, queries, self.estimate(queries, False), strict=True):
-            if estimate is not None:
-                obj = query.obj
-                findings.append(Finding(obj.obj_id, obj.info["name"], estimate[0], box.score, tuple(box.box.tolist())))
-        return findings
+        boxes = list(itertools.islice(worth_a_look(self._candidates(rgb, camera)), _MOST_BOXES))
+        obj_ids = list(self._slots)
+        boxes = [box for box in boxes if obj_ids[box.slot] in self.objects]
+        queries = self.queries(
+            rgb, camera, [obj_ids[box.slot] for box in boxes], [box.box.tolist() for box in boxes], depth
+        )
+
+        def is_promising(index: int, error: float) -> bool:
+            return first_confidence(boxes[index].score, error) > min_confidence * _BENEFIT_OF_DOUBT
+
+        estimates = self._estimates(queries, _DETECTED_EDGE, is_promising)
+        triples = zip(queries, boxes, estimates, strict=True)
+        posed = [Posed(query.obj, box, estimate) for query, box, estimate in triples if estimate is not None]
+        return list(distinct_findings([one for one in posed if one.confidence >= min_confidence], camera))
 
     def _candidates(self, rgb: Image, camera: Camera) -> list[Candidate]:
         import torch
@@ -161,27 +151,28 @@ class Estimator:
 
     def estimate(self, queries: list[Query], exact_boxes: bool) -> list[ScoredPose | None]:
         """Estimate a pose for each query. They may be of several images, which fills the network's batches."""
-        estimates: list[ScoredPose | None] = []
-        has_lens = any(query.camera.lens for query in queries)
-        step = _BATCH if has_lens else max(len(queries), 1)  # Each view through a lens has images of its own.
-        for start in range(0, len(queries), step):
-            faced = [query.facing() if query.camera.lens else query for query in queries[start : start + step]]
-            found = iter(self._estimate([query for query in faced if not query.camera.lens], exact_boxes))
-            estimates += [None if query.camera.lens else next(found) for query in faced]
-        return estimates
+        estimates = self._estimates(queries, _EXACT_EDGE if exact_boxes else _DETECTED_EDGE, lambda *_: True)
+        return [estimate and (estimate.T_cam_obj, math.exp(-2 * estimate.error)) for estimate in estimates]
 
-    def _estimate(self, queries: list[Query], exact_boxes: bool) -> list[ScoredPose | None]:
-        # The first pass finds how far each object reaches beyond what shows of it, and the second frames all of it.
-        first_pass = self._correspondences([(query, crops.window(query.corners.ravel())) for query in queries])
-        windows = []
-        for query, correspondences in zip(queries, first_pass, strict=True):
-            outline = _amodal_outline(solve_pnp(correspondences, query.camera), query)
-            for zoom, degrees in _TEST_TIME_AUGMENTATIONS:
-                windows.append((query, crops.rotated_window(outline, math.radians(degrees), zoom)))
-        second_pass = self._correspondences(windows)
-        edge_error = _EXACT_EDGE if exact_boxes else _DETECTED_EDGE
-        count = len(_TEST_TIME_AUGMENTATIONS)
-        return [_fuse(second_pass[i * count : (i + 1) * count], query, edge_error) for i, query in enumerate(queries)]
+    def _estimates(
+        self, queries: list[Query], edge_error: float, is_promising: Callable[[int, float], bool]
+    ) -> list[Estimate | None]:
+        """`is_promising` takes a query's place and the first pass's error in radii, and says whether to go on."""
+        estimates: list[Estimate | None] = [None] * len(queries)
+        for start in range(0, len(queries), _BATCH):  # Each view through a lens has images of its own.
+            faced = {index: query.facing() for index, query in enumerate(queries[start : start + _BATCH], start)}
+            usable = {index: query for index, query in faced.items() if query is not None}
+            # The first pass finds how far each object reaches beyond what shows of it. The second frames all of it.
+            first = self._correspondences([(query, crops.window(query.corners.ravel())) for query in usable.values()])
+            windows = {
+                index: _windows_about(correspondences, query)
+                for (index, query), correspondences in zip(usable.items(), first, strict=True)
+                if is_promising(index, correspondences.median_error / query.obj.mesh.radius)
+            }
+            second = iter(self._correspondences([(usable[index], A) for index, own in windows.items() for A in own]))
+            for index, own in windows.items():
+                estimates[index] = estimate_pose([next(second) for _ in own], usable[index], edge_error)
+        return estimates
 
     def _correspondences(self, windows: list[tuple[Query, Array]]) -> list[Correspondences]:
         """Run the network on each query's crop."""
@@ -218,34 +209,12 @@ def _camera_of(rgb: Image, K: Array | Camera) -> Camera:
     return camera
 
 
-def _amodal_outline(T_cam_obj: Pose | None, query: Query) -> Pixels:
-    """Pixels that span the whole object, or only its box where the pose is missing or too near to be trusted."""
+def _windows_about(correspondences: Correspondences, query: Query) -> list[Array]:
+    """Crops of the whole object, or only of its box where the pose is missing or too near to be trusted."""
+    outline = query.outline
+    T_cam_obj = solve_pnp(correspondences, query.camera)
     if T_cam_obj is not None:
         hull = transform(T_cam_obj, query.obj.hull)
         if hull[:, 2].min() > query.obj.mesh.radius / 4:
-            return np.vstack([query.outline, query.camera.project(hull)])
-    return query.outline
-
-
-def _fuse(candidates: list[Correspondences], query: Query, edge_error: float) -> ScoredPose | None:
-    """The surest crop gives a pose, and those that agree with it refine it. A symmetric object's may not agree."""
-    camera = query.camera
-    radius = query.obj.mesh.radius
-    edges = BoxEdges(np.subtract(query.box, 0.5), np.full(4, edge_error * radius), query.obj.hull, query.resampling)
-    candidates = sorted(candidates, key=lambda candidate: candidate.median_error)
-    for index, correspondences in enumerate(candidates):
-        start = solve_pnp(correspondences, camera)
-        if start is None:
-            continue
-        for other in candidates[index + 1 :]:
-            if np.median(other.ray_distances(start, camera)) < 0.2 * radius:
-                correspondences = correspondences.joined(other)
-        T_cam_obj = refine(start, correspondences, camera, edges)
-        if T_cam_obj is None:
-            continue
-        if query.depth is not None:
-            T_cam_obj = refine_with_depth(T_cam_obj, correspondences, query.depth, camera, query.obj.mesh)
-        if query.resampling is not None:
-            T_cam_obj = invert(query.resampling.T_new_source) @ T_cam_obj
-        return T_cam_obj, math.exp(-2 * correspondences.median_error / radius)
-    return None
+            outline = np.vstack([outline, query.camera.project(hull)])
+    return [crops.rotated_window(outline, math.radians(degrees), zoom) for zoom, degrees in _TEST_TIME_AUGMENTATIONS]

@@ -13,7 +13,7 @@ from posegen.geometry.camera import Camera
 STRIDE = 8  # pixels to a cell of the detector's output
 SMALLEST, LARGEST = 28, 96  # pixels of a box's longer side, at which objects are learnt
 _SIDES = (554, 1400)  # the least and most of the first level, as the root of its area. The least is 640x480's.
-_FAINTEST = 0.1  # of a cell's scores
+_FAINTEST = 0.2  # of a cell's scores
 _SAME_BOX = 0.55  # IoU
 _VOTES = 3  # A box's score is the mean of so many cells'.
 _MOST_CELLS = 6000

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from posegen.estimator.crops import needs_facing
 from posegen.geometry.arrays import Depth, Image, Pixels
 from posegen.geometry.camera import Camera
 from posegen.geometry.resampling import Resampling
@@ -30,11 +31,13 @@ class Query:
     box: Sequence[float]  # in the given image
     resampling: Resampling | None = None  # from the given image
 
-    def facing(self) -> "Query":
-        """The query as a pinhole that looks at its box sees it, since the network knows no lens."""
+    def facing(self) -> "Query | None":
+        """The query as a pinhole with square pixels sees it. There is none of a box beyond a lens's field."""
+        if not needs_facing(self.camera):
+            return self
         resampling = Resampling.facing(self.camera, _ellipse(self.box), _VIEW_MARGIN, _VIEW_SIDE)
         if resampling is None:
-            return self
+            return None
         depth = None if self.depth is None else resampling.depth(self.depth)
         return Query(resampling.colour(self.rgb), depth, resampling.camera, self.obj, self.box, resampling)
 

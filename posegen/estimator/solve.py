@@ -112,7 +112,9 @@ def refine(
     return T_cam_obj if in_front else None
 
 
-def information(T_cam_obj: Pose, correspondences: Correspondences, camera: Camera, edges: BoxEdges, mesh: Mesh) -> Array:
+def information(
+    T_cam_obj: Pose, correspondences: Correspondences, camera: Camera, edges: BoxEdges, mesh: Mesh
+) -> Array:
     """The inverse covariance of an `icp.motion` about the mesh's centre, if all points count as one."""
     centre = transform(T_cam_obj, mesh.centre)
     jacobian = _weighted_terms(T_cam_obj, correspondences, camera, edges, centre)[1]
@@ -121,7 +123,11 @@ def information(T_cam_obj: Pose, correspondences: Correspondences, camera: Camer
 
 
 def _weighted_terms(
-    T_cam_obj: Pose, correspondences: Correspondences, camera: Camera, edges: BoxEdges | None, centre: Points | None = None
+    T_cam_obj: Pose,
+    correspondences: Correspondences,
+    camera: Camera,
+    edges: BoxEdges | None,
+    centre: Points | None = None,
 ) -> tuple[Array, Array, Points]:
     """The residuals, their Jacobian, and the centre of its motion, which is by default that of the points."""
     points = transform(T_cam_obj, correspondences.points)

@@ -102,5 +102,8 @@ def test_a_picture_has_square_pixels_and_its_outlines_fit_its_masks():
     assert picture.rgb.shape == (160, 320, 3)
     x, y, width, height = cv2.boundingRect(picture.owners)
     outline = picture.shown[0].outline
-    assert np.abs([*outline.min(axis=0), *outline.max(axis=0)] - np.array([x, y, x + width - 1, y + height - 1])).max() < 1.1
+    assert (
+        np.abs([*outline.min(axis=0), *outline.max(axis=0)] - np.array([x, y, x + width - 1, y + height - 1])).max()
+        < 1.1
+    )
     assert smallest_share([picture]) == pytest.approx(max(width, height) / np.sqrt(160 * 320), rel=0.06)

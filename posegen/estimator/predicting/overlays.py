@@ -15,7 +15,7 @@ from PIL import ImageDraw, ImageFont, PngImagePlugin
 
 from posegen.data.silhouette import Silhouette
 from posegen.errors import InputError
-from posegen.estimator.estimator import Finding
+from posegen.estimator.findings import Finding
 from posegen.estimator.predicting.sources import View
 from posegen.formats.outputs import FOLDER, Kind, check_outputs, head_of, write_output
 from posegen.formats.photographs import PHOTOGRAPH_SUFFIXES

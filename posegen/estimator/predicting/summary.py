@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from posegen.estimator.estimator import Finding
+from posegen.estimator.findings import Finding
 from posegen.formats.results import ImageId
 from posegen.geometry.arrays import MM
 from posegen.geometry.camera import Camera

@@ -14,7 +14,8 @@ import numpy as np
 from posegen.data.load import Frames
 from posegen.data.stored import StoredFrame, image_of
 from posegen.errors import InputError
-from posegen.estimator.estimator import Estimator, Finding
+from posegen.estimator.estimator import Estimator
+from posegen.estimator.findings import Finding
 from posegen.estimator.predicting import overlays
 from posegen.estimator.predicting.sources import DatasetFrame, Source, UnusableFile, VideoFrame, View
 from posegen.estimator.predicting.summary import ImagePrediction

@@ -1,0 +1,108 @@
+"""Decides which of the detector's boxes hold an object. A box counts only as far as a pose bears it out."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from posegen.estimator.estimates import Estimate
+from posegen.estimator.pyramid import Candidate
+from posegen.geometry import raster
+from posegen.geometry.arrays import Array, Pose
+from posegen.geometry.camera import Camera
+from posegen.geometry.masks import Mask, intersection, window
+
+if TYPE_CHECKING:
+    from posegen.estimator.checkpoint import TrainedObject
+
+_LIKELY = 0.45  # a detector's score
+_LONG_SHOTS = 3  # boxes of each object that are tried with less
+_SAME_SILHOUETTE = 0.55  # IoU
+_LEAST_SHOWN = 0.15  # of a finding, behind surer ones
+_OUTLINE_SIDE = 640  # pixels, at most, of the image in which findings are drawn
+
+
+@dataclass(frozen=True)
+class Finding:
+    """An object that was found in an image.
+
+    Attributes:
+        obj_id: Its id in the training data.
+        name: Its name there.
+        T_cam_obj: Its pose, in metres.
+        confidence: From 0 to 1.
+        box: x0, y0, x1, y1 about all of it that lies in the image, hidden or not, with the ends excluded.
+    """
+
+    obj_id: int
+    name: str
+    T_cam_obj: Pose
+    confidence: float
+    box: tuple[float, float, float, float]
+
+
+class Posed(NamedTuple):
+    """A candidate that has a pose."""
+
+    obj: "TrainedObject"
+    candidate: Candidate
+    estimate: Estimate
+
+    @property
+    def confidence(self) -> float:
+        """A logistic model of whether it is the object, at about this pose."""
+        estimate = self.estimate
+        odds = 12 * self.candidate.score**3.5 * estimate.agreement**3.5 * math.exp(3 * min(estimate.contrast, 1.2))
+        return odds / (1 + odds)
+
+
+def worth_a_look(candidates: Iterable[Candidate]) -> Iterator[Candidate]:
+    """The likely boxes, and each object's best few, so that things like one object do not crowd out another."""
+    counts = Counter[int]()
+    for candidate in candidates:
+        counts[candidate.slot] += 1
+        if candidate.score > _LIKELY or counts[candidate.slot] <= _LONG_SHOTS:
+            yield candidate
+
+
+def first_confidence(score: float, error: float) -> float:
+    """What a first look promises, from the detector's score and the error that the network expects, in radii."""
+    odds = 0.03 * score**5 / error**4.3
+    return odds / (1 + odds)
+
+
+def distinct_findings(posed: list[Posed], camera: Camera) -> Iterator[Finding]:
+    """The surest first. One that repeats a surer one, or that surer ones would hide, is left out."""
+    shrink = min(_OUTLINE_SIDE / min(camera.width, camera.height), 1)
+    small = camera.resized(round(camera.width * shrink), round(camera.height * shrink))
+    to_image = np.tile([camera.width / small.width, camera.height / small.height], 2)
+    nearest = np.zeros((small.height, small.width), np.float32)  # 1 / z of the findings so far
+    masks: list[Mask] = []
+    for one in sorted(posed, key=lambda one: -one.confidence):
+        drawing = raster.draw(one.obj.mesh, one.estimate.T_cam_obj, small)
+        box = intersection(drawing.box, (0, 0, small.width, small.height))
+        inverse_depth = window(drawing.inverse_depth, drawing.x0, drawing.y0, box)
+        mask = Mask.from_array(inverse_depth > 0, *box[:2], nearest.shape)
+        if not mask.count or any(_mask_iou(mask, other) > _SAME_SILHOUETTE for other in masks):
+            continue
+        others = nearest[box[1] : box[3], box[0] : box[2]]
+        if np.count_nonzero(inverse_depth > others) < _LEAST_SHOWN * mask.count:
+            continue
+        np.maximum(others, inverse_depth, out=others)
+        masks.append(mask)
+        x0, y0, x1, y1 = _blended(mask.box * to_image, one).tolist()
+        yield Finding(one.obj.obj_id, one.obj.info["name"], one.estimate.T_cam_obj, one.confidence, (x0, y0, x1, y1))
+
+
+def _blended(box: Array, one: Posed) -> Array:
+    """The pose's box is the better one where the pose is sure, and the detector's where it is not."""
+    share = 0.5 + 0.5 * one.confidence
+    return np.asarray(share * box + (1 - share) * one.candidate.box)
+
+
+def _mask_iou(a: Mask, b: Mask) -> float:
+    shared = np.count_nonzero(a.crop & b.window(a.box))
+    return float(shared / (a.count + b.count - shared))
