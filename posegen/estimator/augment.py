@@ -7,12 +7,12 @@ import cv2
 import numpy as np
 
 from posegen.estimator.clutter import Clutter
-from posegen.estimator.crops import CELLS, SIDE, STRIDE, NetworkInput, rotation_2d
+from posegen.estimator.crops import SIDE, STRIDE, NetworkInput, rotation_2d
 from posegen.estimator.patches import Example
 from posegen.geometry.arrays import Array, Image
 from posegen.geometry.transforms import rotation
 
-_OCCLUDED = 0.6  # the share of crops
+_OCCLUDED = 0.5  # the share of crops
 _CLUTTERED = 0.5
 _GREY = np.tile([0.299, 0.587, 0.114], (3, 1))
 _LEVELS = np.arange(256) / 255
@@ -24,25 +24,26 @@ def augment(example: Example, other: Example, clutter: Clutter, rng: np.random.G
     rgb = example.crop.rgb
     depth = example.crop.depth
     visibility = example.visibility
+    shown = example.silhouette > 0
     if depth is not None:
         depth = _noisy_depth(depth, rng)
     if rng.random() < _CLUTTERED:
-        rgb = clutter.behind(rgb, example.silhouette > 0, rng)
+        rgb = clutter.behind(rgb, example.silhouette != 0, rng)
     if rng.random() < _OCCLUDED:
         rgb, covered = _behind_object(rgb, other, rng) if rng.random() < 0.5 else clutter.before(rgb, rng)
+        shown &= ~covered
         covered_cells = covered[STRIDE // 2 :: STRIDE, STRIDE // 2 :: STRIDE].ravel()
         visibility = np.where(covered_cells, -np.abs(visibility), visibility)
         if depth is not None:
             depth[covered[::2, ::2]] = rng.uniform(-1, -0.3)
-    crop = NetworkInput(degrade(jitter_colour(rgb, rng), rng), _detected_box(visibility, example.crop.box, rng), depth)
+    crop = NetworkInput(degrade(jitter_colour(rgb, rng), rng), _detected_box(example, shown, rng), depth)
     return replace(example, crop=crop, visibility=visibility)
 
 
-def _detected_box(visibility: Array, otherwise: Array, rng: np.random.Generator) -> Array:
-    """A box as detectors give them: about the whole object or only what shows of it, and with errors."""
-    cells = visibility != 0 if rng.random() < 0.6 else visibility > 0
-    x, y, width, height = cv2.boundingRect(cells.reshape(CELLS, CELLS).view(np.uint8))
-    box = np.array([x, y, x + width, y + height]) / CELLS if width else otherwise
+def _detected_box(example: Example, shown: Array, rng: np.random.Generator) -> Array:
+    """A box as detectors give them: about the whole object or only its `shown` pixels, and with errors."""
+    x, y, width, height = cv2.boundingRect((example.silhouette != 0 if rng.random() < 0.6 else shown).view(np.uint8))
+    box = np.array([x, y, x + width, y + height]) / SIDE if width else example.crop.box
     return np.asarray(box + rng.normal(0, rng.uniform(0.01, 0.08), 4))
 
 
@@ -51,7 +52,7 @@ def _behind_object(rgb: Image, other: Example, rng: np.random.Generator) -> tupl
     A = cv2.getRotationMatrix2D((SIDE / 2, SIDE / 2), rng.uniform(0, 360), rng.uniform(0.6, 1.4))
     direction = rotation_2d(rng.uniform(0, math.tau))[:2, 0]
     A[:, 2] += direction * SIDE * rng.uniform(0.2, 0.55)
-    covered = cv2.warpAffine(other.silhouette, A, (SIDE, SIDE), flags=cv2.INTER_NEAREST)
+    covered = cv2.warpAffine((other.silhouette != 0).view(np.uint8), A, (SIDE, SIDE), flags=cv2.INTER_NEAREST)
     colours = np.take(cv2.warpAffine(other.crop.rgb, A, (SIDE, SIDE)), rng.permutation(3), axis=2)
     return cv2.copyTo(colours, covered, rgb.copy()), covered > 0
 

@@ -24,6 +24,7 @@ from posegen.validation.fitting.model import ColouredPoints, FitModel
 
 FORMAT_VERSION = 2  # Format 1 lacks the detector and the colours.
 _METADATA_KEY = "posegen"
+_Size = Annotated[float, msgspec.Meta(gt=0)]
 Moments = dict[str, Tensor]
 _TensorGroups = dict[str, dict[str, Tensor]]  # The file names each tensor "<group>.<name>".
 
@@ -75,7 +76,7 @@ class TrainingState(msgspec.Struct):
     seconds: float = 0.0
     examples: dict[int, int] = {}  # of each object
     error: float = 1.0  # of the points in recent steps, in radii
-    smallest: Annotated[float, msgspec.Meta(gt=0)] = 1.0  # of the objects in training, over the root of an image's area
+    sizes: dict[int, tuple[_Size, _Size]] = {}  # that each object's boxes had, over the root of an image's area
     format_version: int = FORMAT_VERSION
 
 

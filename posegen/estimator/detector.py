@@ -18,13 +18,16 @@ _BACKGROUND_WEIGHT = 4.0  # A photograph has far more background than a mosaic.
 
 
 class Detector(nn.Module):
-    """A backbone, and one step of a feature pyramid."""
+    """A backbone, and a feature pyramid."""
 
     def __init__(self, objects: int, blocks: Sequence[int]) -> None:
         super().__init__()
         fine, coarse = _DECODER
         self.backbone = Backbone(blocks)
-        self.coarse = nn.Sequential(nn.Conv2d(WIDTHS[2], coarse, 1), conv_bn_relu(coarse), nn.Conv2d(coarse, fine, 1))
+        self.narrow = nn.Conv2d(WIDTHS[2], coarse, 1)
+        # A cell must see the far end of its object.
+        self.context = nn.Sequential(nn.AvgPool2d(2, ceil_mode=True), conv_bn_relu(coarse), conv_bn_relu(coarse))
+        self.coarse = nn.Sequential(conv_bn_relu(coarse), nn.Conv2d(coarse, fine, 1))
         self.lateral = nn.Conv2d(WIDTHS[1], fine, 1)
         self.fine = conv_bn_relu(fine)
         self.head = nn.Linear(fine, objects + 4)
@@ -35,10 +38,15 @@ class Detector(nn.Module):
         """(N, rows, columns, ...): each object's logit; and the pixels to the box's left, top, right and bottom."""
         with fastest_precision(rgb.device):
             middle = self.backbone.stages[1](self.backbone.early_features(rgb))
-            coarse = self.coarse(self.backbone.stages[2](middle))
-            x = self.fine(self.lateral(middle) + functional.interpolate(coarse, middle.shape[2:], mode="bilinear"))
+            x = self.narrow(self.backbone.stages[2](middle))
+            x = self.coarse(_added(x, self.context(x)))
+            x = self.fine(_added(self.lateral(middle), x))
         output = self.head(x.permute(0, 2, 3, 1).float())
         return output[..., :-4], _TYPICAL_REACH * (output[..., -4:] / 2).clamp(max=3).exp()
+
+
+def _added(fine: Tensor, coarse: Tensor) -> Tensor:
+    return fine + functional.interpolate(coarse, fine.shape[2:], mode="bilinear")
 
 
 def detector_loss(logits: Tensor, reaches: Tensor, mosaics: Sequence[Mosaic], slots: dict[int, int]) -> Tensor:

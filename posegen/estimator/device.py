@@ -2,7 +2,9 @@
 
 import ctypes
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from posegen.errors import InputError
@@ -26,6 +28,20 @@ def start_torch(device: str | None) -> Any:
         return torch.zeros(1, device=name).device
     except (RuntimeError, AssertionError) as error:
         raise InputError(f'cannot use the device "{device}": {str(error).splitlines()[0]}. Try cpu or cuda.') from None
+
+
+@contextmanager
+def side_by_side(jobs: int) -> Iterator[ThreadPoolExecutor]:
+    """Threads that share PyTorch's cores. On small tensors, that is faster than all cores working on each."""
+    import torch
+
+    cores = torch.get_num_threads()
+    count = max(min(jobs, cores), 1)
+    try:
+        with ThreadPoolExecutor(count, initializer=torch.set_num_threads, initargs=(cores // count,)) as threads:
+            yield threads
+    finally:
+        torch.set_num_threads(cores)  # The threads' call also set the default of later ones.
 
 
 def has_bfloat16(device: Any) -> bool:

@@ -1,6 +1,7 @@
 """From the correspondences of one box to a pose that is refined against the image, and how well that is borne out."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +14,18 @@ from posegen.validation.fitting.window import Evidence
 
 _SAME_POSE = 0.2  # radii
 _AGREEING = 0.1  # radii from a point to its ray
-_INDEPENDENT_POINTS = 30  # The network's points weigh as so many against the image's edges.
+
+
+class Trust(NamedTuple):
+    """How far a kind of box is believed."""
+
+    edge_error: float  # that is expected of each side, in radii
+    weight: float  # of the box and the network's points, against the image's edges
+
+
+EXACT_BOXES = Trust(0.04, 300)
+GIVEN_BOXES = Trust(0.1, 30)
+OWN_BOXES = Trust(0.2, 15)
 
 
 @dataclass(frozen=True)
@@ -26,11 +38,11 @@ class Estimate:
     contrast: float  # of the image along the model's outline
 
 
-def estimate_pose(crops: list[Correspondences], query: Query, edge_error: float) -> Estimate | None:
-    """`edge_error` is what is expected of the box's edges, in radii."""
+def estimate_pose(crops: list[Correspondences], query: Query, trust: Trust) -> Estimate | None:
+    """Solve for the pose from several crops of one box, and fit it to the image as the audit fits a label."""
     mesh = query.obj.mesh
     camera = query.camera
-    errors = np.full(4, edge_error * mesh.radius)
+    errors = np.full(4, trust.edge_error * mesh.radius)
     edges = BoxEdges(np.subtract(query.box, 0.5), errors, query.obj.hull, query.resampling)
     fused = _fuse(crops, query, edges)
     if fused is None:
@@ -39,7 +51,7 @@ def estimate_pose(crops: list[Correspondences], query: Query, edge_error: float)
     if query.depth is not None:
         T_cam_obj = refine_with_depth(T_cam_obj, correspondences, query.depth, camera, mesh)
 
-    prior = _INDEPENDENT_POINTS * information(T_cam_obj, correspondences, camera, edges, mesh)
+    prior = trust.weight * information(T_cam_obj, correspondences, camera, edges, mesh)
     polished = polish_pose(query.obj.fit_model, T_cam_obj, prior, Evidence(camera, query.rgb, query.depth))
     T_cam_obj, contrast = polished or (T_cam_obj, 0.0)
 

@@ -1,7 +1,8 @@
-"""A trained estimator. It sees images, intrinsics and boxes, and nothing else."""
+"""A trained estimator. It sees images, intrinsics and perhaps boxes, and nothing else."""
 
 import itertools
 import math
+from collections import ChainMap
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,8 +12,8 @@ import numpy as np
 from posegen.data.dataset import PathArg
 from posegen.errors import InputError
 from posegen.estimator import MIN_CONFIDENCE, crops
-from posegen.estimator.device import start_torch
-from posegen.estimator.estimates import Estimate, estimate_pose
+from posegen.estimator.device import side_by_side, start_torch
+from posegen.estimator.estimates import EXACT_BOXES, GIVEN_BOXES, OWN_BOXES, Estimate, Trust, estimate_pose
 from posegen.estimator.findings import Finding, Posed, distinct_findings, first_confidence, worth_a_look
 from posegen.estimator.pyramid import Candidate, Cells, candidates
 from posegen.estimator.query import Query
@@ -25,19 +26,17 @@ if TYPE_CHECKING:
     pass
 
 _BATCH = 32
+_THREADS = 2  # One solves poses, which holds the interpreter, while the other runs the network.
 _MOST_BOXES = 200  # in an image
 _BENEFIT_OF_DOUBT = 0.3  # A first look needs only this share of the least confidence.
-# The expected error of a box's edge, in radii.
-_EXACT_EDGE = 0.04
-_DETECTED_EDGE = 0.1
 # The zoom and the turn, in degrees, of each crop of the second pass.
-_TEST_TIME_AUGMENTATIONS = ((1.0, 0.0), (1.06, -15.0), (0.94, 15.0))
+_TEST_TIME_AUGMENTATIONS = ((1.04, -12.0), (0.96, 12.0))
 
 ScoredPose = tuple[Pose, float]  # T_cam_obj, and a confidence
 
 
 class Estimator:
-    """A checkpoint that `train` wrote, loaded. Call it with an image and boxes to get poses.
+    """A checkpoint that `train` wrote, loaded. `find` takes an image alone, and a call an image and boxes.
 
     Args:
         checkpoint: The file.
@@ -63,7 +62,9 @@ class Estimator:
         self._network = loaded.network.to(self._device, memory_format=torch.channels_last).eval()
         self.detects = loaded.detector is not None
         self._detector = loaded.detector and loaded.detector.to(self._device, memory_format=torch.channels_last).eval()
-        self._smallest = loaded.state.smallest
+        self._sizes = {
+            self._slots[obj_id]: loaded.state.sizes[obj_id] for obj_id in self.objects.keys() & loaded.state.sizes
+        }
         self._path = checkpoint
 
     def find(
@@ -83,7 +84,6 @@ class Estimator:
         camera = _camera_of(rgb, K)
         boxes = list(itertools.islice(worth_a_look(self._candidates(rgb, camera)), _MOST_BOXES))
         obj_ids = list(self._slots)
-        boxes = [box for box in boxes if obj_ids[box.slot] in self.objects]
         queries = self.queries(
             rgb, camera, [obj_ids[box.slot] for box in boxes], [box.box.tolist() for box in boxes], depth
         )
@@ -91,7 +91,7 @@ class Estimator:
         def is_promising(index: int, error: float) -> bool:
             return first_confidence(boxes[index].score, error) > min_confidence * _BENEFIT_OF_DOUBT
 
-        estimates = self._estimates(queries, _DETECTED_EDGE, is_promising)
+        estimates = self._estimates(queries, OWN_BOXES, is_promising)
         triples = zip(queries, boxes, estimates, strict=True)
         posed = [Posed(query.obj, box, estimate) for query, box, estimate in triples if estimate is not None]
         return list(distinct_findings([one for one in posed if one.confidence >= min_confidence], camera))
@@ -110,7 +110,7 @@ class Estimator:
                 logits, reaches = detector(image_batch([level], self._device))
                 return logits[0].sigmoid().cpu().numpy(), reaches[0].cpu().numpy()
 
-        return candidates(rgb, camera, self._smallest, run)
+        return candidates(rgb, camera, self._sizes, run)
 
     def __call__(
         self,
@@ -128,7 +128,7 @@ class Estimator:
             K: The 3x3 matrix of a pinhole's intrinsics, or a `Camera`, which may have a lens.
             obj_ids: The object in each box.
             boxes: (x0, y0, x1, y1) about the visible part of each object, with the ends excluded.
-            depth: (H, W) in metres, with 0 for none. It is needed if the estimator was trained with depth.
+            depth: As for `find`.
             exact_boxes: Trust the boxes' edges more than a detector's.
 
         Returns:
@@ -144,6 +144,12 @@ class Estimator:
             raise InputError(
                 "this estimator was trained with depth, and the image has none. Train one without --depth."
             )
+        if depth is not None:
+            if depth.dtype.kind != "f" or depth.shape != rgb.shape[:2]:
+                raise InputError(
+                    f"the depth is {depth.dtype} of the shape {depth.shape}. Give {rgb.shape[:2]} floats, in metres."
+                )
+            depth = np.nan_to_num(depth.astype(np.float32), posinf=0, neginf=0)
         if unknown := set(obj_ids) - self.objects.keys():
             raise InputError(f"this estimator was not trained on object {min(unknown)}. It knows {list(self.objects)}.")
         pairs = zip(obj_ids, boxes, strict=True)
@@ -151,28 +157,39 @@ class Estimator:
 
     def estimate(self, queries: list[Query], exact_boxes: bool) -> list[ScoredPose | None]:
         """Estimate a pose for each query. They may be of several images, which fills the network's batches."""
-        estimates = self._estimates(queries, _EXACT_EDGE if exact_boxes else _DETECTED_EDGE, lambda *_: True)
+        estimates = self._estimates(queries, EXACT_BOXES if exact_boxes else GIVEN_BOXES, lambda *_: True)
         return [estimate and (estimate.T_cam_obj, math.exp(-2 * estimate.error)) for estimate in estimates]
 
     def _estimates(
-        self, queries: list[Query], edge_error: float, is_promising: Callable[[int, float], bool]
+        self, queries: list[Query], trust: Trust, is_promising: Callable[[int, float], bool]
     ) -> list[Estimate | None]:
         """`is_promising` takes a query's place and the first pass's error in radii, and says whether to go on."""
-        estimates: list[Estimate | None] = [None] * len(queries)
-        for start in range(0, len(queries), _BATCH):  # Each view through a lens has images of its own.
-            faced = {index: query.facing() for index, query in enumerate(queries[start : start + _BATCH], start)}
-            usable = {index: query for index, query in faced.items() if query is not None}
-            # The first pass finds how far each object reaches beyond what shows of it. The second frames all of it.
-            first = self._correspondences([(query, crops.window(query.corners.ravel())) for query in usable.values()])
-            windows = {
-                index: _windows_about(correspondences, query)
-                for (index, query), correspondences in zip(usable.items(), first, strict=True)
-                if is_promising(index, correspondences.median_error / query.obj.mesh.radius)
-            }
-            second = iter(self._correspondences([(usable[index], A) for index, own in windows.items() for A in own]))
-            for index, own in windows.items():
-                estimates[index] = estimate_pose([next(second) for _ in own], usable[index], edge_error)
-        return estimates
+        count = max(math.ceil(len(queries) / _BATCH), min(len(queries), _THREADS))
+
+        def run(first: int) -> dict[int, Estimate | None]:
+            batch = {index: queries[index] for index in range(first, len(queries), count)}
+            return self._estimate_batch(batch, trust, is_promising)
+
+        with side_by_side(min(count, _THREADS)) as threads:
+            estimates = ChainMap(*threads.map(run, range(count)))
+        return [estimates.get(index) for index in range(len(queries))]
+
+    def _estimate_batch(
+        self, batch: dict[int, Query], trust: Trust, is_promising: Callable[[int, float], bool]
+    ) -> dict[int, Estimate | None]:
+        """The first pass finds how far each object reaches beyond what shows of it. The second frames all of it."""
+        faced = {index: query for index, given in batch.items() if (query := given.facing())}
+        first_pass = self._correspondences([(query, crops.window(query.corners.ravel())) for query in faced.values()])
+        found = {
+            index: [correspondences]
+            for (index, query), correspondences in zip(faced.items(), first_pass, strict=True)
+            if is_promising(index, correspondences.median_error / query.obj.mesh.radius)
+        }
+        windows = [(index, A) for index in found for A in _windows_about(found[index][0], faced[index])]
+        second_pass = self._correspondences([(faced[index], A) for index, A in windows])
+        for (index, _), correspondences in zip(windows, second_pass, strict=True):
+            found[index].append(correspondences)
+        return {index: estimate_pose(own, faced[index], trust) for index, own in found.items()}
 
     def _correspondences(self, windows: list[tuple[Query, Array]]) -> list[Correspondences]:
         """Run the network on each query's crop."""
@@ -199,6 +216,8 @@ class Estimator:
 
 
 def _camera_of(rgb: Image, K: Array | Camera) -> Camera:
+    if rgb.dtype != np.uint8 or rgb.shape[2:] != (3,) or not rgb.size:
+        raise InputError(f"the image is {rgb.dtype} of the shape {rgb.shape}. Give (H, W, 3) uint8, in RGB order.")
     height, width = rgb.shape[:2]
     camera = K if isinstance(K, Camera) else Camera(K, width, height)
     if (camera.width, camera.height) != (width, height):

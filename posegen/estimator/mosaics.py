@@ -1,7 +1,7 @@
 """The detector's training images. Each is tiled with parts of several frames, so that it is full of objects."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -18,15 +18,14 @@ from posegen.geometry.arrays import Array, Image
 BACKGROUND, IGNORED = -1, -2  # in place of an object's id
 _CELLS = 32  # along a side
 _SIDE = _CELLS * STRIDE
-_TILE_CELLS = (7, 14)  # the least and most along a side
-TILES = 9
 _ANYWHERE = 0.2  # the share of tiles that are about no instance
-_CLUTTERED = 0.5  # the share of tiles whose background is replaced
-_OCCLUDED = 0.5
+_CLUTTERED = 0.45  # the share of tiles whose background is replaced
+_OCCLUDED = 0.35
 _MOST_ZOOM = 2.5
-_FOUND_SIZES = (0.7 * SMALLEST, 1.35 * LARGEST)  # Smaller and larger objects are another level's.
-_LEAST_SHOWN = 0.15  # of an instance, in its tile
-_LEAST_COVER = 0.25  # of a cell
+_LEAST_BULK = 22  # the root of an instance's area in its tile
+_FOUND_SIZES = (0.7 * SMALLEST, 1.25 * LARGEST)  # Smaller and larger objects are another level's.
+_LEAST_SHOWN = 0.35  # of an instance, in its tile
+_LEAST_COVER = 0.18  # of a cell
 _SAMPLES = 4  # along a side of a cell
 
 
@@ -41,13 +40,15 @@ class Mosaic:
 
 
 def draw_mosaic(pictures: Sequence[Picture], clutter: Clutter, rng: np.random.Generator) -> Mosaic:
-    """Tile an image with one part of each of `TILES` pictures."""
+    """Tile an image with parts of random pictures."""
     rgb = np.empty((_SIDE, _SIDE, 3), np.uint8)
     obj_ids = np.empty((_CELLS, _CELLS), np.int64)
     reaches = np.empty((_CELLS, _CELLS, 4), np.float32)
     weights = np.empty((_CELLS, _CELLS), np.float32)
-    places = [(*rows, *columns) for rows in pairwise(_cuts(rng)) for columns in pairwise(_cuts(rng))]
-    for picture, (top, bottom, left, right) in zip(pictures, places, strict=True):
+    count = rng.integers(2, 4)
+    places = [(*rows, *columns) for rows in _spans(count, rng) for columns in _spans(count, rng)]
+    for top, bottom, left, right in places:
+        picture = pictures[rng.integers(len(pictures))]
         tile = _draw_tile(picture, bottom - top, right - left, clutter, rng)
         rgb[top * STRIDE : bottom * STRIDE, left * STRIDE : right * STRIDE] = tile.rgb
         for whole, part in ((obj_ids, tile.obj_ids), (reaches, tile.reaches), (weights, tile.weights)):
@@ -55,12 +56,10 @@ def draw_mosaic(pictures: Sequence[Picture], clutter: Clutter, rng: np.random.Ge
     return Mosaic(degrade(rgb, rng), obj_ids, reaches, weights)
 
 
-def _cuts(rng: np.random.Generator) -> list[int]:
-    """The borders of three tiles in a row."""
-    least, most = _TILE_CELLS
-    first = int(rng.integers(least, most + 1))
-    last = int(rng.integers(max(least, _CELLS - first - most), min(most, _CELLS - first - least) + 1))
-    return [0, first, _CELLS - last, _CELLS]
+def _spans(count: int, rng: np.random.Generator) -> Iterator[tuple[int, int]]:
+    """Where each of so many tiles in a row starts and ends."""
+    cuts = np.round((np.arange(1, count) + rng.uniform(-0.2, 0.2, count - 1)) * _CELLS / count).astype(int)
+    return pairwise([0, *cuts.tolist(), _CELLS])
 
 
 def _draw_tile(picture: Picture, rows: int, columns: int, clutter: Clutter, rng: np.random.Generator) -> Mosaic:
@@ -81,10 +80,13 @@ def _framing(picture: Picture, size: Array, rng: np.random.Generator) -> Array:
     A = crops.rotation_2d(rng.uniform(-crops.MAX_TURN, crops.MAX_TURN))
     usable = [shown for shown in picture.shown if shown.usable]
     if usable and rng.random() > _ANYWHERE:
-        box = crops.bounds(usable[rng.integers(len(usable))].outline, A)
+        shown = usable[rng.integers(len(usable))]
+        box = crops.bounds(shown.outline, A)
         extent = box[2:] - box[:2] + 1
         largest = min(LARGEST, (size / extent).min() * extent.max())
-        scale = min(rng.uniform(max(SMALLEST, 0.45 * largest), largest) / extent.max(), _MOST_ZOOM)
+        # A thin object cannot be made out unless it is long.
+        least = min(_LEAST_BULK * extent.max() / math.sqrt(shown.area), 0.8 * largest)
+        scale = min(rng.uniform(max(least, 0.45 * largest), largest) / extent.max(), _MOST_ZOOM)
         centre = (box[:2] + box[2:]) / 2
         place = size / 2 + rng.uniform(-0.5, 0.5, 2) * (size - 0.8 * scale * extent)
     else:

@@ -33,7 +33,7 @@ class Example:
     obj_id: int
     points: Points  # (cells, 3): the model's point, in radii from its centre
     visibility: Array  # (cells,): 0 off the object, -1 on it but hidden, 1 visible
-    silhouette: Array  # (SIDE, SIDE): 1 on the object, hidden or not
+    silhouette: Array  # (SIDE, SIDE): the same for each pixel
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class Patch:
         crop = crops.cut(self.rgb, self.depth, self.camera, A, self.visible_outline)
         from_drawing = A @ intrinsics(1, 1, *self.origin)
         inverse = crops.warp_nearest(self.inverse_depth, from_drawing, CELLS).ravel()
-        silhouette = (crops.warp_nearest(self.inverse_depth, from_drawing, SIDE) != 0).view(np.uint8)
+        silhouette = np.sign(crops.warp_nearest(self.inverse_depth, from_drawing, SIDE))
         on_object = inverse != 0
         depth = np.divide(1, np.abs(inverse), out=np.zeros_like(inverse), where=on_object)
         u, v = crops.cell_pixels(A).T

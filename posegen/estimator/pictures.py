@@ -1,6 +1,7 @@
 """A frame as the detector's training keeps it."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -58,11 +59,11 @@ class Picture:
         return self.rgb.nbytes + self.owners.nbytes
 
 
-def smallest_share(pictures: list[Picture]) -> float:
-    """The size of the smallest object's smaller instances, over the root of its picture's area."""
-    shares: dict[int, list[float]] = {}
+def usual_sizes(pictures: Iterable[Picture]) -> dict[int, tuple[float, float]]:
+    """For each object, the range of nearly all its boxes' longer sides, over the root of a picture's area."""
+    sizes: dict[int, list[float]] = {}
     for picture in pictures:
         for shown in picture.shown:
             if shown.usable:
-                shares.setdefault(shown.obj_id, []).append(shown.size / math.sqrt(picture.owners.size))
-    return min((float(np.quantile(own, 0.3)) for own in shares.values()), default=1.0)
+                sizes.setdefault(shown.obj_id, []).append(shown.size / math.sqrt(picture.owners.size))
+    return {obj_id: (float(np.quantile(own, 0.1)), float(np.quantile(own, 0.98))) for obj_id, own in sizes.items()}

@@ -11,13 +11,16 @@ from posegen.geometry.arrays import Array, Image
 from posegen.geometry.camera import Camera
 
 STRIDE = 8  # pixels to a cell of the detector's output
-SMALLEST, LARGEST = 28, 96  # pixels of a box's longer side, at which objects are learnt
+SMALLEST, LARGEST = 28, 120  # pixels of a box's longer side, at which objects are learnt
 _SIDES = (554, 1400)  # the least and most of the first level, as the root of its area. The least is 640x480's.
+_CHEAP_SIDE = 400  # Smaller levels cost little, and lie closer together.
 _FAINTEST = 0.2  # of a cell's scores
 _SAME_BOX = 0.55  # IoU
 _VOTES = 3  # A box's score is the mean of so many cells'.
+_UNUSUAL = 0.6  # the share of its score that a box of an unusual size keeps
 _MOST_CELLS = 6000
 
+Sizes = dict[int, tuple[float, float]]  # by slot: the usual longer sides of boxes, over the root of an image's area
 Cells = tuple[Array, Array]  # (rows, columns, ...): each object's score, and the pixels to the box's four sides
 
 
@@ -29,32 +32,40 @@ class Candidate(NamedTuple):
     score: float
 
 
-def candidates(rgb: Image, camera: Camera, smallest: float, detector: Callable[[Image], Cells]) -> list[Candidate]:
-    """Find boxes, the likeliest first. `smallest` is the size of the smallest objects, over the root of the area."""
+def candidates(rgb: Image, camera: Camera, sizes: Sizes, detector: Callable[[Image], Cells]) -> list[Candidate]:
+    """Find boxes of the objects that `sizes` has, the likeliest first."""
     found = []
-    for level in _levels(rgb, camera, smallest):
+    for level in _levels(rgb, camera, min(low for low, _ in sizes.values())):
         scores, reaches = detector(level)
-        rows, columns, slots = np.nonzero(scores > _FAINTEST)
+        rows, columns, slots = np.nonzero((scores > _FAINTEST) & np.isin(np.arange(scores.shape[2]), list(sizes)))
         centres = (np.column_stack([columns, rows, columns, rows]) + 0.5) * STRIDE
-        to_image = np.tile(np.divide(rgb.shape[1::-1], level.shape[1::-1]), 2)
-        boxes = (centres + reaches[rows, columns] * [-1, -1, 1, 1]) * to_image
-        found.append((slots, boxes.clip(0, np.tile(rgb.shape[1::-1], 2)), scores[rows, columns, slots]))
+        boxes = centres + reaches[rows, columns] * [-1, -1, 1, 1]
+        shares = (boxes[:, 2:] - boxes[:, :2]).max(axis=1) / math.sqrt(math.prod(level.shape[:2]))
+        usual = np.array([sizes[slot] for slot in slots]).reshape(-1, 2)
+        boxes *= np.tile(np.divide(rgb.shape[1::-1], level.shape[1::-1]), 2)
+        scores = scores[rows, columns, slots] * _plausibility(shares, usual)
+        found.append((slots, boxes.clip(0, np.tile(rgb.shape[1::-1], 2)), scores))
     slots, boxes, scores = (np.concatenate(column) for column in zip(*found, strict=True))
     order = np.argsort(-scores, kind="stable")[:_MOST_CELLS]
     return sorted(_vote(slots[order], boxes[order], scores[order]), key=lambda candidate: -candidate.score)
 
 
+def _plausibility(shares: Array, usual: Array) -> Array:
+    """A box of a size that training never showed needs more evidence: a large screw is more often a handle."""
+    beyond = np.log(shares / shares.clip(0.8 * usual[:, 0], usual[:, 1]))
+    return np.asarray(_UNUSUAL + (1 - _UNUSUAL) * np.exp(-((beyond / 0.25) ** 2) / 2))
+
+
 def _levels(rgb: Image, camera: Camera, smallest: float) -> Iterator[Image]:
-    """The image with square pixels, at sizes that halve until one box could fill it."""
+    """The image with square pixels, at sizes that shrink until one box could fill it."""
     shape = np.array([camera.width, camera.height * camera.pixel_aspect])
     shape *= np.clip(SMALLEST / smallest, *_SIDES) / math.sqrt(shape.prod())
     while True:
         size = np.maximum(np.round(shape / (2 * STRIDE)).astype(int), 1) * 2 * STRIDE
-        rgb = cv2.resize(rgb, size, interpolation=cv2.INTER_AREA if size[0] < rgb.shape[1] else cv2.INTER_LINEAR)
-        yield rgb
+        yield cv2.resize(rgb, size, interpolation=cv2.INTER_AREA if size[0] < rgb.shape[1] else cv2.INTER_LINEAR)
         if shape.min() <= LARGEST:
             return
-        shape /= 2
+        shape /= 2 if math.sqrt(shape.prod()) > _CHEAP_SIDE else 1.5
 
 
 def _vote(slots: Array, boxes: Array, scores: Array) -> Iterator[Candidate]:

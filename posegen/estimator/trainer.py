@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack
 from typing import Any, Self
 
 import numpy as np
@@ -17,17 +18,19 @@ from posegen.estimator.buffer import Buffer
 from posegen.estimator.checkpoint import Checkpoint, Moments
 from posegen.estimator.clutter import Clutter
 from posegen.estimator.detector import detector_loss
+from posegen.estimator.device import side_by_side
 from posegen.estimator.loss import Loss
-from posegen.estimator.mosaics import TILES, draw_mosaic
+from posegen.estimator.mosaics import draw_mosaic
 from posegen.estimator.muon import Optimiser
 from posegen.estimator.network import stack
-from posegen.estimator.pictures import smallest_share
+from posegen.estimator.pictures import usual_sizes
 from posegen.estimator.pretrained import NO_BACKBONE
 from posegen.estimator.winograd import Tensor
 from posegen.geometry.arrays import Array
 
 CROPS = 32  # in a batch of the pose network's
 _MOSAICS = 5  # These take the detector about as long.
+_SIZES_STEPS = 100
 _NEW_SHAPES = 20  # of clutter, at each step
 
 
@@ -46,20 +49,17 @@ class Trainer:
                 network.backbone.freeze_early()
             self._optimisers.append(Optimiser(network, moments))
         self._rng, self._pose_rng, self._detector_rng = np.random.default_rng([state.seed, state.steps]).spawn(3)
-        self._cores = torch.get_num_threads()
-        side_by_side = min(len(self._optimisers), self._cores)
-        self._learners = ThreadPoolExecutor(side_by_side, "", torch.set_num_threads, (self._cores // side_by_side,))
-        self._cutters = ThreadPoolExecutor(self._cores)
-        self._buffer = Buffer(source, state.depth, checkpoint.detector is not None, self._rng, self._cutters)
+        self._exits = ExitStack()
+        self._learners = self._exits.enter_context(side_by_side(len(self._optimisers)))
+        cutters = self._exits.enter_context(ThreadPoolExecutor(torch.get_num_threads()))
+        self._buffer = Buffer(source, state.depth, checkpoint.detector is not None, self._rng, cutters)
         self._clutter: Clutter | None = None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._learners.shutdown()
-        self._cutters.shutdown()
-        torch.set_num_threads(self._cores)
+        self._exits.close()
 
     @property
     def moments(self) -> tuple[Moments, Moments]:
@@ -72,7 +72,8 @@ class Trainer:
         self._buffer.refill(CROPS)
         if self._clutter is None:
             self._clutter = Clutter(self._colours(16 * CROPS), self._rng)
-            state.smallest = min(state.smallest, smallest_share(list(self._buffer.pictures.items)))
+        if state.steps % _SIZES_STEPS == 0 or not state.sizes:
+            state.sizes |= usual_sizes(self._buffer.pictures.items)
         self._clutter.add_shapes(_NEW_SHAPES, self._colours(_NEW_SHAPES // 2), self._rng)
         lessons = [self._learn_poses, self._learn_boxes][: len(self._optimisers)]
         running = [self._learners.submit(lesson, self._clutter, rate) for lesson in lessons]
@@ -104,7 +105,7 @@ class Trainer:
         rng = self._detector_rng
         detector = self._checkpoint.detector
         assert detector is not None
-        mosaics = [draw_mosaic(self._buffer.pictures.choose(TILES, rng), clutter, rng) for _ in range(_MOSAICS)]
+        mosaics = [draw_mosaic(self._buffer.pictures.items, clutter, rng) for _ in range(_MOSAICS)]
         logits, reaches = detector(image_batch([mosaic.rgb for mosaic in mosaics], self._device))
         _descend(detector_loss(logits, reaches, mosaics, self._checkpoint.slots), self._optimisers[1], rate)
 

@@ -43,6 +43,7 @@ class ObjectKeys(TypedDict, total=False):
     roughness: Range | None
     metallic: Range | None
     material: MaterialArg | None
+    id: int | None
     up: schema.UpAxis | None
     symmetries: Literal["auto", "find", "none"] | SymmetryKeys | schema.GivenSymmetries
 

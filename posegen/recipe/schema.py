@@ -102,6 +102,7 @@ class ObjectSpec(Table, frozen=True):
             "none" lists none. Or a table that spells them out.
         copies: Its copies in a scene, in place of the recipe's.
         material: A material's name, or several to draw from, in place of the recipe's.
+        id: Its id in the labels, to match another dataset's. By default the lowest free one.
     """
 
     source: str
@@ -114,6 +115,7 @@ class ObjectSpec(Table, frozen=True):
     symmetries: Literal["auto", "find", "none"] | GivenSymmetries = "auto"
     copies: tuple[Copies, Copies] | None = None
     material: MaterialNames | None = None
+    id: Annotated[int, Meta(ge=1, le=999_999)] | None = None
 
 
 class Intrinsics(Table, frozen=True):

@@ -5,8 +5,8 @@ import pytest
 import posegen
 from posegen.estimator import pyramid
 from posegen.estimator.clutter import Clutter
-from posegen.estimator.mosaics import BACKGROUND, IGNORED, TILES, draw_mosaic
-from posegen.estimator.pictures import Picture, Shown, smallest_share
+from posegen.estimator.mosaics import BACKGROUND, IGNORED, draw_mosaic
+from posegen.estimator.pictures import Picture, Shown, usual_sizes
 from posegen.estimator.pyramid import STRIDE, box_iou, candidates
 
 torch = pytest.importorskip("torch")
@@ -50,17 +50,17 @@ def test_a_mosaics_targets_are_the_boxes_of_its_pixels(monkeypatch):
     for name in ("degrade", "jitter_colour"):
         monkeypatch.setattr(mosaics, name, lambda rgb, _: rgb)
     rng = np.random.default_rng(0)
-    mosaic = draw_mosaic([white_disc(60)] * TILES, Clutter(np.zeros((1, 3)), rng), rng)
+    mosaic = draw_mosaic([white_disc(60)], Clutter(np.zeros((1, 3)), rng), rng)
     assert set(np.unique(mosaic.obj_ids)) == {IGNORED, BACKGROUND, 7}
     cells = cv2.resize(mosaic.rgb[..., 0], mosaic.obj_ids.shape, interpolation=cv2.INTER_AREA)
-    assert cells[mosaic.obj_ids == 7].min() > 30 and cells[mosaic.obj_ids == BACKGROUND].max() < 40
+    assert cells[mosaic.obj_ids == 7].min() > 15 and cells[mosaic.obj_ids == BACKGROUND].max() < 40
     rows, columns = np.nonzero(mosaic.obj_ids == 7)
     centres = (np.column_stack([columns, rows, columns, rows]) + 0.5) * STRIDE
     boxes = np.unique((centres + mosaic.reaches[rows, columns] * [-1, -1, 1, 1]).round(1), axis=0)
     blobs = cv2.connectedComponentsWithStats((mosaic.rgb[..., 0] > 127).view(np.uint8))[2][1:, :4]
     blobs[:, 2:] += blobs[:, :2]
     errors = [np.abs(blobs - box).max(axis=1).min() for box in boxes]
-    assert len(boxes) == TILES and np.sum(np.less(errors, 1.2)) >= 4  # The others are cut by their tiles.
+    assert len(boxes) in (4, 9) and np.mean(np.less(errors, 1.2)) > 0.4  # The others are cut by their tiles.
 
     right = torch.tensor(np.where(mosaic.obj_ids == 7, 9.0, -9.0), dtype=torch.float32)[None, ..., None]
     reaches = torch.tensor(mosaic.reaches)[None]
@@ -90,9 +90,11 @@ def test_objects_of_every_size_are_found_once(width, height, fy):
     for x0, y0, x1, y1 in boxes:
         rgb[y0:y1, x0:x1] = 255
     camera = posegen.Camera(np.diag([500.0, fy, 1]), width, height)
-    found = np.array([candidate.box for candidate in candidates(rgb, camera, 0.04, white_blobs)])
+    found = np.array([candidate.box for candidate in candidates(rgb, camera, {0: (0.04, 1)}, white_blobs)])
     assert len(found) == 3 and all(box_iou(box, found).max() > 0.9 for box in boxes)
-    assert candidates(0 * rgb, camera, 0.04, white_blobs) == []
+    assert candidates(0 * rgb, camera, {0: (0.04, 1)}, white_blobs) == []
+    usual, *unusual = candidates(rgb, camera, {0: (0.04, 0.07)}, white_blobs)
+    assert box_iou(usual.box, boxes[0]) > 0.9 and [box.score for box in unusual] == pytest.approx([0.54] * 2, abs=0.01)
 
 
 def test_a_picture_has_square_pixels_and_its_outlines_fit_its_masks():
@@ -106,4 +108,4 @@ def test_a_picture_has_square_pixels_and_its_outlines_fit_its_masks():
         np.abs([*outline.min(axis=0), *outline.max(axis=0)] - np.array([x, y, x + width - 1, y + height - 1])).max()
         < 1.1
     )
-    assert smallest_share([picture]) == pytest.approx(max(width, height) / np.sqrt(160 * 320), rel=0.06)
+    assert usual_sizes([picture])[1][0] == pytest.approx(max(width, height) / np.sqrt(160 * 320), rel=0.06)

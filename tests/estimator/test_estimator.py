@@ -41,6 +41,33 @@ def test_it_learns(dataset, trained, tmp_path):
     assert report.rows[0].data["ar_mssd"] > 0.5 and "given the true boxes" in str(report)
 
 
+def test_it_learns_to_find_objects_and_finds_none_in_an_empty_picture(dataset, trained, tmp_path):
+    poses, boxes = tmp_path / "r.csv", tmp_path / "boxes.json"
+    posegen.predict(trained, dataset, poses, detect=True, save_detections=boxes, workers=1)
+    row = posegen.score(dataset, poses, detections=boxes, min_visibility=0.5).rows[0].data
+    print(row)
+    assert row["ar_mssd"] > 0.3 and row["box_ap50_amodal"] > 0.4
+    estimator, frame = posegen.Estimator(trained, "cpu"), posegen.load(dataset)[0]
+    noise = np.random.default_rng(0).integers(0, 256, frame.rgb.shape, np.uint8)
+    for rgb in (0 * noise, 0 * noise + 128, 0 * noise + 255, noise):
+        assert estimator.find(rgb, frame.K, np.full_like(frame.depth, 0.5)) == []
+    for rgb, depth in ((frame.rgb / 255, frame.depth), (frame.rgb[..., 0], frame.depth), (frame.rgb, frame.depth[1:])):
+        with pytest.raises(posegen.InputError, match="of the shape"):
+            estimator.find(rgb, frame.K, depth)
+
+
+def test_a_training_repeats_and_can_leave_the_detector_out(dataset, tmp_path):
+    for name, detector in (("a", True), ("b", True), ("c", False)):
+        posegen.train(dataset, tmp_path / name, steps=2, detector=detector, **QUICK)
+    a, b, c = (Checkpoint.read(tmp_path / name) for name in "abc")
+    for first, second in zip(a.networks, b.networks, strict=True):
+        assert all(map(torch.equal, first.state_dict().values(), second.state_dict().values()))
+    frame = posegen.load(dataset)[0]
+    with pytest.raises(posegen.InputError, match="has no detector"):
+        posegen.Estimator(tmp_path / "c").find(frame.rgb, frame.K)
+    assert c.detector is None
+
+
 def test_the_documented_call_gives_the_poses_of_predict(dataset, trained, tmp_path):
     frame = posegen.load(dataset)[0]
     written = read_results(posegen.predict(trained, dataset, tmp_path / "r.csv", workers=1).path)[image_of(frame.key)]
@@ -133,11 +160,11 @@ def test_an_interrupted_training_goes_on(dataset, tmp_path, monkeypatch):
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
         patched.setattr(trainer, "augment", interrupting)
         posegen.train(dataset, out, steps=5, **QUICK)
-    assert (saved := Checkpoint.read(out)).state.steps == 3 and saved.moments
+    assert (saved := Checkpoint.read(out)).state.steps == 3 and all(saved.moments)
     done = posegen.train(dataset, out, steps=5, **QUICK)
     assert (done.resumed_at, done.steps, sum(done.examples.values())) == (3, 5, 5 * trainer.CROPS)
     finished = out.read_bytes()
-    assert not Checkpoint.read(out).moments and "already has" in str(posegen.train(dataset, out, steps=5, **QUICK))
+    assert not any(Checkpoint.read(out).moments) and "already has" in str(posegen.train(dataset, out, steps=5, **QUICK))
     with pytest.raises(posegen.InputError, match="other --depth and --seed"):
         posegen.train(dataset, out, steps=9, depth=True, seed=1, **QUICK)
     assert out.read_bytes() == finished and [path.name for path in tmp_path.iterdir()] == [out.name]

@@ -126,6 +126,13 @@ def test_a_bop_folder_keeps_its_ids_and_symmetries(tmp_path):
     assert len(models_of([{"source": tmp_path, "symmetries": "find"}])[0].info["symmetries_discrete"]) == 3
 
 
+def test_an_object_takes_the_id_that_it_is_given():
+    models = models_of([{"source": "puck", "id": 8}, "block", {"source": "cone", "id": 1}])
+    assert [model.obj_id for model in models] == [8, 2, 1]
+    with pytest.raises(posegen.InputError, match="puck and cone both have the id 3"):
+        models_of([{"source": "puck", "id": 3}, {"source": "cone", "id": 3}])
+
+
 def test_the_recipe_overrides_symmetries():
     none, given = models_of(
         [

@@ -140,8 +140,16 @@ def _check_estimator(estimator: Estimator, task: PredictionTask) -> None:
     if estimator.needs_depth and not (of_dataset or task.method.depth):
         raise InputError(f"{path} was trained with depth. Give --depth FILE or FOLDER, or train one without --depth.")
     for frames in task.check_models:
-        for model in frames.models():
+        models = frames.models()
+        unmatched = [obj for obj_id, obj in estimator.objects.items() if all(obj_id != m.obj_id for m in models)]
+        for model in models:
             obj = estimator.objects.get(model.obj_id)
+            twins = [twin for twin in unmatched if twin.info["name"] == model.name and twin.is_same_shape(model)]
+            if obj is None and twins:
+                raise InputError(
+                    f"{model.name} is object {twins[0].obj_id} in {path}, and {model.obj_id} in "
+                    f"{frames.dataset.parts[0].path}. Give it `id = {model.obj_id}` in the recipe, and train again."
+                )
             if obj is not None and not obj.is_same_shape(model):
                 raise InputError(
                     f"object {model.obj_id} is {obj.info['name']} in {path}, and another shape ({model.name}) in "

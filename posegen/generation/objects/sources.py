@@ -94,11 +94,13 @@ def _warn_of_ignored_units(sources: list[ObjectSource], units: str) -> None:
 
 
 def _numbered(sources: list[ObjectSource]) -> list[ObjectSource]:
-    """The objects of a BOP folder keep their ids, and the others take the lowest free ones."""
+    """An object has the id that it is given, or that of its BOP folder. The others take the lowest free ones."""
+    sources = [replace(source, obj_id=source.spec.id or source.obj_id) for source in sources]
     kept = Counter(source.obj_id for source in sources if source.obj_id >= 0)
     for obj_id, count in kept.items():
         if count > 1:
-            raise InputError(f"two BOP folders both hold object {obj_id}. List one folder's files singly instead.")
+            names = " and ".join([source.name for source in sources if source.obj_id == obj_id][:2])
+            raise InputError(f"{names} both have the id {obj_id}. List the files singly, with an `id` each or none.")
     free = (obj_id for obj_id in itertools.count(1) if obj_id not in kept)
     return [source if source.obj_id >= 0 else replace(source, obj_id=next(free)) for source in sources]
 
