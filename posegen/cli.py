@@ -454,7 +454,7 @@ def record(out: Path, **options: Any) -> None:
 @_models
 @_device
 def train(paths: tuple[Path, ...], **options: Any) -> None:
-    """Train a pose estimator on a dataset or on fresh frames.
+    """Learn to find objects and their poses, from a dataset or fresh frames.
 
     IN is shards or a BOP dataset, or a recipe (a .toml file) to stream fresh frames from.
     """

@@ -38,6 +38,7 @@ class TrainingSummary:
     resumed_at: int  # a step, or 0
     examples: dict[str, int]  # by object
     error: float  # of the model's points in the last steps, as a share of its size
+    detects: bool = False
 
     def __str__(self) -> str:
         if self.resumed_at == self.steps:
@@ -47,6 +48,7 @@ class TrainingSummary:
             f"Wrote {self.path}: {self.steps:,} steps in {self.minutes:.1f} minutes{resumed}.\n"
             f"  crops  {sum(self.examples.values()):,} of {len(self.examples)} objects\n"
             f"  error  {self.error:.1%} of an object's size, for each point of the last training crops"
+            + ("" if self.detects else "\nIt has no detector, so `predict` needs boxes.")
         )
 
 
@@ -67,7 +69,7 @@ def train(
     device: str | None = None,
     progress: bool = False,
 ) -> TrainingSummary:
-    """Train an estimator for all objects of the data. If `out` holds an earlier training, it goes on from there.
+    """Learn to find all objects of the data, and their poses. If `out` holds an earlier training, it goes on from there.
 
     Args:
         source: Shards, a BOP dataset, a `posegen.stream`, or a recipe to stream from.
@@ -111,18 +113,20 @@ def train(
             TrainedObject(m.obj_id, m.info | {"name": m.name}, m.mesh, coloured_points(m.mesh)) for m in object_models
         ]
         checkpoint = initial_checkpoint(objects, depth, detector, backbone, seed)
-    if differences := _differences(checkpoint, object_models, depth, backbone, seed):
+    if differences := _differences(checkpoint, object_models, depth, detector, backbone, seed):
         raise InputError(f"{out} was trained with other {' and '.join(differences)}. Match it, or give another --out.")
 
     state = checkpoint.state
     resumed_at = state.steps
     fit(checkpoint, frames, budget, out, torch_device, progress)
     examples = {state.objects[obj_id]["name"]: count for obj_id, count in sorted(state.examples.items())}
-    return TrainingSummary(out, state.steps, state.seconds / 60, resumed_at, examples, state.error / 2)
+    return TrainingSummary(
+        out, state.steps, state.seconds / 60, resumed_at, examples, state.error / 2, bool(checkpoint.detector)
+    )
 
 
 def _differences(
-    checkpoint: "Checkpoint", models: list[ObjectModel], depth: bool, backbone: str, seed: int
+    checkpoint: "Checkpoint", models: list[ObjectModel], depth: bool, detector: bool, backbone: str, seed: int
 ) -> list[str]:
     """The names of the settings that differ from the checkpoint's."""
     state = checkpoint.state
@@ -131,6 +135,7 @@ def _differences(
     same = {
         "objects": same_ids and all(obj.is_same_shape(model) for obj, model in pairs),
         "--depth": depth == state.depth,
+        "--detector": detector or checkpoint.detector is None,  # One that began without goes on without.
         "--backbone": backbone == state.backbone,
         "--seed": seed == state.seed,
     }
