@@ -108,9 +108,11 @@ class Inputs:
         n, data, out, cli, bare = self.n // 10, self.data, self.out, self.cli, self.bare
         loading: Command = ["-c", _LOADER.format(data=str(data), workers=self.workers)]
         yield Row("`FrameDataset`", frames, loading, self.plain("loader"))
-        yield Row("`train`", f"{n} steps", cli("train", data, "--steps", n, "--out", out), bare("train", n))
+        yield Row(
+            "`train`", f"{n} steps", cli("train", data, "--steps", n, "--out", out, "--no-detector"), bare("train", n)
+        )
         yield Row("`predict`", frames, cli("predict", self.checkpoint, data, "--out", out), bare("predict", self.boxes))
-        testing = cli("axes", data, "--checkpoint", self.checkpoint, "--axis", "blur", "--n", n)
+        testing = cli("axes", data, "--checkpoint", self.checkpoint, "--axis", "blur", "--n", n, "--true-boxes")
         yield Row("`axes`", f"3 x {n} frames", testing, self.script(3 * n) + bare("predict", 3 * self.boxes // 10))
 
     def run(self, row: Row) -> str:

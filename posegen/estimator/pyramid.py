@@ -63,7 +63,7 @@ def _levels(rgb: Image, camera: Camera, smallest: float) -> Iterator[Image]:
     while True:
         size = np.maximum(np.round(shape / (2 * STRIDE)).astype(int), 1) * 2 * STRIDE
         yield cv2.resize(rgb, size, interpolation=cv2.INTER_AREA if size[0] < rgb.shape[1] else cv2.INTER_LINEAR)
-        if shape.min() <= LARGEST:
+        if shape.max() <= 1.25 * LARGEST:
             return
         shape /= 2 if math.sqrt(shape.prod()) > _CHEAP_SIDE else 1.5
 

@@ -69,7 +69,7 @@ def train(
     device: str | None = None,
     progress: bool = False,
 ) -> TrainingSummary:
-    """Learn to find all objects of the data, and their poses. If `out` holds an earlier training, it goes on from there.
+    """Learn to find the objects of the data, and their poses. If `out` holds an earlier training, that goes on.
 
     Args:
         source: Shards, a BOP dataset, a `posegen.stream`, or a recipe to stream from.
