@@ -13,9 +13,9 @@ if TYPE_CHECKING:
     from posegen.data.load import Frames, load
     from posegen.data.noise import DepthNoise
     from posegen.data.writing import write
-    from posegen.estimator.keypoint_solver import KeypointSolver
     from posegen.estimator.estimator import Estimator
     from posegen.estimator.findings import Finding
+    from posegen.estimator.keypoint_solver import KeypointSolver
     from posegen.estimator.predict import predict
     from posegen.estimator.predicting.summary import ImagePrediction, PredictionSummary
     from posegen.estimator.train import TrainingSummary, train
