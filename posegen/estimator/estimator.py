@@ -158,7 +158,7 @@ class Estimator:
     def estimate(self, queries: list[Query], exact_boxes: bool) -> list[ScoredPose | None]:
         """Estimate a pose for each query. They may be of several images, which fills the network's batches."""
         estimates = self._estimates(queries, EXACT_BOXES if exact_boxes else GIVEN_BOXES, lambda *_: True)
-        return [estimate and (estimate.T_cam_obj, math.exp(-2 * estimate.error)) for estimate in estimates]
+        return [(one.T_cam_obj, math.exp(-2 * one.error)) if one else None for one in estimates]
 
     def _estimates(
         self, queries: list[Query], trust: Trust, is_promising: Callable[[int, float], bool]

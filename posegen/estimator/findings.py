@@ -56,7 +56,7 @@ class Posed(NamedTuple):
         """A logistic model of whether it is the object, at about this pose."""
         estimate = self.estimate
         odds = 12 * self.candidate.score**3.5 * estimate.agreement**3.5 * math.exp(3 * min(estimate.contrast, 1.2))
-        return odds / (1 + odds)
+        return float(odds / (1 + odds))
 
 
 def worth_a_look(candidates: Iterable[Candidate]) -> Iterator[Candidate]:
@@ -71,7 +71,7 @@ def worth_a_look(candidates: Iterable[Candidate]) -> Iterator[Candidate]:
 def first_confidence(score: float, error: float) -> float:
     """What a first look promises, from the detector's score and the error that the network expects, in radii."""
     odds = 0.03 * score**5 / error**4.3
-    return odds / (1 + odds)
+    return float(odds / (1 + odds))
 
 
 def distinct_findings(posed: list[Posed], camera: Camera) -> Iterator[Finding]:
@@ -93,7 +93,7 @@ def distinct_findings(posed: list[Posed], camera: Camera) -> Iterator[Finding]:
             continue
         np.maximum(others, inverse_depth, out=others)
         masks.append(mask)
-        x0, y0, x1, y1 = _blended(mask.box * to_image, one).tolist()
+        x0, y0, x1, y1 = _blended(to_image * mask.box, one).tolist()
         yield Finding(one.obj.obj_id, one.obj.info["name"], one.estimate.T_cam_obj, one.confidence, (x0, y0, x1, y1))
 
 

@@ -45,10 +45,10 @@ def draw_mosaic(pictures: Sequence[Picture], clutter: Clutter, rng: np.random.Ge
     obj_ids = np.empty((_CELLS, _CELLS), np.int64)
     reaches = np.empty((_CELLS, _CELLS, 4), np.float32)
     weights = np.empty((_CELLS, _CELLS), np.float32)
-    count = rng.integers(2, 4)
+    count = int(rng.integers(2, 4))
     places = [(*rows, *columns) for rows in _spans(count, rng) for columns in _spans(count, rng)]
     for top, bottom, left, right in places:
-        picture = pictures[rng.integers(len(pictures))]
+        picture = pictures[int(rng.integers(len(pictures)))]
         tile = _draw_tile(picture, bottom - top, right - left, clutter, rng)
         rgb[top * STRIDE : bottom * STRIDE, left * STRIDE : right * STRIDE] = tile.rgb
         for whole, part in ((obj_ids, tile.obj_ids), (reaches, tile.reaches), (weights, tile.weights)):

@@ -41,7 +41,7 @@ def candidates(rgb: Image, camera: Camera, sizes: Sizes, detector: Callable[[Ima
         centres = (np.column_stack([columns, rows, columns, rows]) + 0.5) * STRIDE
         boxes = centres + reaches[rows, columns] * [-1, -1, 1, 1]
         shares = (boxes[:, 2:] - boxes[:, :2]).max(axis=1) / math.sqrt(math.prod(level.shape[:2]))
-        usual = np.array([sizes[slot] for slot in slots]).reshape(-1, 2)
+        usual = np.array([sizes[slot] for slot in slots.tolist()]).reshape(-1, 2)
         boxes *= np.tile(np.divide(rgb.shape[1::-1], level.shape[1::-1]), 2)
         scores = scores[rows, columns, slots] * _plausibility(shares, usual)
         found.append((slots, boxes.clip(0, np.tile(rgb.shape[1::-1], 2)), scores))
