@@ -5,13 +5,13 @@ import math
 from collections import ChainMap
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from posegen.data.dataset import PathArg
 from posegen.errors import InputError
 from posegen.estimator import MIN_CONFIDENCE, crops
+from posegen.estimator.arguments import checked_boxes, checked_camera, checked_depth, checked_image, require_confidence
 from posegen.estimator.device import side_by_side, start_torch
 from posegen.estimator.estimates import EXACT_BOXES, GIVEN_BOXES, OWN_BOXES, Estimate, Trust, estimate_pose
 from posegen.estimator.findings import Finding, Posed, distinct_findings, first_confidence, worth_a_look
@@ -21,9 +21,6 @@ from posegen.estimator.solve import Correspondences, solve_pnp
 from posegen.geometry.arrays import Array, Depth, Image, Pose
 from posegen.geometry.camera import Camera
 from posegen.geometry.transforms import transform
-
-if TYPE_CHECKING:
-    pass
 
 _BATCH = 32
 _THREADS = 2  # One solves poses, which holds the interpreter, while the other runs the network.
@@ -81,7 +78,9 @@ class Estimator:
         Returns:
             What was found, the surest first.
         """
-        camera = _camera_of(rgb, K)
+        rgb = checked_image(rgb)
+        camera = checked_camera(K, rgb)
+        require_confidence(min_confidence, "min_confidence")
         boxes = list(itertools.islice(worth_a_look(self._candidates(rgb, camera)), _MOST_BOXES))
         obj_ids = list(self._slots)
         queries = self.queries(
@@ -134,7 +133,9 @@ class Estimator:
         Returns:
             For each box, `T_cam_obj` and a confidence from 0 to 1, or `None` if no pose fits.
         """
-        return self.estimate(self.queries(rgb, _camera_of(rgb, K), obj_ids, boxes, depth), exact_boxes)
+        rgb = checked_image(rgb)
+        obj_ids, boxes = checked_boxes(obj_ids, boxes)
+        return self.estimate(self.queries(rgb, checked_camera(K, rgb), obj_ids, boxes, depth), exact_boxes)
 
     def queries(
         self, rgb: Image, camera: Camera, obj_ids: Sequence[int], boxes: Sequence[Sequence[float]], depth: Depth | None
@@ -145,11 +146,7 @@ class Estimator:
                 "this estimator was trained with depth, and the image has none. Train one without --depth."
             )
         if depth is not None:
-            if depth.dtype.kind != "f" or depth.shape != rgb.shape[:2]:
-                raise InputError(
-                    f"the depth is {depth.dtype} of the shape {depth.shape}. Give {rgb.shape[:2]} floats, in metres."
-                )
-            depth = np.nan_to_num(depth.astype(np.float32), posinf=0, neginf=0)
+            depth = checked_depth(depth, rgb, max(obj.mesh.radius for obj in self.objects.values()))
         if unknown := set(obj_ids) - self.objects.keys():
             raise InputError(f"this estimator was not trained on object {min(unknown)}. It knows {list(self.objects)}.")
         pairs = zip(obj_ids, boxes, strict=True)
@@ -213,19 +210,6 @@ class Estimator:
                 logits = self._network(*stack(inputs[batch], self._device), torch.tensor(slots[batch]).to(self._device))
                 outputs.extend(decode(logits).cpu().numpy())
         return outputs
-
-
-def _camera_of(rgb: Image, K: Array | Camera) -> Camera:
-    if rgb.dtype != np.uint8 or rgb.shape[2:] != (3,) or not rgb.size:
-        raise InputError(f"the image is {rgb.dtype} of the shape {rgb.shape}. Give (H, W, 3) uint8, in RGB order.")
-    height, width = rgb.shape[:2]
-    camera = K if isinstance(K, Camera) else Camera(K, width, height)
-    if (camera.width, camera.height) != (width, height):
-        raise InputError(
-            f"the image is {width}x{height}, and the camera {camera.width}x{camera.height}. "
-            "Give camera.resized(width, height)."
-        )
-    return camera
 
 
 def _windows_about(correspondences: Correspondences, query: Query) -> list[Array]:

@@ -78,6 +78,10 @@ def fit(
                 if state.seconds > saved_at + _SAVE_SECONDS:
                     saved_at = state.seconds
                     save()
+        except KeyboardInterrupt as stop:
+            if state.steps:
+                stop.add_note(f"{out} holds {state.steps:,} steps. Run the same command to resume.")
+            raise
         finally:
             if state.steps > first_step:
                 save()

@@ -10,6 +10,7 @@ from posegen.data.load import Frames, load
 from posegen.data.selection import Default, Split, one_sensor
 from posegen.errors import InputError
 from posegen.estimator import MIN_CONFIDENCE
+from posegen.estimator.arguments import require_confidence
 from posegen.estimator.predicting.calibration import NO_CAMERA, Calibration
 from posegen.estimator.predicting.files import picture_files
 from posegen.estimator.predicting.inputs import dataset_inputs, picture_inputs
@@ -19,6 +20,8 @@ from posegen.estimator.predicting.summary import PredictionSummary
 from posegen.estimator.predicting.tasks import Method
 from posegen.estimator.predicting.writing import Outputs
 from posegen.runtime.store import refuse_url
+
+_IN_MEMORY = "For an image in memory, call posegen.Estimator(checkpoint).find(rgb, K, depth)."
 
 
 def predict(
@@ -69,17 +72,23 @@ def predict(
     Raises:
         InputError: No image can be used. If only some files cannot, the result's `skipped` names them.
     """
+    _require_paths(checkpoint=checkpoint, out=out, overlay=overlay, detections=detections, save_detections=save_detections)
     outputs = Outputs(_path(out), _path(save_detections), _path(overlay))
     outputs.check()
     if detect and detections:
         raise InputError("--detect finds the boxes, and --detections gives them. Drop one.")
-    if min_confidence is not None and not 0 <= min_confidence <= 1:
-        raise InputError(f"--min-confidence is {min_confidence}. Give a number from 0 to 1.")
-    depth_path = None if isinstance(depth, bool) else _path(depth)
+    require_confidence(min_confidence or 0, "--min-confidence")
+    depth_path = None
+    if not isinstance(depth, bool):
+        _require_paths(depth=depth)
+        depth_path = _path(depth)
     if depth_scale is not None and not (depth_path and 0 < depth_scale < math.inf):
         raise InputError("--depth-scale is the millimetres in a unit of --depth FILE or FOLDER. Give both, or neither.")
 
-    paths = as_paths(paths)
+    try:
+        paths = as_paths(paths)
+    except TypeError:
+        raise InputError(f"`paths` takes a path or several. {_IN_MEMORY}") from None
     if files := picture_files(paths, camera is not None):
         if camera is None:
             raise InputError(NO_CAMERA)
@@ -106,6 +115,12 @@ def predict(
     method = Method(detect, _path(detections), bool(depth) or sensor_depth, min_confidence)
     with Predictor(checkpoint, device, workers, len(inputs), detect) as predictor:
         return predictor.run(inputs, method, outputs, overlays, progress)
+
+
+def _require_paths(**arguments: object) -> None:
+    for name, given in arguments.items():
+        if not isinstance(given, str | os.PathLike | None):
+            raise InputError(f"`{name}` takes a path, and no {type(given).__name__}. {_IN_MEMORY}")
 
 
 def _path(given: PathArg | None) -> Path | None:

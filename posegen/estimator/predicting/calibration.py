@@ -11,6 +11,7 @@ import numpy as np
 
 from posegen.data.dataset import PathArg
 from posegen.errors import InputError, choose
+from posegen.estimator.arguments import require_plausible
 from posegen.formats.calibrations.documents import read_document
 from posegen.formats.calibrations.tools import cameras_in
 from posegen.formats.calibrations.values import pinhole
@@ -33,7 +34,9 @@ NO_CAMERA = (
 
 def load_camera(given: Calibration, sensor: str | None, rectify: bool, first: Layout) -> Camera:
     """The chosen camera. A calibration that states no size is taken to be of the `first` picture's."""
+    name = str(given) if isinstance(given, str | os.PathLike) else "the camera"
     if isinstance(given, Camera):
+        require_plausible(given, name)
         return given.pinhole() if rectify else given
     size = first.width, first.height
     if _is_matrix(given):
@@ -52,6 +55,7 @@ def load_camera(given: Calibration, sensor: str | None, rectify: bool, first: La
     if sensor is None and len(candidates) > 1:
         raise InputError(f"the calibration has the cameras {', '.join(cameras)}. Say which one it was, with --sensor.")
     chosen = cameras[choose("sensor", sensor or candidates[0], list(cameras))]
+    require_plausible(chosen.camera, name)
     Rig([chosen]).require_invertible()
     return chosen.camera
 

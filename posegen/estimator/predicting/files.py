@@ -32,6 +32,8 @@ def picture_files(paths: list[Path], has_camera: bool) -> list[Path]:
         if not own and (files or has_camera):
             if _is_dataset(path):
                 raise InputError(f"{path} is a dataset, which has its own cameras. Give it alone, without --camera.")
+            if path.is_file():
+                raise InputError(f"{path} is no photograph or video. If it is the calibration, put --camera before it.")
             raise InputError(
                 f"{path} holds no photograph ({', '.join(PHOTOGRAPH_SUFFIXES[:6])}). Its folders are not searched, and "
                 "videos must be named one by one."
@@ -99,6 +101,8 @@ def _files_of(path: Path, has_camera: bool) -> list[Path]:
     refuse_url(path)
     if not path.exists():
         raise InputError(f"{path} does not exist. Give photographs, a folder of them, a video or a dataset.")
+    if path.suffix.lower() == ".safetensors":
+        raise InputError(f"{path} is a checkpoint. Give one checkpoint first, and then the pictures or the dataset.")
     if not path.is_dir():
         is_picture = _is_photograph(path) or is_video(path) or (has_camera and path.suffix != ".tar")
         return [path] if is_picture else []

@@ -51,7 +51,7 @@ def overlay_paths(overlay: Path, inputs: Sequence[Path]) -> list[Path]:
     """Where the overlay of each photograph, video or frame goes: to `overlay` itself, or into that folder."""
     suffix = overlay.suffix.lower()
     suffixes = [".mp4" if path.suffix.lower() in VIDEO_SUFFIXES else ".jpg" for path in inputs]
-    if suffix in (*PHOTOGRAPH_SUFFIXES, *VIDEO_SUFFIXES) and not overlay.is_dir():
+    if names_picture(overlay) and not overlay.is_dir():
         if len(inputs) > 1:
             raise InputError(f"{overlay} is one file, and there are {len(inputs):,} overlays. Give a folder's name.")
         allowed = list(CODECS) if suffixes == [".mp4"] else _PICTURE_SUFFIXES
@@ -63,6 +63,11 @@ def overlay_paths(overlay: Path, inputs: Sequence[Path]) -> list[Path]:
     if max(Counter(map(str.casefold, names)).values(), default=1) > 1:
         names = [f"{place:06d}_{name}" for place, name in enumerate(names)]
     return [overlay / name for name in names]
+
+
+def names_picture(path: Path) -> bool:
+    """Whether the suffix is that of a picture or a video, even of a kind that is not written."""
+    return path.suffix.lower() in (*PHOTOGRAPH_SUFFIXES, *VIDEO_SUFFIXES, ".gif", ".svg", ".pdf", ".heic", ".exr")
 
 
 def kind_of(overlay: Path) -> Kind:

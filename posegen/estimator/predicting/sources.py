@@ -10,14 +10,13 @@ import numpy as np
 from posegen.data.frame import Frame
 from posegen.data.load import Frames
 from posegen.errors import InputError
+from posegen.estimator.arguments import LIKELY_DEPTHS
 from posegen.formats.float_depth import in_steps
 from posegen.formats.photographs import Layout, read_depth, read_layout, read_photograph
 from posegen.formats.results import ImageId
 from posegen.geometry.arrays import MM, Depth, Image
 from posegen.geometry.camera import Camera
 from posegen.geometry.turning import turned_camera, turned_image
-
-_LIKELY_DEPTHS = (0.02, 50.0)  # metres. A median outside them tells of a wrong unit.
 
 
 class UnusableFile(InputError):
@@ -59,7 +58,7 @@ class DepthFile:
         depth = np.multiply(steps, step * scale * MM, dtype=np.float32)
         if depth.any():
             median = np.median(depth[depth > 0])
-            if not _LIKELY_DEPTHS[0] < median < _LIKELY_DEPTHS[1]:
+            if not LIKELY_DEPTHS[0] < median < LIKELY_DEPTHS[1]:
                 raise UnusableFile(
                     f"{self.path} would lie {median:.3g} m away, at {scale:g} mm a unit. Give the millimetres in one "
                     "of its units with --depth-scale."

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from posegen.errors import InputError
-from posegen.estimator.predicting.overlays import kind_of
+from posegen.estimator.predicting.overlays import kind_of, names_picture
 from posegen.estimator.predicting.summary import ImagePrediction, PredictionSummary
 from posegen.formats.outputs import Kind, check_outputs, head_of, write_output
 from posegen.formats.results import Detection, Result, results_outputs, write_results
@@ -36,6 +36,9 @@ class Outputs:
 
     def check(self, overlays: Sequence[Path] = (), inputs: Iterable[Path] = ()) -> None:
         """Refuse outputs that cannot be written, or that would replace an input, another's file or one another."""
+        for table in (self.poses, self.detections):
+            if table is not None and names_picture(table):
+                raise InputError(f"{table} would hold text. To draw the poses, give --overlay {table}.")
         outputs: list[tuple[Path | None, Kind]] = [(self.detections, _DETECTIONS)]
         if self.poses is not None:
             outputs += [(self.poses, _POSES)] if _is_json(self.poses) else results_outputs(self.poses)
