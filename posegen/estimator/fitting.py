@@ -14,6 +14,7 @@ from posegen.estimator.detector import Detector
 from posegen.estimator.network import Network
 from posegen.estimator.pretrained import backbone_weights
 from posegen.estimator.trainer import Trainer
+from posegen.runtime.interrupts import interrupted_once
 from posegen.runtime.progress import bar
 
 _LEARNING_RATE = 7e-3
@@ -56,18 +57,20 @@ def fit(
 ) -> None:
     """Train until the budget is spent. The file is written every minute, and however the training ends."""
     state = checkpoint.state
-    first_step = state.steps
+    saved_steps = state.steps
     # An optimiser that starts without moments warms up anew.
-    warmed_from = 0 if checkpoint.moments[0] else first_step
+    warmed_from = 0 if checkpoint.moments[0] else state.steps
     started_at = time.perf_counter() - state.seconds
     saved_at = state.seconds
     meter = bar(None, "training", 1, "", progress, initial=budget.spent(state), bar_format=_BAR_FORMAT)
 
-    with meter, Trainer(checkpoint, source, device) as trainer:
+    with interrupted_once(), meter, Trainer(checkpoint, source, device) as trainer:
 
         def save() -> None:
+            nonlocal saved_steps
             checkpoint.moments = trainer.moments if budget.spent(state) < 1 else ({}, {})
             checkpoint.write(out)
+            saved_steps = state.steps
 
         try:
             while budget.spent(state) < 1:
@@ -75,7 +78,7 @@ def fit(
                 state.seconds = time.perf_counter() - started_at
                 meter.set_postfix_str(f"step {state.steps:,}, error {state.error / 2:.1%} of the size", False)
                 meter.update(min(budget.spent(state), 1) - meter.n)
-                if state.seconds > saved_at + _SAVE_SECONDS:
+                if state.seconds > saved_at + _SAVE_SECONDS or budget.spent(state) >= 1:
                     saved_at = state.seconds
                     save()
         except KeyboardInterrupt as stop:
@@ -83,7 +86,7 @@ def fit(
                 stop.add_note(f"{out} holds {state.steps:,} steps. Run the same command to resume.")
             raise
         finally:
-            if state.steps > first_step:
+            if state.steps > saved_steps:
                 save()
 
 

@@ -72,7 +72,9 @@ def predict(
     Raises:
         InputError: No image can be used. If only some files cannot, the result's `skipped` names them.
     """
-    _require_paths(checkpoint=checkpoint, out=out, overlay=overlay, detections=detections, save_detections=save_detections)
+    _require_paths(
+        checkpoint=checkpoint, out=out, overlay=overlay, detections=detections, save_detections=save_detections
+    )
     outputs = Outputs(_path(out), _path(save_detections), _path(overlay))
     outputs.check()
     if detect and detections:

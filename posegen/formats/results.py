@@ -176,6 +176,11 @@ def _records(path: Path, kind: type[T], keys: str) -> T:
     try:
         return msgspec.json.decode(_text(path), type=kind, strict=False)
     except (msgspec.DecodeError, RecursionError) as error:
+        if "true_boxes" in own_json(path):
+            raise InputError(
+                f"{path} is `predict`'s own JSON, and none of BOP's files. Give what `predict` writes with "
+                "--out FILE.csv (poses) or --save-detections FILE (boxes)."
+            ) from None
         raise InputError(f"{path}: {error}. It must be a JSON list of tables with {keys}.") from None
 
 

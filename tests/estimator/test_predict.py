@@ -297,6 +297,31 @@ def test_wrong_calls_are_refused_before_the_work(dataset, tmp_path, finder):
     assert files(tmp_path) == before and not finder.shown
 
 
+def test_misplaced_arguments_are_named(dataset, tmp_path):
+    save("photo.png")
+    (tmp_path / "part.safetensors").touch()
+    (tmp_path / "mm.yaml").write_text(json.dumps(CALIBRATION | {"fx": 4.2, "fy": 4.2}))
+    assert command("photo.png", "--out", "poses.json").exit_code == 0
+    assert command("photo.png", "--out", "poses.csv").exit_code == 0
+    before = files(tmp_path)
+    for result, message in [
+        (run("predict", "photo.png", "part.safetensors", "--camera", "camera.yaml"), "Give one checkpoint first"),
+        (run("predict", "model", "photo.png", "camera.yaml"), "put --camera before it"),
+        (run("predict", "model", "photo.png", "--camera", "mm.yaml"), "mm.yaml has the focal lengths 4.2"),
+        (command("photo.png", "--out", "found.JPG"), "give --overlay found.JPG"),
+        (command("photo.png", "--save-detections", "found.mp4"), "give --overlay found.mp4"),
+        (command("photo.png", "--overlay", "found.gif"), "End it in .jpg"),
+        (run("score", dataset, "poses.json"), "--out FILE.csv"),
+        (run("score", dataset, "poses.csv.json"), "--out FILE.csv"),
+        (run("score", "poses.csv", dataset), "Give the dataset first"),
+    ]:
+        assert result.exit_code == 2 and message in result.stderr
+    for paths, options in [(picture(), {}), ("photo.png", {"depth": np.ones((120, 160))})]:
+        with pytest.raises(posegen.InputError, match="For an image in memory"):
+            predict(paths, **options)
+    assert files(tmp_path) == before
+
+
 def test_detecting_reads_no_label(dataset, tmp_path):
     def found(path):
         summary = posegen.predict("model", path, detect=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sized
 from dataclasses import replace
 from pathlib import Path
 
-from posegen.data.dataset import Dataset, PathArg, Paths
+from posegen.data.dataset import Dataset, PathArg, Paths, as_paths
 from posegen.data.load import Frames, open_dataset
 from posegen.data.merging import merged
 from posegen.data.models import holds_models
@@ -69,6 +69,13 @@ def score(
     first = poses or boxes
     if first is None:
         raise InputError("there is nothing to score. Give a dataset, and then poses (.csv) or detections (.json).")
+    paths = as_paths(paths)
+    for path in paths:
+        if path.suffix.lower() in (".csv", ".json") and path.is_file():
+            raise InputError(
+                f"{path} is no dataset. Give the dataset first and then one results file, and boxes beside poses with "
+                "--detections."
+            )
     dataset = merged(_scored_parts(open_dataset(paths, ALL, None, models), first, split, sensor))
     if models is None:
         dataset = _with_evaluation_models(dataset)
