@@ -22,7 +22,7 @@ from posegen.geometry.symmetries import Symmetries
 from posegen.geometry.transforms import pose
 from posegen.validation.fitting.model import ColouredPoints, FitModel
 
-FORMAT_VERSION = 2  # Format 1 lacks the detector and the colours.
+FORMAT_VERSION = 2  # Format 1 lacks the detector, the relief and the colours.
 _METADATA_KEY = "posegen"
 _Size = Annotated[float, msgspec.Meta(gt=0)]
 Moments = dict[str, Tensor]
@@ -72,6 +72,7 @@ class TrainingState(msgspec.Struct):
     depth: bool
     backbone: str
     seed: int
+    relief: bool = False  # whether the pose network gives it
     steps: int = 0
     seconds: float = 0.0
     examples: dict[int, int] = {}  # of each object
@@ -108,7 +109,7 @@ class Checkpoint:
             metadata, groups = _read_tensors(path)
             state = msgspec.json.decode(metadata, type=TrainingState)
             objects = [_object(groups, obj_id, info) for obj_id, info in state.objects.items()]
-            network = Network(len(objects), state.blocks, state.depth)
+            network = Network(len(objects), state.blocks, state.depth, state.relief)
             network.load_state_dict(groups["network"])
             detector = None
             if "detector" in groups:

@@ -41,7 +41,7 @@ def initial_checkpoint(
 ) -> Checkpoint:
     """Make untrained networks on the named backbone."""
     blocks, weights = backbone_weights(backbone)
-    state = TrainingState({obj.obj_id: obj.info for obj in objects}, blocks, depth, backbone, seed)
+    state = TrainingState({obj.obj_id: obj.info for obj in objects}, blocks, depth, backbone, seed, relief=True)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         network = Network(len(objects), blocks, depth)

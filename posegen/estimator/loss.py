@@ -35,14 +35,16 @@ class Loss:
         visibility = np.stack([example.visibility for example in examples])
         cell_weights = np.where(visibility < 0, _HIDDEN_WEIGHT, visibility)
         cell_weights /= np.maximum(cell_weights.sum(axis=1, keepdims=True), 30)
-        log_probabilities = output[:, 1:].unflatten(1, (3, BINS)).log_softmax(2)
+        log_probabilities = output[:, 1:].unflatten(1, (-1, BINS)).log_softmax(2)
         centres = bin_centres(output.device)
-        predicted = (log_probabilities.detach().exp() * centres).sum(2).mT
+        predicted = (log_probabilities[:, :3].detach().exp() * centres).sum(2).mT
         nearest = map(self._nearest_symmetric, examples, predicted.cpu().numpy(), cell_weights)
         points = as_tensor(np.stack(list(nearest)))
         weights = as_tensor(cell_weights)
 
-        targets = (((centres - points.mT[:, :, None]) / _TARGET_SIGMA).square() / -2).softmax(2)
+        relief = as_tensor(np.stack([example.relief for example in examples]))
+        coordinates = torch.cat([points.mT, relief[:, None]], 1)[:, : log_probabilities.shape[1]]
+        targets = (((centres - coordinates[:, :, None]) / _TARGET_SIGMA).square() / -2).softmax(2)
         point_loss = -((targets * log_probabilities).sum((1, 2)) * weights).sum(1).mean() / 3
         mask_loss = functional.binary_cross_entropy_with_logits(output[:, 0], as_tensor(visibility != 0))
         errors = (predicted - points).norm(dim=2)

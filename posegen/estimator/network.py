@@ -16,26 +16,27 @@ from posegen.estimator.winograd import Tensor
 _DECODER = (64, 128, 192)
 BINS = 20  # along each axis of the model, which span its radius each way
 _MODE = 0.35  # radii over which bins count as one peak
-_OUTPUTS = 3 * BINS + 1
 
 
 class Network(nn.Module):
     """A backbone and a feature pyramid that all objects share, with an embedding and a linear head for each."""
 
-    def __init__(self, objects: int, blocks: Sequence[int], depth: bool) -> None:
+    def __init__(self, objects: int, blocks: Sequence[int], depth: bool, relief: bool = True) -> None:
+        """With `relief` there is a fourth coordinate: how far a point lies behind the centre, along its ray."""
         super().__init__()
+        self._outputs = 1 + (4 if relief else 3) * BINS
         self.backbone = Backbone(blocks)
         self.hints = nn.Conv2d(5 if depth else 1, 64, 4, 2, 1)
         self.identity = nn.Embedding(objects, 64 + _DECODER[-1])
         self.lateral = nn.ModuleList(nn.Conv2d(given, width, 1) for given, width in zip(WIDTHS, _DECODER, strict=True))
         self.narrow = nn.ModuleList(nn.Conv2d(coarse, fine, 1, bias=False) for fine, coarse in pairwise(_DECODER))
         self.mix = nn.ModuleList(conv_bn_relu(width) for width in _DECODER)
-        self.heads = nn.Embedding(objects, (_DECODER[0] + 1) * _OUTPUTS)
+        self.heads = nn.Embedding(objects, (_DECODER[0] + 1) * self._outputs)
         nn.init.normal_(self.identity.weight, std=0.2)
         nn.init.normal_(self.heads.weight, std=0.01)
 
     def forward(self, rgb: Tensor, box: Tensor, depth: Tensor | None, slots: Tensor) -> Tensor:
-        """(N, 1 + 3 BINS, cells): the logits of the mask, and of the bins of x, y and z. `slots` choose the objects."""
+        """(N, outputs, cells): the logits of the mask, and of each coordinate's bins. `slots` choose the objects."""
         hints = _hints(box, depth).contiguous(memory_format=torch.channels_last)
         with fastest_precision(rgb.device):
             early = self.backbone.early_features(rgb)
@@ -47,7 +48,7 @@ class Network(nn.Module):
             for level in reversed(range(len(features) - 1)):
                 coarse = functional.interpolate(self.narrow[level](x), scale_factor=2, mode="bilinear")
                 x = self.mix[level](self.lateral[level](features[level]) + coarse)
-        heads = self.heads(slots).view(len(slots), -1, _OUTPUTS)
+        heads = self.heads(slots).view(len(slots), -1, self._outputs)
         return torch.baddbmm(heads[:, -1:].mT, heads[:, :-1].mT, x.flatten(2).float())
 
 
@@ -57,15 +58,19 @@ def bin_centres(device: Any) -> Tensor:
 
 
 def decode(output: Tensor) -> Tensor:
-    """(N, cells, 5): the point, in radii from the model's centre; the mask's logit; the expected error's logarithm."""
-    probabilities = output[:, 1:].unflatten(1, (3, BINS)).softmax(2)
+    """(N, cells, 5): the point, in radii from the model's centre; the mask's logit; the expected error's logarithm.
+
+    The relief and its standard deviation follow, if the network has them.
+    """
+    probabilities = output[:, 1:].unflatten(1, (-1, BINS)).softmax(2)
     centres = bin_centres(output.device)
     point = centres[probabilities.max(2).indices, 0]
     for _ in range(2):  # Mean shift from the likeliest bin, since the mean of two modes lies at neither.
         near = probabilities * (((centres - point[:, :, None]) / _MODE).square() / -2).exp()
         point = (near * centres).sum(2) / near.sum(2)
-    log_error = (probabilities * (centres - point[:, :, None]).square()).sum((1, 2)).log() / 2
-    return torch.cat([point, output[:, :1], log_error[:, None]], 1).mT
+    variances = (probabilities * (centres - point[:, :, None]).square()).sum(2)
+    log_error = variances[:, :3].sum(1, keepdim=True).log() / 2
+    return torch.cat([point[:, :3], output[:, :1], log_error, point[:, 3:], variances[:, 3:].sqrt()], 1).mT
 
 
 def _hints(box: Tensor, depth: Tensor | None) -> Tensor:

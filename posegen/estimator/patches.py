@@ -16,7 +16,7 @@ from posegen.geometry.arrays import Array, Box, Depth, Image, Pixels, Points, Po
 from posegen.geometry.camera import Camera, intrinsics
 from posegen.geometry.masks import Mask, box_slices, intersection, union
 from posegen.geometry.resampling import Resampling
-from posegen.geometry.transforms import invert
+from posegen.geometry.transforms import invert, unit
 
 _MIN_VISIBILITY = 0.1
 _MIN_PIXELS = 40
@@ -32,6 +32,7 @@ class Example:
     crop: NetworkInput
     obj_id: int
     points: Points  # (cells, 3): the model's point, in radii from its centre
+    relief: Array  # (cells,): how far that lies behind the centre, as the camera sees it
     visibility: Array  # (cells,): 0 off the object, -1 on it but hidden, 1 visible
     silhouette: Array  # (SIDE, SIDE): the same for each pixel
 
@@ -81,7 +82,9 @@ class Patch:
         depth = np.divide(1, np.abs(inverse), out=np.zeros_like(inverse), where=on_object)
         u, v = crops.cell_pixels(A).T
         points = self.camera.back_project(u, v, depth) @ self.to_model[:3, :3].T + self.to_model[:3, 3]
-        return Example(crop, self.obj_id, points * on_object[:, None], np.sign(inverse), silhouette)
+        points *= on_object[:, None]
+        relief = points @ -unit(self.to_model[:3, 3])
+        return Example(crop, self.obj_id, points, relief, np.sign(inverse), silhouette)
 
 
 class _View(NamedTuple):

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _MIN_CELLS = 8
 _ACROSS = np.array([[1.0, 0], [0, 1], [1, 0], [0, 1]])  # the normals of a box's edges
+_RELIEF_ERROR = 3.0  # times its standard deviation, on the scale of the points' errors
 _EDGE_WEIGHT = 0.05  # of one edge, beside all the points together, whose errors are far from independent
 
 
@@ -31,6 +32,8 @@ class Correspondences:
     points: Points
     errors: Array  # that each point is expected to have, in metres
     probabilities: Array  # that the pixel is on the object
+    relief: Array | None = None  # (N, 2): how far each point lies behind the model's centre, and that one's deviation
+    centre: Points | None = None  # of the model, if there is a relief
 
     @classmethod
     def from_output(cls, output: Array, A: Array, obj: "TrainedObject") -> Self:
@@ -40,7 +43,8 @@ class Correspondences:
         kept = np.flatnonzero(probabilities >= threshold)
         errors = np.exp(np.clip(output[kept, 4].astype(float), -6, 2)) * obj.mesh.radius
         points = transform(obj.to_metres, output[kept, :3])
-        return cls(crops.cell_pixels(A)[kept], points, errors, probabilities[kept])
+        relief = output[kept, 5:].astype(float) * obj.mesh.radius if output.shape[1] > 5 else None
+        return cls(crops.cell_pixels(A)[kept], points, errors, probabilities[kept], relief, obj.mesh.centre)
 
     @property
     def median_error(self) -> float:
@@ -52,6 +56,8 @@ class Correspondences:
             np.concatenate([self.points, other.points]),
             np.concatenate([self.errors, other.errors]),
             np.concatenate([self.probabilities, other.probabilities]),
+            None if self.relief is None or other.relief is None else np.concatenate([self.relief, other.relief]),
+            self.centre,
         )
 
     def ray_distances(self, T_cam_obj: Pose, camera: Camera) -> Array:
@@ -137,12 +143,29 @@ def _weighted_terms(
     residuals, jacobian = _linearised(points, rays, centre, correspondences.errors)
     squares = (residuals * residuals).sum(axis=1)
     weights = np.sqrt(correspondences.probabilities / len(points) / (1 + squares))
-    residuals = (residuals * weights[:, None]).ravel()
-    jacobian = (jacobian * weights[:, None, None]).reshape(-1, 6)
-    if edges is None:
-        return residuals, jacobian, centre
-    edge_residuals, edge_jacobian = _edge_terms(T_cam_obj, edges, camera, centre)
-    return np.append(residuals, edge_residuals), np.vstack([jacobian, edge_jacobian]), centre
+    terms = [((residuals * weights[:, None]).ravel(), (jacobian * weights[:, None, None]).reshape(-1, 6))]
+    if correspondences.relief is not None and correspondences.centre is not None:
+        terms.append(
+            _relief_terms(
+                points - transform(T_cam_obj, correspondences.centre), centre, correspondences.relief, weights
+            )
+        )
+    if edges is not None:
+        terms.append(_edge_terms(T_cam_obj, edges, camera, centre))
+    return np.concatenate([own for own, _ in terms]), np.vstack([own for _, own in terms]), centre
+
+
+def _relief_terms(offsets: Points, towards: Points, relief: Array, weights: Array) -> tuple[Array, Array]:
+    """The relief holds the tilt of flat and thin objects, which their pixels leave open.
+
+    `offsets` are the points less the model's centre, in the camera's axes.
+    """
+    x, y, z = ray = unit(towards)
+    errors = _RELIEF_ERROR * np.maximum(relief[:, 1], 1e-9)
+    residuals = (offsets @ ray - relief[:, 0]) / errors
+    weights = weights / np.hypot(1, residuals)
+    turns = offsets @ np.array([[0, 0, 0, 0, -z, y], [0, 0, 0, z, 0, -x], [0, 0, 0, -y, x, 0]])
+    return residuals * weights, turns * (weights / errors)[:, None]
 
 
 def _edge_terms(T_cam_obj: Pose, edges: BoxEdges, camera: Camera, centre: Points) -> tuple[Array, Array]:

@@ -29,7 +29,7 @@ from posegen.estimator.winograd import Tensor
 from posegen.geometry.arrays import Array
 
 CROPS = 32  # in a batch of the pose network's
-_MOSAICS = 5  # These take the detector about as long.
+_MOSAICS = 6  # These take the detector about as long.
 _SIZES_STEPS = 100
 _NEW_SHAPES = 20  # of clutter, at each step
 

@@ -137,6 +137,25 @@ def test_the_targets_lie_at_their_cells(size):
     assert np.median(surface_of(instance.model.mesh).distance(found.points)) < 3e-4
 
 
+def test_the_relief_holds_the_tilt_of_a_flat_object(dataset):
+    frame = posegen.load(dataset)[0]
+    for patch, instance in zip(cut_patches(frame, False), frame.instances, strict=True):
+        example, mesh = patch.draw(np.random.default_rng(0)), instance.model.mesh
+        centre = transform(instance.T_cam_obj, mesh.centre)
+        offsets = example.points @ instance.T_cam_obj[:3, :3].T
+        assert np.allclose(example.relief, offsets @ centre / np.linalg.norm(centre))
+
+    # A far rod's pixels are the same whether it is near and tilted, or farther and flat.
+    camera = posegen.Camera.from_fov(10, 640, 480)
+    rng = np.random.default_rng(0)
+    points = rng.uniform(-1, 1, (200, 3)) * [0.05, 0.001, 0.001]
+    truth, start = (pose(cv2.Rodrigues(np.array([0, a, 0]))[0], [0, 0, 2 * np.cos(a)]) for a in (0.2, 0.6))
+    pixels = camera.project(transform(truth, points)) + rng.normal(0, 1, (200, 2))
+    relief = np.column_stack([points @ truth[2, :3], np.full(200, 0.004)])
+    found = solve.Correspondences(pixels, points, np.full(200, 0.005), np.ones(200), relief, np.zeros(3))
+    assert np.abs(transform(solve.refine(start, found, camera), points) - transform(truth, points)).max() < 0.01
+
+
 def test_the_loss_accepts_any_symmetric_pose(dataset):
     frame = posegen.load(dataset)[0]
     for patch, instance in zip(cut_patches(frame, False), frame.instances, strict=True):
@@ -244,7 +263,7 @@ class Oracle(posegen.Estimator):
             colours = query.rgb[v, u], self.instance.frame.rgb[self.instance.mask]
             assert np.abs(colours[0].mean(axis=0) - colours[1].mean(axis=0)).max() < 8
             ones = np.ones(len(u))
-            found.append(solve.Correspondences(np.column_stack([u, v]).astype(float), points, 0.002 * ones, ones))
+            found.append(solve.Correspondences(np.column_stack([u, v]).astype(float), points, 0.0005 * ones, ones))
         return found
 
 
