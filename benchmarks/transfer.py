@@ -40,12 +40,13 @@ def main() -> None:
     print(f"{frames:,} frames took {build('many', frames):.0f} s", flush=True)
 
     # The slowest of the three to train on sets the steps for all.
-    steps = posegen.train(out / "many", out / "many-0.safetensors", minutes=given.minutes).steps
+    steps = posegen.train(out / "many", out / "many-0.safetensors", minutes=given.minutes, detector=False).steps
     sources, scores = {"traced": given.traced, "few": out / "few", "many": out / "many"}, dict[str, list[float]]()
     for seed in range(given.seeds):
         for name, source in sources.items():
             checkpoint, results = (out / f"{name}-{seed}.{suffix}" for suffix in ("safetensors", "csv"))
-            posegen.train(source, checkpoint, steps=steps, seed=seed, models=models if name == "traced" else None)
+            own_models = models if name == "traced" else None
+            posegen.train(source, checkpoint, steps=steps, seed=seed, detector=False, models=own_models)
             posegen.predict(checkpoint, lmo, results)
             row = posegen.score(lmo, results).rows[0].data
             scores.setdefault(name, []).append((row["ar_mssd"] + row["ar_mspd"]) / 2)

@@ -13,7 +13,7 @@ import click
 import posegen
 from posegen.conditions import ESTIMATOR_AXES, PUSH_AXES
 from posegen.errors import PosegenError
-from posegen.estimator import BACKBONE, MIN_CONFIDENCE
+from posegen.estimator import BACKBONE, MIN_CONFIDENCE, MIN_RANKED_CONFIDENCE
 from posegen.exports import FORMATS
 from posegen.formats.outputs import (
     EVALUATION_JSON,
@@ -489,7 +489,8 @@ def train(paths: tuple[Path, ...], **options: Any) -> None:
     "--min-confidence",
     type=float,
     metavar="0..1",
-    help=f"Leave out what is less certain.  [default: {MIN_CONFIDENCE}, or 0 where boxes are given]",
+    help="Leave out what is less certain.  "
+    f"[default: {MIN_CONFIDENCE}; {MIN_RANKED_CONFIDENCE} in datasets; 0 where boxes are given]",
 )
 @click.option(
     "--out", type=_PATH, metavar="FILE", help="The poses: .json, or else BOP's CSV.  [default: print a table]"

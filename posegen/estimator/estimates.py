@@ -25,7 +25,7 @@ class Trust(NamedTuple):
 
 EXACT_BOXES = Trust(0.04, 300)
 GIVEN_BOXES = Trust(0.1, 30)
-OWN_BOXES = Trust(0.2, 15)
+OWN_BOXES = Trust(0.4, 40)
 
 
 @dataclass(frozen=True)

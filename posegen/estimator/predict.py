@@ -9,7 +9,7 @@ from posegen.data.dataset import PathArg, Paths, as_paths
 from posegen.data.load import Frames, load
 from posegen.data.selection import Default, Split, one_sensor
 from posegen.errors import InputError
-from posegen.estimator import MIN_CONFIDENCE
+from posegen.estimator import MIN_CONFIDENCE, MIN_RANKED_CONFIDENCE
 from posegen.estimator.arguments import require_confidence
 from posegen.estimator.predicting.calibration import NO_CAMERA, Calibration
 from posegen.estimator.predicting.files import picture_files
@@ -58,7 +58,7 @@ def predict(
         depth_scale: The millimetres in a unit of these images. By default 1, or 1000 for floats.
         detect: Find the objects of a dataset too, and read none of its labels.
         detections: BOP's detections file, to take the boxes from. By default a dataset's own visible boxes are used.
-        min_confidence: Leave out what is less certain. By default `MIN_CONFIDENCE`, or 0 where boxes are given.
+        min_confidence: Leave out what is less certain. By default 0.5, 0.25 in datasets, and 0 for given boxes.
         overlay: A picture, a video or a folder, to draw the poses in.
         save_detections: A file for the boxes that were found, as BOP's detections.
         sensor_depth: Use a dataset's stereo depth, which `depth_sensor` stores, and not the exact one.
@@ -112,9 +112,9 @@ def predict(
     overlays = overlay_paths(outputs.overlay, inputs.names) if outputs.overlay else []
     named = [Path(path) for path in (checkpoint, camera, detections) if isinstance(path, str | os.PathLike)]
     outputs.check(overlays, [*paths, *files, *inputs.depth_paths, *named])
-    if min_confidence is None:
-        min_confidence = MIN_CONFIDENCE if detect else 0
-    method = Method(detect, _path(detections), bool(depth) or sensor_depth, min_confidence)
+    if min_confidence is None and detect:
+        min_confidence = MIN_CONFIDENCE if files else MIN_RANKED_CONFIDENCE
+    method = Method(detect, _path(detections), bool(depth) or sensor_depth, min_confidence or 0)
     with Predictor(checkpoint, device, workers, len(inputs), detect) as predictor:
         return predictor.run(inputs, method, outputs, overlays, progress)
 

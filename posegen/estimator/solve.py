@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 _MIN_CELLS = 8
 _ACROSS = np.array([[1.0, 0], [0, 1], [1, 0], [0, 1]])  # the normals of a box's edges
-_RELIEF_ERROR = 3.0  # times its standard deviation, on the scale of the points' errors
+_RELIEF_ERROR = 1.5  # times its standard deviation, on the scale of the points' errors
 _EDGE_WEIGHT = 0.05  # of one edge, beside all the points together, whose errors are far from independent
 
 

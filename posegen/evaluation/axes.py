@@ -17,7 +17,7 @@ from posegen.data.dataset import Dataset, PathArg
 from posegen.data.load import load
 from posegen.data.manifest import MANIFEST, read_manifest
 from posegen.errors import InputError
-from posegen.estimator import MIN_CONFIDENCE
+from posegen.estimator import MIN_RANKED_CONFIDENCE
 from posegen.estimator.predicting.inputs import dataset_inputs
 from posegen.estimator.predicting.predictor import Predictor
 from posegen.estimator.predicting.tasks import Method
@@ -110,7 +110,7 @@ def axes(
             if checkpoint and detect:
                 controls.append(score(results_file))
                 boxes_file = Path(scratch, "detections.json")
-                method = Method(detect=True, min_confidence=MIN_CONFIDENCE)
+                method = Method(detect=True, min_confidence=MIN_RANKED_CONFIDENCE)
                 predictor.run(inputs, method, Outputs(results_file, boxes_file))
                 scores.append(score(results_file, detections=boxes_file))
             elif checkpoint or results:
