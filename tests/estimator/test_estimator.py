@@ -45,8 +45,7 @@ def test_it_learns_to_find_objects_and_finds_none_in_an_empty_picture(dataset, t
     poses, boxes = tmp_path / "r.csv", tmp_path / "boxes.json"
     posegen.predict(trained, dataset, poses, detect=True, save_detections=boxes, workers=1)
     row = posegen.score(dataset, poses, detections=boxes, min_visibility=0.5).rows[0].data
-    print(row)
-    assert row["ar_mssd"] > 0.3 and row["box_ap50_amodal"] > 0.4
+    assert row["ar_mssd"] > 0.7 and row["box_ap50_amodal"] > 0.7
     estimator, frame = posegen.Estimator(trained, "cpu"), posegen.load(dataset)[0]
     noise = np.random.default_rng(0).integers(0, 256, frame.rgb.shape, np.uint8)
     for rgb in (0 * noise, 0 * noise + 128, 0 * noise + 255, noise):
