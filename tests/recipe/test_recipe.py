@@ -1,7 +1,9 @@
 import pickle
+import re
 from pathlib import Path
 
 import pytest
+import trimesh
 
 from posegen import InputError, Recipe
 from posegen.recipe.loading import load_recipe
@@ -53,6 +55,14 @@ def test_a_file_saved_on_windows(tmp_path):
 def test_example_recipes_build(path, tmp_path):
     import posegen
 
+    text = path.read_text()
+    path = tmp_path / path.name
+    path.write_text(text)
+    # Stand-ins for the files of a dataset that a recipe is written for.
+    (tmp_path / "models").mkdir()
+    for name in re.findall(r"models/\w+\.ply", text):
+        trimesh.creation.box((20, 30, 40)).export(tmp_path / name)
+    (tmp_path / "camera.json").write_text('{"fx": 600, "fy": 600, "cx": 320, "cy": 240, "width": 640, "height": 480}')
     objects = None if load_recipe(path).objects else "nut"
     assert posegen.build(path, objects=objects, n=2, size="160x120", out=tmp_path / "d", workers=1).frames == 2
 
