@@ -80,7 +80,7 @@ class Trainer:
         try:
             wait(running)
         finally:
-            wait(running)
+            wait(running)  # after an interruption of the first
         for lesson in running:
             lesson.result()
 
