@@ -59,6 +59,10 @@ def _behind_object(rgb: Image, other: Example, rng: np.random.Generator) -> tupl
 
 def jitter_colour(rgb: Image, rng: np.random.Generator) -> Image:
     """Vary the shading, saturation, hue, contrast, exposure, white balance and gamma."""
+    if rng.random() < 0.4:  # Cameras cut off the flare in shadows, which also saturates dark colours.
+        darkest = cv2.cvtColor(rgb[::4, ::4], cv2.COLOR_RGB2GRAY).min()
+        black = min(int(darkest), 40) * rng.uniform(0.3, 1)
+        rgb = cv2.addWeighted(rgb, 255 / (255 - black), rgb, 0, -255 * black / (255 - black))
     if rng.random() < 0.5:
         shading = cv2.resize(rng.normal(128, 28, (3, 3)).clip(40, 220).astype(np.uint8), rgb.shape[1::-1])
         rgb = cv2.multiply(rgb, cv2.merge([shading] * 3), scale=1 / 128)

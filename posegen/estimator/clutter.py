@@ -5,26 +5,56 @@ It is a canvas on which random shapes keep falling, with sizes in the proportion
 
 import math
 import string
+from collections import deque
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
 
+from posegen.estimator.crops import SIDE
+from posegen.estimator.decoys import draw_decoy
+from posegen.estimator.patches import Example
 from posegen.geometry.arrays import Array, Image
 
 _SIDE = 768
 _RADII = (5, 70)
 _FIRST_SHAPES = 2500
+_DECOYS = 400
 _OWN_COLOURS = 0.4  # the share of shapes in an object's colour, so that colour alone names no object
+_OWN_DECOYS = 0.6  # the same share of decoys
 _LETTERS = list(string.ascii_letters + string.digits)
 
 
 class Clutter:
-    """The canvas."""
+    """The canvas, and the latest decoys."""
 
     def __init__(self, palette: Array, rng: np.random.Generator) -> None:
         """`palette` is (N, 3): colours that the objects have."""
         self._canvas = np.full((_SIDE, _SIDE, 3), 110, np.uint8)
         self.add_shapes(_FIRST_SHAPES, palette, rng)
+        self._decoys = deque[Image](maxlen=_DECOYS)
+        self.add_decoy([], palette, rng)
+
+    def add_decoy(self, examples: Sequence[Example], palette: Array, rng: np.random.Generator) -> None:
+        """Make a decoy, perhaps of these examples, and lay it on the canvas too."""
+        first = palette[rng.integers(len(palette))] if rng.random() < _OWN_DECOYS else _any_colour(rng)
+        self._decoys.append(draw_decoy(examples, np.array([first, _any_colour(rng), _any_colour(rng)]), rng))
+        side = int(rng.integers(30, 120))
+        x, y = rng.integers(_SIDE - side, size=2)
+        under = self._canvas[y : y + side, x : x + side]
+        under[:] = self.decoy(under, np.full(2, side / 2), side, rng)[0]
+
+    def decoy(
+        self, rgb: Image, centre: Array, size: float, rng: np.random.Generator, kept: Array | None = None
+    ) -> tuple[Image, Array]:
+        """Lay a decoy over all but the `kept` pixels. Also returns which are covered."""
+        decoy = self._decoys[rng.integers(len(self._decoys))]
+        A = cv2.getRotationMatrix2D((SIDE / 2, SIDE / 2), rng.uniform(0, 360), size / SIDE)
+        A[:, 2] += centre - SIDE / 2
+        cover = cv2.warpAffine(decoy[..., 3], A, rgb.shape[1::-1]) / np.float32(255)
+        if kept is not None:
+            cover[kept] = 0
+        return _blend(cv2.warpAffine(decoy[..., :3], A, rgb.shape[1::-1]), rgb, cover), cover > 0.5
 
     def add_shapes(self, count: int, palette: Array, rng: np.random.Generator) -> None:
         for _ in range(count):
@@ -41,10 +71,12 @@ class Clutter:
         return _blend(cv2.convertScaleAbs(rgb, alpha=gain), self._part(rgb.shape, rng), kept.astype(np.float32))
 
     def before(self, rgb: Image, rng: np.random.Generator) -> tuple[Image, Array]:
-        """Cover the image with a thing of a few shapes, off its middle. Also returns which pixels are covered."""
+        """Cover the image with a decoy or a few shapes, off its middle. Also returns which pixels are covered."""
         height, width = rgb.shape[:2]
         angle = rng.uniform(0, math.tau)
         place = rng.uniform(0.15, 0.45) * np.array([math.cos(angle), math.sin(angle)])
+        if rng.random() < 0.5:
+            return self.decoy(rgb, (0.5 + place) * (width, height), rng.uniform(0.5, 1.1) * min(width, height), rng)
         cover = np.zeros((height, width), np.float32)
         for _ in range(rng.integers(1, 4)):
             A = np.column_stack([np.eye(2), (place + rng.normal(0, 0.1, 2)) * (width, height)])

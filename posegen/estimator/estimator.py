@@ -59,9 +59,7 @@ class Estimator:
         self._network = loaded.network.to(self._device, memory_format=torch.channels_last).eval()
         self.detects = loaded.detector is not None
         self._detector = loaded.detector and loaded.detector.to(self._device, memory_format=torch.channels_last).eval()
-        self._sizes = {
-            self._slots[obj_id]: loaded.state.sizes[obj_id] for obj_id in self.objects.keys() & loaded.state.sizes
-        }
+        self._sizes = {obj_id: sizes for obj_id, sizes in loaded.state.sizes.items() if obj_id in self.objects}
         self._path = checkpoint
 
     def find(
@@ -81,11 +79,8 @@ class Estimator:
         rgb = checked_image(rgb)
         camera = checked_camera(K, rgb)
         require_confidence(min_confidence, "min_confidence")
-        boxes = list(itertools.islice(worth_a_look(self._candidates(rgb, camera)), _MOST_BOXES))
-        obj_ids = list(self._slots)
-        queries = self.queries(
-            rgb, camera, [obj_ids[box.slot] for box in boxes], [box.box.tolist() for box in boxes], depth
-        )
+        boxes = list(itertools.islice(worth_a_look(self.candidates(rgb, camera)), _MOST_BOXES))
+        queries = self.queries(rgb, camera, [box.obj_id for box in boxes], [box.box.tolist() for box in boxes], depth)
 
         def is_promising(index: int, error: float) -> bool:
             return first_confidence(boxes[index].score, error) > min_confidence * _BENEFIT_OF_DOUBT
@@ -95,7 +90,8 @@ class Estimator:
         posed = [Posed(query.obj, box, estimate) for query, box, estimate in triples if estimate is not None]
         return list(distinct_findings([one for one in posed if one.confidence >= min_confidence], camera))
 
-    def _candidates(self, rgb: Image, camera: Camera) -> list[Candidate]:
+    def candidates(self, rgb: Image, camera: Camera) -> list[Candidate]:
+        """The detector's own boxes, before any pose has borne them out."""
         import torch
 
         from posegen.estimator.backbone import image_batch
@@ -104,10 +100,12 @@ class Estimator:
         if detector is None:
             raise InputError(f"{self._path} has no detector. Give it boxes, or train a new checkpoint.")
 
+        slots = [self._slots[obj_id] for obj_id in self._sizes]
+
         def run(level: Image) -> Cells:
             with torch.inference_mode():
                 logits, reaches = detector(image_batch([level], self._device))
-                return logits[0].sigmoid().cpu().numpy(), reaches[0].cpu().numpy()
+                return logits[0, ..., slots].sigmoid().cpu().numpy(), reaches[0].cpu().numpy()
 
         return candidates(rgb, camera, self._sizes, run)
 

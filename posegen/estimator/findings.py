@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
+import cv2
 import numpy as np
 
 from posegen.estimator.estimates import Estimate
@@ -22,6 +23,9 @@ _LIKELY = 0.45  # a detector's score
 _LONG_SHOTS = 3  # boxes of each object that are tried with less
 _SAME_SILHOUETTE = 0.55  # IoU
 _LEAST_SHOWN = 0.15  # of a finding, behind surer ones
+_RIVAL = 0.3  # times a finding's confidence, from which a larger one may explain it
+_SHARED = 0.6  # of a part's area and outline
+_NEAR = 3  # pixels
 _OUTLINE_SIDE = 640  # pixels, at most, of the image in which findings are drawn
 
 
@@ -63,8 +67,8 @@ def worth_a_look(candidates: Iterable[Candidate]) -> Iterator[Candidate]:
     """The likely boxes, and each object's best few, so that things like one object do not crowd out another."""
     counts = Counter[int]()
     for candidate in candidates:
-        counts[candidate.slot] += 1
-        if candidate.score > _LIKELY or counts[candidate.slot] <= _LONG_SHOTS:
+        counts[candidate.obj_id] += 1
+        if candidate.score > _LIKELY or counts[candidate.obj_id] <= _LONG_SHOTS:
             yield candidate
 
 
@@ -74,27 +78,60 @@ def first_confidence(score: float, error: float) -> float:
     return float(odds / (1 + odds))
 
 
+class _Drawn(NamedTuple):
+    """A pose, as far as it lies in the image."""
+
+    posed: Posed
+    mask: Mask
+    inverse_depth: Array  # within the mask's box
+
+
 def distinct_findings(posed: list[Posed], camera: Camera) -> Iterator[Finding]:
-    """The surest first. One that repeats a surer one, or that surer ones would hide, is left out."""
+    """The surest first. Left out is what repeats a surer one, what surer ones would hide, and a part of a larger one."""
     shrink = min(_OUTLINE_SIDE / min(camera.width, camera.height), 1)
     small = camera.resized(round(camera.width * shrink), round(camera.height * shrink))
     to_image = np.tile([camera.width / small.width, camera.height / small.height], 2)
+    drawn = [_draw(one, small) for one in sorted(posed, key=lambda one: -one.confidence)]
     nearest = np.zeros((small.height, small.width), np.float32)  # 1 / z of the findings so far
     masks: list[Mask] = []
-    for one in sorted(posed, key=lambda one: -one.confidence):
-        drawing = raster.draw(one.obj.mesh, one.estimate.T_cam_obj, small)
-        box = intersection(drawing.box, (0, 0, small.width, small.height))
-        inverse_depth = window(drawing.inverse_depth, drawing.x0, drawing.y0, box)
-        mask = Mask.from_array(inverse_depth > 0, *box[:2], nearest.shape)
+    for one, mask, inverse_depth in drawn:
         if not mask.count or any(_mask_iou(mask, other) > _SAME_SILHOUETTE for other in masks):
             continue
-        others = nearest[box[1] : box[3], box[0] : box[2]]
+        rivals = (other.mask for other in drawn if other.posed.confidence > _RIVAL * one.confidence)
+        if any(_is_part(mask, rival) for rival in rivals):
+            continue
+        others = nearest[mask.slices]
         if np.count_nonzero(inverse_depth > others) < _LEAST_SHOWN * mask.count:
             continue
         np.maximum(others, inverse_depth, out=others)
         masks.append(mask)
         x0, y0, x1, y1 = _blended(to_image * mask.box, one).tolist()
         yield Finding(one.obj.obj_id, one.obj.info["name"], one.estimate.T_cam_obj, one.confidence, (x0, y0, x1, y1))
+
+
+def _draw(one: Posed, camera: Camera) -> _Drawn:
+    drawing = raster.draw(one.obj.mesh, one.estimate.T_cam_obj, camera)
+    box = intersection(drawing.box, (0, 0, camera.width, camera.height))
+    covered = window(drawing.inverse_depth, drawing.x0, drawing.y0, box) > 0
+    mask = Mask.from_array(covered, *box[:2], (camera.height, camera.width))
+    return _Drawn(one, mask, window(drawing.inverse_depth, drawing.x0, drawing.y0, mask.box))
+
+
+def _is_part(mask: Mask, whole: Mask) -> bool:
+    """Whether a far larger silhouette explains most of this one's outline, as a wrench's handle does a screw's."""
+    if whole.count < 2 * mask.count or not any(intersection(mask.box, whole.box)):
+        return False
+    x0, y0, x1, y1 = mask.box
+    box = x0 - _NEAR, y0 - _NEAR, x1 + _NEAR, y1 + _NEAR
+    own, other = mask.window(box), whole.window(box)
+    outline = own & _about_outline(own, 1)
+    is_within = np.count_nonzero(own & other) > _SHARED * mask.count
+    return bool(is_within and _about_outline(other, _NEAR)[outline].mean() > _SHARED)
+
+
+def _about_outline(pixels: Array, reach: int) -> Array:
+    square = np.ones((2 * reach + 1, 2 * reach + 1), np.uint8)
+    return np.asarray(cv2.morphologyEx(pixels.view(np.uint8), cv2.MORPH_GRADIENT, square) > 0)
 
 
 def _blended(box: Array, one: Posed) -> Array:

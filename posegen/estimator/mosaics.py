@@ -18,8 +18,9 @@ from posegen.geometry.arrays import Array, Image
 BACKGROUND, IGNORED = -1, -2  # in place of an object's id
 _CELLS = 32  # along a side
 _SIDE = _CELLS * STRIDE
-_ANYWHERE = 0.2  # the share of tiles that are about no instance
+_ANYWHERE = 0.25  # the share of tiles that are about no instance
 _CLUTTERED = 0.45  # the share of tiles whose background is replaced
+_WITH_DECOY = {True: 0.8, False: 0.3}  # of tiles about no instance, and of the others
 _OCCLUDED = 0.35
 _MOST_ZOOM = 2.5
 _LEAST_BULK = 22  # the root of an instance's area in its tile
@@ -64,22 +65,26 @@ def _spans(count: int, rng: np.random.Generator) -> Iterator[tuple[int, int]]:
 
 def _draw_tile(picture: Picture, rows: int, columns: int, clutter: Clutter, rng: np.random.Generator) -> Mosaic:
     size = (columns * STRIDE, rows * STRIDE)
-    A = _framing(picture, np.array(size), rng)
+    anywhere = rng.random() < _ANYWHERE
+    A = _framing(picture, np.array(size), anywhere, rng)
     rgb = crops.warp_colour(picture.rgb, A, size)
     owners = cv2.warpAffine(picture.owners, A[:2], size, flags=cv2.INTER_NEAREST)
     if rng.random() < _CLUTTERED:
         rgb = clutter.behind(rgb, owners > 0, rng)
+    if rng.random() < _WITH_DECOY[anywhere]:
+        centre = rng.uniform(0.35, 0.65, 2) if anywhere else rng.random(2)
+        rgb = clutter.decoy(rgb, centre * size, rng.uniform(0.5, 1.2) * min(size), rng, kept=owners > 0)[0]
     if rng.random() < _OCCLUDED:
         rgb, covered = clutter.before(rgb, rng)
         owners[covered] = 0
     return Mosaic(jitter_colour(rgb, rng), *_targets(picture, A, owners))
 
 
-def _framing(picture: Picture, size: Array, rng: np.random.Generator) -> Array:
+def _framing(picture: Picture, size: Array, anywhere: bool, rng: np.random.Generator) -> Array:
     """The similarity from the picture's pixels to a tile's: about one instance, or anywhere at any scale."""
     A = crops.rotation_2d(rng.uniform(-crops.MAX_TURN, crops.MAX_TURN))
     usable = [shown for shown in picture.shown if shown.usable]
-    if usable and rng.random() > _ANYWHERE:
+    if usable and not anywhere:
         shown = usable[rng.integers(len(usable))]
         box = crops.bounds(shown.outline, A)
         extent = box[2:] - box[:2] + 1

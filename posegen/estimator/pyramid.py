@@ -20,34 +20,35 @@ _VOTES = 3  # A box's score is the mean of so many cells'.
 _UNUSUAL = 0.6  # the share of its score that a box of an unusual size keeps
 _MOST_CELLS = 6000
 
-Sizes = dict[int, tuple[float, float]]  # by slot: the usual longer sides of boxes, over the root of an image's area
+Sizes = dict[int, tuple[float, float]]  # by id: the usual longer sides of boxes, over the root of an image's area
 Cells = tuple[Array, Array]  # (rows, columns, ...): each object's score, and the pixels to the box's four sides
 
 
 class Candidate(NamedTuple):
     """A box that may hold an object."""
 
-    slot: int
+    obj_id: int
     box: Array  # x0, y0, x1, y1 of the whole object, with the ends excluded
     score: float
 
 
 def candidates(rgb: Image, camera: Camera, sizes: Sizes, detector: Callable[[Image], Cells]) -> list[Candidate]:
-    """Find boxes of the objects that `sizes` has, the likeliest first."""
+    """Find boxes, the likeliest first. The detector scores the objects of `sizes`, in its order."""
     found = []
-    for level in _levels(rgb, camera, min(low for low, _ in sizes.values())):
+    known = np.array(list(sizes))
+    usual = np.array(list(sizes.values()))
+    for level in _levels(rgb, camera, usual.min()):
         scores, reaches = detector(level)
-        rows, columns, slots = np.nonzero((scores > _FAINTEST) & np.isin(np.arange(scores.shape[2]), list(sizes)))
+        rows, columns, slots = np.nonzero(scores > _FAINTEST)
         centres = (np.column_stack([columns, rows, columns, rows]) + 0.5) * STRIDE
         boxes = centres + reaches[rows, columns] * [-1, -1, 1, 1]
         shares = (boxes[:, 2:] - boxes[:, :2]).max(axis=1) / math.sqrt(math.prod(level.shape[:2]))
-        usual = np.array([sizes[slot] for slot in slots.tolist()]).reshape(-1, 2)
         boxes *= np.tile(np.divide(rgb.shape[1::-1], level.shape[1::-1]), 2)
-        scores = scores[rows, columns, slots] * _plausibility(shares, usual)
-        found.append((slots, boxes.clip(0, np.tile(rgb.shape[1::-1], 2)), scores))
-    slots, boxes, scores = (np.concatenate(column) for column in zip(*found, strict=True))
+        scores = scores[rows, columns, slots] * _plausibility(shares, usual[slots])
+        found.append((known[slots], boxes.clip(0, np.tile(rgb.shape[1::-1], 2)), scores))
+    obj_ids, boxes, scores = (np.concatenate(column) for column in zip(*found, strict=True))
     order = np.argsort(-scores, kind="stable")[:_MOST_CELLS]
-    return sorted(_vote(slots[order], boxes[order], scores[order]), key=lambda candidate: -candidate.score)
+    return sorted(_vote(obj_ids[order], boxes[order], scores[order]), key=lambda candidate: -candidate.score)
 
 
 def _plausibility(shares: Array, usual: Array) -> Array:
@@ -68,14 +69,14 @@ def _levels(rgb: Image, camera: Camera, smallest: float) -> Iterator[Image]:
         shape /= 2 if math.sqrt(shape.prod()) > _CHEAP_SIDE else 1.5
 
 
-def _vote(slots: Array, boxes: Array, scores: Array) -> Iterator[Candidate]:
+def _vote(obj_ids: Array, boxes: Array, scores: Array) -> Iterator[Candidate]:
     """Merge the cells, which are in order of score, that give about the same box for one object."""
-    while len(slots):
-        same = (slots == slots[0]) & (box_iou(boxes[0], boxes) > _SAME_BOX)
+    while len(obj_ids):
+        same = (obj_ids == obj_ids[0]) & (box_iou(boxes[0], boxes) > _SAME_BOX)
         same[0] = True
         box = np.average(boxes[same], axis=0, weights=scores[same] ** 4)
-        yield Candidate(int(slots[0]), box, float(scores[same][:_VOTES].sum() / _VOTES))
-        slots, boxes, scores = slots[~same], boxes[~same], scores[~same]
+        yield Candidate(int(obj_ids[0]), box, float(scores[same][:_VOTES].sum() / _VOTES))
+        obj_ids, boxes, scores = obj_ids[~same], boxes[~same], scores[~same]
 
 
 def box_iou(box: Array, others: Array) -> Array:

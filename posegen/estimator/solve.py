@@ -1,7 +1,7 @@
 """From the network's 2D-3D correspondences to a pose."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import cv2
 import numpy as np
@@ -24,6 +24,14 @@ _RELIEF_ERROR = 1.5  # times its standard deviation, on the scale of the points'
 _EDGE_WEIGHT = 0.05  # of one edge, beside all the points together, whose errors are far from independent
 
 
+class Relief(NamedTuple):
+    """How far each point lies behind the model's centre, as the camera sees it."""
+
+    distances: Array
+    deviations: Array
+    centre: Points  # of the model
+
+
 @dataclass(frozen=True)
 class Correspondences:
     """Pixels of the image, and the points of the model that lie at them."""
@@ -32,8 +40,7 @@ class Correspondences:
     points: Points
     errors: Array  # that each point is expected to have, in metres
     probabilities: Array  # that the pixel is on the object
-    relief: Array | None = None  # (N, 2): how far each point lies behind the model's centre, and that one's deviation
-    centre: Points | None = None  # of the model, if there is a relief
+    relief: Relief | None = None
 
     @classmethod
     def from_output(cls, output: Array, A: Array, obj: "TrainedObject") -> Self:
@@ -43,21 +50,27 @@ class Correspondences:
         kept = np.flatnonzero(probabilities >= threshold)
         errors = np.exp(np.clip(output[kept, 4].astype(float), -6, 2)) * obj.mesh.radius
         points = transform(obj.to_metres, output[kept, :3])
-        relief = output[kept, 5:].astype(float) * obj.mesh.radius if output.shape[1] > 5 else None
-        return cls(crops.cell_pixels(A)[kept], points, errors, probabilities[kept], relief, obj.mesh.centre)
+        relief = None
+        if output.shape[1] > 5:
+            distances, deviations = output[kept, 5:].T.astype(float) * obj.mesh.radius
+            relief = Relief(distances, deviations, obj.mesh.centre)
+        return cls(crops.cell_pixels(A)[kept], points, errors, probabilities[kept], relief)
 
     @property
     def median_error(self) -> float:
         return float(np.median(self.errors))
 
     def joined(self, other: "Correspondences") -> "Correspondences":
+        relief = None
+        if self.relief and other.relief:
+            distances, deviations = np.hstack([self.relief[:2], other.relief[:2]])
+            relief = Relief(distances, deviations, self.relief.centre)
         return Correspondences(
             np.concatenate([self.pixels, other.pixels]),
             np.concatenate([self.points, other.points]),
             np.concatenate([self.errors, other.errors]),
             np.concatenate([self.probabilities, other.probabilities]),
-            None if self.relief is None or other.relief is None else np.concatenate([self.relief, other.relief]),
-            self.centre,
+            relief,
         )
 
     def ray_distances(self, T_cam_obj: Pose, camera: Camera) -> Array:
@@ -144,25 +157,21 @@ def _weighted_terms(
     squares = (residuals * residuals).sum(axis=1)
     weights = np.sqrt(correspondences.probabilities / len(points) / (1 + squares))
     terms = [((residuals * weights[:, None]).ravel(), (jacobian * weights[:, None, None]).reshape(-1, 6))]
-    if correspondences.relief is not None and correspondences.centre is not None:
-        terms.append(
-            _relief_terms(
-                points - transform(T_cam_obj, correspondences.centre), centre, correspondences.relief, weights
-            )
-        )
+    if relief := correspondences.relief:
+        terms.append(_relief_terms(points - transform(T_cam_obj, relief.centre), centre, relief, weights))
     if edges is not None:
         terms.append(_edge_terms(T_cam_obj, edges, camera, centre))
     return np.concatenate([own for own, _ in terms]), np.vstack([own for _, own in terms]), centre
 
 
-def _relief_terms(offsets: Points, towards: Points, relief: Array, weights: Array) -> tuple[Array, Array]:
+def _relief_terms(offsets: Points, towards: Points, relief: Relief, weights: Array) -> tuple[Array, Array]:
     """The relief holds the tilt of flat and thin objects, which their pixels leave open.
 
     `offsets` are the points less the model's centre, in the camera's axes.
     """
     x, y, z = ray = unit(towards)
-    errors = _RELIEF_ERROR * np.maximum(relief[:, 1], 1e-9)
-    residuals = (offsets @ ray - relief[:, 0]) / errors
+    errors = _RELIEF_ERROR * np.maximum(relief.deviations, 1e-9)
+    residuals = (offsets @ ray - relief.distances) / errors
     weights = weights / np.hypot(1, residuals)
     turns = offsets @ np.array([[0, 0, 0, 0, -z, y], [0, 0, 0, z, 0, -x], [0, 0, 0, -y, x, 0]])
     return residuals * weights, turns * (weights / errors)[:, None]

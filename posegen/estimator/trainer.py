@@ -32,6 +32,7 @@ CROPS = 32  # in a batch of the pose network's
 _MOSAICS = 6  # These take the detector about as long.
 _SIZES_STEPS = 100
 _NEW_SHAPES = 20  # of clutter, at each step
+_NEW_DECOYS = 2
 
 
 class Trainer:
@@ -75,6 +76,9 @@ class Trainer:
         if state.steps % _SIZES_STEPS == 0 or not state.sizes:
             state.sizes |= usual_sizes(self._buffer.pictures.items)
         self._clutter.add_shapes(_NEW_SHAPES, self._colours(_NEW_SHAPES // 2), self._rng)
+        for _ in range(_NEW_DECOYS):
+            pieces = [patch.draw(self._rng) for patch in self._buffer.patches.choose(3, self._rng)]
+            self._clutter.add_decoy(pieces, self._colours(1), self._rng)
         lessons = [self._learn_poses, self._learn_boxes][: len(self._optimisers)]
         running = [self._learners.submit(lesson, self._clutter, rate) for lesson in lessons]
         try:

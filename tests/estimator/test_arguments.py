@@ -35,7 +35,7 @@ def untrained(dataset, tmp_path_factory):
 @pytest.fixture(scope="module")
 def estimator(untrained):
     estimator = posegen.Estimator(untrained, "cpu")
-    estimator._candidates = lambda rgb, camera: []
+    estimator.candidates = lambda rgb, camera: []
     estimator.estimate = lambda queries, exact_boxes: queries
     return estimator
 

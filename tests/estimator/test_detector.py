@@ -45,7 +45,7 @@ def white_disc(radius):
 
 
 def test_a_mosaics_targets_are_the_boxes_of_its_pixels(monkeypatch):
-    for name, value in {"_CLUTTERED": 0, "_OCCLUDED": 0, "_ANYWHERE": 0}.items():
+    for name, value in {"_CLUTTERED": 0, "_OCCLUDED": 0, "_ANYWHERE": 0, "_WITH_DECOY": {False: 0}}.items():
         monkeypatch.setattr(mosaics, name, value)
     for name in ("degrade", "jitter_colour"):
         monkeypatch.setattr(mosaics, name, lambda rgb, _: rgb)

@@ -150,8 +150,8 @@ def test_the_relief_holds_the_tilt_of_a_flat_object(dataset):
     points = rng.uniform(-1, 1, (200, 3)) * [0.05, 0.001, 0.001]
     truth, start = (pose(cv2.Rodrigues(np.array([0, a, 0]))[0], [0, 0, 2 * np.cos(a)]) for a in (0.2, 0.6))
     pixels = camera.project(transform(truth, points)) + rng.normal(0, 1, (200, 2))
-    relief = np.column_stack([points @ truth[2, :3], np.full(200, 0.004)])
-    found = solve.Correspondences(pixels, points, np.full(200, 0.005), np.ones(200), relief, np.zeros(3))
+    relief = solve.Relief(points @ truth[2, :3], np.full(200, 0.004), np.zeros(3))
+    found = solve.Correspondences(pixels, points, np.full(200, 0.005), np.ones(200), relief)
     assert np.abs(transform(solve.refine(start, found, camera), points) - transform(truth, points)).max() < 0.01
 
 
