@@ -9,6 +9,7 @@ It keeps everything in OUT, and goes on from what it finds there.
 import argparse
 import itertools
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -58,16 +59,21 @@ def train(start: Path | None, steps: int, seed: int, out: Path) -> Path:
     return path
 
 
+def detection(frame: posegen.Frame, obj_id: int, box: Iterable[float], confidence: float = 1.0) -> Detection:
+    x0, y0, x1, y1 = map(float, box)
+    return Detection(*image_of(frame.key), obj_id, [x0, y0, x1 - x0, y1 - y0], confidence)
+
+
 def score(checkpoint: Path, test: Path, out: Path) -> tuple[float, float]:
-    """The AP of the detector's own boxes, and the mean recall of the poses from true boxes."""
+    """The AP of the detector's own boxes, and the mean recall of the poses from true amodal boxes."""
     estimator = posegen.Estimator(checkpoint)
-    detections = []
+    found, true = [], []
     for frame in posegen.load(test):
-        for obj_id, (x0, y0, x1, y1), confidence in estimator.candidates(frame.rgb, frame.camera):
-            box = [float(value) for value in (x0, y0, x1 - x0, y1 - y0)]
-            detections.append(Detection(*image_of(frame.key), obj_id, box, confidence))
-    (out / "boxes.json").write_bytes(msgspec.json.encode(detections))
-    posegen.predict(checkpoint, test, out / "poses.csv")
+        found += [detection(frame, *candidate) for candidate in estimator.candidates(frame.rgb, frame.camera)]
+        true += [detection(frame, one.obj_id, one.amodal.box) for one in frame.instances if one.amodal.count]
+    (out / "boxes.json").write_bytes(msgspec.json.encode(found))
+    (out / "true.json").write_bytes(msgspec.json.encode(true))
+    posegen.predict(checkpoint, test, out / "poses.csv", detections=out / "true.json")
     row = posegen.score(test, out / "poses.csv", detections=out / "boxes.json").rows[0].data
     return row["box_ap_amodal"], (row["ar_mssd"] + row["ar_mspd"]) / 2
 

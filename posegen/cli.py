@@ -28,7 +28,18 @@ from posegen.formats.outputs import (
 from posegen.runtime.garbage import collect_rarely
 from posegen.validation.fault_list import FAULTS
 
+
+class _FilePath(click.Path):
+    """`Path` drops a final slash, so that results/ would be written as a file."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if str(value).endswith("/"):
+            self.fail(f"{value} names a folder. Give a file's name.", param, ctx)
+        return super().convert(value, param, ctx)
+
+
 _PATH = click.Path(path_type=Path)
+_FILE = _FilePath(path_type=Path)
 _SECTIONS = {
     "Make a dataset": ("build", "view", "export", "doctor"),
     "Check and mend labels": ("verify", "repair", "inject"),
@@ -68,8 +79,8 @@ _visibility = click.option(
     metavar="SHARE",
     help="Score only the instances of which this share is visible.",
 )
-_json = click.option("--json", "json_file", type=_PATH, metavar="FILE", help="Write the report as JSON.")
-_html = click.option("--html", type=_PATH, metavar="FILE", help="Write the report as a page with plots.")
+_json = click.option("--json", "json_file", type=_FILE, metavar="FILE", help="Write the report as JSON.")
+_html = click.option("--html", type=_FILE, metavar="FILE", help="Write the report as a page with plots.")
 _SCENE_OPTIONS = [
     click.option(
         "--objects",
@@ -239,8 +250,8 @@ def build(recipe: Path | None, preview: bool, **flags: Any) -> None:
 @_profile
 @_models
 @_json
-@click.option("--html", type=_PATH, metavar="FILE", help="Write a page that shows the worst frames.")
-@click.option("--labels", type=_PATH, metavar="FILE", help="Write every label's offset as CSV, the worst first.")
+@click.option("--html", type=_FILE, metavar="FILE", help="Write a page that shows the worst frames.")
+@click.option("--labels", type=_FILE, metavar="FILE", help="Write every label's offset as CSV, the worst first.")
 @_workers
 @_ray
 def verify(paths: tuple[Path, ...], json_file: Path | None, **options: Any) -> None:
@@ -294,7 +305,7 @@ def repair(source: Path, out: Path, **options: Any) -> None:
 @cli.command()
 @click.argument("source", metavar="IN", type=_PATH)
 @click.option(
-    "--out", type=_PATH, metavar="FILE", help="The page. The contact sheet goes beside it.  [default: <IN>-view.html]"
+    "--out", type=_FILE, metavar="FILE", help="The page. The contact sheet goes beside it.  [default: <IN>-view.html]"
 )
 @_selection("all", "all")
 @_models
@@ -435,7 +446,7 @@ def record(out: Path, **options: Any) -> None:
 @cli.command()
 @click.argument("paths", metavar="IN...", nargs=-1, required=True, type=_PATH)
 @click.option(
-    "--out", required=True, type=_PATH, metavar="FILE", help="The checkpoint. If it exists, training goes on."
+    "--out", required=True, type=_FILE, metavar="FILE", help="The checkpoint. If it exists, training goes on."
 )
 @click.option("--minutes", type=float, help="Total training time, earlier runs included.  [default: 15]")
 @click.option("--steps", type=int, help="Total optimiser steps. The first budget to be reached ends the training.")
@@ -463,9 +474,9 @@ def train(paths: tuple[Path, ...], **options: Any) -> None:
 
 @cli.command()
 @click.argument("checkpoint", metavar="FILE", type=_PATH)
-@click.argument("paths", metavar="IN...", nargs=-1, required=True, type=_PATH)
+@click.argument("paths", metavar="IN...", nargs=-1, type=_PATH)
 @click.option(
-    "--camera", type=_PATH, metavar="FILE", help="The calibration of the photographs or videos, as for build."
+    "--camera", type=_FILE, metavar="FILE", help="The calibration of the photographs or videos, as for build."
 )
 @click.option("--rectify", is_flag=True, help="They are already undistorted: take the calibration's pinhole.")
 @click.option(
@@ -493,10 +504,10 @@ def train(paths: tuple[Path, ...], **options: Any) -> None:
     f"[default: {MIN_CONFIDENCE}; {MIN_RANKED_CONFIDENCE} in datasets; 0 where boxes are given]",
 )
 @click.option(
-    "--out", type=_PATH, metavar="FILE", help="The poses: .json, or else BOP's CSV.  [default: print a table]"
+    "--out", type=_FILE, metavar="FILE", help="The poses: .json, or else BOP's CSV.  [default: print a table]"
 )
 @click.option("--overlay", type=_PATH, metavar="FILE|FOLDER", help="Draw the poses: a picture, a video or a folder.")
-@click.option("--save-detections", type=_PATH, metavar="FILE", help="Write the boxes found, as BOP's detections.")
+@click.option("--save-detections", type=_FILE, metavar="FILE", help="Write the boxes found, as BOP's detections.")
 @_sensor_depth
 @_selection("test, else val", "BOP's, or the first")
 @_models
@@ -508,6 +519,10 @@ def predict(depth: str | None, **options: Any) -> None:
     FILE is a checkpoint. IN is photographs, folders of them and videos, which need --camera, or else datasets. The exit
     status is 1 if some files were skipped.
     """
+    if not options["paths"]:
+        if not depth:
+            raise click.MissingParameter(param_type="argument", param_hint="'IN...'")
+        options["paths"], depth = depth, ""  # In `--depth DATASET`, the flag has taken the dataset for its value.
     summary = posegen.predict(depth=True if depth == "" else depth, progress=True, **options)
     _summarise(summary, options["out"], options["save_detections"])
     sys.exit(1 if summary.skipped else 0)
@@ -516,9 +531,9 @@ def predict(depth: str | None, **options: Any) -> None:
 @cli.command()
 @click.argument("paths", metavar="IN...", nargs=-1, type=_PATH)
 @click.argument("results", metavar="RESULTS", type=_PATH)
-@click.option("--detections", type=_PATH, metavar="FILE", help="BOP's detections, to score beside a CSV of poses.")
+@click.option("--detections", type=_FILE, metavar="FILE", help="BOP's detections, to score beside a CSV of poses.")
 @click.option(
-    "--targets", type=_PATH, metavar="FILE", help="BOP's list of targets.  [default: the split's own, or all]"
+    "--targets", type=_FILE, metavar="FILE", help="BOP's list of targets.  [default: the split's own, or all]"
 )
 @click.option("--excerpt", is_flag=True, help="Score only the targets that the dataset holds, if it lacks some.")
 @_selection("that of the results, else test", "that of the results, else BOP's")
@@ -536,7 +551,7 @@ def score(json_file: Path | None, html: Path | None, **options: Any) -> None:
 
 @cli.command()
 @click.argument("source", metavar="[DATASET|RECIPE]", required=False, type=_PATH)
-@click.option("--checkpoint", type=_PATH, metavar="FILE", help="The estimator to run.")
+@click.option("--checkpoint", type=_FILE, metavar="FILE", help="The estimator to run.")
 @click.option(
     "--results",
     type=_PATH,

@@ -2,4 +2,4 @@
 
 BACKBONE = "timm/resnet18.a1_in1k"
 MIN_CONFIDENCE = 0.5
-MIN_RANKED_CONFIDENCE = 0.25  # for datasets: their scores rank the findings, so a false one costs little
+MIN_RANKED_CONFIDENCE = 0.1  # for datasets: their scores rank the findings, so a false one costs little

@@ -59,7 +59,7 @@ class Estimator:
         self._network = loaded.network.to(self._device, memory_format=torch.channels_last).eval()
         self.detects = loaded.detector is not None
         self._detector = loaded.detector and loaded.detector.to(self._device, memory_format=torch.channels_last).eval()
-        self._sizes = {obj_id: sizes for obj_id, sizes in loaded.state.sizes.items() if obj_id in self.objects}
+        self._smallest = min((low for low, _ in loaded.state.sizes.values()), default=1.0)
         self._path = checkpoint
 
     def find(
@@ -100,14 +100,14 @@ class Estimator:
         if detector is None:
             raise InputError(f"{self._path} has no detector. Give it boxes, or train a new checkpoint.")
 
-        slots = [self._slots[obj_id] for obj_id in self._sizes]
+        slots = [self._slots[obj_id] for obj_id in self.objects]
 
         def run(level: Image) -> Cells:
             with torch.inference_mode():
                 logits, reaches = detector(image_batch([level], self._device))
                 return logits[0, ..., slots].sigmoid().cpu().numpy(), reaches[0].cpu().numpy()
 
-        return candidates(rgb, camera, self._sizes, run)
+        return candidates(rgb, camera, list(self.objects), self._smallest, run)
 
     def __call__(
         self,

@@ -87,7 +87,7 @@ class _Drawn(NamedTuple):
 
 
 def distinct_findings(posed: list[Posed], camera: Camera) -> Iterator[Finding]:
-    """The surest first. Left out is what repeats a surer one, what surer ones would hide, and a part of a larger one."""
+    """The surest first. One is left out if it repeats another or a part of it, or if surer ones would hide it."""
     shrink = min(_OUTLINE_SIDE / min(camera.width, camera.height), 1)
     small = camera.resized(round(camera.width * shrink), round(camera.height * shrink))
     to_image = np.tile([camera.width / small.width, camera.height / small.height], 2)
@@ -97,8 +97,9 @@ def distinct_findings(posed: list[Posed], camera: Camera) -> Iterator[Finding]:
     for one, mask, inverse_depth in drawn:
         if not mask.count or any(_mask_iou(mask, other) > _SAME_SILHOUETTE for other in masks):
             continue
-        rivals = (other.mask for other in drawn if other.posed.confidence > _RIVAL * one.confidence)
-        if any(_is_part(mask, rival) for rival in rivals):
+        rivals = [other.mask for other in drawn if other.posed.confidence > _RIVAL * one.confidence]
+        larger = [rival for rival in rivals if rival.count > 2 * mask.count]
+        if any(_is_part(mask, other) for other in masks + larger):
             continue
         others = nearest[mask.slices]
         if np.count_nonzero(inverse_depth > others) < _LEAST_SHOWN * mask.count:
@@ -118,8 +119,8 @@ def _draw(one: Posed, camera: Camera) -> _Drawn:
 
 
 def _is_part(mask: Mask, whole: Mask) -> bool:
-    """Whether a far larger silhouette explains most of this one's outline, as a wrench's handle does a screw's."""
-    if whole.count < 2 * mask.count or not any(intersection(mask.box, whole.box)):
+    """Whether another silhouette explains most of this one's outline, as a wrench's handle does a screw's."""
+    if not any(intersection(mask.box, whole.box)):
         return False
     x0, y0, x1, y1 = mask.box
     box = x0 - _NEAR, y0 - _NEAR, x1 + _NEAR, y1 + _NEAR

@@ -58,7 +58,7 @@ def predict(
         depth_scale: The millimetres in a unit of these images. By default 1, or 1000 for floats.
         detect: Find the objects of a dataset too, and read none of its labels.
         detections: BOP's detections file, to take the boxes from. By default a dataset's own visible boxes are used.
-        min_confidence: Leave out what is less certain. By default 0.5, 0.25 in datasets, and 0 for given boxes.
+        min_confidence: Leave out what is less certain. By default 0.5, 0.1 in datasets, and 0 for given boxes.
         overlay: A picture, a video or a folder, to draw the poses in.
         save_detections: A file for the boxes that were found, as BOP's detections.
         sensor_depth: Use a dataset's stereo depth, which `depth_sensor` stores, and not the exact one.

@@ -1,7 +1,7 @@
 """Runs the detector over an image at every scale. It knows objects of one range of sizes, whatever their distance."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import cv2
@@ -17,10 +17,8 @@ _CHEAP_SIDE = 400  # Smaller levels cost little, and lie closer together.
 _FAINTEST = 0.2  # of a cell's scores
 _SAME_BOX = 0.55  # IoU
 _VOTES = 3  # A box's score is the mean of so many cells'.
-_UNUSUAL = 0.6  # the share of its score that a box of an unusual size keeps
 _MOST_CELLS = 6000
 
-Sizes = dict[int, tuple[float, float]]  # by id: the usual longer sides of boxes, over the root of an image's area
 Cells = tuple[Array, Array]  # (rows, columns, ...): each object's score, and the pixels to the box's four sides
 
 
@@ -32,29 +30,24 @@ class Candidate(NamedTuple):
     score: float
 
 
-def candidates(rgb: Image, camera: Camera, sizes: Sizes, detector: Callable[[Image], Cells]) -> list[Candidate]:
-    """Find boxes, the likeliest first. The detector scores the objects of `sizes`, in its order."""
+def candidates(
+    rgb: Image, camera: Camera, known: Sequence[int], smallest: float, detector: Callable[[Image], Cells]
+) -> list[Candidate]:
+    """Find boxes, the likeliest first.
+
+    The detector scores the `known` ids. `smallest` is the least box to expect, over the root of the image's area.
+    """
     found = []
-    known = np.array(list(sizes))
-    usual = np.array(list(sizes.values()))
-    for level in _levels(rgb, camera, usual.min()):
+    for level in _levels(rgb, camera, smallest):
         scores, reaches = detector(level)
         rows, columns, slots = np.nonzero(scores > _FAINTEST)
         centres = (np.column_stack([columns, rows, columns, rows]) + 0.5) * STRIDE
         boxes = centres + reaches[rows, columns] * [-1, -1, 1, 1]
-        shares = (boxes[:, 2:] - boxes[:, :2]).max(axis=1) / math.sqrt(math.prod(level.shape[:2]))
         boxes *= np.tile(np.divide(rgb.shape[1::-1], level.shape[1::-1]), 2)
-        scores = scores[rows, columns, slots] * _plausibility(shares, usual[slots])
-        found.append((known[slots], boxes.clip(0, np.tile(rgb.shape[1::-1], 2)), scores))
+        found.append((np.take(known, slots), boxes.clip(0, np.tile(rgb.shape[1::-1], 2)), scores[rows, columns, slots]))
     obj_ids, boxes, scores = (np.concatenate(column) for column in zip(*found, strict=True))
     order = np.argsort(-scores, kind="stable")[:_MOST_CELLS]
     return sorted(_vote(obj_ids[order], boxes[order], scores[order]), key=lambda candidate: -candidate.score)
-
-
-def _plausibility(shares: Array, usual: Array) -> Array:
-    """A box of a size that training never showed needs more evidence: a large screw is more often a handle."""
-    beyond = np.log(shares / shares.clip(0.8 * usual[:, 0], usual[:, 1]))
-    return np.asarray(_UNUSUAL + (1 - _UNUSUAL) * np.exp(-((beyond / 0.25) ** 2) / 2))
 
 
 def _levels(rgb: Image, camera: Camera, smallest: float) -> Iterator[Image]:

@@ -5,7 +5,9 @@ import pytest
 import posegen
 from posegen.estimator import pyramid
 from posegen.estimator.clutter import Clutter
+from posegen.estimator.decoys import draw_decoy
 from posegen.estimator.mosaics import BACKGROUND, IGNORED, draw_mosaic
+from posegen.estimator.patches import cut_patches
 from posegen.estimator.pictures import Picture, Shown, usual_sizes
 from posegen.estimator.pyramid import STRIDE, box_iou, candidates
 
@@ -90,11 +92,9 @@ def test_objects_of_every_size_are_found_once(width, height, fy):
     for x0, y0, x1, y1 in boxes:
         rgb[y0:y1, x0:x1] = 255
     camera = posegen.Camera(np.diag([500.0, fy, 1]), width, height)
-    found = np.array([candidate.box for candidate in candidates(rgb, camera, {0: (0.04, 1)}, white_blobs)])
+    found = np.array([candidate.box for candidate in candidates(rgb, camera, [5], 0.04, white_blobs)])
     assert len(found) == 3 and all(box_iou(box, found).max() > 0.9 for box in boxes)
-    assert candidates(0 * rgb, camera, {0: (0.04, 1)}, white_blobs) == []
-    usual, *unusual = candidates(rgb, camera, {0: (0.04, 0.07)}, white_blobs)
-    assert box_iou(usual.box, boxes[0]) > 0.9 and [box.score for box in unusual] == pytest.approx([0.54] * 2, abs=0.01)
+    assert candidates(0 * rgb, camera, [5], 0.04, white_blobs) == []
 
 
 def test_a_picture_has_square_pixels_and_its_outlines_fit_its_masks():
@@ -109,3 +109,24 @@ def test_a_picture_has_square_pixels_and_its_outlines_fit_its_masks():
         < 1.1
     )
     assert usual_sizes([picture])[1][0] == pytest.approx(max(width, height) / np.sqrt(160 * 320), rel=0.06)
+
+
+def test_a_decoy_has_the_colour_of_an_object_and_not_its_shape(dataset):
+    rng = np.random.default_rng(0)
+    example = cut_patches(posegen.load(dataset)[0], False)[0].draw(rng)
+    own = example.silhouette > 0
+    for _ in range(20):
+        decoy = draw_decoy([example] * 3, np.array([[20, 160, 20]]), rng)
+        covered = decoy[..., 3] > 0
+        red, green, blue = np.median(decoy[covered, :3], axis=0)
+        assert green > max(red, blue) and (covered & own).sum() < 0.85 * (covered | own).sum()
+
+
+def test_a_decoy_behind_an_object_leaves_it_whole():
+    rng = np.random.default_rng(0)
+    rgb = np.full((64, 64, 3), (255, 0, 255), np.uint8)
+    kept = np.zeros((64, 64), bool)
+    kept[:, :32] = True
+    laid, covered = Clutter(np.zeros((1, 3)), rng).decoy(rgb, np.array([32, 32]), 64, rng, kept)
+    assert covered.any() and not covered[kept].any()
+    assert (laid[:, :31] == rgb[:, :31]).all() and (laid[covered] != rgb[covered]).any(axis=1).all()

@@ -9,6 +9,7 @@ from posegen.estimator.pyramid import Candidate
 from posegen.estimator.query import Query
 from posegen.estimator.solve import Correspondences
 from posegen.evaluation.scoring.distances import Distances
+from posegen.generation.objects import shapes
 from posegen.geometry.transforms import pose
 
 pytest.importorskip("torch")
@@ -55,3 +56,19 @@ def test_repeated_and_hidden_poses_are_left_out(dataset):
 def test_things_like_one_object_do_not_crowd_out_another():
     given = [Candidate(slot, np.zeros(4), score) for slot, score in [(0, 0.9)] * 5 + [(0, 0.4)] * 50 + [(1, 0.3)] * 9]
     assert [candidate.obj_id for candidate in worth_a_look(given)] == [0] * 5 + [1] * 3
+
+
+def test_a_part_of_a_larger_finding_is_no_finding_but_a_thing_on_it_is():
+    camera = posegen.Camera.from_fov(45, 640, 480)
+
+    def posed(obj_id, half_sides, place, score):
+        obj = TrainedObject(obj_id, {"name": ""}, shapes.box(half_sides))
+        return Posed(obj, Candidate(obj_id, np.zeros(4), score), Estimate(pose(t=place), 0.1, 1, 0))
+
+    handle = posed(1, [0.1, 0.01, 0.001], [0, 0, 0.4], 0.6)
+    along = posed(2, [0.04, 0.01, 0.001], [0.03, 0, 0.39], 0.9)
+    across = posed(3, [0.01, 0.04, 0.001], [-0.05, 0, 0.39], 0.8)
+    upon = posed(4, [0.004, 0.004, 0.001], [-0.08, 0, 0.39], 0.7)
+    assert [one.obj_id for one in distinct_findings([handle, along, across, upon], camera)] == [3, 4, 1]
+    doubtful = posed(1, [0.1, 0.01, 0.001], [0, 0, 0.4], 0.2)
+    assert next(distinct_findings([doubtful, along], camera)).obj_id == 2

@@ -282,6 +282,8 @@ def test_wrong_calls_are_refused_before_the_work(dataset, tmp_path, finder):
         (["a.jpg", "--out", "r", "--overlay", "r"], "two outputs"),
         (["a.jpg", "--min-confidence", 50], "from 0 to 1"),
         (["a.jpg", "--depth"], "Give --depth FILE"),
+        (["a.jpg", "--out", "results/"], "names a folder"),
+        ([], "Missing argument"),
         (["a.jpg", dataset], "is a dataset"),
         (["p.heic"], "converted to JPEG"),
         (["boxes.json"], "not an image"),
@@ -350,7 +352,7 @@ def test_detecting_reads_no_label(dataset, tmp_path):
 def test_a_dataset_s_depth_is_used_only_when_asked_for(dataset, tmp_path):
     for flags in ([], ["--depth"]):
         outputs = "--out", "r.csv", "--save-detections", "d.json", "--overlay", "drawn"
-        assert run("predict", "model", dataset / "shard-000000.tar", "--detect", *flags, *outputs).exit_code == 0
+        assert run("predict", "model", *flags, dataset / "shard-000000.tar", "--detect", *outputs).exit_code == 0
         depths = {result.T_cam_obj[2, 3] for own in read_results(tmp_path / "r.csv").values() for result in own}
         assert read_about(tmp_path / "r.csv")["depth"] == bool(flags) == (depths != {0.5})
     assert "000000_000000.jpg" in files(tmp_path / "drawn")
