@@ -64,7 +64,7 @@ def _lump(colours: Array, rng: np.random.Generator) -> Array:
         inside = own > 0
         own = 0.4 * largest * own + _GRID @ rng.normal(0, 0.3, 2).astype(np.float32) + np.float32(0.08 * number)
         nearer = inside & (own > heights)
-        down, right = np.gradient(own, 2 / SIDE)
+        down, right = np.array(np.gradient(own, 2 / SIDE))
         heights[nearer] = own[nearer]
         normals[nearer] = unit(np.column_stack([-right[nearer], -down[nearer], np.ones(nearer.sum())]))
         paint[nearer] = _part_colour(colours, rng)

@@ -1,7 +1,7 @@
-# Settings for training model.yaml from scratch, in a quarter of an hour on one core. Arguments override them.
+# Settings for training model.yaml from scratch, in under 20 minutes on one core. Arguments override them.
 imgsz: 160
 rect: true
-epochs: 14
+epochs: 18
 batch: 32
 nbs: 32
 cache: ram
@@ -31,7 +31,7 @@ fliplr: 0.0
 degrees: 0.0
 mosaic: 0.0
 close_mosaic: 0
-scale: 0.2
+scale: 0.1
 hsv_h: 0.5
-hsv_s: 0.4
-hsv_v: 0.3
+hsv_s: 0.2
+hsv_v: 0.2
