@@ -10,6 +10,7 @@ from posegen.estimator.backbone import WIDTHS, Backbone
 from posegen.estimator.winograd import Tensor
 
 NO_BACKBONE = "none"
+_FILE = "model.safetensors"
 _ADVICE = "Give a ResNet-18 or ResNet-34 by its name on the hub or as a safetensors file, or --backbone none."
 
 
@@ -38,9 +39,10 @@ def _count_blocks(weights: dict[str, Tensor]) -> list[int]:
 
 
 def _download(name: str) -> Path:
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     try:
-        return Path(hf_hub_download(name, "model.safetensors"))
+        cached = try_to_load_from_cache(name, _FILE)  # Downloading would ask the hub again.
+        return Path(cached if isinstance(cached, str) else hf_hub_download(name, _FILE))
     except Exception as error:  # The client raises its own, its HTTP library's and the system's.
         raise InputError(f"cannot fetch the backbone {name} ({type(error).__name__}). {_ADVICE}") from None

@@ -109,3 +109,18 @@ def test_ctrl_c_while_saving_loses_no_step(untrained, tmp_path, monkeypatch, fir
     assert signal.signal(signal.SIGINT, previous) is signal.default_int_handler
     steps = first_at or 5
     assert Checkpoint.read(out).state.steps == steps and f"holds {steps} steps" in stop.value.__notes__[0]
+
+
+def test_a_backbone_that_was_downloaded_needs_no_network(tmp_path, monkeypatch):
+    hub = pytest.importorskip("huggingface_hub")
+    from posegen.estimator import pretrained
+
+    (tmp_path / "models--a--b/refs").mkdir(parents=True)
+    (tmp_path / "models--a--b/refs/main").write_text("0")
+    (tmp_path / "models--a--b/snapshots/0").mkdir(parents=True)
+    (tmp_path / "models--a--b/snapshots/0/model.safetensors").touch()
+    monkeypatch.setattr(hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(hub, "hf_hub_download", lambda *_: 1 / 0)
+    assert pretrained._download("a/b").parent.name == "0"
+    with pytest.raises(posegen.InputError, match="cannot fetch the backbone a/c"):
+        pretrained._download("a/c")
