@@ -131,7 +131,10 @@ def _find_parts(path: Path, models: Path | None) -> list[Part]:
         raise InputError(f"{path} does not exist. Give shards, a dataset folder or a BOP dataset.")
     if path.is_file():
         if path.suffix != ".tar":
-            raise InputError(f"{path} is not a .tar shard. Give shards, or the folder of a dataset.")
+            raise InputError(
+                f"{path} is not a .tar shard. Give shards, or the folder of a dataset. "
+                "`posegen build --objects MESH` makes one."
+            )
         return [Shard.named(path, models)]
     return _find_bop_parts(path, models) or _find_other_parts(path, models)
 

@@ -115,7 +115,12 @@ class Checkpoint:
             if "detector" in groups:
                 detector = Detector(len(objects), state.blocks)
                 detector.load_state_dict(groups["detector"])
-        except (safetensors.SafetensorError, KeyError, RuntimeError, ValueError, msgspec.MsgspecError) as error:
+        except safetensors.SafetensorError:
+            raise InputError(
+                f"{path} is not a whole posegen checkpoint: it is cut short, or no safetensors file. "
+                "Give one that `posegen train` wrote."
+            ) from None
+        except (KeyError, RuntimeError, ValueError, msgspec.MsgspecError) as error:
             raise InputError(
                 f"{path} is not a whole posegen checkpoint ({str(error)[:100]}). Give one that `posegen train` wrote."
             ) from None

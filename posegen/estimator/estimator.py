@@ -4,6 +4,7 @@ import itertools
 import math
 from collections import ChainMap
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from posegen.estimator import MIN_CONFIDENCE, crops
 from posegen.estimator.arguments import checked_boxes, checked_camera, checked_depth, checked_image, require_confidence
 from posegen.estimator.device import side_by_side, start_torch
 from posegen.estimator.estimates import EXACT_BOXES, GIVEN_BOXES, OWN_BOXES, Estimate, Trust, estimate_pose
-from posegen.estimator.findings import Finding, Posed, distinct_findings, first_confidence, worth_a_look
+from posegen.estimator.findings import Finding, Posed, distinct_findings, worth_a_look, worth_a_second_look
 from posegen.estimator.pyramid import Candidate, Cells, candidates
 from posegen.estimator.query import Query
 from posegen.estimator.solve import Correspondences, solve_pnp
@@ -25,10 +26,10 @@ from posegen.geometry.transforms import transform
 _BATCH = 32
 _THREADS = 2  # One solves poses, which holds the interpreter, while the other runs the network.
 _MOST_BOXES = 200  # in an image
-_BENEFIT_OF_DOUBT = 0.3  # A first look needs only this share of the least confidence.
 # The zoom and the turn, in degrees, of each crop of the second pass.
 _TEST_TIME_AUGMENTATIONS = ((1.04, -12.0), (0.96, 12.0))
 
+_Choice = Callable[[dict[int, float]], list[int]]  # of queries by their places, given the first pass's errors in radii
 ScoredPose = tuple[Pose, float]  # T_cam_obj, and a confidence
 
 
@@ -82,10 +83,7 @@ class Estimator:
         boxes = list(itertools.islice(worth_a_look(self.candidates(rgb, camera)), _MOST_BOXES))
         queries = self.queries(rgb, camera, [box.obj_id for box in boxes], [box.box.tolist() for box in boxes], depth)
 
-        def is_promising(index: int, error: float) -> bool:
-            return first_confidence(boxes[index].score, error) > min_confidence * _BENEFIT_OF_DOUBT
-
-        estimates = self._estimates(queries, OWN_BOXES, is_promising)
+        estimates = self._estimates(queries, OWN_BOXES, partial(worth_a_second_look, boxes, min_confidence))
         triples = zip(queries, boxes, estimates, strict=True)
         posed = [Posed(query.obj, box, estimate) for query, box, estimate in triples if estimate is not None]
         return list(distinct_findings([one for one in posed if one.confidence >= min_confidence], camera))
@@ -152,34 +150,28 @@ class Estimator:
 
     def estimate(self, queries: list[Query], exact_boxes: bool) -> list[ScoredPose | None]:
         """Estimate a pose for each query. They may be of several images, which fills the network's batches."""
-        estimates = self._estimates(queries, EXACT_BOXES if exact_boxes else GIVEN_BOXES, lambda *_: True)
+        estimates = self._estimates(queries, EXACT_BOXES if exact_boxes else GIVEN_BOXES, list)
         return [(one.T_cam_obj, math.exp(-2 * one.error)) if one else None for one in estimates]
 
-    def _estimates(
-        self, queries: list[Query], trust: Trust, is_promising: Callable[[int, float], bool]
-    ) -> list[Estimate | None]:
-        """`is_promising` takes a query's place and the first pass's error in radii, and says whether to go on."""
+    def _estimates(self, queries: list[Query], trust: Trust, choose: _Choice) -> list[Estimate | None]:
+        """`choose` says which of a batch go on to the second pass."""
         count = max(math.ceil(len(queries) / _BATCH), min(len(queries), _THREADS))
 
         def run(first: int) -> dict[int, Estimate | None]:
             batch = {index: queries[index] for index in range(first, len(queries), count)}
-            return self._estimate_batch(batch, trust, is_promising)
+            return self._estimate_batch(batch, trust, choose)
 
         with side_by_side(min(count, _THREADS)) as threads:
             estimates = ChainMap(*threads.map(run, range(count)))
         return [estimates.get(index) for index in range(len(queries))]
 
-    def _estimate_batch(
-        self, batch: dict[int, Query], trust: Trust, is_promising: Callable[[int, float], bool]
-    ) -> dict[int, Estimate | None]:
+    def _estimate_batch(self, batch: dict[int, Query], trust: Trust, choose: _Choice) -> dict[int, Estimate | None]:
         """The first pass finds how far each object reaches beyond what shows of it. The second frames all of it."""
         faced = {index: query for index, given in batch.items() if (query := given.facing())}
         first_pass = self._correspondences([(query, crops.window(query.corners.ravel())) for query in faced.values()])
-        found = {
-            index: [correspondences]
-            for (index, query), correspondences in zip(faced.items(), first_pass, strict=True)
-            if is_promising(index, correspondences.median_error / query.obj.mesh.radius)
-        }
+        first = dict(zip(faced, first_pass, strict=True))
+        errors = {index: own.median_error / faced[index].obj.mesh.radius for index, own in first.items()}
+        found = {index: [first[index]] for index in choose(errors)}
         windows = [(index, A) for index in found for A in _windows_about(found[index][0], faced[index])]
         second_pass = self._correspondences([(faced[index], A) for index, A in windows])
         for (index, _), correspondences in zip(windows, second_pass, strict=True):

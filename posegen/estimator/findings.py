@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 _LIKELY = 0.45  # a detector's score
 _LONG_SHOTS = 3  # boxes of each object that are tried with less
+_BENEFIT_OF_DOUBT = 0.25  # A first look needs only this share of the least confidence.
+_SECOND_LOOKS = 3  # in a batch, at least
 _SAME_SILHOUETTE = 0.55  # IoU
 _LEAST_SHOWN = 0.15  # of a finding, behind surer ones
 _RIVAL = 0.3  # times a finding's confidence, from which a larger one may explain it
@@ -72,10 +74,15 @@ def worth_a_look(candidates: Iterable[Candidate]) -> Iterator[Candidate]:
             yield candidate
 
 
-def first_confidence(score: float, error: float) -> float:
-    """What a first look promises, from the detector's score and the error that the network expects, in radii."""
-    odds = 0.03 * score**5 / error**4.3
-    return float(odds / (1 + odds))
+def worth_a_second_look(candidates: list[Candidate], min_confidence: float, errors: dict[int, float]) -> list[int]:
+    """The places of the promising candidates, given the errors that the network expects of some, in radii.
+
+    The best few always are, since a briefly trained network doubts even right points.
+    """
+    odds = {index: 0.03 * candidates[index].score ** 5 / error**4.3 for index, error in errors.items()}
+    ranked = sorted(odds, key=lambda index: -odds[index])
+    promising = sum(own / (1 + own) > _BENEFIT_OF_DOUBT * min_confidence for own in odds.values())
+    return ranked[: max(promising, _SECOND_LOOKS)]
 
 
 class _Drawn(NamedTuple):

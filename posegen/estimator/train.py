@@ -19,6 +19,7 @@ from posegen.estimator.device import start_torch
 from posegen.formats.outputs import CHECKPOINT, check_outputs
 from posegen.generation.building.stream import stream
 from posegen.recipe.schema import Recipe
+from posegen.runtime.text import count_of
 
 if TYPE_CHECKING:
     from posegen.estimator.checkpoint import Checkpoint
@@ -46,7 +47,7 @@ class TrainingSummary:
         resumed = f", resumed at step {self.resumed_at:,}" if self.resumed_at else ""
         return (
             f"Wrote {self.path}: {self.steps:,} steps in {self.minutes:.1f} minutes{resumed}.\n"
-            f"  crops  {sum(self.examples.values()):,} of {len(self.examples)} objects\n"
+            f"  crops  {sum(self.examples.values()):,} of {count_of(len(self.examples), 'object')}\n"
             f"  error  {self.error:.1%} of an object's size, for each point of the last training crops"
             + ("" if self.detects else "\nIt has no detector, so `predict` needs boxes.")
         )

@@ -4,7 +4,7 @@ import pytest
 import posegen
 from posegen.data.silhouette import Silhouette
 from posegen.estimator.estimates import OWN_BOXES, Estimate, estimate_pose
-from posegen.estimator.findings import Posed, distinct_findings, worth_a_look
+from posegen.estimator.findings import Posed, distinct_findings, worth_a_look, worth_a_second_look
 from posegen.estimator.pyramid import Candidate
 from posegen.estimator.query import Query
 from posegen.estimator.solve import Correspondences
@@ -72,3 +72,9 @@ def test_a_part_of_a_larger_finding_is_no_finding_but_a_thing_on_it_is():
     assert [one.obj_id for one in distinct_findings([handle, along, across, upon], camera)] == [3, 4, 1]
     doubtful = posed(1, [0.1, 0.01, 0.001], [0, 0, 0.4], 0.2)
     assert next(distinct_findings([doubtful, along], camera)).obj_id == 2
+
+
+def test_the_best_boxes_get_a_second_look_however_unsure_the_network_is():
+    given = [Candidate(1, np.zeros(4), score) for score in (0.3, 0.52, 0.4, 0.35, 0.25)]
+    assert worth_a_second_look(given, 0.5, dict.fromkeys(range(5), 0.38)) == [1, 2, 3]
+    assert worth_a_second_look(given, 0.5, dict.fromkeys(range(5), 0.05)) == [1, 2, 3, 0, 4]

@@ -47,6 +47,8 @@ def load_camera(given: Calibration, sensor: str | None, rectify: bool, first: La
         width, height = _size_of(given, first, "K")
         given = given | {"width": width, "height": height}
     elif isinstance(given, str | os.PathLike):
+        if not Path(given).expanduser().exists():
+            raise InputError(f"{given} does not exist, and {NO_CAMERA}")
         size = _size_for_file(Path(given).expanduser(), first)
     tables = load_cameras(checked_layer({"camera": given}, Path(), "predict")["camera"], size)
     rig = Rig.of(msgspec.convert({"camera": tables, "rectify": rectify}, Recipe))

@@ -100,7 +100,8 @@ def draw(view: View, findings: Sequence[Finding], objects: Mapping[int, "Trained
         length = pen.textlength(text, font)
         left = max(min(x - length / 2, captioned.width - length - width), width)
         top = max(y - 1.4 * size, 0)
-        pen.text((left, top), text, colour, font, stroke_width=width, stroke_fill="black")
+        pen.rectangle((left - width, top, left + length + width, top + 1.25 * size), "black", colour)
+        pen.text((left, top), text, "white", font)
     return np.asarray(captioned)
 
 

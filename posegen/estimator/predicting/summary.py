@@ -90,7 +90,7 @@ class PredictionSummary:
             kind = "true visible boxes" if self.true_boxes else "detections"
             return f"Estimated {count_of(self.poses, 'pose')} from {self.boxes:,} {kind} in {where}."
         if not self.poses:
-            return f"Found nothing in {where}. A lower --min-confidence shows less certain objects."
+            return f"Found nothing in {where}. If that is wrong, lower --min-confidence, or train for longer."
         empty = sum(not image.findings for image in self.images)
         rest = f", and nothing in {empty:,} of them" if empty else ""
         return f"Found {count_of(self.poses, 'object')} in {where}{rest}."
