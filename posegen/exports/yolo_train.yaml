@@ -1,7 +1,7 @@
 # Settings for training model.yaml from scratch, in under 20 minutes on one core. Arguments override them.
 imgsz: 160
 rect: true
-epochs: 18
+epochs: 24
 batch: 32
 nbs: 32
 cache: ram

@@ -119,7 +119,7 @@ def test_a_backbone_that_was_downloaded_needs_no_network(tmp_path, monkeypatch):
     (tmp_path / "models--a--b/refs/main").write_text("0")
     (tmp_path / "models--a--b/snapshots/0").mkdir(parents=True)
     (tmp_path / "models--a--b/snapshots/0/model.safetensors").touch()
-    monkeypatch.setattr(hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
     monkeypatch.setattr(hub, "hf_hub_download", lambda *_: 1 / 0)
     assert pretrained._download("a/b").parent.name == "0"
     with pytest.raises(posegen.InputError, match="cannot fetch the backbone a/c"):
