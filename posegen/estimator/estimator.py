@@ -80,7 +80,7 @@ class Estimator:
         rgb = checked_image(rgb)
         camera = checked_camera(K, rgb)
         require_confidence(min_confidence, "min_confidence")
-        boxes = list(itertools.islice(worth_a_look(self.candidates(rgb, camera)), _MOST_BOXES))
+        boxes = list(itertools.islice(worth_a_look(self.candidates(rgb, camera), min_confidence), _MOST_BOXES))
         queries = self.queries(rgb, camera, [box.obj_id for box in boxes], [box.box.tolist() for box in boxes], depth)
 
         estimates = self._estimates(queries, OWN_BOXES, partial(worth_a_second_look, boxes, min_confidence))

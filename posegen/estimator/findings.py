@@ -19,7 +19,7 @@ from posegen.geometry.masks import Mask, intersection, window
 if TYPE_CHECKING:
     from posegen.estimator.checkpoint import TrainedObject
 
-_LIKELY = 0.45  # a detector's score
+_LIKELY = (0.2, 0.65)  # the detector's score that is tried, where the least confidence is 0 and where it is 1
 _LONG_SHOTS = 3  # boxes of each object that are tried with less
 _BENEFIT_OF_DOUBT = 0.25  # A first look needs only this share of the least confidence.
 _SECOND_LOOKS = 3  # in a batch, at least
@@ -65,12 +65,13 @@ class Posed(NamedTuple):
         return float(odds / (1 + odds))
 
 
-def worth_a_look(candidates: Iterable[Candidate]) -> Iterator[Candidate]:
+def worth_a_look(candidates: Iterable[Candidate], min_confidence: float) -> Iterator[Candidate]:
     """The likely boxes, and each object's best few, so that things like one object do not crowd out another."""
+    likely = np.interp(min_confidence, (0, 1), _LIKELY)
     counts = Counter[int]()
     for candidate in candidates:
         counts[candidate.obj_id] += 1
-        if candidate.score > _LIKELY or counts[candidate.obj_id] <= _LONG_SHOTS:
+        if candidate.score > likely or counts[candidate.obj_id] <= _LONG_SHOTS:
             yield candidate
 
 

@@ -55,7 +55,8 @@ def test_repeated_and_hidden_poses_are_left_out(dataset):
 
 def test_things_like_one_object_do_not_crowd_out_another():
     given = [Candidate(slot, np.zeros(4), score) for slot, score in [(0, 0.9)] * 5 + [(0, 0.4)] * 50 + [(1, 0.3)] * 9]
-    assert [candidate.obj_id for candidate in worth_a_look(given)] == [0] * 5 + [1] * 3
+    assert [candidate.obj_id for candidate in worth_a_look(given, 0.5)] == [0] * 5 + [1] * 3
+    assert len(list(worth_a_look(given, 0.1))) == len(given)
 
 
 def test_a_part_of_a_larger_finding_is_no_finding_but_a_thing_on_it_is():
