@@ -476,7 +476,7 @@ def train(paths: tuple[Path, ...], **options: Any) -> None:
 @click.argument("checkpoint", metavar="FILE", type=_PATH)
 @click.argument("paths", metavar="IN...", nargs=-1, type=_PATH)
 @click.option(
-    "--camera", type=_FILE, metavar="FILE", help="The calibration of the photographs or videos, as for build."
+    "--camera", type=_PATH, metavar="FILE", help="The calibration of the photographs or videos, as for build."
 )
 @click.option("--rectify", is_flag=True, help="They are already undistorted: take the calibration's pinhole.")
 @click.option(
