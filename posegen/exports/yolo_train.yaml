@@ -1,4 +1,4 @@
-# Settings for training model.yaml from scratch, in under 20 minutes on one core. Arguments override them.
+# Settings for training model.yaml from scratch, in about 25 minutes on one core. Arguments override them.
 imgsz: 160
 rect: true
 epochs: 24
