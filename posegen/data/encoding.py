@@ -144,7 +144,7 @@ def _encode_colour(name: str, rgb: Image, jpeg_quality: int) -> bytes:
         return _encode_lossless(name, rgb)
     if name.startswith("gray"):
         return _encode_lossless(name, rgb[..., 0])
-    return _encode_lossless(name, rgb[..., :3])
+    return _encode_lossless(name, images.as_rgb(rgb))
 
 
 def _encode_depth(name: str, stored_depth: Array, step: float) -> bytes:

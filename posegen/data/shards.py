@@ -21,6 +21,8 @@ HEADER = "__posegen__"
 SUMS = "__posegen_sums__"
 ABOUT = "dataset.json"  # in the header
 END_MARKER = bytes(2 * tarfile.BLOCKSIZE)
+_BLANK = tarfile.TarInfo("").tobuf()  # The name, size and checksum of a header lie at bytes 0, 124 and 148.
+_BLANK_SUM = int(_BLANK[148:154], 8)
 
 
 class Sums(msgspec.Struct, omit_defaults=True):
@@ -100,6 +102,11 @@ def _between_header_and_sums(header: Path, body: Iterable[bytes], sums: Sums) ->
 
 
 def _tar_header(name: str, size: int) -> bytes:
-    entry = tarfile.TarInfo(name)
-    entry.size = size
-    return entry.tobuf()
+    """What `tarfile` writes. It takes ten times as long, so it is asked only where a member needs more than a block."""
+    if not (name.isascii() and len(name) <= tarfile.LENGTH_NAME and size < 8**11):
+        entry = tarfile.TarInfo(name)
+        entry.size = size
+        return entry.tobuf()
+    padded_name, octal_size = name.encode().ljust(tarfile.LENGTH_NAME, b"\0"), b"%011o" % size
+    checksum = _BLANK_SUM + sum(name.encode()) + sum(octal_size) - sum(_BLANK[124:135])
+    return b"%b%b%b%b%06o%b" % (padded_name, _BLANK[100:124], octal_size, _BLANK[135:148], checksum, _BLANK[154:])

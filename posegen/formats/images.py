@@ -25,6 +25,8 @@ _JPEG = b"\xff\xd8"
 _TIFF = (b"II*\0", b"MM\0*")
 _PNG_GREY = 0
 _PNG_RGB = 2
+_GREY_8, _GREY_16, _RGB_8 = b"\x08\0\0\0\0", b"\x10\0\0\0\0", b"\x08\2\0\0\0"  # a header's end, if not interlaced
+_PIXEL_BYTES = {_GREY_8: 1, _GREY_16: 2, _RGB_8: 3}
 _UP_FILTER = 2  # A row of a PNG holds each byte less the one above it.
 _LAST_FILTER = 4
 _BLOCK_ROWS = 16
@@ -95,15 +97,15 @@ def decode_image(data: bytes) -> Array:
         return np.asarray(simplejpeg.decode_jpeg(data))
     if data.startswith(_TIFF):
         return np.asarray(imagecodecs.tiff_decode(data))
-    depth = _decode_simple_depth(data)
-    if depth is not None:
-        return depth
+    image = _decode_simple_png(data)
+    if image is not None:
+        return image
     return np.asarray(imagecodecs.png_decode(data))
 
 
-def _deflated(data: bytes, bits: int) -> bytes | None:
-    """The data chunks of a whole grey PNG that has no others, joined. Any other file gives `None`."""
-    if data[8:16] != b"\0\0\0\rIHDR" or data[24:29] != bytes([bits, _PNG_GREY, 0, 0, 0]) or not data.startswith(_PNG):
+def _deflated(data: bytes, *kinds: bytes) -> bytes | None:
+    """The data chunks of a whole PNG of one of these kinds that has no others, joined. Any other file gives `None`."""
+    if data[8:16] != b"\0\0\0\rIHDR" or data[24:29] not in kinds or not data.startswith(_PNG):
         return None
     view = memoryview(data)
     chunks = []
@@ -118,35 +120,42 @@ def _deflated(data: bytes, bits: int) -> bytes | None:
 
 
 def _filtered_rows(data: bytes, deflated: bytes, inflate: Callable[..., Any]) -> Array:
-    """The rows of a grey PNG, each led by its filter's number."""
+    """The rows of a PNG, each led by its filter's number."""
     width, height = image_size(data)
-    row_bytes = 1 + width * data[24] // 8
+    row_bytes = 1 + width * _PIXEL_BYTES[data[24:29]]
     return np.frombuffer(inflate(deflated, out=height * row_bytes), np.uint8).reshape(height, row_bytes)
 
 
-def _decode_simple_depth(data: bytes) -> Array | None:
-    """Decode a 16-bit PNG that is filtered as `encode_png` does it, or not at all. Any other gives `None`.
+def _decode_simple_png(data: bytes) -> Array | None:
+    """Decode depth or colour that is filtered as `encode_png` does it, or not at all. Any other PNG gives `None`.
 
     libpng takes more than twice as long.
     """
-    deflated = _deflated(data, 16)
+    deflated = _deflated(data, _GREY_16, _RGB_8)
     if not deflated or _first_byte(deflated) not in (b"\0", bytes([_UP_FILTER])):
         return None
     filtered = _filtered_rows(data, deflated, imagecodecs.deflate_decode)
     if not filtered[:, 0].any():
-        return filtered[:, 1:].copy().view(">u2").astype(np.uint16)
-    if (filtered[:, 0] != _UP_FILTER).any():
+        rows = filtered[:, 1:].copy()
+    elif (filtered[:, 0] == _UP_FILTER).all():
+        rows = _summed_down(filtered[:, 1:])
+    else:
         return None
-    width, height = image_size(data)
-    # A running sum down the rows, in blocks, because numpy's own goes one byte at a time.
-    rows = np.empty((height, 2 * width), np.uint8)
-    rows[::_BLOCK_ROWS] = filtered[::_BLOCK_ROWS, 1:]
-    for row in range(1, _BLOCK_ROWS):
-        own = filtered[row::_BLOCK_ROWS, 1:]
-        np.add(own, rows[row - 1 :: _BLOCK_ROWS][: len(own)], out=rows[row::_BLOCK_ROWS])
-    for start in range(_BLOCK_ROWS, height, _BLOCK_ROWS):
-        rows[start : start + _BLOCK_ROWS] += rows[start - 1].copy()
+    if data[24:29] == _RGB_8:
+        return rows.reshape(len(rows), -1, 3)
     return rows.view(">u2").astype(np.uint16)
+
+
+def _summed_down(differences: Array) -> Array:
+    """A running sum down the rows, in blocks, because numpy's own goes one byte at a time."""
+    rows = np.empty(differences.shape, np.uint8)
+    rows[::_BLOCK_ROWS] = differences[::_BLOCK_ROWS]
+    for row in range(1, _BLOCK_ROWS):
+        own = differences[row::_BLOCK_ROWS]
+        np.add(own, rows[row - 1 :: _BLOCK_ROWS][: len(own)], out=rows[row::_BLOCK_ROWS])
+    for start in range(_BLOCK_ROWS, len(rows), _BLOCK_ROWS):
+        rows[start : start + _BLOCK_ROWS] += rows[start - 1].copy()
+    return rows
 
 
 def _first_byte(deflated: bytes) -> bytes:
@@ -165,7 +174,7 @@ def decode_mask(data: bytes) -> Mask:
 
 def _decode_mask(data: bytes) -> Mask:
     """Most of a mask's image is empty, and empty pixels are zeros under every filter. Only the rest is unfiltered."""
-    deflated = _deflated(data, 8)
+    deflated = _deflated(data, _GREY_8)
     filtered = _filtered_rows(data, deflated, imagecodecs.zlibng_decode) if deflated else None  # fastest at long runs
     if filtered is None or filtered[:, 0].max() > _LAST_FILTER:
         return Mask.from_array(np.atleast_3d(decode_image(data))[..., 0] > 0)
@@ -227,4 +236,5 @@ def decode_half_grey(data: bytes) -> Array:
 
 def half_grey(rgb: Image) -> Array:
     """The brightness of every other pixel of every other row."""
-    return np.asarray(rgb[::2, ::2, :3] @ np.array([0.299, 0.587, 0.114], np.float32)).astype(np.uint8)
+    red, green, blue = (rgb[::2, ::2, channel].astype(np.uint16) for channel in range(3))
+    return np.asarray((77 * red + 150 * green + 29 * blue) >> 8, np.uint8)

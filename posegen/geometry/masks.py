@@ -22,11 +22,11 @@ class Mask:
     def from_array(cls, pixels: Array, x0: int = 0, y0: int = 0, shape: tuple[int, int] | None = None) -> Self:
         """From a whole boolean image, or from the window of one that starts at (x0, y0)."""
         shape = shape or (pixels.shape[0], pixels.shape[1])
-        rows = np.flatnonzero(pixels.any(axis=1))
+        (rows,) = pixels.any(axis=1).nonzero()
         if not len(rows):
             return cls(shape, 0, 0, np.zeros((0, 0), bool))
         band = pixels[rows[0] : rows[-1] + 1]
-        columns = np.flatnonzero(band.any(axis=0))
+        (columns,) = band.any(axis=0).nonzero()
         return cls(shape, x0 + int(columns[0]), y0 + int(rows[0]), band[:, columns[0] : columns[-1] + 1].copy())
 
     @classmethod
@@ -50,14 +50,16 @@ class Mask:
         """COCO's uncompressed run-length code."""
         height, width = self.shape
         rows, columns = self.crop.shape
-        padded = np.zeros((columns, rows + 2), bool)
-        padded[:, 1:-1] = self.crop.T
-        x, y = np.divmod(np.flatnonzero(padded[:, 1:] != padded[:, :-1]), rows + 1)
-        edges = (x + self.x0) * height + y + self.y0
+        padded = np.zeros(columns * (rows + 1) + 1, bool)  # The columns in a row, with a gap before and after each.
+        padded[1:].reshape(columns, rows + 1)[:, :rows] = self.crop.T
+        (edges,) = (padded[1:] != padded[:-1]).nonzero()
+        edges += edges // (rows + 1) * (height - rows - 1) + (self.x0 * height + self.y0)
         if rows == height:  # A run that ends a column may go on at the top of the next.
             edges, times = np.unique(edges, return_counts=True)
             edges = edges[times == 1]
-        counts = np.diff(np.concatenate(([0], edges, [height * width]))).tolist()
+        if not len(edges):
+            return {"size": [height, width], "counts": [height * width]}
+        counts = [int(edges[0]), *(edges[1:] - edges[:-1]).tolist(), height * width - int(edges[-1])]
         if not counts[-1]:
             counts.pop()
         return {"size": [height, width], "counts": counts}

@@ -46,7 +46,7 @@ class Exposure:
         """The colour image."""
         view = self._camera.view
         images = render(look.scene(self._camera.simulation), view)
-        antialias(images.rgbx, images.depth, images.ids, view.camera)
+        antialias(images.rgbx, images.depth, images.ids, view.camera, images.planes)
         # Depth and ids came with it, so `_geometry` need not draw them.
         vars(self).setdefault("_geometry", (self._seen(images.depth), self._seen(images.ids)))
         return np.ascontiguousarray(self._seen(develop(images.rgbx, view))[..., :3])

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-_GROUP_PIXELS = 4_000_000
+_GROUP_PIXELS = 1_500_000
 _GROUP_FRAMES = 25
 
 

@@ -18,3 +18,8 @@ def kernel(function: F) -> F:
     with suppress(RuntimeError):  # Neither the package nor the home folder is writable.
         compiled.enable_caching()
     return cast(F, compiled)
+
+
+def inlined(function: F) -> F:
+    """Compile a part of a kernel into each place that calls it."""
+    return cast(F, numba.extending.register_jitable(forceinline=True, error_model="numpy")(function))

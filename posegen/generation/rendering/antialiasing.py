@@ -11,15 +11,18 @@ import math
 from functools import cache
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from posegen.geometry.arrays import Array, Depth, Image
 from posegen.geometry.camera import Camera
-from posegen.runtime.jit import kernel
+from posegen.runtime import tiles
+from posegen.runtime.jit import inlined, kernel
+from posegen.runtime.tiles import Tile, at_least, at_most, magnitude
 
-_CREASE = np.float32(math.tan(math.radians(20)))  # Facets that meet at less are parts of a smooth surface.
-_JUMP = np.float32(0.5)  # the least step in depth that is an outline, in widths of a pixel on the surface
-_FLAT_JUMP = np.float32(0.005)  # the same between parallel planes, as for a sheet on the floor
-_ROUNDING = np.float32(0.002)  # of a crease's change of slope
+_CREASE = math.tan(math.radians(20))  # Facets that meet at less are parts of a smooth surface.
+_JUMP = 0.5  # the least step in depth that is an outline, in widths of a pixel on the surface
+_FLAT_JUMP = 0.005  # the same between parallel planes, as for a sheet on the floor
+_ROUNDING = 0.002  # of a crease's change of slope
 _SHORTEST_DIAGONAL = 3
 _CORNER = 6  # On a circle, each run is more than a fifth as long as the one before.
 _NONE = 0
@@ -28,57 +31,79 @@ _STEPS = 252  # A crossing of 1 lies at the pair's first centre, and one of 1 + 
 _BORDER = 2  # pixels without crossings around the image
 
 
-def antialias(rgbx: Image, depth: Depth, ids: Array, camera: Camera) -> None:
-    """Smooth the edges of a picture that was sampled at the pixels' centres, in place."""
-    crossings = _find_crossings(depth, ids, np.float32(camera.K[0, 0]), np.float32(camera.K[1, 1]))
-    below, beside = (_marked(crossings[axis].ravel()) for axis in range(2))
+def antialias(rgbx: Image, depth: Depth, ids: Array, camera: Camera, planes: Array | None = None) -> None:
+    """Smooth the edges of a picture that was sampled at the pixels' centres, in place.
+
+    `planes` spares work. For each tile it has a number for the one plane that fills it, or 0.
+    """
+    if planes is None:
+        planes = np.zeros((math.ceil(camera.height / tiles.HEIGHT), math.ceil(camera.width / tiles.WIDTH)), np.uint8)
+    crossings, below, beside = _find_crossings(depth, ids, planes, camera.K[0, 0], camera.K[1, 1])
     _place_outlines(crossings, below, 0)
     _place_outlines(crossings, beside, 1)
     _blend(rgbx.view(np.uint32)[..., 0], crossings, below, beside, _shares())
 
 
-def _marked(crossings: Array) -> Array:
-    return np.flatnonzero(crossings != _NONE)
-
-
 @kernel
-def _find_crossings(depth: Depth, ids: Array, fx: np.float32, fy: np.float32) -> Array:
+def _find_crossings(depth: Depth, ids: Array, planes: Array, fx: float, fy: float) -> tuple[Array, Array, Array]:
+    """The crossings, and for each axis the flat indices of the pairs that have one."""
     height, width = depth.shape
-    crossings = np.zeros((2, height + 2 * _BORDER, width + 2 * _BORDER), np.uint8)
-    row = np.empty(width + 4, np.float32)
-    for y in range(height):
-        for x in range(width):
-            row[x + 2] = depth[y, x]
-        row[:2], row[-2:] = depth[y, 0], depth[y, -1]
-        line = row, row[1:], row[2:], row[3:], row[4:], row[5:]
-        _cross(line, ids[y], ids[y, 1:], fx, crossings[1, y + _BORDER, _BORDER : _BORDER + width - 1])
-        if y < height - 1:
-            above = depth[max(y - 2, 0)], depth[max(y - 1, 0)], depth[y]
-            below = depth[y + 1], depth[min(y + 2, height - 1)], depth[min(y + 3, height - 1)]
-            _cross(above + below, ids[y], ids[y + 1], fy, crossings[0, y + _BORDER, _BORDER : _BORDER + width])
-    return crossings
+    rows, columns = planes.shape
+    stride = width + 2 * _BORDER
+    crossings = np.zeros((2, height + 2 * _BORDER, stride), np.uint8)
+    found = np.empty((2, planes.size * tiles.HEIGHT * tiles.WIDTH), np.int32)
+    counts = np.zeros(2, np.int64)
+    near_depth = np.empty((tiles.HEIGHT + 5, tiles.WIDTH + 5), np.float32)
+    near_ids = np.empty(near_depth.shape, ids.dtype)
+    for row in range(rows):
+        for column in range(columns):
+            plane = planes[row, column]
+            if plane and plane == planes[min(row + 1, rows - 1), column] == planes[row, min(column + 1, columns - 1)]:
+                continue
+            y, x = min(row * tiles.HEIGHT, height - tiles.HEIGHT), min(column * tiles.WIDTH, width - tiles.WIDTH)
+            inside = 2 <= y <= height - tiles.HEIGHT - 3 and 2 <= x <= width - tiles.WIDTH - 3
+            if not inside:  # The image's outermost pixels are repeated.
+                for i, j in np.ndindex(near_depth.shape):
+                    place = min(max(y + i - 2, 0), height - 1), min(max(x + j - 2, 0), width - 1)
+                    near_depth[i, j], near_ids[i, j] = depth[place], ids[place]
+            for axis in range(2):
+                focal = fx if axis else fy
+                if inside:
+                    crossing = _cross(depth, ids, y, x, axis, focal)
+                else:
+                    crossing = _cross(near_depth, near_ids, 2, 2, axis, focal)
+                marked = np.int64(tiles.bits(crossing > _NONE))
+                if marked:
+                    tiles.store(crossings[axis], y + _BORDER, x + _BORDER, crossing)
+                while marked:
+                    down, right = divmod(trailing_zeros(marked), tiles.WIDTH)
+                    found[axis, counts[axis]] = (y + down + _BORDER) * stride + x + right + _BORDER
+                    counts[axis] += 1
+                    marked &= marked - 1
+    return crossings, found[0, : counts[0]], found[1, : counts[1]]
 
 
-@kernel
-def _cross(depths: tuple[Array, ...], first_ids: Array, second_ids: Array, focal: np.float32, crossings: Array) -> None:
-    """Find the crossings of a row of pairs, each from six depths in a line. It has no branch, and so is vectorised."""
-    z0, z1, z2, z3, z4, z5 = depths
-    for i in range(len(crossings)):
-        width = min(z2[i], z3[i]) * (np.float32(1) / focal)  # of a pixel. It is zero beyond a lens's field.
-        back, step, ahead = z2[i] - z1[i], z3[i] - z2[i], z4[i] - z3[i]
-        from_back, from_ahead, turn = abs(step - back), abs(step - ahead), abs(ahead - back)
-        odd = min(from_back, from_ahead)
-        bends = turn * width > _CREASE * (width * width + max(back * ahead, np.float32(0)))
-        # The pairs beside an edge see it too, but have the step of their own surface.
-        beside = max(min(from_back, abs(back - z1[i] + z0[i])), min(from_ahead, abs(z5[i] - z4[i] - ahead)))
-        least = min(_JUMP * width, _FLAT_JUMP * width + turn + beside)
-        jumps = ((step > back) == (step > ahead)) & (odd > least)
-        meets = bends & (odd > beside + _ROUNDING * turn)
-        crossing = np.float32(_UNPLACED) if first_ids[i] != second_ids[i] else np.float32(_NONE)
-        placed = np.float32(1.5) + np.float32(_STEPS) * from_ahead / (from_back + from_ahead)
-        crossing = placed if meets else crossing
-        crossing = np.float32(_UNPLACED) if jumps else crossing
-        crossings[i] = np.int32(crossing if width > 0 else np.float32(_NONE))
+@inlined
+def _cross(depth: Depth, ids: Array, y: int, x: int, axis: int, focal: float) -> Tile:
+    """The crossings of a tile of pairs, each from six depths in a line."""
+    dy, dx = 1 - axis, axis
+    z0, z1 = tiles.load(depth, y - 2 * dy, x - 2 * dx), tiles.load(depth, y - dy, x - dx)
+    z2, z3 = tiles.load(depth, y, x), tiles.load(depth, y + dy, x + dx)
+    z4, z5 = tiles.load(depth, y + 2 * dy, x + 2 * dx), tiles.load(depth, y + 3 * dy, x + 3 * dx)
+    width = at_most(z2, z3) * (1 / focal)  # of a pixel. It is zero beyond a lens's field.
+    back, step, ahead = z2 - z1, z3 - z2, z4 - z3
+    from_back, from_ahead, turn = magnitude(step - back), magnitude(step - ahead), magnitude(ahead - back)
+    odd = at_most(from_back, from_ahead)
+    bends = turn * width > _CREASE * (width * width + at_least(back * ahead, 0))
+    # The pairs beside an edge see it too, but have the step of their own surface.
+    beside = at_least(at_most(from_back, magnitude(back - z1 + z0)), at_most(from_ahead, magnitude(z5 - z4 - ahead)))
+    least = at_most(_JUMP * width, _FLAT_JUMP * width + turn + beside)
+    jumps = ((step > back) ^ (ahead >= step)) & (odd > least)
+    meets = bends & (odd > beside + _ROUNDING * turn)
+    differs = (tiles.load(ids, y, x) ^ tiles.load(ids, y + dy, x + dx)) > 0
+    placed = tiles.to_ints(1.5 + _STEPS * from_ahead / at_least(from_back + from_ahead, 1e-30))
+    crossing = tiles.where(jumps, _UNPLACED, tiles.where(meets, placed, differs & _UNPLACED))
+    return crossing & (width > 0)
 
 
 @kernel
@@ -111,9 +136,8 @@ def _place_outlines(crossings: Array, pairs: Array, axis: int) -> None:
                 if own[start + i * along] == _UNPLACED:
                     share = (i + 0.5) / length
                     offset = first + (last - first) * share
-                    if (
-                        first == last
-                    ):  # The outline turns back, as at the top of a circle: a parabola that keeps the area.
+                    # Where the outline turns back, as at the top of a circle, it is a parabola that keeps the area.
+                    if first == last:
                         offset *= 1.5 * (2 * share - 1) ** 2 - 0.5
                     own[start + i * along] = int(1.5 + _STEPS * (0.5 + offset))
 

@@ -44,7 +44,7 @@ class Rasteriser:
         """Supersample a view. The drawing through the pixels' centres is one of the samples if their number is odd."""
         if self._samples == 1:
             if self._antialias:
-                antialias(centres.rgbx, centres.depth, centres.ids, view.camera)
+                antialias(centres.rgbx, centres.depth, centres.ids, view.camera, centres.planes)
             return centres.rgbx
         pairs, unpaired = divmod(self._samples, 2)
         total = centres.rgbx.astype(np.uint16) * unpaired

@@ -3,9 +3,6 @@
 import math
 from typing import NamedTuple
 
-import cv2
-import numpy as np
-
 from posegen.geometry.arrays import Array
 from posegen.geometry.pieces import Pieces
 from posegen.runtime.jit import kernel
@@ -20,16 +17,6 @@ class Footprints(NamedTuple):
 
     corners: Array  # (N, 3, 2) pixels
     faces: Array  # (N,): the face that each belongs to
-
-    def merged(self) -> "Footprints":
-        """The convex hull of each face's, as a fan. If a few faces fill the image, fewer pixels are covered twice."""
-        fans = [np.zeros((0, 3, 2))]
-        faces: list[int] = []
-        for face in np.unique(self.faces).tolist():
-            hull = cv2.convexHull(self.corners[self.faces == face].reshape(-1, 2).astype(np.float32))[:, 0]
-            fans.append(np.stack([np.broadcast_to(hull[0], hull[2:].shape), hull[1:-1], hull[2:]], axis=1))
-            faces += [face] * (len(hull) - 2)
-        return Footprints(np.concatenate(fans), np.array(faces, np.int32))
 
 
 def footprints(pieces: Pieces) -> Footprints:

@@ -20,7 +20,6 @@ from posegen.runtime.jit import kernel
 _ATTRIBUTES = {"pixel": 2, "edges": 9, "plane": 3, "reach": 2, "normals": 9, "paints": 9}
 _PIXEL, _EDGES, _PLANE, _REACH, _NORMALS, _PAINTS, _FLOATS = np.cumsum([0, *_ATTRIBUTES.values()]).tolist()
 _BEND = 1.0  # pixels: more makes fewer footprints, which overlap more
-_MERGED_BEND = 3.0
 
 
 class Surface(NamedTuple):
@@ -48,7 +47,6 @@ class LensImage:
         self.box: Box = (0, 0, camera.width, camera.height)
         self.to_clip = 2 / camera.width, 2 / camera.height
         self._rays = np.nan_to_num(ray_table(camera).image)
-        self.is_whole = bool(self._rays.any(axis=2).all())  # whether every pixel lies in the lens's field
         self._ray_z = np.where(self._rays[..., 2] >= LEAST_RAY_Z, self._rays[..., 2], np.float32(0))
 
     @cached_property
@@ -72,17 +70,16 @@ class LensImage:
         spans = np.arcsin(radii / np.maximum(distances, radii))
         return np.asarray((distances <= radii) | (angles - spans < widest_angle(self.camera, self.box)))
 
-    def vertices(self, surface: Surface, to_camera: Array, one_sided: int = 0, merged: bool = False) -> Vertices:
+    def vertices(self, surface: Surface, to_camera: Array, one_sided: int) -> Vertices:
         """What GL draws of a surface.
 
         Args:
             to_camera: The 3x4 matrix that places the surface.
             one_sided: So many faces at the start are left out where they face away.
-            merged: Whether the faces are few and large.
         """
         points, faces, kept = _placed(surface.positions, to_camera, surface.faces, one_sided)
-        specks, pieces = pieces_of(points, faces, self.camera, self.box, _MERGED_BEND if merged else _BEND)
-        found = footprints(pieces).merged() if merged else footprints(pieces)
+        specks, pieces = pieces_of(points, faces, self.camera, self.box, _BEND)
+        found = footprints(pieces)
         box = np.array([np.inf, np.inf, -np.inf, -np.inf])
         mesh = points, faces, kept, surface.normals, surface.paints
         dots = _vertices(specks[:, None, 1:].astype(float), specks[:, 0].astype(np.int32), *mesh, box)

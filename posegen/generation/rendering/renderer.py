@@ -19,6 +19,7 @@ from posegen.generation.rendering.projection import Nudge, Projection, in_view, 
 from posegen.generation.rendering.reflections import DOME_LEVELS, Dome, reflects_surroundings
 from posegen.generation.rendering.resources import GLMesh, GLResources
 from posegen.generation.rendering.room import RoomPass
+from posegen.generation.rendering.room_colour import RoomColour
 from posegen.generation.rendering.shadows import GAMMA, Shadows
 from posegen.generation.rendering.targets import RenderTargets
 from posegen.generation.scene import DIRT_COLOUR, Body, Scene, View, flip_camera_axes, half_sides
@@ -38,6 +39,7 @@ class Images:
     rgbx: Image  # the fourth channel is padding
     depth: Depth  # float32
     ids: Array  # (H, W) uint16: the instance id, or 0
+    planes: Array  # as `antialias` takes them
 
 
 def render(scene: Scene, view: View, tie_margin: float = 0.0, nudge: Nudge | None = None) -> Images:
@@ -49,8 +51,11 @@ def render(scene: Scene, view: View, tie_margin: float = 0.0, nudge: Nudge | Non
     pixels, so that its corners round differently. Depth still comes from the rays through the pixels' centres.
     """
     with gl_context():
-        targets = _renderer().draw(scene, view, tie_margin, lit=True, nudge=nudge)
-        return Images(targets.read_colour(), *_depth_and_ids(targets, view))
+        renderer = _renderer()
+        targets = renderer.draw(scene, view, tie_margin, lit=True, nudge=nudge)
+        rgbx = targets.read_colour()
+        planes = renderer.room_colour.paint(rgbx, view)
+        return Images(rgbx, *_depth_and_ids(targets, view), planes)
 
 
 def render_geometry(scene: Scene, view: View) -> tuple[Depth, Array]:
@@ -86,25 +91,19 @@ class _Renderer:
             self._set_bodies(scene)
         if lit:
             self._set_lights(scene, camera.lens is not None)
-        room_target = targets.room if lit else targets.unlit_room
         body_target = targets.geometry if lit else targets.unlit_geometry
 
-        room_target.use()
+        targets.room.use()
+        _room_pass(camera.lens is not None).draw(scene.room, view)
+        targets.clear(lit)
+        body_target.use()
         if camera.lens is None:
             projection = projection_of(camera)
             T_world_cam = flip_camera_axes(view.T_world_cam)
-            _room_pass(lit, False).draw(scene.room, T_world_cam, projection, view.gain)
-            targets.clear()
-            body_target.use()
             body_projection = projection.nudged(nudge) if nudge else projection
             boxes = self._draw_bodies(scene, T_world_cam, body_projection, tie_margin, lit, cull=nudge is None)
         else:
             image = lens_image(camera)
-            if not image.is_whole:
-                room_target.clear()
-            _room_pass(lit, True).draw_through(scene.room, view.T_world_cam, image, view.gain)
-            targets.clear()
-            body_target.use()
             # Through a lens nothing is snapped, so a part of the nudge will do.
             nudged = shifted(view, nudge[0] / 8, nudge[1] / 8) if nudge and any(nudge) else view
             boxes = self._draw_bodies_through(scene, nudged.T_world_cam, image, tie_margin, lit)
@@ -134,15 +133,13 @@ class _Renderer:
         if scene is not self._lit_scene:
             self._lit_scene = scene
             self._lit_passes.clear()
-            self._shadow_maps = self._shadows.update(scene, self._placements, self._resources)
+            self._shadow_frame, floor_frame, light_map = self._shadows.update(scene, self._placements, self._resources)
+            self.room_colour = RoomColour(scene, floor_frame, light_map)
             self._dome_terms = _dome().show(scene) if reflects_surroundings(scene) else {}
         if lens in self._lit_passes:
             return
         self._lit_passes.add(lens)
-        frame, floor_frame, texels = self._shadow_maps
-        _room_pass(True, lens).paint(
-            scene.room, floor_frame, self._shadows.floor, texels, scene.wall_light, self._resources
-        )
+        frame = self._shadow_frame
         program, _ = self._light_pass(len(scene.lights), lens)
         program.set(
             lights=[[*light.direction, light.softness] for light in scene.lights] or np.zeros(4),

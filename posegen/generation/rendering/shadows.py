@@ -39,17 +39,15 @@ class ShadowFrame:
 
 
 class Shadows:
-    """The maps that the light shader reads: `moments` for the bodies, and `floor` for the floor."""
+    """Draws the `moments` that the light shader reads for the bodies, and the floor's light map."""
 
     def __init__(self) -> None:
         context = gl_context()
         self.program = Program("heights", MAX_TILES=_MAX_TILES)
         self._target = context.framebuffer([context.texture((_SIDE, _SIDE * _MAX_TILES), 1, dtype="f4")])
         self.moments = context.texture((_SIDE, _SIDE * _MAX_TILES), 2, dtype="f4")
-        self.floor = context.texture((_SIDE, _SIDE), 4)
-        for texture in (self.moments, self.floor):
-            texture.repeat_x = texture.repeat_y = False
-            texture.filter = moderngl.LINEAR, moderngl.LINEAR
+        self.moments.repeat_x = self.moments.repeat_y = False
+        self.moments.filter = moderngl.LINEAR, moderngl.LINEAR
 
     def update(self, scene: Scene, placements: Array, resources: GLResources) -> tuple[ShadowFrame, ShadowFrame, Array]:
         """Draw a scene's maps. Returns where the bodies' maps lie, where the floor's light map does, and its texels.
@@ -73,9 +71,7 @@ class Shadows:
             floor_frame = _fit(replace(scene, ground=None, shadowed=_setting_cube(scene, frame)), placements, 0)
             heights = self._draw(scene, placements, floor_frame, resources)
             wide = _blurred(heights)
-        texels = _floor_light(scene, floor_frame, heights, wide)
-        self.floor.write(texels)
-        return frame, floor_frame, texels
+        return frame, floor_frame, _floor_light(scene, floor_frame, heights, wide)
 
     def _draw(self, scene: Scene, placements: Array, frame: ShadowFrame, resources: GLResources) -> Array:
         context = gl_context()

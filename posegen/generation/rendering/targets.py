@@ -23,18 +23,17 @@ class RenderTargets:
         self.normal = self._texture(4, "nu2")
         z_buffer = context.depth_renderbuffer(size)
         self._owned.append(z_buffer)
-        self.room = self._framebuffer([self.colour, self.depth])
+        self.room = self._framebuffer([self.depth])
         self.geometry = self._framebuffer([self.depth, self.ids, self.albedo, self.normal], z_buffer)
-        self.unlit_room = self._framebuffer([self.depth])
         self.unlit_geometry = self._framebuffer([self.depth, self.ids], z_buffer)
         self.light = self._framebuffer([self.colour], z_buffer)
         self._z_only = self._framebuffer([], z_buffer)
         self._no_ids = np.zeros(size[::-1], np.uint16)
 
-    def clear(self) -> None:
+    def clear(self, lit: bool) -> None:
         """Clear the ids and the z-buffer. Colour and depth need none, since the room covers every pixel."""
         self.ids.write(self._no_ids)  # GL leaves the clearing of integers undefined, and llvmpipe copies faster.
-        self._z_only.clear(depth=1.0)
+        (self.light if lit else self._z_only).clear(depth=1.0)
 
     def read_colour(self) -> Image:
         """Read the colour back, as RGBX."""

@@ -10,23 +10,24 @@ from posegen.generation.rendering.shadows import GAMMA
 from posegen.geometry.arrays import Array, Image
 from posegen.runtime.jit import kernel
 
-_KNEE = 0.75  # Above it, encoded values roll off towards white.
-_TOP = 1.25
+KNEE = 0.75  # Above it, encoded values roll off towards white.
+TOP = 1.25
+POOL_FADE, POOL_LEAST = 0.55, 0.7  # Lamps are not infinitely far: brightness falls away from a pool of light.
 _ROOTS = 4095  # The table of levels is indexed by the root of the light, which spaces them nearly evenly.
-_BRIGHTEST = _TOP**GAMMA
+_BRIGHTEST = TOP**GAMMA
 
 
 def levels_of(light: Array) -> Array:
     """The grey levels of any linear light, unrounded."""
-    encoded = np.minimum(np.maximum(light, 0) ** (1 / GAMMA), _TOP)
-    return np.asarray(255 * (encoded - np.maximum(encoded - _KNEE, 0) ** 2))
+    encoded = np.minimum(np.maximum(light, 0) ** (1 / GAMMA), TOP)
+    return np.asarray(255 * (encoded - np.maximum(encoded - KNEE, 0) ** 2))
 
 
 @cache
 def light_by_level() -> Array:
     """The linear light that each of the 256 grey levels stands for."""
     level = np.arange(256) / 255
-    encoded = np.where(level > _KNEE, _TOP - np.sqrt(1 - level), level)
+    encoded = np.where(level > KNEE, TOP - np.sqrt(1 - level), level)
     return np.asarray(encoded**GAMMA, np.float32)
 
 

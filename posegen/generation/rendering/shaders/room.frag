@@ -1,45 +1,21 @@
-// The room fills most pixels, so it gets the cheapest shader: albedo times light, both still gamma-encoded.
-uniform sampler2D pattern, light_map;
-
+// A ray meets the side to which its inverse distance is greatest. `high` holds those to the three high sides.
+flat in vec3 low_over_high;
 #if LENS
-flat in mat3 face_edges;
-flat in mat3x2 uvs, withins, from_pools;
+flat in mat3 to_high;
 #else
-in vec2 uv, within, from_pool;
+noperspective in vec3 high;
 #endif
-flat in vec3 face_plane;
-flat in mat4x3 palette;
 
-#if LIT
-layout(location = 0) out vec4 colour;
-#endif
-layout(location = LIT) out float depth;
+out float depth;
 
 void main() {
 #if LENS
-    vec3 ray = texelFetch(lens_rays, ivec2(gl_FragCoord.xy), 0).xyz, weights = corner_weights(ray, face_edges);
-    vec2 uv = uvs * weights, within = withins * weights, from_pool = from_pools * weights;
-#else
-    vec3 ray = vec3(gl_FragCoord.xy, 1.0);
+    vec3 high = texelFetch(lens_rays, ivec2(gl_FragCoord.xy), 0).xyz * to_high;
 #endif
-    depth = 1.0 / dot(face_plane, ray);
-#if BACKDROP
-    const float PI = 3.14159265;
-    vec2 at = vec2(-0.5 * atan(uv.y, uv.x), clamp(atan(length(uv), within.x), 0.004, PI - 0.004)) / PI;
-    colour = vec4(shoulder(palette * vec4(textureLod(pattern, at, 0.0).rgb, 1.0)), 1.0);
-#elif LIT
-    vec3 albedo = palette * vec4(texture(pattern, uv).rgb, 1.0);
-#if PART == SHADED
-    vec3 light = texture(light_map, within).rgb * falloff(from_pool);
-#elif PART == OPEN
-    float light = falloff(from_pool);
-#else
-    vec2 open = min(min(within, 1.0 - within) * 12.0, 1.0);
-    float light = 0.7 + 0.3 * open.x * open.y;
-#endif
-    colour = vec4(shoulder(albedo * light), 1.0);
-#endif
+    vec3 nearness = max(high, high * low_over_high);
+    float nearest = max(nearness.x, max(nearness.y, nearness.z));
+    depth = 1.0 / nearest;
 #if LENS
-    if (min(weights.x, min(weights.y, weights.z)) < 0.0) discard;
+    if (nearest <= 0.0) depth = 0.0;  // Beyond the field there is no ray.
 #endif
 }
