@@ -22,11 +22,11 @@ class Mask:
     def from_array(cls, pixels: Array, x0: int = 0, y0: int = 0, shape: tuple[int, int] | None = None) -> Self:
         """From a whole boolean image, or from the window of one that starts at (x0, y0)."""
         shape = shape or (pixels.shape[0], pixels.shape[1])
-        (rows,) = pixels.any(axis=1).nonzero()
+        rows = np.flatnonzero(pixels.any(axis=1))
         if not len(rows):
             return cls(shape, 0, 0, np.zeros((0, 0), bool))
         band = pixels[rows[0] : rows[-1] + 1]
-        (columns,) = band.any(axis=0).nonzero()
+        columns = np.flatnonzero(band.any(axis=0))
         return cls(shape, x0 + int(columns[0]), y0 + int(rows[0]), band[:, columns[0] : columns[-1] + 1].copy())
 
     @classmethod

@@ -59,7 +59,7 @@ def _as_tile(context: Any, builder: Any, value: Any, given: Any, wanted: _TileTy
 def _define(
     function: Any, floats: Callable[..., Any] | None, ints: Callable[..., Any] | None, mask: bool = False
 ) -> None:
-    """Teach numba a function of two values, of which one at least is a tile. Each emitter is given a builder and both."""
+    """Teach numba a function of two values, one at least a tile. An emitter is given a builder and both."""
 
     def tile_among(*given: Any) -> Any:
         tiles = {kind for kind in given if isinstance(kind, _TileType)}
@@ -217,7 +217,7 @@ def store(typing: Any, image: Any, y: Any, x: Any, values: Tile) -> Any:
 
 @intrinsic
 def pairs_at(typing: Any, values: Any, offset: Any, indices: Tile) -> Any:
-    """`values[offset + indices]` and `values[offset + indices + 1]`, of a flat int32 array. Nothing checks the bounds."""
+    """`values[offset + indices]` of a flat int32 array, and the values after those. Nothing checks the bounds."""
 
     def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
         start = builder.gep(context.make_array(values)(context, builder, given[0]).data, [given[1]])

@@ -263,7 +263,7 @@ def _backdrop_colour(ray: Three, paint: _Paint) -> Three:
 @inlined
 def _angle(y: Tile, x: Tile) -> Tile:
     """`atan2`, to 2e-5. After three halvings the angle is so small that three terms of the series will do."""
-    turned = 0 > x
+    turned = (0 - x) > 0
     x = tiles.where(turned, 0 - x, x)
     for _ in range(3):
         x = x + tiles.sqrt(x * x + y * y)
