@@ -30,4 +30,5 @@ setup: .venv/installed
 	python3 -m venv .venv
 	@echo "Installing posegen and its tools takes a minute or two."
 	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/python -m compileall -q posegen  # pip does this for a wheel, but not for an editable install.
 	touch $@

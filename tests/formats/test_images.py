@@ -40,3 +40,12 @@ def test_a_mask_with_fewer_rows_than_it_claims_is_refused_quietly(capfd):
     with pytest.raises(ValueError):
         images.decode_mask(data[:12] + header + struct.pack(">I", zlib.crc32(header)) + data[33:])
     assert not capfd.readouterr().err
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (17, 5), (40, 33)])
+def test_png_colour_agrees_with_opencv_both_ways(shape):
+    rgb = np.random.default_rng(0).integers(0, 256, (*shape, 3), np.uint8)
+    ours = images.encode_png(rgb)
+    assert np.array_equal(cv2.imdecode(np.frombuffer(ours, np.uint8), cv2.IMREAD_COLOR)[..., ::-1], rgb)
+    for data in (ours, cv2.imencode(".png", rgb[..., ::-1])[1].tobytes()):
+        assert np.array_equal(images.decode_image(data), rgb)

@@ -48,6 +48,7 @@ def antialias(rgbx: Image, depth: Depth, ids: Array, camera: Camera, planes: Arr
 def _find_crossings(depth: Depth, ids: Array, planes: Array, fx: float, fy: float) -> tuple[Array, Array, Array]:
     """The crossings, and for each axis the flat indices of the pairs that have one."""
     height, width = depth.shape
+    assert height >= tiles.HEIGHT and width >= tiles.WIDTH
     rows, columns = planes.shape
     stride = width + 2 * _BORDER
     crossings = np.zeros((2, height + 2 * _BORDER, stride), np.uint8)

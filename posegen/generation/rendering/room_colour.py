@@ -157,6 +157,7 @@ def _paint(
     has_backdrop: bool,
 ) -> Array:
     height, width = pixels.shape
+    assert height >= tiles.HEIGHT and width >= tiles.WIDTH
     planes = np.zeros((math.ceil(height / tiles.HEIGHT), math.ceil(width / tiles.WIDTH)), np.uint8)
     inverse = (1 / (ends - eye)).astype(np.float32)
     for strip in range(0, width, _COLUMN):
