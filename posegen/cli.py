@@ -579,7 +579,7 @@ def axes(json_file: Path | None, html: Path | None, **options: Any) -> None:
 
 @cli.command()
 def doctor() -> None:
-    """Name the GL driver, and render and verify one frame."""
+    """Probe each GL device, and render and verify one frame."""
     click.echo(posegen.doctor())
 
 

@@ -15,7 +15,7 @@ class InputError(PosegenError):
 
 
 class GLUnavailable(PosegenError):
-    """No EGL driver could be started."""
+    """No EGL driver could be started, or none draws correctly."""
 
 
 class CorruptData(PosegenError):

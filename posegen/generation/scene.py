@@ -137,6 +137,7 @@ class Body:
     casts_shadow: bool = True
     solid: bool = False  # whether the mesh is known to be closed and wound outwards
     prepared: PreparedObject | None = None  # where an unlabelled body's mesh is in the cache
+    fixed_id: int = 0  # what an unlabelled body leaves in the image of ids. Only the driver's probe sets it.
 
     @cached_property
     def centre(self) -> Array:

@@ -4,13 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from posegen.errors import DataRejected
+from posegen.generation.rendering.devices import OTHER_DRIVER
 
 _FRAMES_PER_CRACK = 8  # in the long run
 _BURST = 8  # cracks beyond that rate
-OTHER_DRIVER = (
-    "Update the driver or choose another: `posegen doctor` lists the devices, and --devices picks one. "
-    "Mesa's llvmpipe is known to pass."
-)
 
 
 @dataclass(frozen=True)

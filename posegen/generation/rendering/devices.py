@@ -1,16 +1,24 @@
 """The machine's EGL devices, and which of them a process draws on."""
 
 import ctypes
-import logging
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from posegen.errors import InputError
+from posegen.errors import GLUnavailable, InputError
+from posegen.runtime.workers.notices import warn_once
 from posegen.runtime.workers.worker import WORKER_NUMBER
 
 CHOSEN = "POSEGEN_DEVICES"
+GPU_PATH = "POSEGEN_GPU_PATH"  # If it is 1, a software driver is given the work that a GPU would be.
 LIBRARY = "libEGL.so.1"
+OTHER_DRIVER = (
+    "Update the driver or choose another: `posegen doctor` lists the devices, and --devices picks one. "
+    "Mesa's llvmpipe is known to pass."
+)
+_SETTINGS = re.compile(r"(MESA|LIBGL|GALLIUM|GALLIVM|LP|SOFTPIPE|ZINK|VK|DRI|AMD|RADV|INTEL|NIR|__E?GL|__NV)_")
 _SOFTWARE = ("llvmpipe", "softpipe", "swiftshader")
 _EGL_EXTENSIONS, _EGL_CUDA_DEVICE_NV = 0x3055, 0x323A
 NVIDIA = Path("/dev/nvidiactl")
@@ -19,6 +27,8 @@ _MOST = 64
 
 @dataclass(frozen=True)
 class Device:
+    """An entry in EGL's list of devices."""
+
     index: int  # EGL's, which need not be CUDA's
     software: bool
     cuda: bool = False  # whether NVIDIA's driver runs it, and CUDA_VISIBLE_DEVICES lets it be seen
@@ -29,25 +39,51 @@ class Device:
 
 @dataclass(frozen=True)
 class Driver:
+    """What draws on a device."""
+
     name: str
     device: int
+
+    @property
+    def culls_on_cpu(self) -> bool:
+        """Whether it pays to spare it the faces that cannot show."""
+        return is_software(self.name) and os.environ.get(GPU_PATH) != "1"
+
+
+class DeviceFault(Exception):
+    """Why a device is passed over. The message names the device, and the driver if it was `opened`."""
+
+    def __init__(self, message: str, opened: bool = False) -> None:
+        super().__init__(message)
+        self.opened = opened
 
 
 def is_software(renderer: str) -> bool:
     return any(name in renderer.lower() for name in _SOFTWARE)
 
 
+def driver_settings() -> dict[str, str]:
+    """The variables by which Mesa's and NVIDIA's drivers have been told to work differently."""
+    return {name: value for name, value in sorted(os.environ.items()) if _SETTINGS.match(name)}
+
+
+def gl_function(name: str, returns: Any, *arguments: Any) -> Any:
+    """A function of GL or EGL, which is false if it is unknown. Raises `OSError` where there is no EGL library."""
+    address = ctypes.CDLL(LIBRARY).eglGetProcAddress
+    address.restype = ctypes.c_void_p
+    return ctypes.CFUNCTYPE(returns, *arguments)(address(name.encode()) or 0)
+
+
 def list_devices() -> list[Device]:
     """Raises `OSError` where there is no EGL library."""
-    address = ctypes.CDLL(LIBRARY).eglGetProcAddress
-    address.restype, pointer, number = ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int
-    found = [address(b"eglQuery%sEXT" % name) for name in (b"Devices", b"DeviceString", b"DeviceAttrib")]
-    if not all(found):
+    pointer, number = ctypes.c_void_p, ctypes.c_int
+    query = gl_function("eglQueryDevicesEXT", number, number, pointer, pointer)
+    text = gl_function("eglQueryDeviceStringEXT", ctypes.c_char_p, pointer, number)
+    attribute = gl_function("eglQueryDeviceAttribEXT", number, pointer, number, pointer)
+    if not (query and text and attribute):
         return []
     handles, count, ordinal = (pointer * _MOST)(), number(), ctypes.c_ssize_t()
-    ctypes.CFUNCTYPE(number, number, pointer, pointer)(found[0])(_MOST, handles, ctypes.byref(count))
-    text = ctypes.CFUNCTYPE(ctypes.c_char_p, pointer, number)(found[1])
-    attribute = ctypes.CFUNCTYPE(number, pointer, number, pointer)(found[2])
+    query(_MOST, handles, ctypes.byref(count))
     devices = []
     for index, handle in enumerate(handles[: count.value]):
         extensions = text(handle, _EGL_EXTENSIONS) or b""
@@ -72,12 +108,26 @@ def preferences(devices: list[Device]) -> list[Device]:
     return [*shared[own:], *shared[:own], *others][: 1 if chosen else None]
 
 
-def warn_of_fallback(devices: list[Device], used: Device, failures: list[str]) -> None:
-    """Once for each device at most, however many workers there are."""
+def warn_of_fallback(devices: list[Device], used: Device, failures: list[DeviceFault]) -> None:
+    """Say why a device is not the first choice. Workers that met the same faults give one warning between them."""
+    causes = sorted(map(str, failures))
     if NVIDIA.exists() and all(device.software for device in devices) and not _chosen():
-        failures = ["EGL has no driver for the NVIDIA GPU (in a container, set NVIDIA_DRIVER_CAPABILITIES=all)"]
-    if failures and _worker() < len(devices):
-        logging.getLogger("posegen").warning(f"drawing on device {used}, after this failure: {'; '.join(failures)}.")
+        causes.append("EGL has no driver for the NVIDIA GPU (in a container, set NVIDIA_DRIVER_CAPABILITIES=all)")
+    if causes:
+        warn_once(f"drawing on device {used}, after this failure: {'; '.join(causes)}.")
+
+
+def no_device(failures: list[DeviceFault]) -> GLUnavailable:
+    """The error for when every device that may be used has failed."""
+    causes = "; ".join(map(str, failures)) or "EGL lists no device"
+    if any(fault.opened for fault in failures):
+        subject = "the chosen device fails" if _chosen() else "no device passes"
+        return GLUnavailable(f"{subject} posegen's probe ({causes}). {OTHER_DRIVER}")
+    return GLUnavailable(
+        f"no EGL driver could be started ({causes}). On Debian or Ubuntu, run "
+        "`sudo apt-get install libegl1 libgl1-mesa-dri`. For an NVIDIA GPU in a container, set "
+        "NVIDIA_DRIVER_CAPABILITIES=all."
+    )
 
 
 def _chosen() -> str | None:

@@ -2,13 +2,13 @@
 
 import math
 import weakref
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import moderngl
 import numpy as np
 
-from posegen.generation.rendering.context import Program, gl_context
+from posegen.generation.rendering.context import Program, gl_context, per_context
 from posegen.generation.rendering.footprints import footprints
 from posegen.geometry.arrays import Array, Box, Depth, Points
 from posegen.geometry.camera import LEAST_RAY_Z, Camera
@@ -52,10 +52,11 @@ class LensImage:
     @cached_property
     def texture(self) -> Any:
         """Each pixel's unit ray, or zero beyond the lens's field."""
-        padded = np.pad(self._rays, [(0, 0), (0, 0), (0, 1)])
-        texture = gl_context().texture(self.box[2:], 4, padded, dtype="f4")
+        # GL shades squares of four pixels, which reach beyond an odd side. What it would read there is undefined.
+        padded = np.pad(self._rays, [(0, self.camera.height % 2), (0, self.camera.width % 2), (0, 1)], "edge")
+        texture = gl_context().texture(padded.shape[1::-1], 4, padded, dtype="f4")
         texture.filter = moderngl.NEAREST, moderngl.NEAREST
-        weakref.finalize(self, orphans.append, texture)
+        weakref.finalize(self, _orphans().append, texture)
         return texture
 
     def depth(self, ray_lengths: Depth) -> Depth:
@@ -87,20 +88,26 @@ class LensImage:
         return Vertices(dots, triangles, np.clip((box + np.array([0, 0, 1, 1])) * (self.to_clip * 2) - 1, -1, 1))
 
 
-orphans: list[Any] = []  # textures to release, once their context is current
-lens_image = lru_cache(12)(LensImage)
+lens_image = per_context(LensImage, 12)
+
+
+@per_context
+def _orphans() -> list[Any]:
+    """Textures to release, once their context is current."""
+    return []
 
 
 class LensProgram:
     """A program that draws what `LensImage.vertices` returns."""
 
-    def __init__(self, name: str, *includes: str, **defines: int) -> None:
-        self.program = Program(name, "lens", *includes, LENS=1, **defines)
+    def __init__(self, program: Program) -> None:
+        self.program = program
         self._buffer = gl_context().buffer(reserve=4 * _FLOATS, dynamic=True)
         self._arrays: dict[int, Any] = {}  # by the floats of a vertex
 
     def draw(self, image: LensImage, vertices: Vertices, **textures: Any) -> None:
         """Draw into the framebuffer that is in use."""
+        orphans = _orphans()
         while orphans:
             orphans.pop().release()
         self.program.set(to_clip=image.to_clip)

@@ -6,17 +6,17 @@ For a pinhole, the shaders work in GL's camera axes, to which `_Renderer.draw` c
 import itertools
 import math
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import moderngl
 import numpy as np
 
-from posegen.generation.rendering.context import Program, gl_context
+from posegen.generation.rendering import programs
+from posegen.generation.rendering.context import Program, gl_context, per_context
 from posegen.generation.rendering.culling import showing
 from posegen.generation.rendering.lens_faces import LensImage, LensProgram, lens_image
 from posegen.generation.rendering.projection import Nudge, Projection, in_view, projection_of, shifted
-from posegen.generation.rendering.reflections import DOME_LEVELS, Dome, reflects_surroundings
+from posegen.generation.rendering.reflections import Dome, reflects_surroundings
 from posegen.generation.rendering.resources import GLMesh, GLResources
 from posegen.generation.rendering.room import RoomPass
 from posegen.generation.rendering.room_colour import RoomColour
@@ -27,8 +27,6 @@ from posegen.geometry.arrays import Array, Depth, Image, Pose
 from posegen.geometry.camera import STEEP_RAY_Z
 from posegen.geometry.transforms import invert
 
-_MAX_LIGHTS = 4
-_BOXED, _AS_PAINT, _OWN_UV = 1, 2, 3
 _KEPT_PIXELS = 1 << 23  # of the targets of a rig's other cameras
 
 
@@ -127,7 +125,7 @@ class _Renderer:
         self._placements[:, :3, 3] = np.reshape([body.centre for body in scene.bodies], (-1, 3))
         self._halves = np.reshape([half_sides(body.mesh) for body in scene.bodies], (-1, 3))
         ids = itertools.count(1)
-        self._looks = [_look(body, 0 if body.obj is None else next(ids)) for body in scene.bodies]
+        self._looks = [_look(body, body.fixed_id if body.obj is None else next(ids)) for body in scene.bodies]
 
     def _set_lights(self, scene: Scene, lens: bool) -> None:
         if scene is not self._lit_scene:
@@ -141,9 +139,11 @@ class _Renderer:
         self._lit_passes.add(lens)
         frame = self._shadow_frame
         program, _ = self._light_pass(len(scene.lights), lens)
+        lamps = np.zeros((7, programs.MAX_LIGHTS))
+        for index, light in enumerate(scene.lights):
+            lamps[:, index] = *light.direction, light.softness, *light.colour
         program.set(
-            lights=[[*light.direction, light.softness] for light in scene.lights] or np.zeros(4),
-            colours=[light.colour for light in scene.lights] or np.zeros(3),
+            lamps=lamps,
             sky=scene.environment,
             walls=scene.room.walls.mean_colour() ** GAMMA * scene.wall_light,
             ground=scene.room.floor.mean_colour() ** GAMMA * scene.floor_light,
@@ -170,7 +170,7 @@ class _Renderer:
             body = scene.bodies[index]
             mesh = self._resources.mesh(body)
             textures = self._textures_of(body, mesh, lit)
-            program = _geometry("pattern" in textures, _relief_mode(body, textures))
+            program = programs.geometry(False, "pattern" in textures, _relief_mode(body, textures))
             if program not in ready:
                 ready.add(program)
                 program.set(to_clip=projection.to_clip, to_ray=projection.to_ray, tie_margin=tie_margin)
@@ -240,7 +240,7 @@ class _Renderer:
         textures = {"depths": targets.depth, "albedos": targets.albedo, "normals": targets.normal}
         if view.camera.lens is None:
             R = flip_camera_axes(view.T_world_cam)[:3, :3]
-            program.set(to_ray=R @ projection_of(view.camera).to_ray, to_world=R)
+            program.set(to_ray=R @ projection_of(view.camera).to_ray, to_world=R, image_size=targets.size)
         else:
             program.set(to_world=view.T_world_cam[:3, :3])
             textures["lens_rays"] = lens_image(view.camera).texture
@@ -254,26 +254,20 @@ class _Renderer:
         """The program for so many lights, and its vertex array."""
         key = lights, lens, bool(self._dome_terms)
         if key not in self._light_passes:
-            defines = {"LIGHTS": lights, "SLOTS": max(lights, 1), "MAX_TILES": 2 + _MAX_LIGHTS, "LENS": int(lens)}
-            program = Program("light", "stage", "lens", DOME_LEVELS=DOME_LEVELS if self._dome_terms else 0, **defines)
+            program = programs.light(lens, bool(self._dome_terms), lights)
             quads = gl_context().vertex_array(program.gl, [(self._boxes, "4f/i", "box")])
             self._light_passes[key] = program, quads
         return self._light_passes[key]
 
 
-_dome = cache(Dome)
-_renderer = cache(_Renderer)
-_room_pass = cache(RoomPass)
+_dome = per_context(Dome)
+_renderer = per_context(_Renderer)
+_room_pass = per_context(RoomPass)
 
 
-@cache
-def _geometry(textured: bool, relief: int) -> Program:
-    return Program("geometry", "body", "relief", TEXTURED=int(textured), RELIEF=relief)
-
-
-@cache
+@per_context
 def _lens_geometry(textured: bool, relief: int) -> LensProgram:
-    return LensProgram("lens_geometry", "body", "relief", TEXTURED=int(textured), RELIEF=relief)
+    return LensProgram(programs.geometry(True, textured, relief))
 
 
 def _relief_mode(body: Body, textures: dict[str, Any]) -> int:
@@ -282,8 +276,10 @@ def _relief_mode(body: Body, textures: dict[str, Any]) -> int:
     if relief is None or "relief" not in textures:
         return 0
     if relief.size is not None:
-        return _BOXED
-    return _OWN_UV if body.material.texture is None and body.mesh.finish_uv is not None else _AS_PAINT
+        return programs.BOXED
+    if body.material.texture is None and body.mesh.finish_uv is not None:
+        return programs.OWN_UV
+    return programs.AS_PAINT
 
 
 def _relief_terms(body: Body, to_camera: Array) -> dict[str, Any]:
@@ -307,11 +303,11 @@ def _choose_faces(
     if mesh.positions is not None:
         if may_cull:
             faces, culled = showing(mesh.positions, faces, culled, projection.to_window @ to_camera, *projection.size)
-        if not unclipped:
-            # Where Mesa clips, it culls before snapping as well as after. That loses a sliver which snapping turns
-            # towards the camera, and its neighbours leave a hole.
-            culled = 0
         mesh.indices.write(faces)
+    if not unclipped:
+        # Where Mesa clips, it culls before snapping as well as after. That loses a sliver which snapping turns
+        # towards the camera, and its neighbours leave a hole.
+        culled = 0
     return len(faces), culled
 
 

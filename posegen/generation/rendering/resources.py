@@ -4,11 +4,11 @@ import weakref
 from dataclasses import dataclass, field
 from typing import Any
 
+import cv2
 import moderngl
 import numpy as np
 
 from posegen.generation.rendering.context import Program, driver, gl_context
-from posegen.generation.rendering.devices import is_software
 from posegen.generation.rendering.drawable import VERTEX, drawable_of, welded
 from posegen.generation.rendering.lens_faces import Surface
 from posegen.generation.scene import Body, Pattern
@@ -108,7 +108,7 @@ class GLResources:
             texture = _upload_texture(body.mesh.texture[::-1], moderngl.LINEAR_MIPMAP_LINEAR)
             owned.append(texture)
         weakref.finalize(body.mesh, self._orphans.extend, owned)
-        positions = drawable.vertices["position"].T.copy() if is_software(driver().name) else None
+        positions = drawable.vertices["position"].T.copy() if driver().culls_on_cpu else None
         return GLMesh(
             vertices,
             caster,
@@ -125,7 +125,11 @@ class GLResources:
 
 
 def _upload_texture(texels: Image, minify: int) -> Any:
+    largest = gl_context().info["GL_MAX_TEXTURE_SIZE"]
     height, width, channels = texels.shape
+    if max(width, height) > largest:
+        width, height = min(width, largest), min(height, largest)
+        texels = cv2.resize(texels, (width, height), interpolation=cv2.INTER_AREA)
     texture = gl_context().texture((width, height), channels, np.ascontiguousarray(texels))
     texture.build_mipmaps()
     texture.filter = minify, moderngl.LINEAR

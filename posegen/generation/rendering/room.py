@@ -3,7 +3,8 @@
 import moderngl
 import numpy as np
 
-from posegen.generation.rendering.context import Program, gl_context
+from posegen.generation.rendering import programs
+from posegen.generation.rendering.context import gl_context
 from posegen.generation.rendering.lens_faces import lens_image
 from posegen.generation.rendering.projection import projection_of
 from posegen.generation.scene import Room, View, flip_camera_axes
@@ -14,7 +15,7 @@ class RoomPass:
 
     def __init__(self, lens: bool) -> None:
         context = gl_context()
-        self._program = Program("room", "lens", LENS=int(lens))
+        self._program = programs.room(lens)
         corners = context.buffer(np.array([[-1, -1], [3, -1], [-1, 3]], np.float32))
         self._triangle = context.vertex_array(self._program.gl, [(corners, "2f", "corner")])
 

@@ -11,7 +11,8 @@ import cv2
 import moderngl
 import numpy as np
 
-from posegen.generation.rendering.context import Program, gl_context
+from posegen.generation.rendering import programs
+from posegen.generation.rendering.context import gl_context
 from posegen.generation.rendering.resources import GLResources
 from posegen.generation.scene import Scene, half_sides
 from posegen.geometry.arrays import Array
@@ -20,7 +21,7 @@ from posegen.runtime.jit import kernel
 GAMMA = 2.2
 HEADROOM = 1.5  # The floor's light map holds encoded values up to this.
 _SIDE = 192
-_MAX_TILES = 6  # nearness to the floor, height from above, and four lights
+_MAX_TILES = programs.SHADOW_TILES
 _SHRINK = 4  # Wide blurs run at this fraction of the resolution.
 _WIDE = 1.5  # their standard deviation, in texels of that resolution
 _LEVELS = np.round(255 * np.linspace(0, 1, 4096) ** (2 / GAMMA)).astype(np.uint8)  # by the root of the light
@@ -43,7 +44,7 @@ class Shadows:
 
     def __init__(self) -> None:
         context = gl_context()
-        self.program = Program("heights", MAX_TILES=_MAX_TILES)
+        self.program = programs.heights()
         self._target = context.framebuffer([context.texture((_SIDE, _SIDE * _MAX_TILES), 1, dtype="f4")])
         self.moments = context.texture((_SIDE, _SIDE * _MAX_TILES), 2, dtype="f4")
         self.moments.repeat_x = self.moments.repeat_y = False

@@ -5,7 +5,7 @@ from typing import Any
 import moderngl
 import numpy as np
 
-from posegen.generation.rendering.context import gl_context
+from posegen.generation.rendering.context import driver_error, gl_context
 from posegen.geometry.arrays import Array, Depth, Image
 
 
@@ -14,6 +14,12 @@ class RenderTargets:
 
     def __init__(self, size: tuple[int, int]) -> None:
         context = gl_context()
+        limits = context.info
+        largest = min(
+            limits["GL_MAX_TEXTURE_SIZE"], limits["GL_MAX_RENDERBUFFER_SIZE"], *limits["GL_MAX_VIEWPORT_DIMS"]
+        )
+        if max(size) > largest:
+            raise driver_error(f"it draws at most {largest:,} pixels a side, and the image is {size[0]}x{size[1]}")
         self.size = size
         self._owned: list[Any] = []
         self.colour = self._texture(4, "f1")
@@ -27,11 +33,13 @@ class RenderTargets:
         self.geometry = self._framebuffer([self.depth, self.ids, self.albedo, self.normal], z_buffer)
         self.unlit_geometry = self._framebuffer([self.depth, self.ids], z_buffer)
         self.light = self._framebuffer([self.colour], z_buffer)
-        self._z_only = self._framebuffer([], z_buffer)
+        # OpenGL 3.3 takes a framebuffer without colour for incomplete, unless its read buffer is switched off.
+        self._z_only = self._framebuffer([self.colour], z_buffer)
+        self._z_only.color_mask = (False,) * 4
         self._no_ids = np.zeros(size[::-1], np.uint16)
 
     def clear(self, lit: bool) -> None:
-        """Clear the ids and the z-buffer. Colour and depth need none, since the room covers every pixel."""
+        """Clear the ids, the z-buffer and, if `lit`, the colour. The room's pass covers every pixel of the depth."""
         self.ids.write(self._no_ids)  # GL leaves the clearing of integers undefined, and llvmpipe copies faster.
         (self.light if lit else self._z_only).clear(depth=1.0)
 

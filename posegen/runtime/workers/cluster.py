@@ -13,6 +13,8 @@ from posegen.errors import InputError, PosegenError
 from posegen.runtime.workers.worker import ENVIRONMENT, WORKER_NUMBER, R, T, WorkerLost
 
 _CONNECT_SECONDS = 20
+# Older Rays blank CUDA_VISIBLE_DEVICES for a task that asks for no GPU, which hides the node's GPUs from EGL too.
+_KEEP_GPUS = {"RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1"}
 
 
 class Cluster:
@@ -34,7 +36,7 @@ class Cluster:
             cause = str(error).partition("\n")[0].rstrip(".")
             raise InputError(f'cannot reach Ray at "{address}": {cause}. Start it with `ray start --head`.') from None
         self.cores = max(int(ray.cluster_resources().get("CPU", 0)), 1)
-        self.remote = ray.remote(runtime_env={"env_vars": {**ENVIRONMENT, **environment}})(_call)
+        self.remote = ray.remote(runtime_env={"env_vars": {**ENVIRONMENT, **_KEEP_GPUS, **environment}})(_call)
 
     def close(self) -> None:
         """Disconnect, unless the caller made the connection."""

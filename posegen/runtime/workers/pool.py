@@ -7,10 +7,12 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 from posegen.errors import PosegenError
 from posegen.runtime.workers.cluster import Cluster, RayWorker
+from posegen.runtime.workers.notices import warn_once, with_notices
 from posegen.runtime.workers.process import ProcessWorker
 from posegen.runtime.workers.worker import R, T, Worker, WorkerLost
 
@@ -129,7 +131,10 @@ class Workers:
                 slot.worker = worker
                 slot.begin_attempt(hangs)
             try:
-                result = worker.run(function, task)
+                result, notices = worker.run(partial(with_notices, function), task)
+                with self._lock:
+                    for notice in notices:
+                        warn_once(notice)
                 self._slowest = max(self._slowest, slot.busy)
                 return result
             except WorkerLost as lost:

@@ -14,12 +14,3 @@ vec3 shoulder(vec3 encoded) {
     vec3 over = max(encoded - 0.75, 0.0);
     return encoded - over * over;
 }
-
-// Lamps are not infinitely far: the encoded brightness falls away from the middle of a pool of light.
-vec2 pool_offset(vec2 xy, vec3 pool) {
-    return (xy - pool.xy) * (0.55 / pool.z);
-}
-
-float falloff(vec2 offset) {
-    return max(1.0 - dot(offset, offset), 0.7);
-}

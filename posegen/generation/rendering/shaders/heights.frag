@@ -3,7 +3,7 @@ uniform float reach;
 
 in vec3 place;
 flat in int tile;
-out float value;
+layout(location = 0) out float value;
 
 void main() {
     // The first tile holds nearness to the floor, the others height. What lies beyond the maps casts nothing.

@@ -19,7 +19,8 @@ void add_relief(vec3 place, vec3 side, vec2 uv, inout vec4 albedo, inout vec3 no
     uv = vec2(dot(place, along_u), dot(place, along_v)) * detail.x;
 #else
     // The directions in which u and v grow fastest.
-    vec3 right = dFdx(place), up = dFdy(place), across = normalize(cross(right, up));
+    vec3 right = dFdx(place), up = dFdy(place), across = cross(right, up);
+    across *= inversesqrt(dot(across, across) + 1e-36);
     mat2x3 duals = mat2x3(cross(up, across), cross(across, right));
     vec3 along_u = duals * vec2(dFdx(uv.x), dFdy(uv.x)), along_v = duals * vec2(dFdx(uv.y), dFdy(uv.y));
     along_u *= inversesqrt(dot(along_u, along_u) + 1e-30);

@@ -6,7 +6,7 @@ flat in mat3 to_high;
 noperspective in vec3 high;
 #endif
 
-out float depth;
+layout(location = 0) out float depth;
 
 void main() {
 #if LENS
