@@ -27,6 +27,10 @@ class Controls:
         self._emptied: tuple[Scene, Scene] | None = None  # before and after
         self._occluded: tuple[FrameId, Occluder | None] | None = None
 
+    def may_change(self, frame_id: FrameId) -> bool:
+        """Whether a frame is to lose its targets or gain an occluder, and so be drawn again."""
+        return self._is_empty(frame_id) or self._is_occluded(frame_id)
+
     def applied(
         self, layout: Layout, frame_id: FrameId, scene: Scene, first_camera: Callable[[], tuple[View, Array]]
     ) -> tuple[Scene, dict[str, Any]]:
@@ -35,7 +39,7 @@ class Controls:
         `first_camera` gives the view and instance ids of the rig's first camera, for which an occluder is placed.
         """
         recipe = self._job.recipe
-        if is_chosen(recipe.seed, Factor.EMPTY, recipe.empty, frame_id.scene):
+        if self._is_empty(frame_id):
             if self._emptied is None or self._emptied[0] is not scene:
                 self._emptied = scene, without_targets(scene, layout)
             return self._emptied[1], {"empty": True}
@@ -53,11 +57,16 @@ class Controls:
         record = {"instance_id": occluder.instance_id, "scale": round(float(occluder.body.scale[0]), 5)}
         return replace(scene, bodies=[*scene.bodies, occluder.body]), {"occluder": record}
 
+    def _is_empty(self, frame_id: FrameId) -> bool:
+        recipe = self._job.recipe
+        return bool(recipe.empty) and is_chosen(recipe.seed, Factor.EMPTY, recipe.empty, frame_id.scene)
+
     def _is_occluded(self, frame_id: FrameId) -> bool:
         """Whether a view is in the share. Those of empty scenes are not counted."""
         job = self._job
         recipe = job.recipe
-        assert recipe.occlusion is not None
+        if recipe.occlusion is None:
+            return False
         scene = frame_id.scene - chosen_before(recipe.seed, Factor.EMPTY, recipe.empty, frame_id.scene)
         views = 1 if recipe.sequence else job.frames_per_scene // job.sensors
         # Each scene starts at another view, or a fixed camera could be chosen always or never.

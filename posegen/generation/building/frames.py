@@ -21,7 +21,7 @@ from posegen.generation.building.job import Job
 from posegen.generation.rendering.colour import ColourRenderer, Rasteriser
 from posegen.generation.rendering.motion_blur import find_streaks
 from posegen.generation.rendering.projection import Nudge
-from posegen.generation.rendering.renderer import Images, render
+from posegen.generation.rendering.renderer import Images, render, render_geometry
 from posegen.generation.rendering.sensor import develop
 from posegen.generation.sampling.layout import BadLayout
 from posegen.generation.sampling.motion import motion_at
@@ -41,6 +41,7 @@ _STEPS = ("sample", "render", "label", "encode", "verify", "write")
 _SCENE_ATTEMPTS = 20
 _VIEW_ATTEMPTS = 30
 _KEPT_RENDERS = 8
+_UNLIT = np.zeros((0, 0, 4), np.uint8)
 _MIN_VISIBLE_PIXELS = 16
 _TIE_STEPS = 2  # Labelled bodies win depth ties by this many stored steps, so that "hidden" survives rounding.
 
@@ -75,6 +76,7 @@ class FrameMaker:
         self._condition = Condition.parse(job.recipe.axis)
         self.colour_renderer = COLOUR_RENDERERS[job.recipe.renderer](job.recipe)
         self._controls = Controls(job)
+        self._tie_margin = _TIE_STEPS * job.depth_scale * MM
         self._sampled: SampledScene | None = None
         self._kept: dict[FrameId, _RenderedView] = {}  # what was rendered to accept that scene
         self._attempts: dict[FrameId, int] = {}  # which drawing of the latest free view showed something
@@ -180,7 +182,7 @@ class FrameMaker:
                 reason = str(error)
                 break
             with self.timed("render"):
-                rendered = self._render(scene, view)
+                rendered = self._first_render(frame_id, scene, view)
             ids = rendered.images.ids
             if frame_id.instant > 0 or np.count_nonzero(ids) >= min(_MIN_VISIBLE_PIXELS, ids.size // 200):
                 self._attempts = {frame_id: attempt}
@@ -199,7 +201,7 @@ class FrameMaker:
         with self.timed("sample"):
             view = sampled.view(frame_id, self._attempts.get(first, 0))
         with self.timed("render"):
-            return self._render(sampled.at(frame_id.instant), view)
+            return self._first_render(frame_id, sampled.at(frame_id.instant), view)
 
     def _final_view(self, pending: _PendingFrame) -> _RenderedView:
         """Render a frame as it is stored: under the recipe's axis, and through the sensor."""
@@ -210,7 +212,7 @@ class FrameMaker:
             rendered = self._carried_view(pending.sampled, pending.id)
         else:
             rendered = self._usable_view(pending.sampled, pending.id, pending.view)
-        if recipe.empty or recipe.occlusion:
+        if self._controls.may_change(pending.id):
             rendered = self._controlled(pending, rendered)
         with self.timed("render"):
             if recipe.axis:
@@ -221,7 +223,7 @@ class FrameMaker:
             return self._with_final_colour(pending, rendered)
 
     def _controlled(self, pending: _PendingFrame, rendered: _RenderedView) -> _RenderedView:
-        """Render a frame again if the recipe takes its targets away, or adds an occluder."""
+        """Render a frame again, once the recipe has taken its targets away or added an occluder."""
 
         def first_camera() -> tuple[View, Array]:
             first = rendered
@@ -234,10 +236,16 @@ class FrameMaker:
                 pending.sampled.layout, pending.id, rendered.scene, first_camera
             )
         with self.timed("render"):
-            return rendered if scene is rendered.scene else self._render(scene, rendered.view)
+            return self._render(scene, rendered.view)
+
+    def _first_render(self, frame_id: FrameId, scene: Scene, view: View) -> _RenderedView:
+        """Render a frame as it was sampled. One that `_controlled` will render again needs no colour yet."""
+        if not self._controls.may_change(frame_id):
+            return self._render(scene, view)
+        return _RenderedView(scene, view, Images(_UNLIT, *render_geometry(scene, view, self._tie_margin), _UNLIT))
 
     def _render(self, scene: Scene, view: View, nudge: Nudge | None = None) -> _RenderedView:
-        return _RenderedView(scene, view, render(scene, view, _TIE_STEPS * self.job.depth_scale * MM, nudge))
+        return _RenderedView(scene, view, render(scene, view, self._tie_margin, nudge))
 
     def _with_final_colour(self, pending: _PendingFrame, rendered: _RenderedView) -> _RenderedView:
         """Replace the colour by the colour renderer's, as the sensor develops it."""

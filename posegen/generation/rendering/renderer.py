@@ -56,10 +56,10 @@ def render(scene: Scene, view: View, tie_margin: float = 0.0, nudge: Nudge | Non
         return Images(rgbx, *_depth_and_ids(targets, view), planes)
 
 
-def render_geometry(scene: Scene, view: View) -> tuple[Depth, Array]:
+def render_geometry(scene: Scene, view: View, tie_margin: float = 0.0) -> tuple[Depth, Array]:
     """Draw the depth and ids of `render`, without the cost of light."""
     with gl_context():
-        return _depth_and_ids(_renderer().draw(scene, view, 0.0, lit=False), view)
+        return _depth_and_ids(_renderer().draw(scene, view, tie_margin, lit=False), view)
 
 
 def _depth_and_ids(targets: RenderTargets, view: View) -> tuple[Depth, Array]:
