@@ -38,7 +38,10 @@ def write_inputs(folder: Path) -> None:
     for index in range(6):
         trimesh.creation.icosphere(4).apply_scale(rng.uniform(15, 40, 3)).export(folder / f"clutter/{index}.stl")
     for role in ("Color", "Roughness"):
-        cv2.imwrite(folder / f"textures/Bench_{role}.jpg", cv2.resize(rng.integers(0, 256, (128, 128, 3), np.uint8), (2048, 2048)))
+        cv2.imwrite(
+            folder / f"textures/Bench_{role}.jpg",
+            cv2.resize(rng.integers(0, 256, (128, 128, 3), np.uint8), (2048, 2048)),
+        )
     cv2.imwrite(folder / "hall.hdr", cv2.resize(rng.random((32, 64, 3), np.float32) ** 8 * 20, (2048, 1024)))
     (folder / "row.py").write_text(_PLACEMENT)
 
@@ -81,7 +84,10 @@ class Inputs:
         yield "`[occlusion]`", self.build(n, occlusion={"mesh": file("gripper.stl"), "units": "mm"})
         yield "A placement in Python", self.build(n, scene=file("row.py:place"))
         yield "`--scene heap`, 20 parts", self.build(n // 2, scene="heap", copies=10)
-        yield "`--container`, 20 parts", self.build(n // 2, scene="bin", copies=10, container=file("tote.stl"), units="mm")
+        yield (
+            "`--container`, 20 parts",
+            self.build(n // 2, scene="bin", copies=10, container=file("tote.stl"), units="mm"),
+        )
         yield "`--depth-sensor d435`", self.build(n // 10, depth_sensor="d435")
         if find_spec("mitsuba"):
             yield "`--renderer traced`", self.build(n // 10, renderer="traced")

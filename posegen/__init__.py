@@ -45,7 +45,7 @@ if TYPE_CHECKING:
     from posegen.validation.rewriting.repair import Repair, repair
     from posegen.validation.verify import verify
 
-__version__ = "0.5.0"
+__version__ = "0.6.0"
 
 # Each name is loaded from its module on first use, so that `posegen --help` is instant and `verify` never imports GL.
 _MODULES = {
