@@ -97,9 +97,7 @@ def reconsider(
     limits: Array,
 ) -> None:
     """Clear the flags that a ray within the slack explains."""
-    # A summed-area table of the flags lets the search pass over most faces at once.
-    before = np.zeros((flags.shape[0] + 1, flags.shape[1] + 1), np.int32)
-    np.cumsum(np.cumsum(flags > 0, axis=1, dtype=np.int32), axis=0, out=before[1:, 1:])
+    before = _summed_area(flags)
     pairs = np.empty((64 + 16 * before[-1, -1], 2), np.int64)
     while True:
         count = _touching(flags, before, x0, y0, points, faces, limits[SLACK], pairs)
@@ -108,6 +106,18 @@ def reconsider(
         pairs = np.empty((count, 2), np.int64)
     pairs = pairs[np.argsort(pairs[:count, 0])]
     _clear(flags, pairs, x0, y0, points, faces, depth, visible, held, amodal, limits)
+
+
+@kernel
+def _summed_area(flags: Array) -> Array:
+    """The flagged pixels above and to the left of each corner, with which the search passes over most faces at once."""
+    before = np.zeros((flags.shape[0] + 1, flags.shape[1] + 1), np.int32)
+    for y in range(flags.shape[0]):
+        in_row = 0
+        for x in range(flags.shape[1]):
+            in_row += flags[y, x] > 0
+            before[y + 1, x + 1] = before[y, x + 1] + in_row
+    return before
 
 
 @kernel
@@ -200,8 +210,16 @@ def _touching(
     height, width = flags.shape
     count = 0
     triangle = np.empty((3, 3))
+    # The flags in the rows above each point's reach, and down to its end. Most faces span no row that has one.
+    above = np.empty((len(points), 2), np.int32)
+    for i in range(len(points)):
+        first, last = np.ceil(points[i, 1] - slack) - y0, np.floor(points[i, 1] + slack) - y0 + 1
+        above[i, 0] = before[np.uint32(min(first, height)), width] if first > 0 else 0
+        above[i, 1] = before[np.uint32(min(last, height)), width] if last > 0 else 0
     for face in range(len(faces)):
-        a, b, c = faces[face, 0], faces[face, 1], faces[face, 2]
+        a, b, c = np.uint32(faces[face, 0]), np.uint32(faces[face, 1]), np.uint32(faces[face, 2])
+        if max(above[a, 1], above[b, 1], above[c, 1]) <= min(above[a, 0], above[b, 0], above[c, 0]):
+            continue
         left = max(np.ceil(min(points[a, 0], points[b, 0], points[c, 0]) - slack) - x0, 0)
         right = min(np.floor(max(points[a, 0], points[b, 0], points[c, 0]) + slack) - x0 + 1, width)
         top = max(np.ceil(min(points[a, 1], points[b, 1], points[c, 1]) - slack) - y0, 0)
