@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from posegen.errors import CorruptData, DataRejected, GLUnavailable, InputError, PosegenError
+from posegen.errors import CorruptData, DataRejected, GLUnavailable, InputError, PosegenError, StorageError
 
 if TYPE_CHECKING:
     from posegen import conditions as conditions
@@ -128,6 +128,7 @@ __all__ = [
     "Report",
     "Stage",
     "StageBody",
+    "StorageError",
     "Summary",
     "TrainingSummary",
     "axes",

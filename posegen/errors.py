@@ -1,13 +1,20 @@
 """The errors that posegen raises on purpose. Each message names the cause and the fix."""
 
 import difflib
+import re
 from collections.abc import Collection, Iterable
+
+# A password or a query in a URL that a message quotes, also where `Path` has made s3:/x of s3://x.
+_URL_SECRETS = re.compile(r"(?<=\w:/)/?[^\s/:@]{1,200}:\S{1,200}(?=@)|(?<=\?)[\w-]{1,40}=\S+")
 
 
 class PosegenError(Exception):
     """Base class. The command line prints the message and exits with `exit_status`."""
 
     exit_status = 2
+
+    def __init__(self, message: str = "") -> None:
+        super().__init__(_URL_SECRETS.sub("***", message))
 
 
 class InputError(PosegenError):
@@ -16,6 +23,10 @@ class InputError(PosegenError):
 
 class GLUnavailable(PosegenError):
     """No EGL driver could be started, or none draws correctly."""
+
+
+class StorageError(PosegenError):
+    """A bucket cannot be reached or used. It says nothing of the data in it."""
 
 
 class CorruptData(PosegenError):

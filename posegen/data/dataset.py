@@ -18,7 +18,7 @@ from posegen.data.roles import role_of
 from posegen.data.stored import StoredFrame
 from posegen.errors import InputError
 from posegen.runtime.store import PathArg as PathArg
-from posegen.runtime.store import store_of
+from posegen.runtime.store import as_path, store_of
 
 Paths = PathArg | Iterable[PathArg]
 
@@ -35,7 +35,7 @@ class Dataset:
 
     def __init__(self, paths: Paths, models: PathArg | None = None) -> None:
         self.paths = as_paths(paths)
-        models_folder = None if models is None else Path(models)
+        models_folder = None if models is None else as_path(models)
         if models_folder is not None and not named_meshes(models_folder):
             raise InputError(_NO_MODELS.format(models_folder))
         found = [part for path in self.paths for part in _find_parts(path, models_folder)]
@@ -98,8 +98,8 @@ class Dataset:
 def as_paths(paths: Paths) -> list[Path]:
     """An argument that takes one path or several, as a list."""
     if isinstance(paths, str | os.PathLike):
-        return [Path(paths)]
-    return [Path(path) for path in paths]
+        return [as_path(paths)]
+    return [as_path(path) for path in paths]
 
 
 def known_layouts() -> str:

@@ -23,12 +23,14 @@ from posegen.data.selection import Split, select, sensor_name
 from posegen.data.shards import shard_name
 from posegen.data.stored import frame_key, image_of, instant_of
 from posegen.errors import CorruptData, InputError
+from posegen.runtime.store import LOCAL, store_of
 
 if TYPE_CHECKING:
     from posegen.data.noise import DepthNoise
 
 _FIX = "Copy it again, or rebuild it."
 _OPEN_PARTS = 1024  # for random access; a shard's index takes about 50 kB
+_PREFETCHED = 8  # frames at a time, from a bucket
 
 
 def load(
@@ -109,6 +111,15 @@ def _open_whole(part: Part) -> Reader:
     return reader
 
 
+def _announced(reader: Reader, indices: Sequence[int]) -> Iterator[int]:
+    """Yield the indices, each some time after the reader has been told of it."""
+    reader.prefetch(indices[:_PREFETCHED])
+    for start in range(0, len(indices), _PREFETCHED):
+        stop = start + _PREFETCHED
+        reader.prefetch(indices[stop : stop + _PREFETCHED])
+        yield from indices[start:stop]
+
+
 class Frames(Sequence[Frame]):
     """The frames of a dataset, as `load` returns them. Index it by position, slice or key, or iterate over it."""
 
@@ -186,6 +197,8 @@ class Frames(Sequence[Frame]):
         reader = self._open(part)
         if indices is None:
             indices = range(len(reader.keys))
+        elif store_of(reader.path) is not LOCAL and list(indices) != sorted(indices):
+            return (self._frame(part, reader, index) for index in _announced(reader, indices))
         return (self._frame(part, reader, index) for index in indices)
 
     def only(self, parts: range) -> "Frames":
@@ -215,13 +228,14 @@ class Frames(Sequence[Frame]):
     def _listed_counts(self) -> dict[tuple[Path, str], int]:
         """The number of frames in each shard that a manifest lists."""
         counts = {}
+        found = {part.path for part in self.dataset.parts}
         for folder in {part.path.parent for part in self.dataset.parts}:
             manifest = read_manifest(folder)
             if manifest is None:
                 continue
             for shard in manifest.shards:
                 path = folder / shard.name
-                if path.parent in self.dataset.paths and not path.exists():
+                if path.parent in self.dataset.paths and path not in found and not path.exists():
                     raise CorruptData(
                         f"{path} is missing, though the manifest lists it. Copy it again, or load the others by name."
                     )

@@ -1,6 +1,5 @@
 """Writes meshes as the files of a BOP models folder."""
 
-import shutil
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ from posegen.data.model_sources import number_in
 from posegen.data.models import Models, ply_files
 from posegen.geometry.extent import measure
 from posegen.geometry.mesh import Mesh
+from posegen.runtime.store import copy_file
 
 
 def write_model(mesh: Mesh, obj_id: int, folder: Path) -> dict[str, Any]:
@@ -33,4 +33,4 @@ def copy_textures(source: Path, folder: Path, obj_ids: Collection[int]) -> None:
             continue
         owner = number_in(file.stem)
         if owner is None or owner in obj_ids:
-            shutil.copyfile(file, folder / file.name)
+            copy_file(file, folder / file.name)

@@ -205,7 +205,7 @@ def sensor_name(part: Part) -> str:
 
 def _absolute(path: Path) -> Path:
     """Links are not followed, since a split may be made of links to scenes that lie elsewhere."""
-    return Path(os.path.normpath(path.absolute()))
+    return type(path)(os.path.normpath(path.absolute()))
 
 
 def _listed(names: Iterable[str]) -> str:

@@ -33,6 +33,7 @@ from posegen.recipe.keys import SharedKeys
 from posegen.recipe.loading import load_recipe
 from posegen.recipe.schema import Recipe
 from posegen.runtime.progress import bar
+from posegen.runtime.store import as_path
 
 _SEED_OFFSET = 1_000_000  # from the training's seed to that of the test sets
 _LOSSES = {
@@ -79,8 +80,8 @@ def axes(
         raise InputError("--true-boxes is for a checkpoint. Give --checkpoint, or drop it.")
     check_outputs((out, FOLDER))
     conditions = _conditions(listed(axis) or ESTIMATOR_TABLE)
-    if isinstance(source, str | os.PathLike) and Path(source).is_dir():
-        source = _recipe_of(Path(source), given={key for key, value in settings.items() if value})
+    if isinstance(source, str | os.PathLike) and as_path(source).is_dir():
+        source = _recipe_of(as_path(source), given={key for key, value in settings.items() if value})
     recipe = load_recipe(source, **settings)
     if seed is None:
         seed = recipe.seed + _SEED_OFFSET

@@ -15,7 +15,7 @@ from msgspec import inspect
 from posegen.errors import InputError, suggestion
 from posegen.recipe.placements import PLACEMENTS
 from posegen.recipe.schema import Recipe
-from posegen.runtime.store import LOCAL, refuse_url, store_of
+from posegen.runtime.store import LOCAL, as_path, store_of
 
 Settings = dict[str, Any]
 
@@ -78,7 +78,7 @@ def _spelt_out(settings: Settings, folder: Path) -> Settings:
     if "scene" in settings:
         settings["scene"] = _anchored_name(settings["scene"], folder)
     if isinstance(settings.get("out"), str):
-        refuse_url(settings["out"])
+        as_path(settings["out"])
     for key in ("out", "textures", "hdri"):
         _anchor_path(settings, key, folder)
     if isinstance(settings.get("placement"), dict):

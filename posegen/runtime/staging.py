@@ -7,11 +7,11 @@ import shutil
 import socket
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from posegen.errors import InputError
-from posegen.runtime.store import refuse_url, store_of
+from posegen.runtime.store import LOCAL, refuse_url, store_of
 
 _DRAFT_SUFFIX = ".posegen-draft"
 _LOCK = "lock"
@@ -28,18 +28,27 @@ def check_folder(out: Path) -> None:
 
 
 def write_atomically(path: Path, chunks: Iterable[bytes]) -> None:
-    """Write a draft beside the file, and rename it once it is on the disk."""
-    draft = path.with_name(f".{path.name}.draft")
-    try:
-        with draft.open("wb") as out:
-            with suppress(OSError):  # There may be no earlier file, or no modes on this file system.
-                shutil.copymode(path, draft)
-            out.writelines(chunks)
-            out.flush()
-            os.fsync(out.fileno())
-        store_of(path).publish(draft, path)
-    finally:
-        draft.unlink(missing_ok=True)
+    """Write a draft, beside the file if that is local, and publish it once it is on the disk."""
+    store = store_of(path)
+    with nullcontext(path.parent) if store is LOCAL else scratch_folder() as folder:
+        draft = folder / f".{path.name}.draft"
+        try:
+            with draft.open("wb") as out:
+                with suppress(OSError):  # There may be no earlier file, or no modes on this file system.
+                    shutil.copymode(path, draft)
+                out.writelines(chunks)
+                out.flush()
+                os.fsync(out.fileno())
+            store.publish(draft, path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def scratch_folder() -> AbstractContextManager[Path]:
+    """A temporary folder. Those that killed processes have left are removed."""
+    target = Path(tempfile.gettempdir(), "posegen")
+    _remove_abandoned_drafts(target)
+    return _locked_holder(target)
 
 
 @contextmanager

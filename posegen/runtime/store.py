@@ -5,8 +5,10 @@ import hashlib
 import io
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
@@ -17,46 +19,78 @@ PathArg = str | os.PathLike[str]
 _CHUNK_BYTES = 1 << 20
 
 
-class Store(Protocol):
-    """A place that holds datasets."""
+class RangedFile(Protocol):
+    """A file of which ranges are read. Holding nothing open, it can cross to another process."""
+
+    @property
+    def size(self) -> int:
+        """Its length in bytes."""
+
+    def read(self, offset: int, size: int, around: tuple[int, int] | None = None) -> bytes:
+        """A range, shorter than `size` only where the file ends. The bytes from and to `around` may be wanted next."""
+
+    def prefetch(self, spans: Sequence[tuple[int, int]]) -> None:
+        """Say from where to where the file will soon be read."""
+
+
+class Store(ABC):
+    """A place that holds datasets. Its paths, as `as_path` makes them, can be listed and read like any `Path`."""
 
     def list(self, folder: Path, pattern: str) -> list[Path]:
         """What matches a glob pattern in the folder, sorted."""
-
-    def size(self, path: Path) -> int:
-        """The file's length in bytes."""
-
-    def read(self, path: Path, offset: int, size: int) -> bytes:
-        """A range of the file. It is shorter than `size` only where the file ends."""
-
-    def open(self, path: Path) -> io.BufferedReader:
-        """The file as a stream that can seek."""
-
-    def publish(self, draft: Path, path: Path) -> None:
-        """Move a finished local file to `path`. It appears whole or not at all, and outlasts a power cut."""
-
-    def lock(self, path: Path, *, shared: bool = False, wait: bool = True) -> AbstractContextManager[None]:
-        """Hold a lock that ends with the process at the latest. Without `wait`, it may raise `BlockingIOError`."""
-
-
-class LocalStore:
-    """A file system, which may be shared among machines."""
-
-    def list(self, folder: Path, pattern: str) -> list[Path]:
         return sorted(folder.glob(pattern), key=lambda path: path.parts)
 
     def size(self, path: Path) -> int:
+        """The file's length in bytes."""
         return path.stat().st_size
 
     def read(self, path: Path, offset: int, size: int) -> bytes:
-        descriptor = os.open(path, os.O_RDONLY)
+        """A range of the file. It is shorter than `size` only where the file ends."""
+        return self.file(path).read(offset, size)
+
+    def open(self, path: Path) -> io.BufferedReader:
+        """The file as a stream that can seek."""
+        return path.open("rb")
+
+    @abstractmethod
+    def file(self, path: Path) -> RangedFile:
+        """The file, for reading many ranges."""
+
+    @abstractmethod
+    def publish(self, draft: Path, path: Path) -> None:
+        """Move a finished local file to `path`. It appears whole or not at all, and outlasts a power cut."""
+
+    @abstractmethod
+    def lock(self, path: Path, *, shared: bool = False, wait: bool = True) -> AbstractContextManager[None]:
+        """Hold a lock that does not outlast the process for long. Without `wait`, it may raise `BlockingIOError`."""
+
+
+@dataclass(frozen=True)
+class _LocalFile:
+    """A file on a file system, whose kernel does the reading ahead."""
+
+    path: Path
+
+    @property
+    def size(self) -> int:
+        return self.path.stat().st_size
+
+    def read(self, offset: int, size: int, around: tuple[int, int] | None = None) -> bytes:
+        descriptor = os.open(self.path, os.O_RDONLY)
         try:
             return os.pread(descriptor, size, offset)
         finally:
             os.close(descriptor)
 
-    def open(self, path: Path) -> io.BufferedReader:
-        return path.open("rb")
+    def prefetch(self, spans: Sequence[tuple[int, int]]) -> None:
+        pass
+
+
+class LocalStore(Store):
+    """A file system, which may be shared among machines."""
+
+    def file(self, path: Path) -> RangedFile:
+        return _LocalFile(path)
 
     def publish(self, draft: Path, path: Path) -> None:
         draft.replace(path)
@@ -82,22 +116,42 @@ class LocalStore:
 
 
 LOCAL = LocalStore()
-STORES: dict[str, Store] = {"": LOCAL}  # by URL scheme
 
 
 def store_of(path: PathArg) -> Store:
     """The store that holds a path."""
-    return STORES.get(_scheme(path), LOCAL)
+    if _scheme(path) != "s3":
+        return LOCAL
+    from posegen.runtime.buckets.store import BUCKETS
+
+    return BUCKETS
+
+
+def as_path(given: PathArg) -> Path:
+    """A dataset's path or s3:// URL, as a `Path` that reads from there."""
+    scheme = _scheme(given)
+    if scheme == "s3":
+        from posegen.runtime.buckets.paths import BucketPath
+
+        return BucketPath.parse(os.fspath(given))
+    if scheme and not Path(given).exists():
+        raise InputError(f"{scheme}:// is a URL of a kind that posegen does not know. Give a path, or an s3:// URL.")
+    return Path(given)
 
 
 def refuse_url(path: PathArg) -> None:
-    """Refuse an output such as s3://bucket/x, for which there is no store."""
-    scheme = _scheme(path)
-    if scheme not in STORES:
+    """Refuse a URL where only a file system will do."""
+    if scheme := _scheme(path):
         raise InputError(
-            f"{scheme}:// is a URL, and posegen writes only to the file system. "
-            "Give a local path, and upload the result afterwards."
+            f"{scheme}:// is a URL, which only a dataset that is read and the --out of `build` can be. "
+            "Give a local path, and copy the files yourself."
         )
+
+
+def copy_file(source: Path, target: Path) -> None:
+    """Copy a file of any store to the file system."""
+    with target.open("wb") as out:
+        out.writelines(read_chunks(source))
 
 
 def read_chunks(path: Path, offset: int = 0, size: int = 1 << 62) -> Iterator[bytes]:
@@ -141,4 +195,4 @@ class LazyFiles(Mapping[str, bytes]):
 def _scheme(path: PathArg) -> str:
     """Also where `Path` has made s3:/bucket/x of s3://bucket/x."""
     match = re.match(r"([A-Za-z][\w+.:-]+):(/|$)", os.fspath(path))
-    return match[1] if match else ""
+    return match[1].lower() if match else ""

@@ -133,8 +133,8 @@ def test_a_script_needs_no_main_guard(tmp_path):
     assert run_process(script).stdout == "4\n"
 
 
-@pytest.mark.parametrize("url", ["s3://bucket/x", "gs://bucket", "https://example.invalid/data"])
-def test_a_url_is_no_output_folder(url, tmp_path, monkeypatch):
+@pytest.mark.parametrize("url", ["gs://bucket", "https://example.invalid/data"])
+def test_an_unknown_url_is_no_output_folder(url, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "recipes").mkdir()
     (tmp_path / "recipes/r.toml").write_text(f'out = "{url}"')

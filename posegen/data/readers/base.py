@@ -1,7 +1,7 @@
 """What a reader of one layout offers. A dataset is a list of parts, and a reader opens one part."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, Self
@@ -90,6 +90,9 @@ class Reader(ABC):
     @abstractmethod
     def frame(self, index: int) -> StoredFrame:
         """The frame of `keys[index]`, with nothing decoded yet."""
+
+    def prefetch(self, indices: Sequence[int]) -> None:  # noqa: B027
+        """Say which frames will soon be read, out of order."""
 
     @classmethod
     def rig_cameras(cls, part: Part) -> list[str]:

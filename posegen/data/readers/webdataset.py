@@ -3,7 +3,7 @@
 import io
 import tarfile
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
@@ -16,12 +16,23 @@ from isal import isal_zlib
 from posegen.data.manifest import MANIFEST
 from posegen.data.models import find_models
 from posegen.data.readers.base import Integrity, Part, Reader
-from posegen.data.shards import ABOUT, END_MARKER, FORMAT_VERSIONS, HEADER, SUMS, Sums, padding
+from posegen.data.shards import (
+    ABOUT,
+    END_MARKER,
+    FORMAT_VERSIONS,
+    HEADER,
+    SUMS,
+    Member,
+    Sums,
+    listed_members,
+    padding,
+    scan_members,
+)
 from posegen.data.stored import StoredFrame, shifted_key
 from posegen.errors import CorruptData, InputError
 from posegen.formats.jsonfiles import from_json
 from posegen.runtime.limits import MAX_MEMBER_BYTES
-from posegen.runtime.store import LazyFiles, read_chunks, sha256_of, store_of
+from posegen.runtime.store import LOCAL, LazyFiles, read_chunks, sha256_of, store_of
 
 Ranges = dict[str, tuple[int, int]]  # the offset and size of each member
 
@@ -41,12 +52,14 @@ class Shard(Reader):
         """With `camera`, the frames of a rig's other cameras are left out."""
         self.path = path
         self.damage = []
-        self._store = store_of(path)
         self._extras: Ranges = {}
-        self._header = tarfile.TarInfo()
+        self._is_listed = False  # whether the index is the last member's, and the headers were not read
         frames: dict[str, Ranges] = {}
         try:
-            self._scan(frames)
+            self._file = store_of(path).file(path)
+            listed = [] if store_of(path) is LOCAL else listed_members(self._file)
+            self._is_listed = bool(listed)
+            self._index(listed or self._scan(), frames)
         except (tarfile.TarError, ValueError, OverflowError, RecursionError) as error:
             self.damage.append(f"it is truncated or not a plain tar file ({error})")
         except OSError as error:
@@ -105,10 +118,10 @@ class Shard(Reader):
         return store_of(part.path).size(part.path)
 
     def frame(self, index: int) -> StoredFrame:
-        index = range(len(self.keys))[index]
-        rows = self._rows[self._starts[index] : self._starts[index + 1]].tolist()
-        ranges = {self._names[number]: (offset, size) for number, offset, size in rows}
-        return StoredFrame.from_members(self.keys[index], self._files(ranges))
+        return StoredFrame.from_members(self.keys[index], self._files(self._ranges(index), together=True))
+
+    def prefetch(self, indices: Sequence[int]) -> None:
+        self._file.prefetch([_span(self._ranges(index)) for index in indices if index < len(self.keys)])
 
     @property
     def extras(self) -> Mapping[str, bytes]:
@@ -146,6 +159,8 @@ class Shard(Reader):
 
     def check_integrity(self) -> Integrity:
         integrity = Integrity(sha256=sha256_of(self.path))
+        if self._has_wrong_headers():
+            integrity.damage.append(f"its tar headers differ from what {SUMS} lists")
         try:
             integrity.mismatches = self.mismatches()
         except CorruptData as error:
@@ -176,12 +191,26 @@ class Shard(Reader):
         """Whether the filling between and after the members, which no checksum covers, is other than it was written."""
         ends = [offset + size for offset, size in self._extras.values()]
         ends += (self._rows["offset"] + self._rows["size"]).tolist()
-        if any(any(self._store.read(self.path, end, padding(end))) for end in ends):
+        if any(any(self._file.read(end, padding(end))) for end in ends):
             return True
-        return self._store.size(self.path) != max(ends) + padding(max(ends)) + len(END_MARKER)
+        if self._has_wrong_headers():
+            return True
+        return self._file.size != max(ends) + padding(max(ends)) + len(END_MARKER)
 
-    def _files(self, ranges: Ranges) -> LazyFiles:
-        return LazyFiles({name: partial(self._store.read, self.path, *span) for name, span in ranges.items()})
+    def _has_wrong_headers(self) -> bool:
+        if not self._is_listed:
+            return False
+        with self.path.open("rb") as file:
+            return scan_members(file) != listed_members(self._file)
+
+    def _ranges(self, index: int) -> Ranges:
+        index = range(len(self.keys))[index]
+        rows = self._rows[self._starts[index] : self._starts[index + 1]].tolist()
+        return {self._names[number]: (offset, size) for number, offset, size in rows}
+
+    def _files(self, ranges: Ranges, together: bool = False) -> LazyFiles:
+        around = _span(ranges) if together else None
+        return LazyFiles({name: partial(self._file.read, *place, around) for name, place in ranges.items()})
 
     def _camera_of(self, ranges: Ranges) -> str | None:
         """A frame's camera in its rig. One whose meta.json is damaged has none, and is reported when it is read."""
@@ -192,8 +221,11 @@ class Shard(Reader):
 
     def _embedded_ranges(self) -> Ranges:
         start, size = self._extras[HEADER]
-        with self._store.open(self.path) as file, tarfile.open(fileobj=file, mode="r:") as tar:
-            entries = zipfile.ZipFile(tar.extractfile(self._header)).infolist()  # type: ignore[arg-type]
+        member = tarfile.TarInfo(HEADER)
+        member.offset_data = start
+        member.size = size
+        with self.path.open("rb") as file, tarfile.open(fileobj=file, mode="r:") as tar:
+            entries = zipfile.ZipFile(tar.extractfile(member)).infolist()  # type: ignore[arg-type]
         ranges = {}
         for entry in entries:
             offset = entry.header_offset + _ZIP_ENTRY_BYTES + len(entry.filename)
@@ -203,35 +235,51 @@ class Shard(Reader):
             ranges[entry.filename] = start + offset, entry.file_size
         return ranges
 
-    def _scan(self, frames: dict[str, Ranges]) -> None:
-        size = self._store.size(self.path)
+    def _index(self, members: Iterable[Member], frames: dict[str, Ranges]) -> None:
+        length = self._file.size
         previous = None
-        with _BoundedReader(self._store.open(self.path)) as file, tarfile.open(fileobj=file, mode="r:") as archive:
-            for entry in archive:
-                if entry.name == HEADER:
-                    self._header = entry
-                if not 0 <= entry.size <= size - entry.offset_data or entry.issparse():
-                    raise ValueError(f"{entry.name} does not fit in it")
-                if entry.size > MAX_MEMBER_BYTES and entry.name != HEADER:
-                    raise ValueError(f"{entry.name} is larger than {MAX_MEMBER_BYTES:,} bytes, the limit")
-                key, _, name = entry.name.rpartition("/")[2].partition(".")
-                if not entry.isfile() or not key:
-                    continue
-                if name:
-                    if key != previous and key in frames:
-                        self.damage.append(f"frame {key} is split or appears twice")
-                    ranges = frames.setdefault(key, {})
-                    previous = key
-                else:
-                    ranges = self._extras
-                    name = key
-                if name in ranges:
-                    self.damage.append(f"{entry.name} appears twice")
-                ranges[name] = entry.offset_data, entry.size
-            # tarfile stops in silence at a cut between members, or at a damaged header.
-            file.seek(archive.offset)
+        for path, offset, size in members:
+            if not 0 <= size <= length - offset:
+                raise ValueError(f"{path} does not fit in it")
+            if size > MAX_MEMBER_BYTES and path != HEADER:
+                raise ValueError(f"{path} is larger than {MAX_MEMBER_BYTES:,} bytes, the limit")
+            key, _, name = path.rpartition("/")[2].partition(".")
+            if not key:
+                continue
+            if name:
+                if key != previous and key in frames:
+                    self.damage.append(f"frame {key} is split or appears twice")
+                ranges = frames.setdefault(key, {})
+                previous = key
+            else:
+                ranges = self._extras
+                name = key
+            if name in ranges:
+                self.damage.append(f"{path} appears twice")
+            ranges[name] = offset, size
+
+    def _scan(self) -> Iterator[Member]:
+        """Read the headers: posegen's own directly, and from the first other one on through tarfile, which is slow."""
+        with _BoundedReader(self.path.open("rb")) as file:
+            own = scan_members(file)
+            yield from own
+            file.seek(own[-1].end if own else 0)
+            with tarfile.open(fileobj=file, mode="r:") as archive:
+                for entry in archive:
+                    if entry.size < 0 or entry.issparse():
+                        raise ValueError(f"{entry.name} does not fit in it")
+                    if entry.isfile():
+                        yield Member(entry.name, entry.offset_data, entry.size)
+                # tarfile stops in silence at a cut between members, or at a damaged header.
+                file.seek(archive.offset)
             if file.read(len(END_MARKER)) != END_MARKER:
                 raise ValueError("its end marker is missing")
+
+
+def _span(ranges: Ranges) -> tuple[int, int]:
+    """From the header of a frame's first member to the one after its last."""
+    end = max(offset + size for offset, size in ranges.values())
+    return min(ranges.values())[0] - tarfile.BLOCKSIZE, end + padding(end)
 
 
 def read_about(path: Path) -> Any:

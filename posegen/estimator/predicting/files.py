@@ -13,7 +13,7 @@ from posegen.errors import InputError
 from posegen.estimator.predicting.overlays import PICTURE
 from posegen.formats.photographs import DEPTH_SUFFIXES, PHOTOGRAPH_SUFFIXES
 from posegen.formats.videos import VIDEO_SUFFIXES
-from posegen.runtime.store import refuse_url
+from posegen.runtime.store import LOCAL, refuse_url, store_of
 from posegen.runtime.text import count_of
 
 # Words in which the names of a picture and of its depth may differ.
@@ -98,6 +98,8 @@ def _essence(path: Path) -> tuple[str, ...]:
 
 
 def _files_of(path: Path, has_camera: bool) -> list[Path]:
+    if store_of(path) is not LOCAL and _is_dataset(path):
+        return []
     refuse_url(path)
     if not path.exists():
         raise InputError(f"{path} does not exist. Give photographs, a folder of them, a video or a dataset.")

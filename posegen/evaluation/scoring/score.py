@@ -19,6 +19,7 @@ from posegen.evaluation.scoring.targets import Shortfall, own_targets, targets_f
 from posegen.evaluation.table import Evaluation
 from posegen.formats.results import Detection, ImageId, Result, read_about, read_detections, read_results, read_targets
 from posegen.runtime.progress import bar
+from posegen.runtime.store import as_path
 from posegen.runtime.workers import Workers, default_count
 
 _FRAMES_PER_TASK = 20
@@ -100,7 +101,7 @@ def measure(
     frames = Frames(dataset)
     estimates = read_results(results) if results else {}
     boxes = read_detections(detections) if detections else {}
-    targets_file = own_targets(dataset) if targets is None else Path(targets)
+    targets_file = own_targets(dataset) if targets is None else as_path(targets)
     wanted = read_targets(targets_file) if targets_file else None
     keys = list(frames.distinct_keys())
     images = {image_of(key) for _, names in keys for key in names}

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from posegen.errors import InputError
+from posegen.errors import InputError, StorageError
 from posegen.formats.meshes import READERS
 from posegen.formats.meshes.atlas import merge_parts
 from posegen.formats.meshes.reading import BYTE_ORDER_MARK, NoTriangles, Refused, Sidecars, require_few_faces
@@ -48,7 +48,7 @@ def read_mesh(path: Path, confined: bool = False) -> MeshFile:
             if not parts:
                 raise NoTriangles(f"cannot read {path} as a mesh: it holds no triangles. Export or copy it again.")
             mesh = _merged(parts)
-    except NoTriangles:
+    except (NoTriangles, StorageError):
         raise
     except Refused as error:
         raise InputError(f"{path} {error}") from None

@@ -39,6 +39,15 @@ class BatchResult:
     obj_ids: set[int] = field(default_factory=set)
     frames: list[tuple[str, dict[str, bytes]]] = field(default_factory=list)
 
+    def save(self, folder: Path) -> None:
+        """Move frames that came back in memory to a file."""
+        if self.path is None:
+            self.path = _new_file(folder)
+            with self.path.open("wb") as out:
+                for key, members in self.frames:
+                    self.crc32 |= write_frame(out, key, members)
+            self.frames = []
+
 
 def batches(job: Job, frames: range, length: int, folder: Path | None) -> Iterator[Batch]:
     """Split frames into batches of about `length`. Scenes cost time to settle, so only long ones are split."""
@@ -62,8 +71,7 @@ def run_batch(batch: Batch) -> BatchResult:
 
     maker = FrameMaker(batch.job)
     checker = FrameChecker(maker)
-    # A worker that was given up on may still be writing, so each attempt has a file of its own.
-    path = None if batch.folder is None else batch.folder / f"{uuid.uuid4().hex}.frames"
+    path = None if batch.folder is None else _new_file(batch.folder)
     used = driver()
     if maker.colour_renderer.device:
         used = replace(used, name=f"{used.name}; traced by {maker.colour_renderer.device}")
@@ -79,3 +87,8 @@ def run_batch(batch: Batch) -> BatchResult:
                     else:
                         result.crc32 |= write_frame(out, frame.key, frame.members)
     return result
+
+
+def _new_file(folder: Path) -> Path:
+    """A worker that was given up on may still be writing, so each attempt has a file of its own."""
+    return folder / f"{uuid.uuid4().hex}.frames"

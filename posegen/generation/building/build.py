@@ -4,23 +4,25 @@ import errno
 import logging
 import math
 import os
+import tempfile
 import time
 from collections import deque
 from concurrent.futures import Future
-from contextlib import closing
 from pathlib import Path
 from typing import Unpack
 
-from posegen.errors import CorruptData, InputError
+from posegen.errors import CorruptData, InputError, StorageError
 from posegen.generation.building.batches import BatchResult, batches, run_batch
 from posegen.generation.building.crack_limit import CrackLimit
 from posegen.generation.building.drafts import Draft
+from posegen.generation.building.job import Job
 from posegen.generation.building.output import DatasetFolder, default_folder
 from posegen.generation.building.parts import ArrayPart
 from posegen.generation.building.planning import plan
-from posegen.generation.building.pool import make_pool
+from posegen.generation.building.pool import Pools, make_pools
 from posegen.generation.building.previous import PreviousBuild, check_shard
 from posegen.generation.building.progress import BuildProgress
+from posegen.generation.building.shipping import ship
 from posegen.generation.building.summary import Summary
 from posegen.generation.building.workspace import workspace
 from posegen.generation.objects.cache import cache_folder
@@ -29,6 +31,7 @@ from posegen.recipe.keys import RecipeKeys
 from posegen.recipe.loading import load_recipe
 from posegen.recipe.schema import Recipe
 from posegen.runtime.progress import bar
+from posegen.runtime.store import LOCAL, as_path, store_of
 from posegen.runtime.workers import Workers
 
 _BATCH_FRAMES = 25
@@ -82,24 +85,27 @@ def build(
         recipe = load_recipe(recipe, placement={"container": container})
     array_part = None if part is None else ArrayPart.parse(part)
     sources = find_sources(recipe)
-    folder = Path(recipe.out or default_folder([spec.source for spec in recipe.objects] or [recipe.scene]))
+    folder = as_path(recipe.out or default_folder([spec.source for spec in recipe.objects] or [recipe.scene]))
+    in_bucket = store_of(folder) is not LOCAL
     try:
         PreviousBuild.find(folder)  # Somebody else's folder is refused before anything is put in it.
-        with workspace(folder, array_part) as scratch, make_pool(recipe, sources, recipe.n, ray) as workers:
-            # The nodes of a cluster share the output's storage, and may not share the user's cache.
-            cache = scratch if ray else cache_folder(scratch)
-            job = plan(recipe, sources, cache, workers, progress)
+        with workspace(folder, array_part) as scratch, make_pools(recipe, sources, ray, in_bucket) as pools:
+            # Nodes that share the output's storage may not share the user's cache.
+            cache = scratch if ray and not pools.are_apart else cache_folder(scratch)
+            job = plan(recipe, sources, cache, pools.files, progress)
             previous = PreviousBuild.find(folder)
             previous.require_fit(job)
-            build_progress = BuildProgress(workers.count, progress and not finish)
-            with closing(DatasetFolder(job, previous, scratch, array_part)) as output, build_progress.bar:
+            build_progress = BuildProgress(pools.frames.count, progress and not finish, fills_disk=not in_bucket)
+            with DatasetFolder(job, previous, scratch, array_part) as output, build_progress.bar:
                 if finish:
-                    _require_all_shards(output, workers, progress)
+                    _require_all_shards(output, pools.files, progress)
                 else:
-                    _make_all_shards(output, workers, build_progress, progress)
+                    _make_all_shards(output, pools, build_progress, progress)
                 output.finish()
     except OSError as error:
         raise _explained(error, folder) from None
+    except StorageError as error:
+        raise StorageError(f"{error} {_AGAIN}") from None
     except KeyboardInterrupt as stop:
         stop.add_note(_AGAIN)
         raise
@@ -112,6 +118,10 @@ def _explained(error: OSError, folder: Path) -> InputError:
             f"the build stopped on an error of the system: {error}. If that names a library, reinstall its package, "
             f"or install posegen in a fresh environment. {_AGAIN}"
         )
+    if store_of(folder) is not LOCAL and error.errno in _OF_STORAGE:
+        return InputError(
+            f"cannot write drafts into {tempfile.gettempdir()}: {error.strerror}. Make room, or set TMPDIR. {_AGAIN}"
+        )
     path = Path(str(error.filename or folder)).absolute()
     out = folder.absolute()
     if not (path.is_relative_to(out) or out.is_relative_to(path)):
@@ -120,15 +130,16 @@ def _explained(error: OSError, folder: Path) -> InputError:
     return InputError(f"cannot write into {folder}: {error.strerror}. {fix}")
 
 
-def _make_all_shards(output: DatasetFolder, workers: Workers, progress: BuildProgress, show_checks: bool) -> None:
+def _make_all_shards(output: DatasetFolder, pools: Pools, progress: BuildProgress, show_checks: bool) -> None:
     """Make the missing shards, then the damaged ones, so that a restart does not begin by reading a large dataset."""
-    _make_shards(output, output.missing, workers, progress)
+    job = ship(output.job, pools.frames) if pools.are_apart else output.job
+    _make_shards(output, job, output.missing, pools, progress)
     progress.bar.clear()
-    damaged = _find_damaged(output, workers, show_checks)
+    damaged = _find_damaged(output, pools.files, show_checks)
     if damaged:
         logging.getLogger("posegen").warning(f"{_shards_are(output, damaged)} damaged or short, and will be replaced.")
         output.discard(damaged)
-        _make_shards(output, damaged, workers, progress)
+        _make_shards(output, job, damaged, pools, progress)
 
 
 def _require_all_shards(output: DatasetFolder, workers: Workers, show_checks: bool) -> None:
@@ -158,12 +169,14 @@ def _find_damaged(output: DatasetFolder, workers: Workers, show_progress: bool) 
     return damaged
 
 
-def _make_shards(output: DatasetFolder, numbers: list[int], workers: Workers, progress: BuildProgress) -> None:
-    job = output.job
+def _make_shards(output: DatasetFolder, job: Job, numbers: list[int], pools: Pools, progress: BuildProgress) -> None:
+    """`job` has the paths that those who make the frames see."""
+    workers = pools.frames
+    folder = None if pools.are_apart else output.scratch
     frames = sum(len(job.frames_of(number)) for number in numbers)
     progress.expect(frames)
     length = min(_BATCH_FRAMES, math.ceil(frames / (4 * workers.count)))  # short enough to keep every worker busy
-    tasks = (batch for number in numbers for batch in batches(job, job.frames_of(number), length, output.scratch))
+    tasks = (batch for number in numbers for batch in batches(job, job.frames_of(number), length, folder))
     results = workers.map(run_batch, tasks)
     limit = CrackLimit(job.frames_per_scene)
     drafts: deque[tuple[Draft, Future[tuple[Path, str]]]] = deque()
@@ -171,20 +184,22 @@ def _make_shards(output: DatasetFolder, numbers: list[int], workers: Workers, pr
     def publish(wait: bool) -> None:
         while drafts and (wait or drafts[0][1].done()):
             draft, writing = drafts.popleft()
-            output.publish(draft, *workers.result(writing))
+            output.publish(draft, *pools.files.result(writing))
 
     for number in numbers:
         pieces: list[BatchResult] = []
         while sum(piece.tally.frames for piece in pieces) < len(job.frames_of(number)):
             piece = next(results)
+            piece.save(output.scratch)
             pieces.append(piece)
             progress.add(piece)
             publish(wait=False)
             limit.add(piece.indices, piece.cracks, piece.driver.name)
-        draft = Draft.of(job, number, pieces)
-        drafts.append((draft, workers.submit(Draft.write, draft)))
-        publish(wait=not draft.passed or len(drafts) > _DRAFTS_PER_WORKER * workers.count)
+        draft = Draft.of(output.job, number, pieces)
+        drafts.append((draft, pools.files.submit(Draft.write, draft)))
+        publish(wait=not draft.passed or len(drafts) > _DRAFTS_PER_WORKER * pools.files.count)
     publish(wait=True)
+    output.await_uploads()
 
 
 def _shards_are(output: DatasetFolder, numbers: list[int]) -> str:

@@ -1,17 +1,19 @@
 """A dataset folder while it is being built."""
 
 import time
+from collections import deque
 from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from posegen.data.manifest import KEY_INDEX, ShardEntry, write_key_index, write_manifest
 from posegen.data.models import MODELS_INFO, read_models_info
 from posegen.data.readers.webdataset import Shard
 from posegen.data.shards import numbered_shards, shard_name
-from posegen.errors import DataRejected, InputError
+from posegen.errors import DataRejected, InputError, StorageError
 from posegen.formats.model_ply import model_name
 from posegen.generation.building.drafts import Draft
 from posegen.generation.building.job import Job
@@ -19,9 +21,10 @@ from posegen.generation.building.parts import ArrayPart
 from posegen.generation.building.previous import PreviousBuild, readable_manifest, require_same
 from posegen.generation.building.workspace import taking_turns
 from posegen.runtime.staging import write_atomically
-from posegen.runtime.store import store_of
+from posegen.runtime.store import LOCAL, store_of
 
 _name = attrgetter("name")
+_UPLOADS = 4  # at once, while the next shards are made
 _INDEXING_SHARE = 0.005  # of the time, at most, goes on keeping the manifest current
 
 
@@ -68,6 +71,8 @@ class DatasetFolder:
         self.about: dict[str, Any] = previous.last[1].about if previous.last else {}
         self._written = False
         self._manifest_due = 0.0
+        self._uploader = ThreadPoolExecutor(_UPLOADS, "posegen-upload")
+        self._uploads: deque[tuple[int, ShardEntry, Future[None]]] = deque()
 
     def path(self, number: int) -> Path:
         """Where a shard is published."""
@@ -89,11 +94,24 @@ class DatasetFolder:
             self._begin()
         if not draft.passed:
             raise self._reject(file, name, draft.note)
-        store_of(self.folder).publish(file, self.path(number))
         frames = len(self.job.frames_of(number))
-        self.entries[number] = ShardEntry(name, sha256, frames, draft.sums.residuals, len(draft.sums.redrawn))
+        entry = ShardEntry(name, sha256, frames, draft.sums.residuals, len(draft.sums.redrawn))
+        store = store_of(self.folder)
+        if store is LOCAL:
+            store.publish(file, self.path(number))
+            self.entries[number] = entry
+        else:
+            self._uploads.append((number, entry, self._uploader.submit(store.publish, file, self.path(number))))
+            self.await_uploads(but=_UPLOADS)
         if self._part is None and time.monotonic() > self._manifest_due:
             self._write_manifest(complete=False)
+
+    def await_uploads(self, but: int = 0) -> None:
+        """Enter the shards that have reached a bucket, and wait until only so many are on their way."""
+        while self._uploads and (len(self._uploads) > but or self._uploads[0][2].done()):
+            number, entry, upload = self._uploads.popleft()
+            upload.result()
+            self.entries[number] = entry
 
     def finish(self) -> None:
         """Write the indexes, now that all of this run's shards are in place and sound."""
@@ -106,10 +124,15 @@ class DatasetFolder:
                 self._write_manifest(complete=self._part is None)
         self._written = False
 
-    def close(self) -> None:
-        """After a failure, index what has been published, if the disk has room."""
-        if self._written:
-            with suppress(OSError), taking_turns(self.folder):
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        """After a failure, index what has been published, if the storage still allows it."""
+        self._uploader.shutdown(cancel_futures=isinstance(error, StorageError))
+        if self._written and not isinstance(error, StorageError):
+            with suppress(OSError, StorageError), taking_turns(self.folder):
+                self.await_uploads()
                 self._write_manifest(complete=False)
                 if self._part is None and self.entries.keys() == numbered_shards(self.folder).keys():
                     self._write_key_index()
@@ -158,8 +181,10 @@ class DatasetFolder:
 
         folder = self.folder / "rejected"
         folder.mkdir(exist_ok=True)
-        report = verify(draft.replace(folder / name), workers=1)
-        report.write_json(folder / f"{Path(name).stem}.json")
+        store_of(folder).publish(draft, folder / name)
+        report = verify(folder / name, workers=1)
+        report.write_json(self.scratch / "report.json")
+        store_of(folder).publish(self.scratch / "report.json", (folder / name).with_suffix(".json"))
         return DataRejected(
             f"{name} failed validation and was not published. It and its report are in {folder}.{note}\n{report}"
         )

@@ -1,5 +1,6 @@
 """Turns a recipe into a job: prepares its objects, and chooses its camera and depth scale."""
 
+import dataclasses
 import hashlib
 import itertools
 import logging
@@ -75,7 +76,8 @@ def plan(recipe: Recipe, sources: list[ObjectSource], folder: Path, workers: Wor
     reach = placement_of(recipe).reach(recipe, largest, instances)
     if assets.script:
         (rehearsal,) = workers.map(rehearse, [Job(recipe, objects, camera, 0.0, inputs, assets=assets)])
-        inputs["placement's set of meshes"] = _digest(rehearsal.props)
+        inputs["placement's set of meshes"] = _digest(sorted(rehearsal.props))
+        assets = dataclasses.replace(assets, props=list(rehearsal.props.values()))
         reach = rehearsal.reach
         for warning in rehearsal.warnings:
             logging.getLogger("posegen").warning(warning)

@@ -1,6 +1,9 @@
 """Chooses the workers for a recipe."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 
 from posegen.generation.objects.sources import ObjectSource
 from posegen.generation.rendering.devices import CHOSEN
@@ -14,6 +17,29 @@ _TRACER_BYTES_PER_PIXEL = 300
 _BYTES_PER_PIXEL = 70
 _BYTES_PER_FILE_BYTE = 25  # of a mesh
 _MESHES_HELD = 32
+
+
+@dataclass(frozen=True)
+class Pools:
+    """A build's workers. They are two pools only where a cluster's nodes cannot see the scratch folder."""
+
+    frames: Workers  # to make frames
+    files: Workers  # to prepare objects, and to write and check shards
+
+    @property
+    def are_apart(self) -> bool:
+        return self.frames is not self.files
+
+
+@contextmanager
+def make_pools(recipe: Recipe, sources: list[ObjectSource], ray: str | None, in_bucket: bool) -> Iterator[Pools]:
+    """Start a build's workers. Ray's nodes share the disk of a local output, and are taken to share none otherwise."""
+    with make_pool(recipe, sources, recipe.n, ray) as workers:
+        if ray and in_bucket:
+            with Workers(default_count(workers.count, _extra_memory(recipe, sources))) as local:
+                yield Pools(workers, local)
+        else:
+            yield Pools(workers, workers)
 
 
 def make_pool(recipe: Recipe, sources: list[ObjectSource], frames: float = math.inf, ray: str | None = None) -> Workers:

@@ -25,7 +25,7 @@ from posegen.recipe.keys import RecipeKeys
 from posegen.recipe.loading import load_recipe
 from posegen.recipe.schema import Recipe
 from posegen.runtime.progress import bar
-from posegen.runtime.store import PathArg
+from posegen.runtime.store import PathArg, as_path
 from posegen.validation.viewing.shapes import box_and_axes
 
 _PICTURES = 12
@@ -56,7 +56,7 @@ def preview(
     """
     loaded = load_recipe(recipe, **settings)
     sources = find_sources(loaded)
-    folder = Path(loaded.out or default_folder([spec.source for spec in loaded.objects] or [loaded.scene]))
+    folder = as_path(loaded.out or default_folder([spec.source for spec in loaded.objects] or [loaded.scene]))
     path = Path(sheet or f"{folder.resolve().name}-preview.png")
     if path.suffix != ".png":
         raise InputError(f"{path} cannot be a contact sheet, which is a PNG file. End its name in .png.")

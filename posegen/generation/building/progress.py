@@ -19,13 +19,14 @@ _LONG_SECONDS = 15  # A shorter rest needs no forecast.
 class BuildProgress:
     """Counts what the workers return, shows a bar, and forecasts the rest once their pace is known."""
 
-    def __init__(self, workers: int, shown: bool) -> None:
+    def __init__(self, workers: int, shown: bool, fills_disk: bool = True) -> None:
         self.frames = 0
         self.seconds: Counter[str] = Counter()
         self.redrawn: Counter[str] = Counter()
         self.drivers: Counter[Driver] = Counter()
         self.bar = bar(None, "building", 0, "frame", shown, smoothing=0.1)
         self._shown = shown
+        self._fills_disk = fills_disk
         self._total = 0
         self._bytes = 0
         self._starting = workers  # The pace is measured from when so many more batches have come back.
@@ -74,7 +75,7 @@ class BuildProgress:
             size = _size(self._total * bytes_each)
             wait = _duration(left * seconds_each)
             self.bar.write(f"Expect {size} for {self._total:,} frames, in {wait}, on {self.renderer}.", sys.stderr)
-        if left * bytes_each > free:
+        if self._fills_disk and left * bytes_each > free:
             _warn(
                 f"the rest needs about {_size(left * bytes_each)}, and the disk has {_size(free)} free. If it fills "
                 "up, make room and run the same command again."

@@ -12,6 +12,7 @@ import numpy as np
 
 from posegen.errors import InputError
 from posegen.generation.building.job import Job
+from posegen.generation.objects.sources import ObjectSource
 from posegen.generation.sampling.assets import Script
 from posegen.recipe.placements import Reach
 from posegen.runtime.limits import MAX_RECIPE_BYTES
@@ -32,7 +33,7 @@ class Rehearsal(NamedTuple):
     """What the first scenes of a placement show."""
 
     reach: Reach
-    props: list[str]  # the digests of the meshes that they add
+    props: dict[str, ObjectSource]  # the meshes that they add, by their digests
     warnings: list[str]
 
 
@@ -75,7 +76,7 @@ def rehearse(job: Job) -> Rehearsal:
         _layout(job, index)
     farthest = 0.0
     remotest = 0.0  # how far the farthest body stays from the origin, since a belt may carry it a long way
-    props = set()
+    props = {}
     for layout in filter(None, layouts):
         for index, body in enumerate(layout.bodies):
             if body.obj is not None:
@@ -84,7 +85,7 @@ def rehearse(job: Job) -> Rehearsal:
                 farthest = max(farthest, float(distances.max()))
                 remotest = max(remotest, float(distances.min()))
             elif body.prepared is not None and not body.is_distractor:
-                props.add(body.prepared.sha256 + body.prepared.texture_sha256)
+                props[body.prepared.sha256 + body.prepared.texture_sha256] = body.prepared.source
     largest = max(obj.diameter for obj in job.objects)
     warnings = []
     if remotest > _FAR * largest:
@@ -92,7 +93,7 @@ def rehearse(job: Job) -> Rehearsal:
             f"the placement puts an object {remotest:.3g} m from the origin, which makes the stored depth coarse. "
             "Its poses must be in metres, whatever the meshes' units."
         )
-    return Rehearsal(Reach(largest, _HEADROOM * (farthest + largest)), sorted(props), warnings)
+    return Rehearsal(Reach(largest, _HEADROOM * (farthest + largest)), props, warnings)
 
 
 def _layout(job: Job, index: int) -> "Layout | None":

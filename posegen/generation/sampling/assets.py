@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from posegen.generation.objects.prepared import PreparedObject
+from posegen.generation.objects.sources import ObjectSource
 from posegen.generation.sampling.hdri import HdriFile
 
 
@@ -23,3 +24,4 @@ class Assets:
     occluder: PreparedObject | None = None
     script: Script | None = None
     hdris: list[HdriFile] = field(default_factory=list)
+    props: list[ObjectSource] = field(default_factory=list)  # the meshes that the script's first scenes add

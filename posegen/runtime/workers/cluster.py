@@ -1,4 +1,4 @@
-"""Workers that are tasks on a Ray cluster, whose nodes share this machine's files."""
+"""Workers that are tasks on a Ray cluster, whose nodes share this machine's files or get copies of them."""
 
 import logging
 import os
@@ -10,6 +10,7 @@ from typing import Any
 
 import posegen
 from posegen.errors import InputError, PosegenError
+from posegen.runtime.workers.mirror import Mirror
 from posegen.runtime.workers.worker import ENVIRONMENT, WORKER_NUMBER, R, T, WorkerLost
 
 _CONNECT_SECONDS = 20
@@ -37,11 +38,14 @@ class Cluster:
             raise InputError(f'cannot reach Ray at "{address}": {cause}. Start it with `ray start --head`.') from None
         self.cores = max(int(ray.cluster_resources().get("CPU", 0)), 1)
         self.remote = ray.remote(runtime_env={"env_vars": {**ENVIRONMENT, **_KEEP_GPUS, **environment}})(_call)
+        self.mirror: Mirror | None = None  # Tasks run in it, or else in this process's working folder.
 
     def close(self) -> None:
         """Disconnect, unless the caller made the connection."""
         import ray
 
+        if self.mirror:
+            self.mirror.remove()
         if self._own:
             ray.shutdown()
 
@@ -57,7 +61,8 @@ class RayWorker:
     def run(self, function: Callable[[T], R], task: T) -> R:
         import ray
 
-        outcome = self._cluster.remote.remote(function, task, Path.cwd(), self._number, posegen.__version__)
+        folder = self._cluster.mirror or Path.cwd()
+        outcome = self._cluster.remote.remote(function, task, folder, self._number, posegen.__version__)
         while not ray.wait([outcome], timeout=0.5)[0]:
             if self._abandoned:
                 ray.cancel(outcome, force=True)
@@ -84,16 +89,19 @@ class RayWorker:
     close = dismiss
 
 
-def _call(function: Callable[[Any], Any], task: Any, folder: Path, number: int, version: str) -> Any:
+def _call(function: Callable[[Any], Any], task: Any, folder: Path | Mirror, number: int, version: str) -> Any:
     own = posegen.__version__
     if own != version:
         raise InputError(f"the Ray node {os.uname().nodename} has posegen {own}. Install {version} there.")
     os.environ.setdefault(WORKER_NUMBER, str(number))
     try:
-        os.chdir(folder)
+        if isinstance(folder, Mirror):
+            os.chdir(folder.fetch())
+        else:
+            os.chdir(folder if os.access(folder, os.X_OK) else "/")  # A dataset in a bucket needs none.
         return function(task)
     except FileNotFoundError as error:
         raise InputError(
             f"the Ray node {os.uname().nodename} cannot see {error.filename}. The working folder, the inputs and the "
-            "output must lie on storage that every node mounts at the same path."
+            "output must lie on storage that every node mounts at the same path, unless the output is an s3:// URL."
         ) from None

@@ -8,10 +8,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Self
 
 from posegen.errors import PosegenError
 from posegen.runtime.workers.cluster import Cluster, RayWorker
+from posegen.runtime.workers.mirror import Mirror
 from posegen.runtime.workers.notices import warn_once, with_notices
 from posegen.runtime.workers.process import ProcessWorker
 from posegen.runtime.workers.worker import R, T, Worker, WorkerLost
@@ -91,6 +93,11 @@ class Workers:
         self._threads.shutdown(cancel_futures=True)
         if self._cluster:
             self._cluster.close()
+
+    def mirror(self, files: Iterable[Path]) -> None:
+        """Give a cluster's nodes copies of these files, which later tasks find at their `mirrored` paths."""
+        if self._cluster:
+            self._cluster.mirror = Mirror(files)
 
     def map(self, function: Callable[[T], R], tasks: Iterable[T]) -> Iterator[R]:
         """Yield the results in the order of the tasks. Only a few tasks run ahead of the consumer."""

@@ -1,6 +1,5 @@
 """Writes the files that lie beside the parts of a copy: indexes, manifests, cameras, targets and all the rest."""
 
-import shutil
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ from posegen.data.manifest import read_manifest, write_key_index, write_manifest
 from posegen.data.readers.scenewise import nominal_camera_file
 from posegen.data.roles import role_of
 from posegen.errors import CorruptData
+from posegen.runtime.store import copy_file
 from posegen.validation.rewriting.changes import Changes
 from posegen.validation.rewriting.derived import Targets, mended_camera, mended_targets
 from posegen.validation.rewriting.part_writers import WrittenPart
@@ -88,4 +88,4 @@ def copy_the_rest(source: Path, target: Path) -> None:
         elif path.is_symlink():
             copy.symlink_to(path.readlink() if path.resolve().parent == source.resolve() else path.resolve())
         elif path.is_file():
-            shutil.copyfile(path, copy)
+            copy_file(path, copy)

@@ -1,7 +1,6 @@
 """Writes the models folders of a dataset's copy, with some meshes moved and their entries in models_info.json true."""
 
 import re
-import shutil
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -20,6 +19,7 @@ from posegen.geometry.mesh import Mesh
 from posegen.geometry.surface import sample_surface, surface_of
 from posegen.geometry.symmetries import Symmetries
 from posegen.geometry.transforms import pose, transform, unit
+from posegen.runtime.store import copy_file
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def copy_models(folder: Path, target: Path, edit: ModelEdit, main: Path | None =
         if file.is_symlink():
             (target / file.name).symlink_to(file.resolve())
         else:
-            shutil.copyfile(file, target / file.name)
+            copy_file(file, target / file.name)
     for name, data in changed.items():
         (target / name).write_bytes(data)
     return changed

@@ -1,0 +1,1 @@
+"""Datasets in S3 buckets. Nothing here is imported until a path is a URL."""
