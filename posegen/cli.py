@@ -216,7 +216,9 @@ def cli() -> None:
 @_scene_options
 @click.option("--container", metavar="MESH", help="With --scene bin: an open bin, tote, tray or bowl to pile parts in.")
 @click.option("--n", type=int, help="The number of frames.  [default: 1000]")
-@click.option("--out", metavar="DIR", help="The dataset's folder.  [default: datasets/<objects>]")
+@click.option(
+    "--out", metavar="DIR", help="The dataset's folder, or s3://BUCKET/PREFIX.  [default: datasets/<objects>]"
+)
 @click.option("--seed", type=int, help="The random seed, which with the recipe fixes every frame.  [default: 0]")
 @click.option("--axis", metavar="NAME=VALUE", help="Change one factor, such as tilt=2, and keep all else the same.")
 @click.option("--empty", type=float, metavar="SHARE", help="The share of scenes without any object.  [default: 0]")

@@ -182,6 +182,7 @@ def test_a_killed_server_loses_nothing(clean, server, monkeypatch):
         publish(store, draft, path)
 
     with monkeypatch.context() as patch:
+        patch.setattr("posegen.generation.building.output._UPLOADS", 1)
         patch.setattr(BucketStore, "publish", publish_until_killed)
         result = run("build", *FLAGS, "--n", 33, "--out", "s3://data/outage")
     server.start()
