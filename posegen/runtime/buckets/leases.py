@@ -91,8 +91,8 @@ class _Rivals:
             logging.getLogger("posegen").warning(
                 f"another build has claimed {other.parent.parent}. Waiting {LAPSE_SECONDS:.0f} s for a sign of it."
             )
-        version, since = self._seen.setdefault(other.name, (other.info(), time.monotonic()))
-        if version == other.info():
+        version, since = self._seen.setdefault(other.name, (other.object_info(), time.monotonic()))
+        if version == other.object_info():
             return time.monotonic() - since
         if not self._wait:
             raise BlockingIOError

@@ -64,7 +64,7 @@ class BucketPath(PosixPath):
     def resolve(self, strict: bool = False) -> Self:
         return type(self)(*self.parts[:2], posixpath.normpath("/" + "/".join(self.parts[2:])).lstrip("/"))
 
-    def info(self) -> ObjectInfo | None:
+    def object_info(self) -> ObjectInfo | None:
         """The object's size and version, or `None` if this is no object."""
         if self._is_listed:
             return self._listed
@@ -74,7 +74,7 @@ class BucketPath(PosixPath):
         return None
 
     def is_file(self, **_: Any) -> bool:
-        return self.info() is not None
+        return self.object_info() is not None
 
     def is_dir(self, **_: Any) -> bool:
         if self._is_listed:
@@ -128,7 +128,7 @@ class BucketPath(PosixPath):
         requests.delete(self.address)
 
     def _required_info(self) -> ObjectInfo:
-        info = self.info()
+        info = self.object_info()
         if info is None:
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(self))
         return info
