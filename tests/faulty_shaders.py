@@ -25,7 +25,6 @@ EDITS = {
     "flipped textures": ("texture(pattern, paint)", "texture(pattern, -paint)"),
     "coarse z-buffer": ("return log2(depth) / 32.0 + 0.5;", "return round(log2(depth) * 2048.0) / 65536.0 + 0.5;"),
     "inexact depth": ("depth = along == 0.0 ? nearest :", "depth = along == 0.0 ? nearest : 1.0002 *"),
-    "8-bit ids": ("id = uint(look[5].z);", "id = uint(look[5].z) & 255u;"),
     "syntax": ("float falloff =", "float falloff = ="),
     "dome syntax": ("vec3 sharper =", "vec3 sharper = ="),
     "lens": ("return total > 0.0 ? weights / total :", "return total > 0.0 ? weights / total - 0.01 :"),

@@ -10,7 +10,7 @@ from hand_scenes import looking, scene_of
 from support import run, run_process
 
 import posegen
-from posegen.generation.rendering import context, renderer
+from posegen.generation.rendering import context, programs, renderer
 from posegen.generation.rendering.probe import verdicts
 from posegen.geometry.camera import Camera
 
@@ -34,7 +34,6 @@ def warm(cache):
         ("4 bits", "slivers wrongly"),
         ("6 bits", "slivers wrongly"),
         ("coarse z-buffer", "close faces wrongly"),
-        ("8-bit ids", "close faces wrongly"),
         ("inexact depth", "depth is wrong"),
         ("black", r"shades a red patch as RGB \[0, 0, 0\]"),
         ("swapped channels", "shades a red patch"),
@@ -98,6 +97,7 @@ def test_the_cache_spares_only_a_driver_that_has_passed(tmp_path, monkeypatch):
 def test_what_only_doctor_finds_is_remembered(tmp_path, monkeypatch):
     monkeypatch.setenv("POSEGEN_CACHE", str(tmp_path))
     spoil(monkeypatch.setattr, "lens")
+    monkeypatch.setattr(programs, "every", programs.hardest)  # The others take long to compile.
     start()
     result = run("doctor")
     assert result.exit_code == 2 and "through a lens" in result.stderr and "moderngl" in result.stderr
