@@ -117,11 +117,19 @@ def _opened(source: Any, models: "GivenModels | None", units: str | None) -> Abs
 
 
 def examine(
-    dataset: Dataset, profile: PathArg | None, pool: Workers, progress: bool, measure: bool = False
+    dataset: Dataset,
+    profile: PathArg | None,
+    pool: Workers,
+    progress: bool,
+    measure: bool = False,
+    keep_fits: bool = False,
 ) -> Examination:
-    """Check every frame of an open dataset, and diagnose what fails. `measure` is as in `verify`."""
+    """Check every frame of an open dataset, and diagnose what fails. `measure` is as in `verify`.
+
+    With `keep_fits`, the results hold the poses that were fitted on the way.
+    """
     chosen = None if profile is None else load_profile(profile)
-    results = scan(dataset, chosen, pool, progress, measure or None)
+    results = scan(dataset, chosen, pool, progress, measure or None, keep_fits=keep_fits)
     measurements = (
         gather_measurements(dataset, results) if measure or any(result.measured for result in results) else None
     )

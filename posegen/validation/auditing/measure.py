@@ -76,6 +76,9 @@ class LabelFit:
         return self.fit.search.depth is not None and self.fit.depth_share >= _FIRM_DEPTH_SHARE
 
 
+BareFits = dict[int, tuple[Fit, bool]]  # A frame's `LabelFit`s without their models, which are too large to send.
+
+
 class LabelMeter:
     """Fits and measures labels with one set of models."""
 
@@ -84,13 +87,15 @@ class LabelMeter:
         self._calibrated = calibrated
         self._model: Callable[[int], FitModel | None] = lru_cache(64)(self._load)
 
-    def measure(self, frame: StoredFrame, result: FrameResult) -> Array:
-        """A row of `table.ROW` for each label. `result` is that of the frame's checks."""
+    def measure(self, frame: StoredFrame, result: FrameResult, kept: dict[str, BareFits] | None = None) -> Array:
+        """A row of `table.ROW` for each label. `result` is that of the frame's checks. The fits are added to `kept`."""
         rows = new_rows(result.labels)
         if not result.labels:
             return rows
         rows["obj_id"] = frame.obj_ids
         fits = self.fit(frame, result)
+        if kept is not None:
+            kept[frame.key] = {index: (label.fit, label.used_mask) for index, label in fits.items()}
         has_rendered_depth = "depth" not in result.skipped and not self._calibrated.profile.noisy
         for index, row in enumerate(rows):
             label = fits.get(index)
@@ -117,6 +122,11 @@ class LabelMeter:
                 return self._fit(frame, result)
         except CorruptData:
             return {}  # The checks report it.
+
+    def with_models(self, frame: StoredFrame, fits: BareFits) -> dict[int, LabelFit]:
+        """What `fit` would give, from the fits that `measure` has kept."""
+        models = {index: self._model(frame.obj_ids[index]) for index in fits}
+        return {index: LabelFit(model, *fits[index]) for index, model in models.items() if model}
 
     def _fit(self, frame: StoredFrame, result: FrameResult) -> dict[int, LabelFit]:
         # Other renderers' images are sampled up to a pixel from OpenCV's centres.
@@ -189,13 +199,14 @@ class LabelMeter:
 class Recorder:
     """Measures frames in their order, from the place `start` in their part on."""
 
-    def __init__(self, meter: LabelMeter, start: int) -> None:
+    def __init__(self, meter: LabelMeter, start: int, kept: dict[str, BareFits] | None = None) -> None:
         self._meter = meter
+        self._kept = kept
         self._places = itertools.count(start)
         self._rows = [new_rows(0)]
 
     def add(self, frame: StoredFrame, result: FrameResult) -> None:
-        rows = self._meter.measure(frame, result)
+        rows = self._meter.measure(frame, result, self._kept)
         rows["frame"] = next(self._places)
         self._rows.append(rows)
 

@@ -44,7 +44,11 @@ class PartRefinement:
             views = []
             for frame in map(reader.frame, indices):
                 results.append(check_frame(frame, models, calibrated))
-                views.append(_view_of(frame, meter.fit(frame, results[-1])))
+                if frame.key in self.result.fits:
+                    fits = meter.with_models(frame, self.result.fits[frame.key])
+                else:
+                    fits = meter.fit(frame, results[-1])
+                views.append(_view_of(frame, fits))
             joint = fit_jointly(views)
             for number, (index, view, result) in enumerate(zip(indices, views, results, strict=True)):
                 frame = reader.frame(index)

@@ -89,7 +89,8 @@ def repair(
             changes.append(f"The copy holds the frames and models as BOP-WebDataset shards, not in the layout {title}.")
             dataset = Dataset(write(Frames(dataset), draft.with_name("converted")))
         if refine:
-            refined = _refine(examine(dataset, profile, pool, progress), source, draft, assumed, pool, progress)
+            examination = examine(dataset, profile, pool, progress, keep_fits=True)
+            refined = _refine(examination, source, draft, assumed, pool, progress)
             return Repair(Path(out), [], examine(Dataset(draft), profile, pool, progress).report, changes + refined)
         examination = examine(dataset, profile, pool, progress)
         original = examination.report

@@ -21,6 +21,7 @@ from posegen.validation.checking.profiles import Profile
 from posegen.validation.scanning.defaults import Choice, choose_profile
 
 if TYPE_CHECKING:
+    from posegen.validation.auditing.measure import BareFits
     from posegen.validation.checking.comparison import CalibratedProfile
 
 _BYTES_PER_WORKER = 40 << 20  # Less is checked before a process has started.
@@ -40,6 +41,7 @@ class _ScanTask:
     slices: int
     checks_models: bool  # whether it is the one task that checks its part's models_info.json
     measure: bool | None
+    keep_fits: bool
     tightened: bool
     run: str  # tells this scan from earlier ones, whose files may have changed since
 
@@ -65,6 +67,7 @@ class PartResult:
     colour_frames: int = 0  # those whose contrast could be measured
     keys: list[str] = field(default_factory=list)  # of its frames, if its labels were measured
     measured: list[Array] = field(default_factory=list)  # rows of `auditing.table.ROW`, in runs
+    fits: "dict[str, BareFits]" = field(default_factory=dict)  # behind those rows, by key, if they were asked for
 
     @property
     def calibrated(self) -> "CalibratedProfile":
@@ -86,6 +89,7 @@ def scan(
     progress: bool,
     measure: bool | None = False,
     tightened: bool = False,
+    keep_fits: bool = False,
 ) -> list[PartResult]:
     """Check all frames, and return one result for each part.
 
@@ -96,7 +100,7 @@ def scan(
     run = uuid.uuid4().hex
     sources = set(dataset.model_sources())
     parts = [
-        _ScanTask(part, profile, 0, slices, number in sources, measure, tightened, run)
+        _ScanTask(part, profile, 0, slices, number in sources, measure, keep_fits, tightened, run)
         for number, part in enumerate(dataset.parts)
     ]
     keep = math.ceil(_POOLED_FRAMES / max(len(parts), 1))
@@ -130,6 +134,7 @@ def _run(parts: list[_ScanTask], pool: Workers, progress: bool, keep: int) -> li
         else:
             results[-1].tally.extend(result.tally)
             results[-1].measured += result.measured
+            results[-1].fits |= result.fits
         if task.slice == task.slices - 1:
             _judge_part(results[-1], keep)
     return results
@@ -244,7 +249,7 @@ def _check_slice(task: _ScanTask) -> PartResult:
     if measure:
         from posegen.validation.auditing.measure import LabelMeter, Recorder
 
-        recorder = Recorder(LabelMeter(models, calibrated), start)
+        recorder = Recorder(LabelMeter(models, calibrated), start, result.fits if task.keep_fits else None)
     validator = FrameValidator(
         models, calibrated, expected, None if recorder is None else recorder.add, HueMeter(models)
     )
