@@ -476,17 +476,13 @@ def train(paths: tuple[Path, ...], **options: Any) -> None:
 
 @cli.command()
 @click.argument("checkpoint", metavar="FILE", type=_PATH)
-@click.argument("paths", metavar="IN...", nargs=-1, type=_PATH)
+@click.argument("paths", metavar="IN...", nargs=-1, required=True, type=_PATH)
 @click.option(
     "--camera", type=_PATH, metavar="FILE", help="The calibration of the photographs or videos, as for build."
 )
 @click.option("--rectify", is_flag=True, help="They are already undistorted: take the calibration's pinhole.")
 @click.option(
-    "--depth",
-    is_flag=False,
-    flag_value="",
-    metavar="[FILE|FOLDER]",
-    help="Depth that is aligned to the pictures, paired by name. With no path, a dataset's own.",
+    "--depth", type=_PATH, metavar="FILE|FOLDER", help="Depth that is aligned to the pictures, paired by name."
 )
 @click.option(
     "--depth-scale", type=float, metavar="MM", help="The millimetres in a unit of it.  [default: 1, or 1000 for floats]"
@@ -510,22 +506,19 @@ def train(paths: tuple[Path, ...], **options: Any) -> None:
 )
 @click.option("--overlay", type=_PATH, metavar="FILE|FOLDER", help="Draw the poses: a picture, a video or a folder.")
 @click.option("--save-detections", type=_FILE, metavar="FILE", help="Write the boxes found, as BOP's detections.")
+@click.option("--dataset-depth", is_flag=True, help="Use a dataset's own depth, also if it was trained without.")
 @_sensor_depth
 @_selection("test, else val", "BOP's, or the first")
 @_models
 @_device
 @_workers
-def predict(depth: str | None, **options: Any) -> None:
+def predict(depth: Path | None, dataset_depth: bool, **options: Any) -> None:
     """Find objects and their poses in photographs, videos or a dataset.
 
     FILE is a checkpoint. IN is photographs, folders of them and videos, which need --camera, or else datasets. The exit
     status is 1 if some files were skipped.
     """
-    if not options["paths"]:
-        if not depth:
-            raise click.MissingParameter(param_type="argument", param_hint="'IN...'")
-        options["paths"], depth = depth, ""  # In `--depth DATASET`, the flag has taken the dataset for its value.
-    summary = posegen.predict(depth=True if depth == "" else depth, progress=True, **options)
+    summary = posegen.predict(depth=depth or dataset_depth, progress=True, **options)
     _summarise(summary, options["out"], options["save_detections"])
     sys.exit(1 if summary.skipped else 0)
 

@@ -14,6 +14,7 @@ from posegen.data.catalogue import ObjectModel
 from posegen.errors import InputError
 from posegen.estimator.detector import Detector
 from posegen.estimator.network import Network
+from posegen.estimator.pyramid import BoxSizes
 from posegen.estimator.winograd import Tensor
 from posegen.formats.outputs import CHECKPOINT, write_output
 from posegen.geometry.arrays import MM, Array, Points
@@ -22,9 +23,9 @@ from posegen.geometry.symmetries import Symmetries
 from posegen.geometry.transforms import pose
 from posegen.validation.fitting.model import ColouredPoints, FitModel
 
-FORMAT_VERSION = 2  # Format 1 lacks the detector, the relief and the colours.
+FORMAT_VERSION = 3  # Format 1 lacks the detector, the relief and the colours.
 _METADATA_KEY = "posegen"
-_Size = Annotated[float, msgspec.Meta(gt=0)]
+_MAX_RADIUS = 1e6  # metres
 Moments = dict[str, Tensor]
 _TensorGroups = dict[str, dict[str, Tensor]]  # The file names each tensor "<group>.<name>".
 
@@ -77,7 +78,7 @@ class TrainingState(msgspec.Struct):
     seconds: float = 0.0
     examples: dict[int, int] = {}  # of each object
     error: float = 1.0  # of the points in recent steps, in radii
-    sizes: dict[int, tuple[_Size, _Size]] = {}  # that each object's boxes had, over the root of an image's area
+    sizes: dict[int, BoxSizes] = {}  # of each object
     format_version: int = FORMAT_VERSION
 
 
@@ -115,12 +116,14 @@ class Checkpoint:
             if "detector" in groups:
                 detector = Detector(len(objects), state.blocks)
                 detector.load_state_dict(groups["detector"])
+        except OSError as error:
+            raise InputError(f"cannot read {path}: {error.strerror or error}.") from None
         except safetensors.SafetensorError:
             raise InputError(
                 f"{path} is not a whole posegen checkpoint: it is cut short, or no safetensors file. "
                 "Give one that `posegen train` wrote."
             ) from None
-        except (KeyError, RuntimeError, ValueError, msgspec.MsgspecError) as error:
+        except (LookupError, OverflowError, RuntimeError, TypeError, ValueError, msgspec.MsgspecError) as error:
             raise InputError(
                 f"{path} is not a whole posegen checkpoint ({str(error)[:100]}). Give one that `posegen train` wrote."
             ) from None
@@ -172,7 +175,10 @@ def _read_tensors(path: Path) -> tuple[str, _TensorGroups]:
             raise InputError(f"{path} has the checkpoint format {version}. Upgrade posegen to read it.")
         for key in file.keys():  # noqa: SIM118 (it is no mapping)
             group, _, name = key.partition(".")
-            groups.setdefault(group, {})[name] = file.get_tensor(key)
+            tensor = file.get_tensor(key)
+            if not tensor.isfinite().all():
+                raise ValueError(f"{key} holds numbers that are not finite")
+            groups.setdefault(group, {})[name] = tensor
     return metadata, groups
 
 
@@ -180,8 +186,11 @@ def _object(groups: _TensorGroups, obj_id: int, info: dict[str, Any]) -> Trained
     vertices = groups["vertices"][str(obj_id)].numpy().reshape(-1, 3)
     faces = groups["faces"][str(obj_id)].numpy().reshape(-1, 3)
     mesh = Mesh(vertices, faces)
-    if not (mesh.faces.min() >= 0 and mesh.faces.max() < len(mesh.vertices) and 0 < mesh.radius < np.inf):
+    if not (mesh.faces.min() >= 0 and mesh.faces.max() < len(mesh.vertices) and 0 < mesh.radius < _MAX_RADIUS):
         raise ValueError(f"the mesh of object {obj_id} is damaged")
+    Symmetries.from_bop(info)  # It refuses malformed ones.
+    if not isinstance(info["name"], str):
+        raise ValueError(f"the name of object {obj_id} is no text")
     coloured = groups.get("coloured", {}).get(str(obj_id))
     if coloured is None:
         return TrainedObject(obj_id, info, mesh)

@@ -6,6 +6,7 @@ from collections import ChainMap
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -29,6 +30,9 @@ _MOST_BOXES = 200  # in an image
 # The zoom and the turn, in degrees, of each crop of the second pass.
 _TEST_TIME_AUGMENTATIONS = ((1.04, -12.0), (0.96, 12.0))
 
+T = TypeVar("T")
+U = TypeVar("U")
+_FirstLook = tuple[Query, Correspondences]  # The query faces its box.
 _Choice = Callable[[dict[int, float]], list[int]]  # of queries by their places, given the first pass's errors in radii
 ScoredPose = tuple[Pose, float]  # T_cam_obj, and a confidence
 
@@ -42,7 +46,6 @@ class Estimator:
 
     Attributes:
         needs_depth: Whether it was trained with depth.
-        detects: Whether it has a detector, which `find` needs.
         objects: The objects that it was trained on, by id.
     """
 
@@ -56,12 +59,18 @@ class Estimator:
         loaded = Checkpoint.read(Path(checkpoint))
         self.needs_depth = loaded.state.depth
         self.objects = {obj.obj_id: obj for obj in loaded.objects if obj.obj_id in loaded.state.examples}
+        if not self.objects:
+            raise InputError(f"{checkpoint} has not seen any of its objects yet. Train it for longer.")
         self._slots = loaded.slots
         self._network = loaded.network.to(self._device, memory_format=torch.channels_last).eval()
-        self.detects = loaded.detector is not None
         self._detector = loaded.detector and loaded.detector.to(self._device, memory_format=torch.channels_last).eval()
-        self._smallest = min((low for low, _ in loaded.state.sizes.values()), default=1.0)
+        self._smallest = min((sizes.smallest for sizes in loaded.state.sizes.values()), default=1.0)
         self._path = checkpoint
+
+    @property
+    def detects(self) -> bool:
+        """Whether it has a detector, which `find` needs."""
+        return self._detector is not None
 
     def find(
         self, rgb: Image, K: Array | Camera, depth: Depth | None = None, min_confidence: float = MIN_CONFIDENCE
@@ -154,29 +163,27 @@ class Estimator:
         return [(one.T_cam_obj, math.exp(-2 * one.error)) if one else None for one in estimates]
 
     def _estimates(self, queries: list[Query], trust: Trust, choose: _Choice) -> list[Estimate | None]:
-        """`choose` says which of a batch go on to the second pass."""
-        count = max(math.ceil(len(queries) / _BATCH), min(len(queries), _THREADS))
-
-        def run(first: int) -> dict[int, Estimate | None]:
-            batch = {index: queries[index] for index in range(first, len(queries), count)}
-            return self._estimate_batch(batch, trust, choose)
-
-        with side_by_side(min(count, _THREADS)) as threads:
-            estimates = ChainMap(*threads.map(run, range(count)))
+        """`choose` says which go on to the second pass. It sees all, so that the batches have no say in the result."""
+        first = _in_batches(self._first_pass, dict(enumerate(queries)))
+        errors = {index: own.median_error / query.obj.mesh.radius for index, (query, own) in first.items()}
+        chosen = {index: first[index] for index in sorted(choose(errors))}
+        estimates = _in_batches(partial(self._second_pass, trust), chosen)
         return [estimates.get(index) for index in range(len(queries))]
 
-    def _estimate_batch(self, batch: dict[int, Query], trust: Trust, choose: _Choice) -> dict[int, Estimate | None]:
-        """The first pass finds how far each object reaches beyond what shows of it. The second frames all of it."""
+    def _first_pass(self, batch: dict[int, Query]) -> dict[int, _FirstLook]:
+        """Find how far each object reaches beyond what shows of it."""
         faced = {index: query for index, given in batch.items() if (query := given.facing())}
-        first_pass = self._correspondences([(query, crops.window(query.corners.ravel())) for query in faced.values()])
-        first = dict(zip(faced, first_pass, strict=True))
-        errors = {index: own.median_error / faced[index].obj.mesh.radius for index, own in first.items()}
-        found = {index: [first[index]] for index in choose(errors)}
-        windows = [(index, A) for index in found for A in _windows_about(found[index][0], faced[index])]
-        second_pass = self._correspondences([(faced[index], A) for index, A in windows])
-        for (index, _), correspondences in zip(windows, second_pass, strict=True):
+        found = self._correspondences([(query, crops.window(query.corners.ravel())) for query in faced.values()])
+        return {index: (query, own) for (index, query), own in zip(faced.items(), found, strict=True)}
+
+    def _second_pass(self, trust: Trust, batch: dict[int, _FirstLook]) -> dict[int, Estimate | None]:
+        """Frame all of each object, and solve for its pose."""
+        found = {index: [own] for index, (_, own) in batch.items()}
+        windows = [(index, query, A) for index, (query, own) in batch.items() for A in _windows_about(own, query)]
+        second_pass = self._correspondences([(query, A) for _, query, A in windows])
+        for (index, _, _), correspondences in zip(windows, second_pass, strict=True):
             found[index].append(correspondences)
-        return {index: estimate_pose(own, faced[index], trust) for index, own in found.items()}
+        return {index: estimate_pose(found[index], query, trust) for index, (query, _) in batch.items()}
 
     def _correspondences(self, windows: list[tuple[Query, Array]]) -> list[Correspondences]:
         """Run the network on each query's crop."""
@@ -199,7 +206,18 @@ class Estimator:
                 batch = slice(start, start + _BATCH)
                 logits = self._network(*stack(inputs[batch], self._device), torch.tensor(slots[batch]).to(self._device))
                 outputs.extend(decode(logits).cpu().numpy())
+        if any(np.isnan(output).any() for output in outputs):
+            raise InputError(f"the weights in {self._path} are damaged. Copy the file again, or train a new one.")
         return outputs
+
+
+def _in_batches(work: Callable[[dict[int, T]], dict[int, U]], items: dict[int, T]) -> dict[int, U]:
+    """Deal the items into batches for the threads, and return their results in the order of their keys."""
+    count = max(math.ceil(len(items) / _BATCH), min(len(items), _THREADS))
+    batches = [dict(itertools.islice(items.items(), first, None, count)) for first in range(count)]
+    with side_by_side(min(count, _THREADS)) as threads:
+        results = ChainMap(*threads.map(work, batches))
+    return {index: results[index] for index in sorted(results)}
 
 
 def _windows_about(correspondences: Correspondences, query: Query) -> list[Array]:

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, NamedTuple
 import cv2
 import numpy as np
 
+from posegen.data.silhouette import Silhouette
 from posegen.estimator.estimates import Estimate
 from posegen.estimator.pyramid import Candidate
-from posegen.geometry import raster
 from posegen.geometry.arrays import Array, Pose
 from posegen.geometry.camera import Camera
-from posegen.geometry.masks import Mask, intersection, window
+from posegen.geometry.masks import Mask, box_slices, intersection
 
 if TYPE_CHECKING:
     from posegen.estimator.checkpoint import TrainedObject
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _LIKELY = (0.2, 0.65)  # the detector's score that is tried, where the least confidence is 0 and where it is 1
 _LONG_SHOTS = 3  # boxes of each object that are tried with less
 _BENEFIT_OF_DOUBT = 0.25  # A first look needs only this share of the least confidence.
-_SECOND_LOOKS = 3  # in a batch, at least
+_SECOND_LOOKS = 6  # in an image, at least
 _SAME_SILHOUETTE = 0.55  # IoU
 _LEAST_SHOWN = 0.15  # of a finding, behind surer ones
 _RIVAL = 0.3  # times a finding's confidence, from which a larger one may explain it
@@ -91,7 +91,7 @@ class _Drawn(NamedTuple):
 
     posed: Posed
     mask: Mask
-    inverse_depth: Array  # within the mask's box
+    silhouette: Silhouette
 
 
 def distinct_findings(posed: list[Posed], camera: Camera) -> Iterator[Finding]:
@@ -102,28 +102,25 @@ def distinct_findings(posed: list[Posed], camera: Camera) -> Iterator[Finding]:
     drawn = [_draw(one, small) for one in sorted(posed, key=lambda one: -one.confidence)]
     nearest = np.zeros((small.height, small.width), np.float32)  # 1 / z of the findings so far
     masks: list[Mask] = []
-    for one, mask, inverse_depth in drawn:
+    for one, mask, silhouette in drawn:
         if not mask.count or any(_mask_iou(mask, other) > _SAME_SILHOUETTE for other in masks):
             continue
         rivals = [other.mask for other in drawn if other.posed.confidence > _RIVAL * one.confidence]
         larger = [rival for rival in rivals if rival.count > 2 * mask.count]
         if any(_is_part(mask, other) for other in masks + larger):
             continue
-        others = nearest[mask.slices]
-        if np.count_nonzero(inverse_depth > others) < _LEAST_SHOWN * mask.count:
+        others = nearest[box_slices(silhouette.box)]
+        if np.count_nonzero(silhouette.inverse_depth > others) < _LEAST_SHOWN * mask.count:
             continue
-        np.maximum(others, inverse_depth, out=others)
+        np.maximum(others, silhouette.inverse_depth, out=others)
         masks.append(mask)
         x0, y0, x1, y1 = _blended(to_image * mask.box, one).tolist()
         yield Finding(one.obj.obj_id, one.obj.info["name"], one.estimate.T_cam_obj, one.confidence, (x0, y0, x1, y1))
 
 
 def _draw(one: Posed, camera: Camera) -> _Drawn:
-    drawing = raster.draw(one.obj.mesh, one.estimate.T_cam_obj, camera)
-    box = intersection(drawing.box, (0, 0, camera.width, camera.height))
-    covered = window(drawing.inverse_depth, drawing.x0, drawing.y0, box) > 0
-    mask = Mask.from_array(covered, *box[:2], (camera.height, camera.width))
-    return _Drawn(one, mask, window(drawing.inverse_depth, drawing.x0, drawing.y0, mask.box))
+    silhouette = Silhouette.at(one.obj.mesh, one.estimate.T_cam_obj, camera)
+    return _Drawn(one, silhouette.amodal_mask(), silhouette)
 
 
 def _is_part(mask: Mask, whole: Mask) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 
 from posegen.data.frame import Frame
 from posegen.estimator.patches import convex_outline, is_usable
-from posegen.estimator.pyramid import LARGEST
+from posegen.estimator.pyramid import LARGEST, BoxSizes
 from posegen.geometry.arrays import Array, Image, Pixels
 
 
@@ -59,11 +59,11 @@ class Picture:
         return self.rgb.nbytes + self.owners.nbytes
 
 
-def usual_sizes(pictures: Iterable[Picture]) -> dict[int, tuple[float, float]]:
-    """For each object, the range of nearly all its boxes' longer sides, over the root of a picture's area."""
+def usual_sizes(pictures: Iterable[Picture]) -> dict[int, BoxSizes]:
+    """For each object, the size that nine in ten of its boxes reach."""
     sizes: dict[int, list[float]] = {}
     for picture in pictures:
         for shown in picture.shown:
             if shown.usable:
                 sizes.setdefault(shown.obj_id, []).append(shown.size / math.sqrt(picture.owners.size))
-    return {obj_id: (float(np.quantile(own, 0.1)), float(np.quantile(own, 0.98))) for obj_id, own in sizes.items()}
+    return {obj_id: BoxSizes(float(np.quantile(own, 0.1))) for obj_id, own in sizes.items()}

@@ -101,7 +101,7 @@ def predict(
         detect = not detections
     else:
         _refuse("a dataset, which has its own cameras", {"--rectify": rectify})
-        _refuse("a dataset, whose own depth --depth alone takes", {f"--depth {depth}": depth_path})
+        _refuse("a dataset, whose own depth --dataset-depth takes", {f"--depth {depth}": depth_path})
         frames = load(paths, split=split or Default.TESTING, sensor=sensor, models=models, sensor_depth=sensor_depth)
         dataset = one_sensor(frames.dataset, guess=True)
         parts = (replace(part, unlabelled=True, ignore_labels=detect) for part in dataset.parts)

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import cv2
+import msgspec
 import numpy as np
 
 from posegen.geometry.arrays import Array, Image
+from posegen.geometry.boxes import as_xywh, box_ious
 from posegen.geometry.camera import Camera
 
 STRIDE = 8  # pixels to a cell of the detector's output
@@ -20,6 +22,12 @@ _VOTES = 3  # A box's score is the mean of so many cells'.
 _MOST_CELLS = 6000
 
 Cells = tuple[Array, Array]  # (rows, columns, ...): each object's score, and the pixels to the box's four sides
+
+
+class BoxSizes(msgspec.Struct, array_like=True):
+    """The longer sides of an object's boxes, over the root of an image's area. Format 2 has a second value."""
+
+    smallest: Annotated[float, msgspec.Meta(gt=0)]
 
 
 class Candidate(NamedTuple):
@@ -65,14 +73,9 @@ def _levels(rgb: Image, camera: Camera, smallest: float) -> Iterator[Image]:
 def _vote(obj_ids: Array, boxes: Array, scores: Array) -> Iterator[Candidate]:
     """Merge the cells, which are in order of score, that give about the same box for one object."""
     while len(obj_ids):
-        same = (obj_ids == obj_ids[0]) & (box_iou(boxes[0], boxes) > _SAME_BOX)
+        boxes_xywh = as_xywh(boxes)
+        same = (obj_ids == obj_ids[0]) & (box_ious(boxes_xywh[:1], boxes_xywh)[0] > _SAME_BOX)
         same[0] = True
         box = np.average(boxes[same], axis=0, weights=scores[same] ** 4)
         yield Candidate(int(obj_ids[0]), box, float(scores[same][:_VOTES].sum() / _VOTES))
         obj_ids, boxes, scores = obj_ids[~same], boxes[~same], scores[~same]
-
-
-def box_iou(box: Array, others: Array) -> Array:
-    shared = (np.minimum(box[2:], others[..., 2:]) - np.maximum(box[:2], others[..., :2])).clip(0).prod(axis=-1)
-    areas = (box[2:] - box[:2]).prod() + (others[..., 2:] - others[..., :2]).prod(axis=-1)
-    return np.asarray(shared / np.maximum(areas - shared, 1e-9))

@@ -73,6 +73,10 @@ class Correspondences:
             relief,
         )
 
+    def rays(self, camera: Camera) -> Array:
+        """(N, 2): x / z and y / z of each pixel."""
+        return np.column_stack(camera.rays(self.pixels[:, 0], self.pixels[:, 1]))
+
     def ray_distances(self, T_cam_obj: Pose, camera: Camera) -> Array:
         """How far each point lies from its pixel's ray, in metres at its own depth."""
         points_cam = transform(T_cam_obj, self.points)
@@ -119,8 +123,9 @@ def refine(
 
     The box's edges fix the scale far better than the points do, where nothing hides them.
     """
+    rays = correspondences.rays(camera)
     for _ in range(8):
-        residuals, jacobian, centre = _weighted_terms(T_cam_obj, correspondences, camera, edges)
+        residuals, jacobian, centre = _weighted_terms(T_cam_obj, correspondences, rays, camera, edges)
         if not (centre[2] > 0 and np.isfinite(jacobian).all()):
             return None
         step = np.linalg.lstsq(jacobian.T @ jacobian, -jacobian.T @ residuals)[0]
@@ -136,7 +141,7 @@ def information(
 ) -> Array:
     """The inverse covariance of an `icp.motion` about the mesh's centre, if all points count as one."""
     centre = transform(T_cam_obj, mesh.centre)
-    jacobian = _weighted_terms(T_cam_obj, correspondences, camera, edges, centre)[1]
+    jacobian = _weighted_terms(T_cam_obj, correspondences, correspondences.rays(camera), camera, edges, centre)[1]
     jacobian[:, 3:] /= mesh.radius
     return np.asarray(jacobian.T @ jacobian)
 
@@ -144,6 +149,7 @@ def information(
 def _weighted_terms(
     T_cam_obj: Pose,
     correspondences: Correspondences,
+    rays: Array,
     camera: Camera,
     edges: BoxEdges | None,
     centre: Points | None = None,
@@ -152,7 +158,6 @@ def _weighted_terms(
     points = transform(T_cam_obj, correspondences.points)
     if centre is None:
         centre = points.mean(axis=0)
-    rays = np.column_stack(camera.rays(correspondences.pixels[:, 0], correspondences.pixels[:, 1]))
     residuals, jacobian = _linearised(points, rays, centre, correspondences.errors)
     squares = (residuals * residuals).sum(axis=1)
     weights = np.sqrt(correspondences.probabilities / len(points) / (1 + squares))

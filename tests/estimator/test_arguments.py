@@ -14,6 +14,7 @@ torch = pytest.importorskip("torch")
 
 from posegen.estimator import fitting  # noqa: E402
 from posegen.estimator.checkpoint import Checkpoint, TrainedObject  # noqa: E402
+from posegen.estimator.pyramid import Candidate  # noqa: E402
 
 RGB = np.full((24, 32, 3), 90, np.uint8)
 K = np.array([[30.0, 0, 16], [0, 30, 12], [0, 0, 1]])
@@ -26,7 +27,7 @@ def untrained(dataset, tmp_path_factory):
     obj = TrainedObject(1, model.info | {"name": model.name}, model.mesh)
     checkpoint = fitting.initial_checkpoint([obj], False, True, "none", 0)
     checkpoint.state.examples = {1: 1}
-    checkpoint.state.sizes = {1: (0.1, 0.3)}
+    checkpoint.state.sizes = {1: (0.1, 0.3)}  # as format 2 has them
     path = tmp_path_factory.mktemp("untrained") / "model.safetensors"
     checkpoint.write(path)
     return path
@@ -124,3 +125,16 @@ def test_a_backbone_that_was_downloaded_needs_no_network(tmp_path, monkeypatch):
     assert pretrained._download("a/b").parent.name == "0"
     with pytest.raises(posegen.InputError, match="cannot fetch the backbone a/c"):
         pretrained._download("a/c")
+
+
+def test_second_looks_are_chosen_among_all_boxes_whatever_the_batches(untrained, monkeypatch):
+    estimator = posegen.Estimator(untrained, "cpu")
+    boxes = [Candidate(1, np.add(BOX, index / 9), 0.9 - index / 99) for index in range(9)]
+    estimator.candidates = lambda rgb, camera: boxes
+    offered = []
+    monkeypatch.setattr("posegen.estimator.estimator._BATCH", 2)
+    monkeypatch.setattr(
+        "posegen.estimator.estimator.worth_a_second_look", lambda *given: offered.append(given[2]) or []
+    )
+    assert estimator.find(RGB, K) == []
+    assert [list(errors) for errors in offered] == [list(range(9))]

@@ -9,7 +9,8 @@ from posegen.estimator.decoys import draw_decoy
 from posegen.estimator.mosaics import BACKGROUND, IGNORED, draw_mosaic
 from posegen.estimator.patches import cut_patches
 from posegen.estimator.pictures import Picture, Shown, usual_sizes
-from posegen.estimator.pyramid import STRIDE, box_iou, candidates
+from posegen.estimator.pyramid import STRIDE, candidates
+from posegen.geometry.boxes import as_xywh, box_ious
 
 torch = pytest.importorskip("torch")
 
@@ -93,7 +94,7 @@ def test_objects_of_every_size_are_found_once(width, height, fy):
         rgb[y0:y1, x0:x1] = 255
     camera = posegen.Camera(np.diag([500.0, fy, 1]), width, height)
     found = np.array([candidate.box for candidate in candidates(rgb, camera, [5], 0.04, white_blobs)])
-    assert len(found) == 3 and all(box_iou(box, found).max() > 0.9 for box in boxes)
+    assert len(found) == 3 and box_ious(as_xywh(np.array(boxes)), as_xywh(found)).max(axis=1).min() > 0.9
     assert candidates(0 * rgb, camera, [5], 0.04, white_blobs) == []
 
 
@@ -108,7 +109,7 @@ def test_a_picture_has_square_pixels_and_its_outlines_fit_its_masks():
         np.abs([*outline.min(axis=0), *outline.max(axis=0)] - np.array([x, y, x + width - 1, y + height - 1])).max()
         < 1.1
     )
-    assert usual_sizes([picture])[1][0] == pytest.approx(max(width, height) / np.sqrt(160 * 320), rel=0.06)
+    assert usual_sizes([picture])[1].smallest == pytest.approx(max(width, height) / np.sqrt(160 * 320), rel=0.06)
 
 
 def test_a_decoy_has_the_colour_of_an_object_and_not_its_shape(dataset):

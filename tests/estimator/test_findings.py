@@ -76,6 +76,6 @@ def test_a_part_of_a_larger_finding_is_no_finding_but_a_thing_on_it_is():
 
 
 def test_the_best_boxes_get_a_second_look_however_unsure_the_network_is():
-    given = [Candidate(1, np.zeros(4), score) for score in (0.3, 0.52, 0.4, 0.35, 0.25)]
-    assert worth_a_second_look(given, 0.5, dict.fromkeys(range(5), 0.38)) == [1, 2, 3]
-    assert worth_a_second_look(given, 0.5, dict.fromkeys(range(5), 0.05)) == [1, 2, 3, 0, 4]
+    given = [Candidate(1, np.zeros(4), score) for score in (0.3, 0.52, 0.4, 0.35, 0.25, 0.26, 0.27, 0.28)]
+    assert worth_a_second_look(given, 0.5, dict.fromkeys(range(8), 0.38)) == [1, 2, 3, 0, 7, 6]
+    assert worth_a_second_look(given, 0.5, dict.fromkeys(range(8), 0.05)) == [1, 2, 3, 0, 7, 6, 5, 4]

@@ -265,6 +265,7 @@ def test_wrong_calls_are_refused_before_the_work(dataset, tmp_path, finder):
     video(tmp_path / "theirs/clip.mp4")
     (tmp_path / "boxes.json").write_text('[\n{"scene_id": 0, "image_id": 0, "category_id": 1, "bbox": [1, 2, 3, 4]}]')
     (tmp_path / "p.heic").write_bytes(b"....ftypheic")
+    (tmp_path / "heic.jpg").write_bytes(b"....ftypheic")
     command("a.jpg", "--overlay", "ours.jpg")
     before = files(tmp_path)
     finder.shown.clear()
@@ -281,11 +282,12 @@ def test_wrong_calls_are_refused_before_the_work(dataset, tmp_path, finder):
         (["a.jpg", "--out", "r.csv", "--save-detections", "r.csv.json"], "two outputs"),
         (["a.jpg", "--out", "r", "--overlay", "r"], "two outputs"),
         (["a.jpg", "--min-confidence", 50], "from 0 to 1"),
-        (["a.jpg", "--depth"], "Give --depth FILE"),
+        (["a.jpg", "--dataset-depth"], "Give --depth FILE"),
         (["a.jpg", "--out", "results/"], "names a folder"),
         ([], "Missing argument"),
         (["a.jpg", dataset], "is a dataset"),
         (["p.heic"], "converted to JPEG"),
+        (["heic.jpg"], "heif-convert"),
         (["boxes.json"], "not an image"),
     ):
         result = command(*arguments)
@@ -350,7 +352,7 @@ def test_detecting_reads_no_label(dataset, tmp_path):
 
 
 def test_a_dataset_s_depth_is_used_only_when_asked_for(dataset, tmp_path):
-    for flags in ([], ["--depth"]):
+    for flags in ([], ["--dataset-depth"]):
         outputs = "--out", "r.csv", "--save-detections", "d.json", "--overlay", "drawn"
         assert run("predict", "model", *flags, dataset / "shard-000000.tar", "--detect", *outputs).exit_code == 0
         depths = {result.T_cam_obj[2, 3] for own in read_results(tmp_path / "r.csv").values() for result in own}

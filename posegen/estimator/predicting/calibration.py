@@ -1,8 +1,8 @@
 """The camera of photographs and videos, from any calibration that `build` takes."""
 
 import os
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -51,15 +51,26 @@ def load_camera(given: Calibration, sensor: str | None, rectify: bool, first: La
             raise InputError(f"{given} does not exist, and {NO_CAMERA}")
         size = _size_for_file(Path(given).expanduser(), first)
     tables = load_cameras(checked_layer({"camera": given}, Path(), "predict")["camera"], size)
-    rig = Rig.of(msgspec.convert({"camera": tables, "rectify": rectify}, Recipe))
+    with _naming(name):
+        rig = Rig.of(msgspec.convert({"camera": tables, "rectify": rectify}, Recipe))
     cameras = {entry.name: entry for entry in rig.cameras}
     candidates = [name for name, entry in cameras.items() if entry.kind != "depth"] or list(cameras)
     if sensor is None and len(candidates) > 1:
         raise InputError(f"the calibration has the cameras {', '.join(cameras)}. Say which one it was, with --sensor.")
     chosen = cameras[choose("sensor", sensor or candidates[0], list(cameras))]
     require_plausible(chosen.camera, name)
-    Rig([chosen]).require_invertible()
+    with _naming(name):
+        Rig([chosen]).require_invertible()
     return chosen.camera
+
+
+@contextmanager
+def _naming(name: str) -> Iterator[None]:
+    """A rig does not know the file that it came from."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"cannot use {name}: {error}") from None
 
 
 def _is_matrix(given: Any) -> bool:

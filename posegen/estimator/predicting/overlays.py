@@ -67,7 +67,7 @@ def overlay_paths(overlay: Path, inputs: Sequence[Path]) -> list[Path]:
 
 def names_picture(path: Path) -> bool:
     """Whether the suffix is that of a picture or a video, even of a kind that is not written."""
-    return path.suffix.lower() in (*PHOTOGRAPH_SUFFIXES, *VIDEO_SUFFIXES, ".gif", ".svg", ".pdf", ".heic", ".exr")
+    return path.suffix.lower() in (*PHOTOGRAPH_SUFFIXES, *VIDEO_SUFFIXES, ".gif", ".svg", ".pdf", ".exr")
 
 
 def kind_of(overlay: Path) -> Kind:

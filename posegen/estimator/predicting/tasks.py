@@ -180,7 +180,7 @@ def _read(estimator: Estimator, task: PredictionTask, outcome: TaskResult) -> It
                 outcome.skipped.append(str(error))
                 continue
             if method.depth and view.depth is None:
-                raise InputError(f"{source.path} has no depth for image {source.image[1]}. Drop --depth.")
+                raise InputError(f"{source.path} has no depth for image {source.image[1]}. Drop --dataset-depth.")
         outcome.boxes += len(usable)
         yield _Read(request, view, usable)
 

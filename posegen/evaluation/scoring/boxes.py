@@ -6,6 +6,7 @@ from posegen.evaluation.scoring.ground_truth import GroundTruth
 from posegen.evaluation.scoring.precision import Matches, verdicts
 from posegen.formats.results import Detection, ImageId
 from posegen.geometry.arrays import Array
+from posegen.geometry.boxes import box_ious
 
 IOUS = np.linspace(0.5, 0.95, 10)
 _MAX_DETECTIONS = 100  # of one object in one image
@@ -26,20 +27,10 @@ def match_boxes(
             visibilities.append(truth.visibility)
     counted = np.array(visibilities) >= min_visibility
     found = {
-        kind: verdicts(_match(_ious(boxes, np.reshape(own, (-1, 4))), counted), counted, len(ranked))
+        kind: verdicts(_match(box_ious(boxes, np.reshape(own, (-1, 4))), counted), counted, len(ranked))
         for kind, own in true_boxes.items()
     }
     return Matches(image, obj_id, int(counted.sum()), np.array([detection.score for detection in ranked]), found)
-
-
-def _ious(boxes: Array, true_boxes: Array) -> Array:
-    """Intersection over union, with a row for each box and a column for each true one."""
-    boxes = boxes[:, None]
-    starts = np.maximum(boxes[..., :2], true_boxes[:, :2])
-    ends = np.minimum(boxes[..., :2] + boxes[..., 2:], true_boxes[:, :2] + true_boxes[:, 2:])
-    shared = np.maximum(ends - starts, 0).prod(axis=2)
-    union = boxes[..., 2:].prod(axis=2) + true_boxes[:, 2:].prod(axis=1) - shared
-    return np.asarray(np.divide(shared, union, out=np.zeros_like(shared), where=shared > 0))
 
 
 def _match(ious: Array, counted: Array) -> Array:

@@ -1,6 +1,5 @@
 """Lets bodies come to rest among fixed props."""
 
-import mujoco
 import numpy as np
 
 from posegen.generation.sampling.layout import BadLayout, UnplacedBody
@@ -13,13 +12,8 @@ _MAX_PENETRATION = 0.03  # of the typical size
 
 def settled(bodies: list[UnplacedBody], poses: Array, props: list[tuple[list[Points], Pose]], size: float) -> Array:
     """The poses at rest. Each prop is a list of convex hulls, and its pose."""
-    world = PhysicsWorld(bodies, list(poses), size)
     hulls = [transform(T_world_prop, hull) for parts, T_world_prop in props for hull in parts]
-    for number, hull in enumerate(hulls):
-        name = f"posegen prop {number}"
-        inertia = mujoco.mjtMeshInertia.mjMESH_INERTIA_CONVEX
-        world.spec.add_mesh(name=name, uservert=(hull * world.zoom).ravel(), scale=[1, 1, 1], inertia=inertia)
-        world.spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_MESH, meshname=name)
+    world = PhysicsWorld(bodies, list(poses), size, fixtures=hulls)
     world.start()
     world.settle()
     at_rest = world.poses()
