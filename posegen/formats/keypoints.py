@@ -1,7 +1,7 @@
 """keypoints.json of a `yolo-pose` export: where each class's keypoints lie on its model."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 import numpy as np
@@ -16,7 +16,8 @@ CAMERA_FILE = "camera.json"
 COUNT = 9  # Ultralytics takes 1 / COUNT for each OKS sigma, so fewer would flatter a model's score.
 MARKERS = 2  # the first keypoints, which are the same in all of a class's layouts
 
-_Layout = Annotated[list[tuple[float, float, float]], Meta(min_length=COUNT, max_length=COUNT)]
+_Metres = Annotated[float, Meta(ge=-1e6, le=1e6)]
+_Layout = Annotated[list[tuple[_Metres, _Metres, _Metres]], Meta(min_length=COUNT, max_length=COUNT)]
 
 
 class KeypointClass(Struct):
@@ -31,8 +32,8 @@ class _File(Struct):
     """The whole file."""
 
     kind: str
-    units: str
-    classes: list[KeypointClass]
+    units: Literal["m"]
+    classes: Annotated[list[KeypointClass], Meta(min_length=1)]
 
 
 def write_layouts(folder: Path, kind: str, classes: list[KeypointClass]) -> None:

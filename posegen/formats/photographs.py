@@ -1,6 +1,6 @@
 """Reads photographs and depth images as cameras save them. Each function raises `ValueError` or `OSError`."""
 
-import math
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,17 +9,22 @@ from typing import Any
 
 import numpy as np
 
-from posegen.formats import float_images, images
+from posegen.formats import float_images, images, npyfiles
 from posegen.formats.exr import decode_exr
 from posegen.geometry.arrays import Array, Image
 from posegen.runtime.limits import MAX_IMAGE_SIDE
 
-UNREAD_SUFFIXES = (".heic", ".heif", ".avif")  # Photographs too, so they are named and not passed over.
-PHOTOGRAPH_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".bmp", ".pgm", ".ppm", *UNREAD_SUFFIXES)
+_UNREAD_SUFFIXES = (".heic", ".heif", ".avif")  # Photographs too, so they are named and not passed over.
+PHOTOGRAPH_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".bmp", ".pgm", ".ppm", *_UNREAD_SUFFIXES)
 DEPTH_SUFFIXES = (".png", ".tif", ".tiff", ".pgm", ".exr", ".npy")
 # The clockwise quarter turns of each EXIF orientation. Some then mirror the picture, which would mirror the objects.
 _TURNS = {3: 2, 4: 2, 5: 1, 6: 1, 7: 3, 8: 3}
 _MAX_CHANNELS = 5
+_HEIF_BRANDS = (b"ftyphei", b"ftyphev", b"ftypmif", b"ftypmsf", b"ftypavi")
+_CONVERT = (
+    "HEIF and AVIF files are not read, and must be converted to JPEG, as by libheif's `heif-convert IN.heic OUT.jpg`. "
+    "An iPhone saves JPEG with Settings > Camera > Formats > Most Compatible"
+)
 
 
 @dataclass(frozen=True)
@@ -33,8 +38,6 @@ class Layout:
 
 def read_layout(path: Path) -> Layout:
     """Read a photograph's header alone."""
-    if path.suffix.lower() in UNREAD_SUFFIXES:
-        raise ValueError("HEIF and AVIF files are not read, and must be converted to JPEG")
     with _opened(path) as file:
         spec = file.spec()
         return Layout(spec.width, spec.height, _TURNS.get(spec.get_int_attribute("Orientation"), 0))
@@ -60,6 +63,8 @@ def read_depth(path: Path) -> Array:
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
     with path.open("rb") as handle:
+        if os.pread(handle.fileno(), 7, 4) in _HEIF_BRANDS:  # Uploads give such files the suffix .jpg too.
+            raise ValueError(_CONVERT)
         if not str(path).isprintable():  # OpenImageIO takes only names that are UTF-8.
             path = Path(f"/dev/fd/{handle.fileno()}")
         with float_images.opened(path, MAX_IMAGE_SIDE) as file:
@@ -77,10 +82,8 @@ def _pixels(path: Path) -> Array:
 
 
 def _array(path: Path) -> Array:
-    try:
+    with path.open("rb"), npyfiles.parsing("it is not a whole NumPy array of numbers"):  # An unreadable file says why.
         values = np.lib.format.open_memmap(path, mode="r")
-    except (ValueError, EOFError, SyntaxError, OverflowError):
-        raise ValueError("it is not a whole NumPy array of numbers") from None
-    if math.prod(values.shape) > MAX_IMAGE_SIDE**2:
+    if npyfiles.extent(values) > MAX_IMAGE_SIDE**2:
         raise ValueError(f"it is larger than the limit of {MAX_IMAGE_SIDE} pixels a side")
     return np.array(values)

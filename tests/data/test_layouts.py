@@ -348,3 +348,20 @@ def test_matlab_files_have_limits(tmp_path):
     for name, cause in (("large", "limit"), ("cells", "real numbers")):
         with pytest.raises(ValueError, match=cause):
             read_arrays(data, [name])
+
+
+def test_ndds_settings_are_found_in_any_case_and_a_missing_class_is_noted(truth, tmp_path):
+    root = samples.ndds(truth, tmp_path)
+    right = [each.T_cam_obj for each in posegen.load(root)[0].instances]
+
+    def rename(change):
+        def spoil(settings):
+            for entry in settings["exported_objects"]:
+                entry["class"] = change(entry["class"])
+
+        edit(root / "kitchen/_object_settings.json", spoil)
+
+    rename(str.title)
+    assert np.allclose([each.T_cam_obj for each in posegen.load(root)[0].instances], right)
+    rename(lambda name: f"{name}_old")
+    assert any("lacks the class" in note for note in posegen.verify(root, workers=1).notes)

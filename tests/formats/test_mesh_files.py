@@ -348,3 +348,14 @@ def test_a_stray_vertex_is_no_sign_of_a_truncated_obj(read):
     data = obj([*SQUARE, (5, 5, 5)], [[0, 1, 2, 3]])
     assert area(read("a.obj", data).mesh) == area(read("a.obj", data.strip()).mesh) == pytest.approx(1)
     assert "no face uses 1 of its vertices" in read("a.obj", data).warnings[0]
+
+
+def test_side_files_are_found_in_any_case_as_on_windows(tmp_path):
+    (tmp_path / "Maps").mkdir()
+    (tmp_path / "Maps/Wood.PNG").write_bytes(png())
+    (tmp_path / "A.MTL").write_text("newmtl m\nmap_Kd maps\\wood.png\n")
+    square = "v 0 0 0\nv 1 0 0\nv 1 1 0\nv 0 1 0\nvt 0 0\nvt 1 0\nvt 1 1\nvt 0 1\nf 1/1 2/2 3/3 4/4\n"
+    (tmp_path / "a.obj").write_text("mtllib a.mtl\nusemtl m\n" + square)
+    found = read_mesh(tmp_path / "a.obj", confined=True)
+    assert quadrants(found.mesh) == [RED, GREEN, BLUE, YELLOW]
+    assert not found.warnings

@@ -1,11 +1,11 @@
 import faulthandler
 import itertools
 import logging
+import os
 import resource
 import signal
 import sys
 import tempfile
-import time
 import traceback
 import warnings
 from collections import Counter
@@ -14,6 +14,11 @@ from pathlib import Path
 import click
 
 from fuzz.cases import READERS, outcome
+
+
+def cpu_seconds():
+    """With those of child processes, in which STEP files are read."""
+    return sum(os.times()[:4])
 
 
 @click.command()
@@ -29,11 +34,11 @@ def main(name, minutes, first, gigabytes):
     warnings.simplefilter("ignore")
     counts, findings, slowest = Counter(), Counter(), (0.0, first)
     with tempfile.TemporaryDirectory() as folder:
-        reader, end = READERS[name](Path(folder)), time.process_time() + 60 * minutes
+        reader, end = READERS[name](Path(folder)), cpu_seconds() + 60 * minutes
         for number in itertools.count(first):
             signal.setitimer(signal.ITIMER_PROF, 60)
             faulthandler.dump_traceback_later(1200, exit=True)
-            start = time.process_time()
+            start = cpu_seconds()
             try:
                 counts[outcome(reader, number)] += 1
             except Exception as error:
@@ -43,8 +48,8 @@ def main(name, minutes, first, gigabytes):
                 findings[key := (type(error).__name__, where)] += 1
                 if findings[key] == 1:
                     click.echo(f"case {number}: {' at '.join(key)}: {str(error)[:900]!a}")
-            slowest = max(slowest, (time.process_time() - start, number))
-            if time.process_time() > end:
+            slowest = max(slowest, (cpu_seconds() - start, number))
+            if cpu_seconds() > end:
                 break
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
     click.echo(f"{name}: cases {first} to {number}, {dict(counts)}, {findings.total()} findings.")

@@ -5,8 +5,9 @@ import tempfile
 from pathlib import Path
 
 import posegen
+from fuzz import inputs
 from fuzz.datasets import BopFolders, Shards
-from fuzz.files import Masks, Meshes, Recipes, Results
+from fuzz.files import Masks, Meshes, Recipes, RecipesWithExtras, Results
 from fuzz.layouts import DopeExport, FoundationPose, LayoutFiles, Linemod, Ndds, Nvisii, YcbVideo
 
 READERS = {
@@ -23,6 +24,20 @@ READERS = {
     "meshes": Meshes,
     "results": Results,
     "recipes": Recipes,
+    "recipe-extras": RecipesWithExtras,
+    "calibrations": inputs.Calibrations,
+    "photographs": inputs.Photographs,
+    "depth": inputs.DepthImages,
+    "videos": inputs.Videos,
+    "panoramas": inputs.Panoramas,
+    "textures": inputs.TextureFolders,
+    "labels": inputs.LabelImages,
+    "detections": inputs.Detections,
+    "keypoints": inputs.Keypoints,
+    "painted-meshes": inputs.PaintedMeshes,
+    "step": inputs.StepFiles,
+    "mjcf": inputs.MjcfFiles,
+    "checkpoints": inputs.Checkpoints,
 }
 
 

@@ -76,7 +76,11 @@ class Meshes:
     def run(self, rng, folder):
         name = rng.choice(list(self.files))
         (folder / name).write_bytes(mutate.file(rng, name.replace(".gltf", ".json"), self.files[name]))
-        mesh = read_mesh(folder / name, confined=True).mesh
+        try:
+            mesh = read_mesh(folder / name, confined=True).mesh
+        except posegen.InputError as error:
+            assert name in str(error)
+            raise
         assert np.array_equal(read_ply(write_ply(mesh, "a.png")).faces, mesh.faces)
         return "read"
 
@@ -125,6 +129,10 @@ class Recipes:
             path.read_bytes() for kind in ("datasets", "scenes") for path in sorted(ROOT.glob(f"{kind}/*.toml"))
         ]
 
+    def choose(self, rng):
+        table = rng.choice(self.tables)
+        return table, rng.choice([*table, *[key for key, value in table.items() if isinstance(value, dict)] * 3])
+
     def run(self, rng, folder):
         (folder := folder / "inner").mkdir()  # The path ".." then names no files but the case's own.
         path = folder / "recipe.toml"
@@ -132,8 +140,7 @@ class Recipes:
             path.write_bytes(mutate.file(rng, path.name, rng.choice(self.texts)))
             load_recipe(path)
             return "read"
-        table = rng.choice(self.tables)
-        key = rng.choice([*table, *[key for key, value in table.items() if isinstance(value, dict)] * 3])
+        table, key = self.choose(rng)
         table = table | {key: mutate.tree(rng, table[key])}
         lines = (f"{json.dumps(key)} = {toml(value)}\n" for key, value in table.items() if value is not None)
         path.write_text("".join(lines))
@@ -147,6 +154,35 @@ class Recipes:
         except posegen.DataRejected as error:
             raise AssertionError(f"{table[key]} built wrong labels: {error}") from None
         return "built"
+
+
+class RecipesWithExtras(Recipes):
+    """Lenses, rigs, sensors, materials, surroundings, occluders and containers."""
+
+    def __init__(self, folder):
+        super().__init__(folder)
+        (folder / "part.obj").write_bytes(samples.obj(*samples.prism(samples.U_SHAPE)))
+        (folder / "floor.png").write_bytes(samples.png())
+        cv2.imwrite(str(folder / "sky.hdr"), np.ones((8, 16, 3), np.float32))
+        lens = {"fx": 30, "fy": 30, "cx": 16, "cy": 12, "width": 32, "height": 24, "distortion": [-0.1, 0.01, 0, 0, 0]}
+        extras = [
+            {"camera": lens | {"rectified": [30, 30, 16, 12]}, "mono": True, "samples": 2},
+            {"camera": [lens | {"name": "a"}, lens | {"name": "b", "T_rig_cam": np.eye(4).tolist()}]},
+            {"sensor": dict.fromkeys(["shot_noise", "read_noise", "vignetting"], (0.01, 0.02))},
+            {"sensor": {"shutter": [0.01, 0.02]}, "sequence": {"frames": 2}},
+            {"depth_sensor": {"baseline": 0.05, "width": 96, "height": 64, "fov": 60, "disparities": 16, "dots": 99}},
+            {"occlusion": {"mesh": str(folder / "part.obj"), "units": "mm"}, "empty": 0.1},
+            {"textures": str(folder), "hdri": str(folder), "materials": {"photographs": 1}, "material": "brass"},
+            {"objects": [{"source": "puck", "id": 7, "roughness": [0.1, 0.2], "material": ["brass", "rubber"]}]},
+            {"scene": "bin", "placement": {"bin_size": [0.2, 0.2, 0.1], "container_material": "brass"}},
+        ]
+        recipes = [load_recipe(**{"objects": "puck", "size": "32x24", "copies": 1} | extra) for extra in extras]
+        self.tables = [json.loads(msgspec.json.encode(recipe)) for recipe in recipes]
+        self.keys = [list(extra) for extra in extras]
+
+    def choose(self, rng):
+        index = rng.randrange(len(self.tables))
+        return self.tables[index], rng.choice(self.keys[index])
 
 
 def toml(value):

@@ -24,6 +24,7 @@ TEXTS = [
     "~nobody/x",
     "{0}",
 ]
+BINARY = (".jpg", ".exr", ".mat", ".tif", ".webp", ".bmp", ".npz", ".mp4", ".avi")
 VALUES = [*NUMBERS, *TEXTS, None, True, [], {}, [[]], [None], [0, 0], {"0": 0}, json.loads("[" * 500 + "]" * 500)]
 
 
@@ -96,4 +97,8 @@ def file(rng, name, data):
         return raw(rng, data)
     if name.endswith((".json", "sums__")):
         return json.dumps(tree(rng, json.loads(data))).encode()
-    return {"png": png, "jpg": raw, "exr": raw, "mat": raw}.get(name[-3:], words)(rng, data)
+    if name.endswith(".png"):
+        return png(rng, data)
+    if name.endswith(".npy"):  # Its header is text.
+        return words(rng, data[:127])[:127].ljust(127) + data[127:]
+    return (raw if name.endswith(BINARY) else words)(rng, data)

@@ -58,6 +58,7 @@ def fields(camera):
         ("c.json", {"intrinsic_matrix": K.T.ravel().tolist()} | SIZE, "opencv", []),
         ("c.json", {"intrinsic": {"intrinsic_matrix": K.T.ravel().tolist()} | SIZE}, "opencv", []),
         ("c.json", INLINE | {"model": "distortion.inverse_brown_conrady", "coeffs": D}, "realsense", D),
+        ("c.json", INLINE | {"ppx": 162.5, "model": "2", "coeffs": D}, "realsense", D),
         ("c.json", INLINE | {"k1": 0.1, "k3": 0.2}, "opencv", [0.1, 0, 0, 0, 0.2] + [0] * 7),
         (
             "c.txt",
@@ -130,6 +131,9 @@ def test_numpy_files(tmp_path):
     np.savez_compressed(tmp_path / "large.npz", mtx=K, image=np.zeros(1 << 20))
     with pytest.raises(posegen.InputError, match="larger than"):
         load_recipe(camera=tmp_path / "large.npz")
+    np.save(tmp_path / "empty.npy", np.zeros((10**7, 0)))
+    with pytest.raises(posegen.InputError, match="larger than"):
+        load_recipe(camera=tmp_path / "empty.npy")
 
 
 @pytest.mark.parametrize("suffix", ["yml", "xml", "json"])
@@ -176,6 +180,7 @@ def test_a_rig_file_and_a_list_agree_and_replace_a_recipes_camera(tmp_path):
         ("1 SIMPLE_PINHOLE 320 240 300 160 120\n2 SIMPLE_PINHOLE 320 240 310 160 120", "2 cameras"),
         ({"K": FLAT, "D": [-0.007, 0.04, -0.04, 0.008]}, "cv2.fisheye"),
         ({"K": FLAT, "lens_distortion": D}, "lens_distortion"),
+        ({"cam_model": "pinhole"}, "no camera_matrix"),
         ({"K": FLAT, "kc": D}, "kc may hold"),
         ({"K": FLAT, "distortion_vector": "-0.3 0.1 0 0"}, "distortion_vector"),
         ({"K": FLAT, "lens": {"k1": -0.3}}, "lens may hold"),

@@ -60,7 +60,7 @@ class DopeFolder(ConvertedFolder):
         self.set_frames(name for name, own in self._files.items() if _is_frame(name, own))
         objects = self._settings("_object_settings.json", ObjectSettings)
         cameras = self._settings("_camera_settings.json", CameraSettings)
-        self._objects = {setting.name: setting for setting in objects.exported_objects} if objects else {}
+        self._objects = {_plain(each.name): each for each in objects.exported_objects} if objects else {}
         self._cameras = (
             {camera.name: camera.intrinsic_settings for camera in cameras.camera_settings} if cameras else {}
         )
@@ -129,14 +129,23 @@ class DopeFolder(ConvertedFolder):
     def check_integrity(self) -> Integrity:
         integrity = super().check_integrity()
         keys = dict(zip(self.names, self.keys, strict=True))
+        classes = set()
         for name, record in self._records(self.names):
             for place, label in enumerate(record.objects):
+                classes.add(label.name)
                 if how := self._contradiction(name, record, label):
                     integrity.mismatches.setdefault(
                         f"{keys[name]}.json", f"disagrees with itself: in object {place}, {how}"
                     )
-        for name in self._objects.keys() & self.part.obj_ids.keys():
-            if not self._model_transform(name)[1]:
+        if not self._objects or self._conventions.is_export:
+            return integrity
+        for name in sorted(classes & self.part.obj_ids.keys()):
+            if _plain(name) not in self._objects:
+                integrity.notes.append(
+                    f'{self.path}: _object_settings.json lacks the class "{name}", so its poses were read without a '
+                    "fixed_model_transform. Add the class, or correct its name."
+                )
+            elif not self._model_transform(name)[1]:
                 integrity.notes.append(
                     f'{self.path}: fixed_model_transform does not give the mesh of "{name}" its cuboid_dimensions, '
                     "so the mesh was placed by its box, which cannot tell a half turn."
@@ -197,7 +206,7 @@ class DopeFolder(ConvertedFolder):
 
     @np.errstate(all="ignore")
     def _size(self, name: str, record: FrameRecord, label: Label) -> float | None:
-        setting = self._objects.get(label.name)
+        setting = self._objects.get(_plain(label.name))
         if setting and setting.cuboid_dimensions and 0 < (diagonal := math.hypot(*setting.cuboid_dimensions)) < 1e9:
             return diagonal * CM
         with suppress(Unsupported):
@@ -237,7 +246,7 @@ class DopeFolder(ConvertedFolder):
             if label.raw_T_cam_obj is not None:
                 T = exported_pose(label, T, self._catalogue[obj_id])
                 records.append(label_record(obj_id, T) | {"instance_id": label.instance_id})
-            elif label.name in self._objects:
+            elif _plain(label.name) in self._objects:
                 records.append(label_record(obj_id, T @ self._model_transform(label.name)[0]))
             else:
                 records.append(label_record(obj_id, T))
@@ -249,7 +258,8 @@ class DopeFolder(ConvertedFolder):
             mesh = None
             with suppress(PosegenError):  # What needs the mesh reports why there is none.
                 mesh = self._catalogue[self.part.obj_ids[name]].mesh
-            self._model_transforms[name] = ndds_model_transform(self._objects[name], mesh, self._conventions.unit)
+            setting = self._objects[_plain(name)]
+            self._model_transforms[name] = ndds_model_transform(setting, mesh, self._conventions.unit)
         return self._model_transforms[name]
 
     @np.errstate(all="ignore")
@@ -263,7 +273,7 @@ class DopeFolder(ConvertedFolder):
     def _value_in_label_image(self, label: Label) -> int | None:
         if label.segmentation_id is not None:
             return label.segmentation_id if 0 <= label.segmentation_id < 1 << 24 else None
-        setting = self._objects.get(label.name)
+        setting = self._objects.get(_plain(label.name))
         if setting is None or not 0 < setting.segmentation_class_id < 1 << 16:
             return None
         return setting.segmentation_class_id
@@ -292,6 +302,11 @@ def _is_frame(name: str, files: dict[str, Path]) -> bool:
     """A pair is one. So is half a pair that has a frame's name, and whose other half is lost."""
     halves = (".json" in files) + bool(files.keys() & _COLOUR)
     return halves == 2 or (halves == 1 and bool(re.fullmatch(r"[0-9_]+(\.left|\.right)?", name)))
+
+
+def _plain(class_name: str) -> str:
+    """DOPE compares classes in lower case."""
+    return class_name.strip().lower()
 
 
 def _sensor(name: str) -> str:

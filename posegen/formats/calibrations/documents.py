@@ -5,8 +5,6 @@ import io
 import json
 import re
 import tomllib
-import zipfile
-import zlib
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -14,6 +12,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from posegen.errors import invisible_cause
+from posegen.formats import npyfiles
 from posegen.formats.jsonfiles import unique_keys
 from posegen.formats.yamlfiles import from_yaml
 
@@ -39,16 +38,16 @@ def read_document(path: Path) -> dict[str, Any] | list[list[str]]:
 
 
 def _from_numpy(data: bytes) -> dict[str, Any]:
-    """The named arrays of `np.savez`, or the lone K of `np.save`. Pickles are never loaded."""
-    try:
+    """The named arrays of `np.savez`, or the lone K of `np.save`."""
+    with npyfiles.parsing("it is damaged, or holds Python objects. Save plain arrays, with np.savez"):
         arrays = np.load(io.BytesIO(data), allow_pickle=False)
         if isinstance(arrays, np.ndarray):
-            return {"K": arrays.tolist()}
-        if sum(member.file_size for member in arrays.zip.infolist()) <= _MAX_BYTES:
-            return {name: np.asarray(array).tolist() for name, array in arrays.items()}
-    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error):
-        raise ValueError("it is damaged, or holds Python objects. Save plain arrays, with np.savez") from None
-    raise ValueError(_TOO_LARGE)
+            arrays = {"K": arrays}
+        elif sum(member.file_size for member in arrays.zip.infolist()) <= _MAX_BYTES:
+            arrays = {name: np.asarray(array) for name, array in arrays.items()}
+    if not isinstance(arrays, dict) or sum(map(npyfiles.extent, arrays.values())) > _MAX_BYTES:
+        raise ValueError(_TOO_LARGE)
+    return {name: array.tolist() for name, array in arrays.items()}
 
 
 def _text(data: bytes) -> str:
@@ -79,7 +78,7 @@ def _parse(text: str, suffix: str) -> dict[str, Any] | list[list[str]]:
     else:  # OpenCV's first line is not valid YAML.
         table = from_yaml(re.sub(r"(?m)^[ \t]*%YAML.*", "", text).encode())
     if not isinstance(table, dict):
-        raise ValueError("it is not a table of keys and values")
+        raise ValueError("it is not a table of keys and values, nor rows of bare numbers")
     return table
 
 

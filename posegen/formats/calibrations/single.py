@@ -92,9 +92,9 @@ def _pinhole(table: Table) -> Table:
         keys = [required_key(table, names) for names in ("fx", "fy", "cx ppx", "cy ppy")]
         fx, fy, cx, cy = (number(key, table[key]) for key in keys)
         return {"fx": fx, "fy": fy, "cx": cx, "cy": cy, "skew": number("skew", table.get("skew", 0))}
-    key = find_key(table, _MATRIX)
-    if key is None:
+    if find_key(table, _PROJECTION) and not find_key(table, _MATRIX):
         return _projection(table)
+    key = required_key(table, _MATRIX)
     if key == "intrinsics" and table.get("camera_model") == "pinhole" and len(numbers(key, table[key])) == 4:
         return _pinhole(dict(zip(("fx", "fy", "cx", "cy"), numbers(key, table[key]), strict=True)))  # Kalibr's order
     K = numbers(key, table[key], 9)
@@ -134,8 +134,8 @@ def _lens(table: Table, camera: Table, given_model: str | None) -> Table:
 def _stated_model(table: Table) -> Any:
     key = find_key(table, _MODEL)
     name = None if key is None else table[key]
-    if isinstance(name, int) and "ppx" in table:
-        return dict(enumerate(_REALSENSE)).get(name, name)
+    if "ppx" in table and re.fullmatch(r"[0-9](\.0)?", str(name)):
+        return dict(enumerate(_REALSENSE)).get(whole("model", name), name)
     is_projection = spelling(key) == "cameramodel" and spelling(name) == "pinhole"  # which may still be distorted
     if name and not is_projection:
         return name

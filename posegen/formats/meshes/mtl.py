@@ -62,6 +62,9 @@ class MtlMaterial:
         while found := _OPTION.match(statement):
             options[found[1].lower()] = found[2].split()
             statement = statement[found.end() :]
+        for option in sorted(options.keys() & {"o", "s", "t", "mm"}):
+            if not all(re.fullmatch(_NUMBER, word) for word in options[option]):
+                raise ValueError(f"the texture option -{option} in {self.file.name} takes numbers")
         if "t" in options and not np.array(options["t"], float).any():
             del options["t"]
         if unknown := sorted(options.keys() - _WITHOUT_EFFECT - {"o", "s", "mm", "clamp"}):

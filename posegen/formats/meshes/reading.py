@@ -1,6 +1,9 @@
 """What every reader is given and returns: the mesh file's surroundings, and its parts."""
 
+import os
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -45,15 +48,18 @@ class Sidecars:
         """The file that `name` means. Exporters write paths of their own machine, so its tail is tried too."""
         written = name.strip().strip('"').replace("\\", "/")
         plain = unquote(written).removeprefix("file://")
-        spellings = dict.fromkeys((written, plain, Path(written).name, plain.lstrip("/"), Path(plain).name))
+        tried = dict.fromkeys((written, plain, Path(written).name, plain.lstrip("/"), Path(plain).name))
+        spellings = [spelling for spelling in tried if "\0" not in spelling]
         home = self.mesh_path.absolute().parent
         folders = [home]
         if beside is not None:
             folders.append(beside.parent)
-        for path in [(folder / spelling).resolve() for folder in folders for spelling in spellings]:
+        paths = [folder / spelling for folder in folders for spelling in spellings]
+        in_any_case = (_in_any_case(folder, spelling) for folder in folders for spelling in spellings)
+        for path in map(Path.resolve, chain(paths, in_any_case)):
             if not self.confined or path.is_relative_to(home.resolve()):
                 self.sources.append(path)
-                if path.is_file():
+                if os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises for a name that is too long)
                     return path
         self.warn(f'it needs "{written}", which is missing. Put that file beside the mesh')
         return None
@@ -84,3 +90,13 @@ class Sidecars:
     def warn_of_missing_uv(self) -> None:
         """Report a texture that cannot be mapped."""
         self.warn("it has a texture on faces without texture coordinates. Export it again with them")
+
+
+def _in_any_case(folder: Path, name: str) -> Path:
+    """The file that Windows and macOS would open by this name, since they ignore its case."""
+    path = folder
+    for part in Path(name).parts:
+        with suppress(OSError):
+            part = min((own.name for own in path.iterdir() if own.name.lower() == part.lower()), default=part)
+        path /= part
+    return path

@@ -22,6 +22,7 @@ from posegen.geometry.transforms import invert, pose, rotation_from_quaternion
 _SHOWN_GROUPS = 3  # MuJoCo draws groups 0 to 2; collision shapes go in the others by convention.
 _DEFAULT_RGBA = [0.5, 0.5, 0.5, 1]  # A geom of this colour takes its material's.
 _MARKER_ALPHA = 0.5
+_DRAWN_ARRAYS = ("mesh_vert", "geom_size", "geom_pos", "geom_quat", "geom_rgba", "body_pos", "body_quat", "cam_fovy")
 _Type = mujoco.mjtGeom
 
 
@@ -31,12 +32,16 @@ class MjcfScene:
     def __init__(self, path: Path, segments: int = 48) -> None:
         self.path = path
         self.segments = segments
+        if path.suffix != ".xml" and path.suffix.lower() == ".xml":
+            raise InputError(f"MuJoCo cannot load {path}, since it knows suffixes only in lower case. End it in .xml.")
         try:
             with quiet:
                 self.spec = mujoco.MjSpec.from_file(str(path))
                 self.model = self.spec.compile()
         except ValueError as error:
             raise InputError(f"MuJoCo cannot load {path}: {' '.join(str(error).split())}") from None
+        if not all(np.isfinite(getattr(self.model, name)).all() for name in _DRAWN_ARRAYS):
+            raise InputError(f"{path} has a size, scale, pose or colour that is too large or no number. Correct it.")
         self.sha256 = model_digest(self.model)
         names = {body: self.model.body(body).name for body in range(1, self.model.nbody)}
         self.bodies = {name: body for body, name in names.items() if name}
