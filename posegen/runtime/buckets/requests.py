@@ -186,7 +186,7 @@ def _explained(error: Exception, address: Address, access: Access) -> Exception:
         cause = f"cannot reach {server}. Check the network, the server and AWS_ENDPOINT_URL."
     else:
         cause = f"the request to {server} failed ({type(error).__name__}). Check the URL and the AWS_ variables."
-    return StorageError(f"{address}: {cause}")
+    return StorageError(f"{str(address).partition('/.work')[0]}: {cause}")  # A claim's name would say nothing.
 
 
 @lru_cache(1)
