@@ -93,6 +93,9 @@ _SCENE_OPTIONS = [
         help="The kind of scene: tabletop, floating, bin, heap, sequence, push, a TOML or MJCF file, or FILE.py:NAME.  "
         "[default: tabletop]",
     ),
+    click.option(
+        "--container", metavar="MESH", help="With --scene bin: an open bin, tote, tray or bowl to pile parts in."
+    ),
     click.option("--copies", metavar="A:B", help="The number of copies of each object in a scene.  [default: 1]"),
     click.option("--size", metavar="WxH", help="The size of the images in pixels.  [default: 640x480]"),
     click.option("--units", metavar="m|cm|mm|in", help="The unit of mesh files that do not state theirs."),
@@ -214,7 +217,6 @@ def cli() -> None:
 @cli.command()
 @click.argument("recipe", required=False, type=_PATH)
 @_scene_options
-@click.option("--container", metavar="MESH", help="With --scene bin: an open bin, tote, tray or bowl to pile parts in.")
 @click.option("--n", type=int, help="The number of frames.  [default: 1000]")
 @click.option(
     "--out", metavar="DIR", help="The dataset's folder, or s3://BUCKET/PREFIX.  [default: datasets/<objects>]"

@@ -205,6 +205,7 @@ class SharedKeys(TypedDict, total=False):
 
     objects: PathArg | Sequence[PathArg | ObjectKeys | schema.ObjectSpec] | None
     scene: PathArg | None
+    container: PathArg | None
     copies: WholeRange | str | None
     size: Sequence[int] | str | None
     camera: CameraArg | Sequence[CameraArg] | None
@@ -236,6 +237,7 @@ class RecipeKeys(SharedKeys, total=False):
     """The keys of `posegen.Recipe`. `None` leaves a key as the recipe or its scene has it.
 
     Some have short forms: `objects="puck,block"`, `size="640x480"`, `copies="2:5"` and `devices="0,1"`.
+    `container` is short for `placement.container`.
     """
 
     n: int | None

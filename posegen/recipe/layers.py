@@ -81,6 +81,8 @@ def _spelt_out(settings: Settings, folder: Path) -> Settings:
         as_path(settings["out"])
     for key in ("out", "textures", "hdri"):
         _anchor_path(settings, key, folder)
+    if "container" in settings and isinstance(settings.setdefault("placement", {}), dict):
+        settings["placement"]["container"] = settings.pop("container")
     if isinstance(settings.get("placement"), dict):
         _anchor_path(settings["placement"], "mjcf", folder)
         _anchor_path(settings["placement"], "container", folder)

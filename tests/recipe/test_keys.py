@@ -8,8 +8,10 @@ import msgspec
 import pytest
 
 import posegen
+from posegen.cli import cli
 from posegen.recipe import schema
-from posegen.recipe.keys import CalibrationKeys, RecipeKeys
+from posegen.recipe.keys import CalibrationKeys, RecipeKeys, SharedKeys
+from posegen.recipe.loading import load_recipe
 
 TABLES = schema.Table.__subclasses__()
 
@@ -30,7 +32,7 @@ def mirrored(table, keys):
     """Compare a table with its keys, and return it with all the tables below it."""
     hints = get_type_hints(keys)
     fields = msgspec.structs.fields(table)
-    assert set(hints) == {field.name for field in fields}
+    assert set(hints) == {field.name for field in fields} | ({"container"} if table is schema.Recipe else set())
     assert keys.__required_keys__ == {field.name for field in fields if field.required}
     seen = {table}
     for field in fields:
@@ -61,3 +63,18 @@ def test_a_tables_docstring_documents_its_keys(table):
 @pytest.mark.parametrize("name", ["build", "stream"])
 def test_the_settings_are_typed(name):
     assert get_args(inspect.signature(getattr(posegen, name)).parameters["settings"].annotation) == (RecipeKeys,)
+
+
+def test_every_flag_that_preview_and_axes_pass_on_is_a_key():
+    flags = {option.name for option in cli.commands["build"].params} - {"recipe", "preview", "ray", "part", "finish"}
+    assert flags <= set(get_type_hints(RecipeKeys))
+    flags = {option.name for option in cli.commands["axes"].params} - {"json_file", "html"}
+    assert "container" in flags
+    assert flags <= {*get_type_hints(SharedKeys), *inspect.signature(posegen.axes).parameters}
+
+
+def test_a_container_joins_the_placement(tmp_path):
+    recipe = load_recipe(objects="puck", scene="bin", container=tmp_path / "a.stl", placement={"container_up": "y"})
+    assert (recipe.placement.container, recipe.placement.container_up) == (str(tmp_path / "a.stl"), "y")
+    (tmp_path / "r.toml").write_text('objects = "puck"\nscene = "bin"\ncontainer = "b.stl"')
+    assert load_recipe(tmp_path / "r.toml").placement.container == str(tmp_path / "b.stl")

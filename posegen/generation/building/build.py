@@ -46,7 +46,6 @@ _AGAIN = "Finished shards are kept, and the same command goes on from them."
 def build(
     recipe: str | os.PathLike[str] | Recipe | None = None,
     *,
-    container: str | os.PathLike[str] | None = None,
     ray: str | None = None,
     part: str | None = None,
     finish: bool = False,
@@ -59,7 +58,6 @@ def build(
 
     Args:
         recipe: A TOML file, or a `Recipe`.
-        container: The mesh of an open bin, tote, tray or bowl for `scene="bin"`. It sets `placement.container`.
         ray: The address of a Ray cluster to work on, or "auto".
         part: "I/N" builds every Nth shard, beside other jobs that build the rest.
         finish: Build nothing, but check what the parts have built and write the manifest.
@@ -81,8 +79,6 @@ def build(
     if part is not None and finish:
         raise InputError("--finish comes after all parts. Give it without --part.")
     recipe = load_recipe(recipe, **settings)
-    if container is not None:
-        recipe = load_recipe(recipe, placement={"container": container})
     array_part = None if part is None else ArrayPart.parse(part)
     sources = find_sources(recipe)
     folder = as_path(recipe.out or default_folder([spec.source for spec in recipe.objects] or [recipe.scene]))
