@@ -52,6 +52,10 @@ class Store(ABC):
         """The file as a stream that can seek."""
         return path.open("rb")
 
+    def environment(self) -> dict[str, str]:
+        """Variables by which another machine finds this store. They hold no secret."""
+        return {}
+
     @abstractmethod
     def file(self, path: Path) -> RangedFile:
         """The file, for reading many ranges."""

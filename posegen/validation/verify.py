@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from posegen.data.dataset import Dataset, PathArg, Paths
 from posegen.errors import InputError
 from posegen.formats.outputs import LABELS_CSV, VERIFY_PAGE, check_outputs
+from posegen.runtime.store import store_of
 from posegen.runtime.text import count_of
 from posegen.runtime.workers import Workers
 from posegen.validation.audit import gather_measurements, with_audit
@@ -89,7 +90,10 @@ def verify(
     with _opened(paths, models, units) as dataset:
         if not workers:
             workers = 0 if ray else worker_count(dataset, measure)
-        with Workers(workers, ray=ray) as pool:
+        environment: dict[str, str] = {}
+        for store in {store_of(path) for path in dataset.paths if ray}:
+            environment |= store.environment()
+        with Workers(workers, ray=ray, environment=environment) as pool:
             examination = examine(dataset, profile, pool, progress, measure)
         if html is not None:
             from posegen.validation.page import write_page

@@ -22,7 +22,9 @@ subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
 server = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/bucket.py"))["Minio"](Path.cwd())
 os.environ.update(server.environment)
 node = {"num_cpus": 1, "object_store_memory": 100 << 20, "node_ip_address": "127.0.0.1", "include_dashboard": False}
+endpoint = os.environ.pop("AWS_ENDPOINT_URL")  # The node has keys, but is told of the server by the caller.
 cluster = Cluster(initialize_head=True, head_node_args=node)
+os.environ["AWS_ENDPOINT_URL"] = endpoint
 Path("home").mkdir()
 posegen = ["unshare", "--mount", "sh", "-c", AT_HOME, "sh", sys.executable, "-m", "posegen"]
 try:

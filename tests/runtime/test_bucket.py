@@ -157,6 +157,13 @@ def test_damage_is_found_and_mended(clean, tmp_path):
     assert objects(url) == files(clean)
 
 
+def test_a_rejected_shard_is_not_published(monkeypatch):
+    monkeypatch.setattr("posegen.generation.building.drafts.colour_fault", lambda evidence: True)
+    assert run("build", *FLAGS, "--n", 2, "--out", "s3://data/failed").exit_code == 1
+    names = {name for name in objects("s3://data/failed") if "shard-" in name}
+    assert names == {"rejected/shard-000000.tar", "rejected/shard-000000.json"}
+
+
 def test_shards_without_an_index_are_read(clean, tmp_path):
     posegen.write(posegen.load(clean), tmp_path / "plain")
     assert members(posegen.load(upload(tmp_path / "plain", "s3://data/plain"))) == members(posegen.load("plain"))

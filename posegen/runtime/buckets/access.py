@@ -13,6 +13,8 @@ from typing import Any
 from posegen.errors import StorageError
 
 _ENDPOINT = re.compile(r"https?://([\w.-]+|\[[0-9a-f:]+\])(:\d{1,5})?(/[\w./-]*)?", re.IGNORECASE | re.ASCII)
+_SENT_ENDPOINT = "POSEGEN_S3_ENDPOINT"
+_SENT_REGION = "POSEGEN_S3_REGION"
 _KEYS = ("access_key_id", "secret_access_key", "session_token")
 _RENEWAL = timedelta(minutes=10)  # botocore renews temporary keys 15 minutes before they expire.
 
@@ -39,17 +41,32 @@ def find_access() -> Access:
     """Read the environment, and then the profile."""
     name = _variable("AWS_PROFILE", "AWS_DEFAULT_PROFILE")
     profile = _read_profile(name)
-    endpoint = _variable("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT") or profile.get("endpoint_url", "")
+    return Access(_endpoint(profile), _region(profile), _credentials(name, profile))
+
+
+def server_variables() -> dict[str, str]:
+    """This machine's endpoint and region, for the Ray nodes that have none of their own."""
+    profile = _read_profile(_variable("AWS_PROFILE", "AWS_DEFAULT_PROFILE"))
+    return {_SENT_ENDPOINT: _endpoint(profile), _SENT_REGION: _region(profile)}
+
+
+def _endpoint(profile: Mapping[str, str]) -> str:
+    endpoint = _variable("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT") or profile.get("endpoint_url")
+    endpoint = endpoint or _variable(_SENT_ENDPOINT)
     if endpoint and not _ENDPOINT.fullmatch(endpoint):
         raise StorageError(
             "the S3 endpoint must be written like https://host:9000, with no user name, password or query. Correct "
             "AWS_ENDPOINT_URL or the profile's endpoint_url, and put keys in AWS_ACCESS_KEY_ID and "
             "AWS_SECRET_ACCESS_KEY."
         )
-    region = _variable("AWS_REGION", "AWS_DEFAULT_REGION") or profile.get("region") or "us-east-1"
-    if not re.fullmatch(r"[\w-]+", region, re.ASCII):
+    return endpoint.rstrip("/")
+
+
+def _region(profile: Mapping[str, str]) -> str:
+    region = _variable("AWS_REGION", "AWS_DEFAULT_REGION") or profile.get("region") or _variable(_SENT_REGION)
+    if not re.fullmatch(r"[\w-]*", region, re.ASCII):
         raise StorageError("the region must be a name like us-east-1. Correct AWS_REGION or the profile's region.")
-    return Access(endpoint.rstrip("/"), region, _credentials(name, profile))
+    return region or "us-east-1"
 
 
 def _variable(*names: str) -> str:

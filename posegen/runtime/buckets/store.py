@@ -4,6 +4,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from posegen.runtime.buckets import requests
+from posegen.runtime.buckets.access import server_variables
 from posegen.runtime.buckets.leases import lease, require_leases
 from posegen.runtime.buckets.paths import BucketPath
 from posegen.runtime.store import RangedFile, Store
@@ -11,6 +12,9 @@ from posegen.runtime.store import RangedFile, Store
 
 class BucketStore(Store):
     """The buckets of an S3 server."""
+
+    def environment(self) -> dict[str, str]:
+        return server_variables()
 
     def file(self, path: Path) -> RangedFile:
         return _in_bucket(path).file()
