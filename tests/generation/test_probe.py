@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -11,8 +12,10 @@ from support import run, run_process
 
 import posegen
 from posegen.generation.rendering import context, programs, renderer
+from posegen.generation.rendering.devices import no_device
 from posegen.generation.rendering.probe import verdicts
 from posegen.geometry.camera import Camera
+from posegen.geometry.lens import Lens
 
 
 def start():
@@ -28,6 +31,11 @@ def warm(cache):
     start()
 
 
+@pytest.fixture(autouse=True)
+def no_lens_yet(monkeypatch):
+    monkeypatch.setattr(context, "_draws_lenses", False)
+
+
 @pytest.mark.parametrize(
     ("fault", "cause"),
     [
@@ -38,6 +46,10 @@ def warm(cache):
         ("black", r"shades a red patch as RGB \[0, 0, 0\]"),
         ("swapped channels", "shades a red patch"),
         ("too dark", "shades a red patch"),
+        ("speckles", r"pixels of a sheet under 0 lamps wrongly: one as RGB \[0, 0, 0\]"),
+        ("black margin", "shades 61,440 pixels"),
+        ("black under two lamps", "19,200 pixels of a sheet under 2 lamps"),
+        ("far depth", "depth is wrong"),
         ("no shadows", "in shadow"),
         ("flipped textures", "a textured patch"),
         ("dome syntax", '"light" does not compile .*error'),
@@ -63,6 +75,25 @@ def test_a_faulty_gpu_is_passed_over_unless_it_was_chosen(monkeypatch, caplog):
     monkeypatch.setenv("POSEGEN_DEVICES", f"9,{sound.device}")
     with pytest.raises(posegen.GLUnavailable, match=r"the chosen device fails.*Imagined 9000"):
         start()
+
+
+def test_a_gpu_that_fails_through_a_lens_is_passed_over_for_a_lens_alone(monkeypatch, caplog):
+    sound = context.driver()
+    spoil(monkeypatch.setattr, "black through a lens", gpu=True)
+    pinhole = Camera.from_fov(50, 64, 48)
+    view = looking((1, 0, 1), (0, 0, 0), Camera(pinhole.K, 64, 48, Lens("opencv", (-0.1, 0, 0, 0))))
+    monkeypatch.setattr(context, "_started", cache(context._started.__wrapped__))
+    assert "Imagined 9000" in context.driver().name
+    with pytest.raises(posegen.GLUnavailable, match=r"Imagined 9000.*through a lens, it shades"):
+        renderer.render_geometry(scene_of(), view)
+    context._started.cache_clear()
+    renderer.render_geometry(scene_of(), view)
+    assert context.driver().name == sound.name and "through a lens, it shades" in caplog.text
+
+
+def test_a_driver_that_does_not_start_names_its_variables(monkeypatch):
+    monkeypatch.setenv("GALLIUM_DRIVER", "llvmpip")
+    assert re.search("without .*GALLIUM_DRIVER=llvmpip", str(no_device([])))
 
 
 def test_workers_that_pass_a_gpu_over_warn_once_and_write_the_usual_bytes(tmp_path):

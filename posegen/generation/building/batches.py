@@ -66,9 +66,11 @@ def run_batch(batch: Batch) -> BatchResult:
     # Imported here, so that a parent which only hands out work never loads GL, MuJoCo or numba.
     from posegen.generation.building.frames import FrameMaker
     from posegen.generation.building.redraws import FrameChecker
-    from posegen.generation.rendering.context import driver
+    from posegen.generation.rendering.context import driver, require_lenses
     from posegen.geometry import raster
 
+    if any(camera.lens for camera in (batch.job.camera, *batch.job.cameras)):
+        require_lenses()  # before the device is chosen
     maker = FrameMaker(batch.job)
     checker = FrameChecker(maker)
     path = None if batch.folder is None else _new_file(batch.folder)

@@ -37,6 +37,7 @@ SHADERS = Path(__file__).parent / "shaders"
 _LOG_LETTERS = 300  # of a compiler's log, in a message
 
 _on_trial: ContextVar[tuple[Any, Driver] | None] = ContextVar("on_trial", default=None)
+_draws_lenses = False
 
 
 def gl_context() -> Any:
@@ -57,6 +58,25 @@ def per_context(function: Callable[P, R], most: int | None = None) -> Callable[P
     return in_context
 
 
+def require_lenses() -> None:
+    """Probe the device through a lens too. If it fails, it is passed over, or refused if it has drawn already."""
+    global _draws_lenses
+    if _on_trial.get() is None:
+        _draws_lenses = True
+        _probe_lens(_started())
+
+
+@cache
+def _probe_lens(started: tuple[Any, Driver]) -> None:
+    from posegen.generation.rendering import probe
+
+    token = _on_trial.set(started)
+    try:
+        probe.lens()
+    finally:
+        _on_trial.reset(token)
+
+
 @cache
 def _started() -> tuple[Any, Driver]:
     from posegen.generation.rendering import probe  # It draws with the renderer, which imports this module.
@@ -70,6 +90,8 @@ def _started() -> tuple[Any, Driver]:
         try:
             with trial(device) as started:
                 probe.quick()
+                if _draws_lenses:
+                    _probe_lens(started)
         except DeviceFault as fault:
             failures.append(fault)
         else:

@@ -123,8 +123,10 @@ def no_device(failures: list[DeviceFault]) -> GLUnavailable:
     if any(fault.opened for fault in failures):
         subject = "the chosen device fails" if _chosen() else "no device passes"
         return GLUnavailable(f"{subject} posegen's probe ({causes}). {OTHER_DRIVER}")
+    settings = ", ".join(f"{name}={value}" for name, value in driver_settings().items() if name != "LP_NUM_THREADS")
+    unset = f"Try it without {settings}. " if settings else ""
     return GLUnavailable(
-        f"no EGL driver could be started ({causes}). On Debian or Ubuntu, run "
+        f"no EGL driver could be started ({causes}). {unset}On Debian or Ubuntu, run "
         "`sudo apt-get install libegl1 libgl1-mesa-dri`. For an NVIDIA GPU in a container, set "
         "NVIDIA_DRIVER_CAPABILITIES=all."
     )

@@ -12,7 +12,7 @@ import moderngl
 import numpy as np
 
 from posegen.generation.rendering import programs
-from posegen.generation.rendering.context import Program, gl_context, per_context
+from posegen.generation.rendering.context import Program, gl_context, per_context, require_lenses
 from posegen.generation.rendering.culling import showing
 from posegen.generation.rendering.lens_faces import LensImage, LensProgram, lens_image
 from posegen.generation.rendering.projection import Nudge, Projection, in_view, projection_of, shifted
@@ -48,7 +48,7 @@ def render(scene: Scene, view: View, tie_margin: float = 0.0, nudge: Nudge | Non
     With a `nudge`, the same view goes through the driver another way: every face is drawn, and is moved by that many
     pixels, so that its corners round differently. Depth still comes from the rays through the pixels' centres.
     """
-    with gl_context():
+    with _context_for(view):
         renderer = _renderer()
         targets = renderer.draw(scene, view, tie_margin, lit=True, nudge=nudge)
         rgbx = targets.read_colour()
@@ -58,8 +58,14 @@ def render(scene: Scene, view: View, tie_margin: float = 0.0, nudge: Nudge | Non
 
 def render_geometry(scene: Scene, view: View, tie_margin: float = 0.0) -> tuple[Depth, Array]:
     """Draw the depth and ids of `render`, without the cost of light."""
-    with gl_context():
+    with _context_for(view):
         return _depth_and_ids(_renderer().draw(scene, view, tie_margin, lit=False), view)
+
+
+def _context_for(view: View) -> Any:
+    if view.camera.lens is not None:
+        require_lenses()
+    return gl_context()
 
 
 def _depth_and_ids(targets: RenderTargets, view: View) -> tuple[Depth, Array]:

@@ -1,5 +1,5 @@
-"""Checks a device against known answers before it is trusted. Both probes run within `context.trial`."""
+"""Checks a device against known answers before it is trusted. The probes run within `context.trial`."""
 
-from posegen.generation.rendering.probe.verdicts import full, quick
+from posegen.generation.rendering.probe.verdicts import full, lens, quick
 
-__all__ = ["full", "quick"]
+__all__ = ["full", "lens", "quick"]

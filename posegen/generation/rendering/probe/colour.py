@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from posegen.generation.rendering.probe.geometry import CRACKS
 from posegen.generation.rendering.renderer import render
 from posegen.generation.rendering.shadows import GAMMA
 from posegen.generation.rendering.tone import levels_of
@@ -15,6 +16,7 @@ from posegen.geometry.arrays import Array
 from posegen.geometry.camera import Camera
 from posegen.geometry.mesh import Mesh
 from posegen.geometry.transforms import invert, pose, rotation, transform, unit
+from posegen.runtime.text import count_of
 
 _TOLERANCE = 6  # grey levels
 _HALF = 0.06  # a patch's half side
@@ -25,6 +27,7 @@ _QUARTERS = np.array([[200, 40, 30], [30, 180, 60], [40, 60, 210], [220, 200, 50
 _T_WORLD_CAM = pose(rotation([0, 0, 1], 0.1) @ rotation([1, 0, 0], np.pi + 0.05), [0.01, -0.04, 1])
 _GAIN = np.array([1.1, 1.0, 0.85])
 _UP = np.array([0.0, 0, 1])
+_SKY = np.array([0.5, 0.6, 0.7])
 _LAMPS = [
     Light(unit(np.array([1.0, 0, 1])), np.array([0.55, 0.5, 0.45]), 0.0),
     Light(unit(np.array([-0.4, 0.6, 1])), np.array([0.3, 0.05, 0.05]), 0.0),
@@ -58,7 +61,21 @@ def lamps(camera: Camera) -> str | None:
 
 def sky(camera: Camera) -> str | None:
     """The chart on a dark floor, under an even sky."""
-    return _compare(camera, _matt_patches(), [], np.array([0.5, 0.6, 0.7]), 0.3)
+    return _compare(camera, _matt_patches(), [], _SKY, 0.3)
+
+
+def every_pixel(camera: Camera, lamps: int) -> str | None:
+    """A matt sheet that fills the view, under a dim sky and so many lamps. Each number has a shader of its own."""
+    sheet = _plain("a sheet", 0.6, 0.6, 0.6)
+    body = Body(_SQUARE, pose(t=0.5 * _UP), sheet.material, scale=np.full(3, 10.0), casts_shadow=False, solid=True)
+    lighting = _LAMPS[:lamps], _SKY / 4
+    image = render(_scene([body], *lighting, 0.3), View(camera, _T_WORLD_CAM, _GAIN)).rgbx[..., :3]
+    expected = _levels(_light(sheet, sheet.colours[0], _UP, *lighting))
+    wrong = image[(np.abs(image - expected) > _TOLERANCE).any(axis=2)]
+    if len(wrong) > CRACKS:
+        where = f"{len(wrong):,} pixels of a sheet under {count_of(lamps, 'lamp')}"
+        return f"it shades {where} wrongly: one as RGB {wrong[0].tolist()}, which should be {expected.tolist()}"
+    return None
 
 
 def _plain(name: str, *rgb: float) -> _Patch:
@@ -98,17 +115,24 @@ def _compare(camera: Camera, patches: list[_Patch], lights: list[Light], sky: Ar
         for point, colour in zip(transform(T_world_patch, _CORNERS * _HALF / 2), patch.colours, strict=True):
             light = _light(patch, colour, unit(view.eye - point), lights[1:] if patch.shaded else lights, sky)
             samples.append((patch.name, point, light))
-    paint = Material(np.full(3, floor))
-    room = Room(np.array([-3.0, -3, 0]), np.full(3, 3.0), paint, Material(np.full(3, float(floor > 0))), _UP * 1e3)
-    # Lamps that are off keep the sky's picture to the shader that the lamps' has compiled.
-    lights = lights or [replace(lamp, colour=np.zeros(3)) for lamp in _LAMPS]
-    image = render(Scene(bodies, lights, sky, room, shadowed=(np.zeros(3), 1.0)), view).rgbx
+    image = render(_scene(bodies, lights, sky, floor), view).rgbx
     for name, point, light in samples:
         u, v = np.round(camera.project(transform(invert(_T_WORLD_CAM), point))).astype(int)
-        expected = np.round(levels_of(light * _GAIN)).astype(int)
+        expected = _levels(light)
         if np.abs(image[v, u, :3] - expected).max() > _TOLERANCE:
             return f"it shades {name} as RGB {image[v, u, :3].tolist()}, which should be {expected.tolist()}"
     return None
+
+
+def _scene(bodies: list[Body], lights: list[Light], sky: Array, floor: float) -> Scene:
+    """The walls are white, unless the floor is black."""
+    paint = Material(np.full(3, floor))
+    room = Room(np.array([-3.0, -3, 0]), np.full(3, 3.0), paint, Material(np.full(3, float(floor > 0))), _UP * 1e3)
+    return Scene(bodies, lights, sky, room, shadowed=(np.zeros(3), 1.0))
+
+
+def _levels(light: Array) -> Array:
+    return np.round(levels_of(light * _GAIN)).astype(np.int16)
 
 
 def _light(patch: _Patch, colour: Array, to_eye: Array, lights: list[Light], sky: Array) -> Array:

@@ -14,7 +14,7 @@ from posegen.geometry.transforms import pose, rotation, transform
 
 _SLACK = 1 / 128  # pixels, as in the strict profile. A pixel nearer to an edge may fall on either side.
 _DEPTH_SHARE = 1e-5  # of the depth, by which it may err
-_CRACKS = 3  # Sound drivers lose a rare pixel, whose frame `build` draws again.
+CRACKS = 3  # Sound drivers lose a rare pixel, whose frame `build` draws again.
 _CELL = 8  # pixels
 _CELLS = 2400
 _GAP = 4e-5  # between close faces, as a share of their depth. A depth buffer of 16 bits cannot order them.
@@ -45,13 +45,14 @@ def slivers(camera: Camera) -> str | None:
 
 
 def close_faces(camera: Camera) -> str | None:
-    """Two pairs of faces a hair apart, one drawn far face first, and a face that runs past the camera at 2 mm."""
+    """Two pairs of faces a hair apart, one drawn far face first; a face that passes the camera at 2 mm; a far one."""
     leaning = pose(rotation([0.6, 0.8, 0], 0.5), [0, 0, 0.5])
     left = transform(leaning, np.array([[-0.27, -0.17, 0], [-0.01, -0.15, 0], [-0.12, 0.13, 0]]))
     right = transform(leaning, np.array([[0.01, -0.16, 0], [0.23, -0.13, 0], [0.11, 0.14, 0]]))
     past = np.array([[-0.05, 0.0021, -0.03], [0.06, 0.0019, -0.02], [0.002, 0.002, 0.03]])
-    triangles = np.array([left * (1 + _GAP), left, right, right * (1 + _GAP), past])
-    names = np.array([1, 2, 255, 256, 65535])
+    far = np.array([[-0.9, -1.1, 2.5], [0.8, -1.0, 2.9], [0.05, -0.2, 2.7]])
+    triangles = np.array([left * (1 + _GAP), left, right, right * (1 + _GAP), past, far])
+    names = np.array([1, 2, 255, 256, 65535, 3])
     bodies = [_body(triangle[None], int(name)) for triangle, name in zip(triangles, names, strict=True)]
     view = View(camera, pose())
     render(_scene([_body(triangles[1:2] / 2, 7)]), view)  # Nothing of one frame may be left in the next.
@@ -79,11 +80,11 @@ def _compare(
     u, v = pixels
     true_depth, nearest, certain = _cast(camera, u, v, triangles)
     wrong_id = certain & (ids[v, u] != np.append(names, 0)[nearest])
-    if wrong_id.sum() > _CRACKS:
+    if wrong_id.sum() > CRACKS:
         return f"it draws {what} wrongly, at {wrong_id.sum():,} pixels more than 1/{1 / _SLACK:.0f} pixel from an edge"
     errors = np.abs(depth[v, u] - true_depth)
     wrong_depth = certain & ~wrong_id & ~(errors <= _DEPTH_SHARE * true_depth)
-    if wrong_depth.sum() > _CRACKS:
+    if wrong_depth.sum() > CRACKS:
         worst = 1000 * errors[wrong_depth].max()
         return f"its depth is wrong at {wrong_depth.sum():,} pixels around {what}, by up to {worst:.3g} mm"
     return None

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import moderngl
@@ -26,11 +27,20 @@ _LONGEST_SHADER = 1 << 16
 _VGA = Camera(intrinsics(571.3, 566.9, 324.7, 236.2), 640, 480)
 _SMALL = _VGA.resized(160, 120)
 _LENS = Lens("opencv", (-0.2, 0.05, 0.001, -0.002))
+_SMALL_LENS = Camera(_SMALL.K, 161, 121, _LENS)
 
 
 def quick() -> None:
     """Check a pinhole's geometry and colour, unless this driver has passed before. Raises `DriverError`."""
-    entry = _entry()
+    _once(_quick_checks, _entry())
+
+
+def lens() -> None:
+    """The same through a lens, which has shaders of its own."""
+    _once(_lens_checks, _entry().with_suffix(".lens.txt"))
+
+
+def _once(checks: Callable[[], None], entry: Path) -> None:
     verdict = ""
     with suppress(OSError, ValueError):
         verdict = entry.read_text()
@@ -38,7 +48,7 @@ def quick() -> None:
         return
     if verdict.startswith(_FAILED) and verdict.endswith("\n"):
         raise driver_error(f"when `posegen doctor` last tried it, {verdict.removeprefix(_FAILED).strip()}")
-    _quick_checks()
+    checks()
     _remember(entry, _PASSED)
 
 
@@ -47,6 +57,7 @@ def full() -> None:
     entry = _entry()
     try:
         _quick_checks()
+        _lens_checks()
         _further_checks()
     except DriverError as error:
         _remember(entry, f"{_FAILED}{error.fault}\n")  # The quick probe might let it through.
@@ -62,6 +73,15 @@ def _quick_checks() -> None:
     _check(geometry.close_faces, _SMALL)
     _check(colour.lamps, _SMALL)
     _check(colour.sky, _SMALL)
+    for lamps in range(programs.MAX_LIGHTS + 1):
+        _check(partial(colour.every_pixel, lamps=lamps), _SMALL if lamps else _VGA)
+
+
+def _lens_checks() -> None:
+    _check(geometry.close_faces, _SMALL_LENS)
+    _check(colour.lamps, _SMALL_LENS)
+    for lamps in range(programs.MAX_LIGHTS + 1):
+        _check(partial(colour.every_pixel, lamps=lamps), _SMALL_LENS)
 
 
 def _further_checks() -> None:
@@ -69,9 +89,9 @@ def _further_checks() -> None:
         programs.every()
     for camera in Camera.from_fov(140, 641, 479), _VGA.resized(2048, 1536), Camera(_VGA.K, 640, 480, _LENS):
         _check(geometry.slivers, camera)
-    for camera in _VGA, Camera.from_fov(140, 161, 121), Camera(_SMALL.K, 161, 121, _LENS):
+    for camera in _VGA, Camera.from_fov(140, 161, 121):
         _check(geometry.close_faces, camera)
-    _check(colour.lamps, Camera(_SMALL.K, 161, 121, _LENS))
+    _check(partial(colour.every_pixel, lamps=1), _VGA.resized(2048, 1536))
 
 
 def _check(check: Callable[[Camera], str | None], camera: Camera) -> None:
