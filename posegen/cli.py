@@ -24,6 +24,7 @@ from posegen.formats.outputs import (
     VERIFY_PAGE,
     check_outputs,
     descriptor_of,
+    is_stream,
 )
 from posegen.runtime.garbage import collect_rarely
 from posegen.validation.fault_list import FAULTS
@@ -149,6 +150,12 @@ def _summarise(summary: object, *outputs: Path | None) -> None:
     click.echo(summary, err=any(descriptor_of(path) == 1 for path in outputs if path))
 
 
+def _name_reports(*outputs: Path | None) -> None:
+    """Say which files were written, on standard error, so that the summary alone can be piped."""
+    if files := [str(path) for path in outputs if path and not is_stream(path)]:
+        click.echo(f"Wrote {' and '.join(files)}.", err=True)
+
+
 def _evaluate(run: Callable[[], "posegen.Evaluation"], json_file: Path | None, html: Path | None) -> None:
     """Check the paths of an evaluation's reports, run it, and write them."""
     check_outputs((json_file, EVALUATION_JSON), (html, PAGES["evaluation"]))
@@ -158,6 +165,7 @@ def _evaluate(run: Callable[[], "posegen.Evaluation"], json_file: Path | None, h
         evaluation.write_json(json_file)
     if html:
         evaluation.write_html(html)
+    _name_reports(json_file, html)
     sys.exit(0 if evaluation.ok else 1)
 
 
@@ -247,6 +255,7 @@ def build(recipe: Path | None, preview: bool, **flags: Any) -> None:
             raise click.UsageError(f"--preview builds no dataset. Give it without --{name}.")
     sheet = posegen.preview(recipe, progress=True, **flags)
     click.echo(f"Wrote {sheet}. Its frames passed validation, and no dataset was written.")
+    click.echo("Each picture shows the poses of its most visible objects, though all are labelled.")
 
 
 @cli.command()
@@ -268,6 +277,7 @@ def verify(paths: tuple[Path, ...], json_file: Path | None, **options: Any) -> N
     _summarise(report, json_file, options["html"], options["labels"])
     if json_file:
         report.write_json(json_file)
+    _name_reports(json_file, options["labels"], options["html"])
     sys.exit(report.exit_status)
 
 

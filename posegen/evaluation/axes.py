@@ -161,6 +161,10 @@ def _recipe_of(folder: Path, given: set[str]) -> Recipe:
         raise InputError(f"the recipe in {folder / MANIFEST} cannot be read ({error}). Give a recipe file.") from None
     if recipe.placement.mjcf or any(getattr(recipe, key) and key not in given for key in ("textures", "hdri")):
         raise InputError(f"{folder} was built from an MJCF file or pictures that it lacks. Give its recipe instead.")
+    if (container := recipe.placement.container) and not (
+        given & {"container", "placement"} or Path(container).is_file()
+    ):
+        raise InputError(f"{folder} was built in the container {container}, which it lacks. Give it with --container.")
     shipped = folder / "models"
     one_object_a_spec = list(manifest.objects) == [str(number + 1) for number in range(len(recipe.objects))]
     if one_object_a_spec:
@@ -172,4 +176,5 @@ def _recipe_of(folder: Path, given: set[str]) -> Recipe:
             specs.append(spec)
     else:
         specs = [msgspec.structs.replace(recipe.objects[0], source=str(shipped), name=None, units="mm", colour=None)]
-    return msgspec.structs.replace(recipe, objects=specs, units=None, axis=None)
+    units = recipe.units if container or recipe.distractors else None  # Their files are not shipped.
+    return msgspec.structs.replace(recipe, objects=specs, units=units, axis=None)

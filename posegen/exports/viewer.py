@@ -180,6 +180,7 @@ def _sheet_pictures(inspection: Inspection, record: Record) -> list[Image]:
     with suppress(PosegenError):
         picture = inspection.frame.rgb
     shown = [label for label in record["labels"] if label.get("outline") and label["visibility"] != 0]
+    shown.sort(key=lambda label: -(label["visibility"] or 0))
     cells = [posed_picture(picture, [(label["box"], label["axes"]) for label in shown])]
     with suppress(PosegenError):
         stored = inspection.frame.stored

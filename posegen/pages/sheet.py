@@ -19,6 +19,7 @@ Lines = list[list[float]]  # each is u and v of its points in turn
 _COLUMNS = 4
 _SIDE = 400  # of a picture, in pixels
 _AXES = ((255, 40, 40), (40, 220, 40), (60, 110, 255))
+_MOST_POSES = 8  # in a picture. More would hide a pile.
 _SUBPIXEL_BITS = 4
 _SOFTWARE = "posegen view"
 
@@ -44,10 +45,10 @@ def sheet_kind(page: Path) -> Kind:
 
 
 def posed_picture(rgb: Array, boxes_and_axes: Sequence[tuple[Lines, Lines]]) -> Array:
-    """A cell of the sheet: the picture with each model's box and axes."""
+    """A cell of the sheet: the picture with the box and axes of its first models, so give the most visible first."""
     picture = rgb.copy()
     width = line_width(picture)
-    for number, (box, axes) in enumerate(boxes_and_axes, 1):
+    for number, (box, axes) in enumerate(boxes_and_axes[:_MOST_POSES], 1):
         for line in box:
             _draw_line(picture, line, instance_colour(number), width)
         draw_axes(picture, axes, width)

@@ -20,6 +20,7 @@ from posegen.pushing.runner import Runner
 from posegen.pushing.tracking import TRACKERS
 from posegen.pushing.tracking.masks import MASKS
 from posegen.runtime.progress import bar
+from posegen.runtime.text import count_of
 from posegen.runtime.workers import Workers, default_count
 
 SCRIPTED = "posegen.pushing.task.scripted:ScriptedPolicy"
@@ -112,7 +113,7 @@ def push(
         "sweeps": [{"tracker": subject, **asdict(result)} for subject, result in sweeps],
     }
     policy_name = "the scripted policy" if source.factory == SCRIPTED else source.policy.name
-    title = f"Pushing with {policy_name}, {episodes} episodes a row"
+    title = f"Pushing with {policy_name}, {count_of(episodes, 'episode')} a row"
     failure = runner.worst_failure
     figure = replay.figure(failure.trial, failure.episode) if failure else None
     return Evaluation(

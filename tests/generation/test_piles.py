@@ -1,5 +1,6 @@
 """Piles in a user's container, in an MJCF scene's hollows and on the floor."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -105,6 +106,13 @@ def test_a_shallow_tray_takes_as_many_of_a_range_as_it_holds(tmp_path):
     )
     assert all(2 <= len(frame.obj_ids) < 20 for frame in frames_of(summary.path))
     assert str(tmp_path) not in (summary.path / "manifest.json").read_text()
+
+    sets = {"out": tmp_path / "sets", "axis": "nominal", "n": 1, "copies": 2}
+    with pytest.raises(posegen.InputError, match=r"tray\.stl, which it lacks. Give it with --container"):
+        posegen.axes(summary.path, **sets)
+    posegen.axes(summary.path, container=path, **sets)
+    recipe = json.loads((tmp_path / "sets/nominal/manifest.json").read_text())["recipe"]
+    assert (recipe["placement"]["container"], recipe["units"]) == ("tray.stl", "mm")
 
 
 @pytest.mark.parametrize(

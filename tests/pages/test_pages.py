@@ -11,6 +11,7 @@ import pytest
 from support import as_scenewise, edited, members_of, run, write_tar
 
 import posegen
+from posegen.pages.sheet import posed_picture
 from posegen.validation import page as report_page
 from posegen.validation.viewing import document
 
@@ -261,6 +262,12 @@ def test_the_file_is_bounded_and_says_so(dataset, tmp_path, monkeypatch):
     assert 0 < len(frames) < 20 and decoded(frames[0]["picture"]).shape == (120, 160, 3)
     text = page.read_text()
     assert len(text) < 200_000 and f"leaves out {20 - len(frames)}" in text and "are shrunk" in text
+
+
+def test_a_sheet_shows_the_first_eight_poses_of_a_pile():
+    poses = [([[10 * place, 0, 10 * place, 20]], []) for place in range(1, 30)]
+    picture = posed_picture(np.zeros((20, 300, 3), np.uint8), poses)
+    assert picture[10, 10::10].any(axis=1).tolist() == [True] * 8 + [False] * 21
 
 
 def test_the_command_writes_a_page_and_a_contact_sheet(dataset, tmp_path, monkeypatch):

@@ -112,6 +112,13 @@ def test_standard_output_gets_the_report_alone(dataset):
     command = ["track", dataset / "shard-000000.tar", "--tracker", "centroid", "--json", "/dev/stdout"]
     result = run_process("-m", "posegen", *command)
     assert json.loads(result.stdout)["rows"] and "Tracker error" in result.stderr
+    assert "Wrote" not in result.stderr
+
+
+def test_verify_names_its_reports_beside_its_summary(dataset, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    result = run("verify", dataset, "--json", "report.json", "--workers", 1)
+    assert "Wrote report.json." in result.stderr and "Wrote" not in result.stdout
 
 
 def test_results_replace_only_untouched_results_of_ours(tmp_path):

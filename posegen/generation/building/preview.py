@@ -87,4 +87,5 @@ def _batches(job: Job) -> list[Batch]:
 
 
 def _picture(frame: Frame) -> Image:
-    return posed_picture(frame.rgb, [box_and_axes(instance) for instance in frame.instances if instance.visible.count])
+    shown = sorted((instance for instance in frame.instances if instance.visible.count), key=lambda i: -i.visib_fract)
+    return posed_picture(frame.rgb, [box_and_axes(instance) for instance in shown])
