@@ -6,55 +6,44 @@ the room lie at the low x, y and z, and 3 to 5 at the high ones.
 
 import math
 import weakref
-from functools import lru_cache
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from posegen.generation.rendering import tone
+from posegen.generation.rendering.lens_faces import lens_image
+from posegen.generation.rendering.mipmaps import CHANNEL_SCALES, Mipmaps, Three, read_level, read_tiling
 from posegen.generation.rendering.shadows import GAMMA, HEADROOM, ShadowFrame
 from posegen.generation.scene import Material, Pattern, Scene, View
 from posegen.geometry.arrays import Array, Image
-from posegen.geometry.camera import Camera
-from posegen.geometry.ray_table import ray_table
 from posegen.runtime import tiles
 from posegen.runtime.jit import inlined, kernel
 from posegen.runtime.tiles import Tile, at_least, at_most
-
-Three = tuple[Tile, Tile, Tile]
 
 _FLOOR = 2
 _SIDES = (_FLOOR, 0, 1, 3, 4, 5)  # the likeliest first
 _WALL_SHADES = 0.8 + 0.07 * np.arange(6)
 _OPAQUE = -1 << 24  # A pixel as an int32 has this for its fourth byte once it is painted, and so is negative.
 _LEAST_NEARNESS = 1e-9  # It keeps every coordinate finite, and so every read within its texture.
-_COLUMN = 128  # pixels. The image is painted in strips so wide, whose texels stay in the CPU's cache.
+_STRIP = 128  # pixels. The image is painted in strips so wide, whose texels stay in the CPU's cache.
 _ROWS, _COLUMNS = np.indices((tiles.HEIGHT, tiles.WIDTH), np.float32)
-_BYTE_VALUES = np.array([1, 1 << 8, 1 << 16])  # A texel's channels are left where they lie in its int32.
 _NO_RAYS = np.zeros((3, 0, 0), np.float32)
 _WHITE = Pattern(np.full((1, 1, 4), 255, np.uint8))
-
-
-class _Mipmaps(NamedTuple):
-    """An image and its halvings, each with a border that continues it."""
-
-    texels: Array  # all of them in a row, as int32
-    levels: Array  # for each: its start among the texels, its width and its height
 
 
 class _Paint(NamedTuple):
     """A material of the room, under the scene's light."""
 
-    mipmaps: _Mipmaps
+    mipmaps: Mipmaps
     mapping: Array  # (2, 3): from a point in a side's plane to texture coordinates
-    palette: Array  # (4, 3): the grey levels that the pattern's three channels add, and those of the base
+    palette: Array  # (3, 4): the grey levels that the pattern's three channels add, and those of the base
 
 
 class _Shade(NamedTuple):
     """What darkens parts of the floor."""
 
-    light_map: _Mipmaps
+    light_map: Mipmaps
     inverse_light: Array  # of the light map's value on the open floor, for each channel
     extent: Array  # the light map's low x and y, and the inverse of its side
     bounds: Array  # the lowest and highest x and y that any shadow reaches
@@ -78,8 +67,8 @@ class RoomColour:
         x, y, width, height = cv2.boundingRect((packed != packed[0, 0]).view(np.uint8))
         shaded = np.array([[x - 1, y - 1], [x + width + 1, y + height + 1]]) / len(light_map)
         self._shade = _Shade(
-            _mipmaps([light_map]),
-            (1 / (open_light * _BYTE_VALUES)).astype(np.float32),
+            Mipmaps.of(light_map, halved=False),
+            (1 / (open_light * CHANNEL_SCALES)).astype(np.float32),
             np.array([*frame.low[:2], 1 / frame.size[0]], np.float32),
             np.array(frame.low[:2] + shaded * frame.size[:2], np.float32),
             np.array([*room.pool[:2], (tone.POOL_FADE / room.pool[2]) ** 2], np.float32),
@@ -93,11 +82,11 @@ class RoomColour:
         to_world = view.T_world_cam[:3, :3]
         if view.camera.lens is None:
             to_world = to_world @ np.linalg.inv(view.camera.K)
-        gain = (view.gain ** (1 / GAMMA)).astype(np.float32)
+        gain = (view.gain[:, None] ** (1 / GAMMA)).astype(np.float32)
         floor, walls = (paint._replace(palette=paint.palette * gain) for paint in (self._floor, self._walls))
         return _paint(
             rgbx.view(np.int32).reshape(rgbx.shape[:2]),
-            _NO_RAYS if view.camera.lens is None else _lens_rays(view.camera),
+            _NO_RAYS if view.camera.lens is None else lens_image(view.camera).rays,
             np.array(to_world, np.float32, order="C"),
             view.eye.astype(np.float32),
             self._ends,
@@ -108,40 +97,17 @@ class RoomColour:
         )
 
 
-_mipmaps_by_pattern: weakref.WeakKeyDictionary[Pattern, _Mipmaps] = weakref.WeakKeyDictionary()
+_mipmaps_by_pattern: weakref.WeakKeyDictionary[Pattern, Mipmaps] = weakref.WeakKeyDictionary()
 
 
 def _paint_of(material: Material, light: Array) -> _Paint:
     texture = material.texture
     pattern = _WHITE if texture is None else texture.pattern
     if pattern not in _mipmaps_by_pattern:
-        _mipmaps_by_pattern[pattern] = _mipmaps(_halvings(pattern.texels))
+        _mipmaps_by_pattern[pattern] = Mipmaps.of(pattern.texels)
     mapping = np.zeros((2, 3)) if texture is None else texture.mapping[:, [0, 1, 3]]
-    palette = material.palette().T * light * np.append(1 / _BYTE_VALUES, 255)[:, None]
-    return _Paint(
-        _mipmaps_by_pattern[pattern], *(np.array(terms, np.float32, order="C") for terms in (mapping, palette))
-    )
-
-
-def _halvings(image: Image) -> list[Image]:
-    images = [image]
-    while max(images[-1].shape[:2]) > 1:
-        height, width = (max(side // 2, 1) for side in images[-1].shape[:2])
-        images.append(cv2.resize(images[-1], (width, height), interpolation=cv2.INTER_AREA))
-    return images
-
-
-def _mipmaps(images: list[Image]) -> _Mipmaps:
-    padded = [cv2.copyMakeBorder(image, 1, 1, 1, 1, cv2.BORDER_WRAP).view(np.int32).ravel() for image in images]
-    starts = np.cumsum([0, *map(len, padded)])
-    levels = [(start, image.shape[1], image.shape[0]) for start, image in zip(starts, images, strict=False)]
-    return _Mipmaps(np.concatenate(padded), np.array(levels))
-
-
-@lru_cache(12)
-def _lens_rays(camera: Camera) -> Array:
-    """(3, H, W): each pixel's ray, or zero beyond the lens's field."""
-    return np.ascontiguousarray(np.nan_to_num(ray_table(camera).image).transpose(2, 0, 1), np.float32)
+    palette = material.palette() * light[:, None] * np.append(1 / CHANNEL_SCALES, 255)
+    return _Paint(_mipmaps_by_pattern[pattern], np.array(mapping, np.float32, order="C"), palette.astype(np.float32))
 
 
 @kernel
@@ -160,19 +126,15 @@ def _paint(
     assert height >= tiles.HEIGHT and width >= tiles.WIDTH
     planes = np.zeros((math.ceil(height / tiles.HEIGHT), math.ceil(width / tiles.WIDTH)), np.uint8)
     inverse = (1 / (ends - eye)).astype(np.float32)
-    for strip in range(0, width, _COLUMN):
+    for strip in range(0, width, _STRIP):
         for top in range(0, height, tiles.HEIGHT):
-            for left in range(strip, min(strip + _COLUMN, width), tiles.WIDTH):
+            for left in range(strip, min(strip + _STRIP, width), tiles.WIDTH):
                 y, x = min(top, height - tiles.HEIGHT), min(left, width - tiles.WIDTH)
                 tile = tiles.load(pixels, y, x)
                 if not tiles.bits(tile >= 0):
                     continue
                 ray = _ray(rays, to_world, y, x)
-                # A ray meets the side to which its inverse distance is greatest.
-                nearest = at_least(
-                    at_least(_nearness(ray, inverse, 0), _nearness(ray, inverse, 1)), _nearness(ray, inverse, 2)
-                )
-                nearest = at_least(nearest, _LEAST_NEARNESS)
+                nearest = _nearest(ray, inverse)
                 for side in _SIDES:
                     axis = side % 3
                     nearness = (ray[2] if axis == 2 else ray[1] if axis else ray[0]) * inverse[side // 3, axis]
@@ -197,25 +159,20 @@ def _paint(
 @inlined
 def _ray(rays: Array, to_world: Array, y: int, x: int) -> Three:
     """A tile's rays in the world. A pinhole has no table of `rays`, and its `to_world` takes pixels."""
-    M = to_world
     if rays.size:
-        a, b, c = tiles.load(rays[0], y, x), tiles.load(rays[1], y, x), tiles.load(rays[2], y, x)
-        return (
-            a * M[0, 0] + b * M[0, 1] + c * M[0, 2],
-            a * M[1, 0] + b * M[1, 1] + c * M[1, 2],
-            a * M[2, 0] + b * M[2, 1] + c * M[2, 2],
-        )
+        ray = tiles.load(rays[0], y, x), tiles.load(rays[1], y, x), tiles.load(rays[2], y, x)
+        return _dot(ray, to_world, 0), _dot(ray, to_world, 1), _dot(ray, to_world, 2)
     u, v = tiles.load(_COLUMNS, 0, 0) + x, tiles.load(_ROWS, 0, 0) + y
-    return (
-        u * M[0, 0] + (v * M[0, 1] + M[0, 2]),
-        u * M[1, 0] + (v * M[1, 1] + M[1, 2]),
-        u * M[2, 0] + (v * M[2, 1] + M[2, 2]),
-    )
+    return _affine(u, v, to_world, 0), _affine(u, v, to_world, 1), _affine(u, v, to_world, 2)
 
 
 @inlined
-def _nearness(ray: Three, inverse: Array, axis: int) -> Tile:
-    return at_least(ray[axis] * inverse[0, axis], ray[axis] * inverse[1, axis])
+def _nearest(ray: Three, inverse: Array) -> Tile:
+    """The greatest of a ray's inverse distances to the sides, which is that to the side that it meets."""
+    x = at_least(ray[0] * inverse[0, 0], ray[0] * inverse[1, 0])
+    y = at_least(ray[1] * inverse[0, 1], ray[1] * inverse[1, 1])
+    z = at_least(ray[2] * inverse[0, 2], ray[2] * inverse[1, 2])
+    return at_least(at_least(x, y), at_least(z, _LEAST_NEARNESS))
 
 
 @inlined
@@ -228,7 +185,7 @@ def _floor_colour(ray: Three, distance: Tile, eye: Array, paint: _Paint, shade: 
     if not tiles.bits((x > bounds[0, 0]) & (bounds[1, 0] > x) & (y > bounds[0, 1]) & (bounds[1, 1] > y)):
         return red * falloff, green * falloff, blue * falloff
     u, v = at_most(at_least((x - extent[0]) * extent[2], 0), 1), at_most(at_least((y - extent[1]) * extent[2], 0), 1)
-    light = _filtered(shade.light_map, 0, u, v)
+    light = read_level(shade.light_map, 0, u, v)
     return (
         red * falloff * light[0] * scale[0],
         green * falloff * light[1] * scale[1],
@@ -258,7 +215,7 @@ def _backdrop_colour(ray: Three, paint: _Paint) -> Three:
     x, y = _mapped(ray[0], ray[1], paint.mapping)
     u = _angle(y, x) * (-0.5 / math.pi)
     v = at_most(at_least(_angle(tiles.sqrt(x * x + y * y), ray[2]), 0.004), math.pi - 0.004) * (1 / math.pi)
-    return _mixed(_filtered(paint.mipmaps, 0, u - tiles.floor(u), v), paint.palette)
+    return _mixed(read_level(paint.mipmaps, 0, u - tiles.floor(u), v), paint.palette)
 
 
 @inlined
@@ -276,70 +233,29 @@ def _angle(y: Tile, x: Tile) -> Tile:
 
 @inlined
 def _mapped(x: Tile, y: Tile, mapping: Array) -> tuple[Tile, Tile]:
-    return x * mapping[0, 0] + (y * mapping[0, 1] + mapping[0, 2]), x * mapping[1, 0] + (
-        y * mapping[1, 1] + mapping[1, 2]
-    )
+    return _affine(x, y, mapping, 0), _affine(x, y, mapping, 1)
 
 
 @inlined
 def _albedo(x: Tile, y: Tile, paint: _Paint) -> Three:
-    """Read the level whose texels are nearest in size to the longer side of a pixel, as GL would."""
     u, v = _mapped(x, y, paint.mapping)
-    levels = paint.mipmaps.levels
-    # Of two measures the lesser counts, since a lens's field may end within the tile.
-    right, bottom = tiles.WIDTH - 1, tiles.HEIGHT - 1
-    across = min(_squared_step(u, v, 0, 0, 0, right, levels), _squared_step(u, v, bottom, 0, bottom, right, levels))
-    down = min(_squared_step(u, v, 0, 0, bottom, 0, levels), _squared_step(u, v, 0, right, bottom, right, levels))
-    longer = max(across * (1 / right**2), down * (1 / bottom**2))
-    level, limit = 0, 2.0
-    while level < len(levels) - 1 and longer > limit:
-        level += 1
-        limit *= 4
-    return _mixed(_filtered(paint.mipmaps, level, u - tiles.floor(u), v - tiles.floor(v)), paint.palette)
-
-
-@inlined
-def _squared_step(u: Tile, v: Tile, row: int, column: int, end_row: int, end_column: int, levels: Array) -> float:
-    """The squared distance between two pixels of a tile, in texels."""
-    du = (tiles.pixel(u, end_row, end_column) - tiles.pixel(u, row, column)) * levels[0, 1]
-    dv = (tiles.pixel(v, end_row, end_column) - tiles.pixel(v, row, column)) * levels[0, 2]
-    return float(du * du + dv * dv)
-
-
-@inlined
-def _filtered(mipmaps: _Mipmaps, level: int, u: Tile, v: Tile) -> Three:
-    """Interpolate between four texels. Coordinates must lie between 0 and 1."""
-    start, width, height = mipmaps.levels[level, 0], mipmaps.levels[level, 1], mipmaps.levels[level, 2]
-    x = u * width + 0.5
-    y = v * height + 0.5
-    column, row = tiles.to_ints(x), tiles.to_ints(y)
-    places = row * (width + 2) + column
-    a, b = tiles.pairs_at(mipmaps.texels, start, places)
-    c, d = tiles.pairs_at(mipmaps.texels, start + width + 2, places)
-    right, below = x - tiles.to_floats(column), y - tiles.to_floats(row)
-    texels = a, b, c, d
-    last = right * below
-    weights = 1 - right - (below - last), right - last, below - last, last
-    return _channel(texels, weights, 0), _channel(texels, weights, 8), _channel(texels, weights, 16)
-
-
-@inlined
-def _channel(texels: tuple[Tile, ...], weights: tuple[Tile, ...], shift: int) -> Tile:
-    byte = 255 << shift
-    total = tiles.to_floats(texels[0] & byte) * weights[0] + tiles.to_floats(texels[1] & byte) * weights[1]
-    return total + tiles.to_floats(texels[2] & byte) * weights[2] + tiles.to_floats(texels[3] & byte) * weights[3]
+    return _mixed(read_tiling(paint.mipmaps, u, v), paint.palette)
 
 
 @inlined
 def _mixed(texel: Three, palette: Array) -> Three:
-    return _mixed_channel(texel, palette, 0), _mixed_channel(texel, palette, 1), _mixed_channel(texel, palette, 2)
+    red, green, blue = _dot(texel, palette, 0), _dot(texel, palette, 1), _dot(texel, palette, 2)
+    return red + palette[0, 3], green + palette[1, 3], blue + palette[2, 3]
 
 
 @inlined
-def _mixed_channel(texel: Three, palette: Array, channel: int) -> Tile:
-    return texel[0] * palette[0, channel] + (
-        texel[1] * palette[1, channel] + (texel[2] * palette[2, channel] + palette[3, channel])
-    )
+def _affine(x: Tile, y: Tile, matrix: Array, row: int) -> Tile:
+    return x * matrix[row, 0] + (y * matrix[row, 1] + matrix[row, 2])
+
+
+@inlined
+def _dot(vector: Three, matrix: Array, row: int) -> Tile:
+    return vector[0] * matrix[row, 0] + vector[1] * matrix[row, 1] + vector[2] * matrix[row, 2]
 
 
 @inlined
