@@ -1,4 +1,4 @@
-"""The one decorator that compiles posegen's inner loops."""
+"""The decorators that compile posegen's inner loops."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -21,5 +21,5 @@ def kernel(function: F) -> F:
 
 
 def inlined(function: F) -> F:
-    """Compile a part of a kernel into each place that calls it."""
+    """Compile a part of a kernel into each place that calls it. After editing it, touch those callers' files."""
     return cast(F, numba.extending.register_jitable(forceinline=True, error_model="numpy")(function))

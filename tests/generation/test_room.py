@@ -57,6 +57,13 @@ def test_a_distant_floor_fades_to_its_mean_without_moire():
     assert np.abs(picture - tone.levels_of((0.1 + PALETTE.sum(axis=1) / 2) ** 2.2)).max() < 2
 
 
+def test_a_fine_pattern_fades_by_degrees():
+    checks = np.dstack([np.indices((64, 64)).sum(axis=0) % 2 * 255] * 4).astype(np.uint8)
+    view = looking((0, 0, 1), (0, 0, 0), Camera(intrinsics(128.0, 128.0, 32.0, 32.0), 64, 64), up=(0, 1, 0))
+    contrasts = [render(floored(checks, 2 * texels), view).rgbx[..., 1].std() for texels in (1.21, 1.36, 1.47, 1.63)]
+    assert np.diff(contrasts).max() < -4 and contrasts[-1] < 1
+
+
 def test_a_fisheye_is_painted_to_the_rim_of_its_field_and_no_further():
     view = looking((0, 0, 1), (0.1, 0, 0), FISHEYE)
     picture = render(floored(noise(16, 16), 3), view).rgbx[..., :3]

@@ -46,14 +46,14 @@ class LensImage:
         self.camera = camera
         self.box: Box = (0, 0, camera.width, camera.height)
         self.to_clip = 2 / camera.width, 2 / camera.height
-        self._rays = np.nan_to_num(ray_table(camera).image)
-        self._ray_z = np.where(self._rays[..., 2] >= LEAST_RAY_Z, self._rays[..., 2], np.float32(0))
+        self.rays = np.nan_to_num(ray_table(camera).image).transpose(2, 0, 1).copy()  # (3, H, W), as in `texture`
+        self._ray_z = np.where(self.rays[2] >= LEAST_RAY_Z, self.rays[2], np.float32(0))
 
     @cached_property
     def texture(self) -> Any:
         """Each pixel's unit ray, or zero beyond the lens's field."""
         # GL shades squares of four pixels, which reach beyond an odd side. What it would read there is undefined.
-        padded = np.pad(self._rays, [(0, self.camera.height % 2), (0, self.camera.width % 2), (0, 1)], "edge")
+        padded = np.pad(np.dstack(self.rays), [(0, self.camera.height % 2), (0, self.camera.width % 2), (0, 1)], "edge")
         texture = gl_context().texture(padded.shape[1::-1], 4, padded, dtype="f4")
         texture.filter = moderngl.NEAREST, moderngl.NEAREST
         weakref.finalize(self, _orphans().append, texture)

@@ -1,4 +1,4 @@
-"""Textures that a kernel reads a tile at a time, filtered as GL's LINEAR_MIPMAP_NEAREST would."""
+"""Textures that a kernel reads a tile at a time, filtered and mipmapped."""
 
 from typing import NamedTuple, Self
 
@@ -12,6 +12,7 @@ from posegen.runtime.tiles import Tile
 
 Three = tuple[Tile, Tile, Tile]
 
+_BLEND = 1.25  # Two levels are mixed within this factor of the area at which one takes over, so that no band shows.
 CHANNEL_SCALES = np.array([1, 1 << 8, 1 << 16])  # of what is read, since a channel is left where it lies in its int32
 
 
@@ -43,11 +44,22 @@ def read_tiling(mipmaps: Mipmaps, u: Tile, v: Tile) -> Three:
     across = min(_squared_step(u, v, 0, 0, 0, right, levels), _squared_step(u, v, bottom, 0, bottom, right, levels))
     down = min(_squared_step(u, v, 0, 0, bottom, 0, levels), _squared_step(u, v, 0, right, bottom, right, levels))
     longer = max(across * (1 / right**2), down * (1 / bottom**2))
-    level, limit = 0, 2.0
-    while level < len(levels) - 1 and longer > limit:
+    level, area = 0, longer  # of the square on that side, in texels of the level
+    while level < len(levels) - 1 and area > 2 * _BLEND:
         level += 1
-        limit *= 4
-    return read_level(mipmaps, level, u - tiles.floor(u), v - tiles.floor(v))
+        area /= 4
+    u, v = u - tiles.floor(u), v - tiles.floor(v)
+    fine = read_level(mipmaps, level, u, v)
+    share = (area - 2 / _BLEND) * (1 / (2 * _BLEND - 2 / _BLEND))
+    if share <= 0 or level == len(levels) - 1:
+        return fine
+    coarse = read_level(mipmaps, level + 1, u, v)
+    return _between(fine[0], coarse[0], share), _between(fine[1], coarse[1], share), _between(fine[2], coarse[2], share)
+
+
+@inlined
+def _between(first: Tile, second: Tile, share: float) -> Tile:
+    return first + (second - first) * share
 
 
 @inlined
