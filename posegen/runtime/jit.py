@@ -21,5 +21,8 @@ def kernel(function: F) -> F:
 
 
 def inlined(function: F) -> F:
-    """Compile a part of a kernel into each place that calls it. After editing it, touch those callers' files."""
+    """Compile a part of a kernel into each place that calls it.
+
+    A caller in another file holds this one's digest in a comment, which a test keeps current, to renew its cache.
+    """
     return cast(F, numba.extending.register_jitable(forceinline=True, error_model="numpy")(function))

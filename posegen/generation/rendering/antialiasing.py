@@ -19,6 +19,8 @@ from posegen.runtime import tiles
 from posegen.runtime.jit import inlined, kernel
 from posegen.runtime.tiles import Tile, at_least, at_most, magnitude
 
+# The digest of what is inlined from other files, for numba's cache: 842a37b6
+
 _CREASE = math.tan(math.radians(20))  # Facets that meet at less are parts of a smooth surface.
 _JUMP = 0.5  # the least step in depth that is an outline, in widths of a pixel on the surface
 _FLAT_JUMP = 0.005  # the same between parallel planes, as for a sheet on the floor

@@ -53,7 +53,9 @@ class LensImage:
     def texture(self) -> Any:
         """Each pixel's unit ray, or zero beyond the lens's field."""
         # GL shades squares of four pixels, which reach beyond an odd side. What it would read there is undefined.
-        padded = np.pad(np.dstack(self.rays), [(0, self.camera.height % 2), (0, self.camera.width % 2), (0, 1)], "edge")
+        padded = np.pad(
+            self.rays.transpose(1, 2, 0), [(0, self.camera.height % 2), (0, self.camera.width % 2), (0, 1)], "edge"
+        )
         texture = gl_context().texture(padded.shape[1::-1], 4, padded, dtype="f4")
         texture.filter = moderngl.NEAREST, moderngl.NEAREST
         weakref.finalize(self, _orphans().append, texture)

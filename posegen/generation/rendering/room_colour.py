@@ -21,6 +21,8 @@ from posegen.runtime import tiles
 from posegen.runtime.jit import inlined, kernel
 from posegen.runtime.tiles import Tile, at_least, at_most
 
+# The digest of what is inlined from other files, for numba's cache: e970fa02
+
 _FLOOR = 2
 _SIDES = (_FLOOR, 0, 1, 3, 4, 5)  # the likeliest first
 _WALL_SHADES = 0.8 + 0.07 * np.arange(6)
