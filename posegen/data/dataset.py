@@ -10,6 +10,7 @@ from pathlib import Path
 from posegen.data.manifest import MANIFEST
 from posegen.data.model_sources import named_meshes
 from posegen.data.models import Models, holds_models
+from posegen.data.patterns import expanded
 from posegen.data.readers import READERS
 from posegen.data.readers.base import Part, Reader
 from posegen.data.readers.converted import ConvertedFolder
@@ -37,6 +38,7 @@ class Dataset:
         self.paths = as_paths(paths)
         models_folder = None if models is None else as_path(models)
         if models_folder is not None and not named_meshes(models_folder):
+            store_of(models_folder).require_access(models_folder)
             raise InputError(_NO_MODELS.format(models_folder))
         found = [part for path in self.paths for part in _find_parts(path, models_folder)]
         # A build whose shards are all missing is a dataset, and `verify` reports what it lacks.
@@ -96,10 +98,10 @@ class Dataset:
 
 
 def as_paths(paths: Paths) -> list[Path]:
-    """An argument that takes one path or several, as a list."""
+    """An argument that takes one path or several, as a list. Patterns are expanded."""
     if isinstance(paths, str | os.PathLike):
-        return [as_path(paths)]
-    return [as_path(path) for path in paths]
+        paths = [paths]
+    return [match for path in paths for match in expanded(as_path(path))]
 
 
 def known_layouts() -> str:
@@ -128,6 +130,7 @@ def _with_sensors(parts: list[Part]) -> list[Part]:
 
 def _find_parts(path: Path, models: Path | None) -> list[Part]:
     if not path.exists():
+        store_of(path).require_access(path)
         raise InputError(f"{path} does not exist. Give shards, a dataset folder or a BOP dataset.")
     if path.is_file():
         if path.suffix != ".tar":

@@ -21,6 +21,7 @@ from posegen.geometry.arrays import MM, Array, Points
 from posegen.geometry.mesh import Mesh
 from posegen.geometry.symmetries import Symmetries
 from posegen.geometry.transforms import pose
+from posegen.runtime.store import refuse_url
 from posegen.validation.fitting.model import ColouredPoints, FitModel
 
 FORMAT_VERSION = 3  # Format 1 lacks the detector, the relief and the colours.
@@ -104,6 +105,7 @@ class Checkpoint:
     @classmethod
     def read(cls, path: Path) -> Self:
         """Read a checkpoint, or raise an `InputError` that says why the file is none."""
+        refuse_url(path)
         if not path.is_file():
             raise InputError(f"{path} is not a file. Give a checkpoint that `posegen train` wrote.")
         try:

@@ -8,6 +8,7 @@ import safetensors.torch
 from posegen.errors import InputError
 from posegen.estimator.backbone import WIDTHS, Backbone
 from posegen.estimator.winograd import Tensor
+from posegen.runtime.store import refuse_url
 
 NO_BACKBONE = "none"
 _FILE = "model.safetensors"
@@ -18,6 +19,7 @@ def backbone_weights(name: str) -> tuple[list[int], dict[str, Tensor] | None]:
     """The number of blocks in each stage, and their weights."""
     if name == NO_BACKBONE:
         return [2] * len(WIDTHS), None
+    refuse_url(name)
     path = Path(name) if Path(name).is_file() else _download(name)
     try:
         weights = safetensors.torch.load_file(path)

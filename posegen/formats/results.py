@@ -20,6 +20,7 @@ from posegen.geometry.arrays import MM, Pose
 from posegen.geometry.transforms import pose
 from posegen.runtime.limits import MAX_MEMBER_BYTES
 from posegen.runtime.staging import write_atomically
+from posegen.runtime.store import refuse_url
 from posegen.runtime.text import count_of
 
 T = TypeVar("T")
@@ -185,6 +186,7 @@ def _records(path: Path, kind: type[T], keys: str) -> T:
 
 
 def _text(path: Path) -> str:
+    refuse_url(path)
     if not path.is_file() or path.stat().st_size > MAX_MEMBER_BYTES:
         raise InputError(f"{path} is not a file of at most {MAX_MEMBER_BYTES:,} bytes. Check the path, or split it.")
     text = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"]).best()

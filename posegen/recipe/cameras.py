@@ -16,6 +16,7 @@ from posegen.formats.calibrations.tools import cameras_in
 from posegen.formats.calibrations.values import numbers, rigid
 from posegen.recipe.layers import GivenCamera, Settings, checked_table
 from posegen.recipe.schema import MAX_CAMERAS, Intrinsics
+from posegen.runtime.store import refuse_url
 
 Size = tuple[int, int]
 
@@ -91,6 +92,7 @@ def _entry(entry: Any, folder: Path, size: Size | None, in_rig_file: bool) -> li
         return [camera]
     if not isinstance(file, str):
         raise ValueError("calibration is not the path of a file")
+    refuse_url(file)
     cameras = _read_file(folder / Path(file).expanduser(), own, size, in_rig_file)
     if len(cameras) == 1:
         return [_checked(_without_pose(cameras[0], own) | own)]

@@ -15,7 +15,7 @@ from msgspec import inspect
 from posegen.errors import InputError, suggestion
 from posegen.recipe.placements import PLACEMENTS
 from posegen.recipe.schema import Recipe
-from posegen.runtime.store import LOCAL, as_path, store_of
+from posegen.runtime.store import LOCAL, as_path, refuse_url, store_of
 
 Settings = dict[str, Any]
 
@@ -77,9 +77,9 @@ def _spelt_out(settings: Settings, folder: Path) -> Settings:
         settings["objects"] = [_object_table(entry, folder) for entry in objects]
     if "scene" in settings:
         settings["scene"] = _anchored_name(settings["scene"], folder)
-    if isinstance(settings.get("out"), str):
-        as_path(settings["out"])
-    for key in ("out", "textures", "hdri"):
+    if isinstance(settings.get("out"), str) and store_of(as_path(settings["out"])) is LOCAL:
+        settings["out"] = str(folder / Path(settings["out"]).expanduser())
+    for key in ("textures", "hdri"):
         _anchor_path(settings, key, folder)
     if "container" in settings and isinstance(settings.setdefault("placement", {}), dict):
         settings["placement"]["container"] = settings.pop("container")
@@ -143,13 +143,16 @@ def _anchored_name(name: Any, folder: Path) -> Any:
     """Anchor a name if it is a path. One that is no file beside the recipe may be a built-in's or an MJCF body's."""
     if not isinstance(name, str):
         return name
+    if "/" in name:
+        refuse_url(name)
     path = folder / Path(name).expanduser()
     is_path = os.path.exists(path) or re.search(r"[/.]", name)  # noqa: PTH110
     return str(path) if is_path else name
 
 
 def _anchor_path(table: Settings, key: str, folder: Path) -> None:
-    if isinstance(table.get(key), str) and store_of(table[key]) is LOCAL:
+    if isinstance(table.get(key), str):
+        refuse_url(table[key])
         table[key] = str(folder / Path(table[key]).expanduser())
 
 

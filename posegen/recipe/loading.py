@@ -16,6 +16,7 @@ from posegen.recipe.layers import GivenCamera, Settings, checked_layer, plain
 from posegen.recipe.placements import placement_of
 from posegen.recipe.schema import LoadedRecipe, ObjectSpec, Recipe
 from posegen.runtime.limits import MAX_RECIPE_BYTES
+from posegen.runtime.store import refuse_url
 from posegen.runtime.user_code import is_python_file, split_name
 
 PRESETS = Path(str(files("posegen.scenes")))
@@ -101,6 +102,7 @@ def _scene(name: str) -> Settings:
 
 
 def _read(path: Path) -> Settings:
+    refuse_url(path)
     try:
         if path.stat().st_size > MAX_RECIPE_BYTES:
             raise InputError(f"{path} has more than {MAX_RECIPE_BYTES:,} bytes, the limit. Give a TOML recipe.")

@@ -17,6 +17,7 @@ from posegen.errors import InputError
 PathArg = str | os.PathLike[str]
 
 _CHUNK_BYTES = 1 << 20
+_S3_SCHEMES = ("s3", "s3a", "s3n")  # The last two are Hadoop's and Spark's.
 
 
 class RangedFile(Protocol):
@@ -51,6 +52,9 @@ class Store(ABC):
     def open(self, path: Path) -> io.BufferedReader:
         """The file as a stream that can seek."""
         return path.open("rb")
+
+    def require_access(self, path: Path) -> None:  # noqa: B027 (a file system says so by itself)
+        """Raise an error if a path seems not to exist only because it may not be seen."""
 
     def environment(self) -> dict[str, str]:
         """Variables by which another machine finds this store. They hold no secret."""
@@ -124,7 +128,7 @@ LOCAL = LocalStore()
 
 def store_of(path: PathArg) -> Store:
     """The store that holds a path."""
-    if _scheme(path) != "s3":
+    if _scheme(path) not in _S3_SCHEMES:
         return LOCAL
     from posegen.runtime.buckets.store import BUCKETS
 
@@ -134,7 +138,7 @@ def store_of(path: PathArg) -> Store:
 def as_path(given: PathArg) -> Path:
     """A dataset's path or s3:// URL, as a `Path` that reads from there."""
     scheme = _scheme(given)
-    if scheme == "s3":
+    if scheme in _S3_SCHEMES:
         from posegen.runtime.buckets.paths import BucketPath
 
         return BucketPath.parse(os.fspath(given))
@@ -198,5 +202,5 @@ class LazyFiles(Mapping[str, bytes]):
 
 def _scheme(path: PathArg) -> str:
     """Also where `Path` has made s3:/bucket/x of s3://bucket/x."""
-    match = re.match(r"([A-Za-z][\w+.:-]+):(/|$)", os.fspath(path))
+    match = re.match(r"\s*([A-Za-z][\w+.:-]+):(/|$)", os.fspath(path))
     return match[1].lower() if match else ""

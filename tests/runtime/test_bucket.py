@@ -96,6 +96,24 @@ def upload(folder, url):
     return url
 
 
+def plain_client(service):
+    import botocore.session
+
+    return botocore.session.Session().create_client(service, "us-east-1", endpoint_url=os.environ["AWS_ENDPOINT_URL"])
+
+
+def confine_key(monkeypatch, prefix, actions):
+    """Take a temporary key that may list one prefix and do these things in it, and nothing else."""
+    listing = {"Action": "s3:ListBucket", "Resource": "arn:aws:s3:::data"}
+    listing["Condition"] = {"StringLike": {"s3:prefix": f"{prefix}/*"}}
+    rules = [listing, {"Action": actions, "Resource": f"arn:aws:s3:::data/{prefix}/*"}]
+    policy = json.dumps({"Version": "2012-10-17", "Statement": [rule | {"Effect": "Allow"} for rule in rules]})
+    role = plain_client("sts").assume_role(RoleArn="arn:minio:iam:::role/any", RoleSessionName="test", Policy=policy)
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", role["Credentials"]["AccessKeyId"])
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", role["Credentials"]["SecretAccessKey"])
+    monkeypatch.setenv("AWS_SESSION_TOKEN", role["Credentials"]["SessionToken"])
+
+
 def members(frames):
     return [(frame.key, dict(frame.stored.members)) for frame in frames]
 
@@ -242,8 +260,9 @@ def test_a_lock_has_one_holder_at_a_time():
     ("out", "variables", "message"),
     [
         ("s3://absent/x", {}, 'no bucket "absent"'),
-        ("s3://data/x", {"AWS_SECRET_ACCESS_KEY": "hunter2"}, "refused the credentials"),
-        ("s3://data/x", {"AWS_ACCESS_KEY_ID": "hunter2"}, "refused the credentials"),
+        ("s3://Not_A_Name/x", {}, 'no bucket "Not_A_Name"'),
+        ("s3://data/x", {"AWS_SECRET_ACCESS_KEY": "hunter2"}, "refused the credentials (SignatureDoesNotMatch)"),
+        ("s3://data/x", {"AWS_ACCESS_KEY_ID": "hunter2"}, "refused the credentials (InvalidAccessKeyId)"),
         ("s3://data/x", {"AWS_SKIP_SIGNATURE": "true"}, "no credentials"),
         ("s3://data/x", {"AWS_ENDPOINT_URL": "http://me:hunter2@127.0.0.1:1"}, "no user name"),
         ("s3://data/x", {"AWS_PROFILE": "absent"}, "no AWS profile"),
@@ -263,12 +282,76 @@ def test_errors_name_the_cause_and_no_key(out, variables, message, monkeypatch):
     assert "hunter2" not in run("build", "--objects", out).output
 
 
+def test_a_key_may_be_confined_to_a_prefix(clean, monkeypatch):
+    upload(clean, "s3://data/team/theirs")
+    confine_key(monkeypatch, "team/own", ["s3:GetObject", "s3:PutObject", "s3:DeleteObject"])
+    posegen.build(**SMALL, n=10, out="s3://data/team/own")
+    assert objects("s3://data/team/own")["shard-000000.tar"] == (clean / "shard-000000.tar").read_bytes()
+    assert posegen.verify("s3://data/team/own", workers=1).frames == 10
+    for arguments in (["verify"], ["build", *FLAGS, "--out"]):
+        assert "does not grant this key s3:ListBucket" in run(*arguments, "s3://data/team/theirs").stderr
+
+
+@pytest.mark.parametrize(("granted", "lacking"), [("GetObject", "PutObject"), ("PutObject", "GetObject")])
+def test_the_right_that_a_key_lacks_is_named(granted, lacking, clean, monkeypatch):
+    url = upload(clean, "s3://data/rights")
+    confine_key(monkeypatch, "rights", [f"s3:{granted}"])
+    result = run("build", *FLAGS, "--n", 40, "--out", url)
+    assert result.exit_code == 2 and f"does not grant this key s3:{lacking}" in result.stderr
+
+
+def test_a_listing_that_fails_says_why(server, monkeypatch):
+    plain_client("s3").put_object(Bucket="data", Key="tabbed/a\tb.txt", Body=b"")
+    assert "control character" in run("verify", "s3://data/tabbed").stderr
+    monkeypatch.setenv("AWS_ENDPOINT_URL", server.environment["AWS_ENDPOINT_URL"] + "/data")
+    assert "End AWS_ENDPOINT_URL after the host" in run("verify", "s3://data/x").stderr
+
+
+@pytest.mark.parametrize("typed", ["S3://data/typed", "s3a://data/typed/", " s3://data/typed", "s3://data/typed\r"])
+def test_urls_are_taken_as_people_type_them(typed):
+    assert str(posegen.build(**SMALL, n=1, out=typed).path) == "s3://data/typed"
+    assert len(posegen.load(typed)) == 1 and not list(Path().iterdir())
+
+
+@pytest.mark.parametrize(
+    ("pattern", "shards"),
+    [
+        ("*.tar", [0, 1, 2, 3]),
+        ("shard-{000001..000002}.tar", [1, 2]),
+        ("shard-*{3,0}.tar", [3, 0]),
+        ("*[12].t?r", [1, 2]),
+    ],
+)
+def test_patterns_are_expanded(pattern, shards, clean, url):
+    for folder in (url, clean):
+        parts = posegen.load(f"{folder}/{pattern}").dataset.parts
+        assert [str(part.path) for part in parts] == [f"{folder}/shard-00000{number}.tar" for number in shards]
+
+
+def test_a_pattern_skips_hidden_files_and_no_missing_shard(clean, url):
+    copy = upload(clean, "s3://data/mac/a")
+    requests.put(as_path(f"{copy}/._shard-000000.tar").address, b"resource fork")
+    assert len(posegen.load("s3://data/mac/*/*.tar")) == 33
+    assert "shard-000004.tar does not exist" in run("verify", url + "/shard-{000000..999999999}.tar").stderr
+    for command in (["repair"], ["inject", "units"]):
+        assert "matches several paths" in run(*command, url + "/*.tar", "copy").stderr
+    assert "matches nothing" in run("verify", url + "/*.zip").stderr
+    assert "** is not expanded" in run("verify", "s3://data/mac/**/*.tar").stderr
+
+
+def test_other_inputs_are_refused_as_urls(clean):
+    flags = ["--objects", "--scene", "--camera", "--textures", "--hdri", "--distractors", "--container"]
+    for arguments in [*(["build", flag] for flag in flags), ["build"], ["score", clean]]:
+        result = run(*arguments, "s3://data/input")
+        assert result.exit_code == 2 and "Give a local path" in result.stderr, arguments
+
+
 def test_the_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "obstore", None)
     assert "pip install '.[cloud]'" in run("verify", "s3://data/x").stderr
 
 
-@pytest.mark.parametrize("profile", ["plain", "process"])
+@pytest.mark.parametrize("profile", ["plain", "process", "two words"])
 def test_a_profile_gives_the_endpoint_and_the_key(url, profile, tmp_path, monkeypatch):
     names = ("AWS_ENDPOINT_URL", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
     endpoint, key, secret = (os.environ[name] for name in names)
@@ -276,6 +359,7 @@ def test_a_profile_gives_the_endpoint_and_the_key(url, profile, tmp_path, monkey
     Path("keys").write_text(f"[plain]\r\naws_access_key_id = {key}\r\naws_secret_access_key = {secret}\r\n")
     Path("config").write_text(
         f"[profile plain]\nendpoint_url = {endpoint}\n"
+        f"[profile 'two words']\nendpoint_url = {endpoint}\ncredential_process = cat key.json\n"
         f"[profile process]\ncredential_process = cat key.json\nservices = own\n"
         f"[services own]\ns3 =\n  endpoint_url = {endpoint}\n"
     )

@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+import re
 from collections.abc import Collection
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -23,6 +24,7 @@ _SHOWN_GROUPS = 3  # MuJoCo draws groups 0 to 2; collision shapes go in the othe
 _DEFAULT_RGBA = [0.5, 0.5, 0.5, 1]  # A geom of this colour takes its material's.
 _MARKER_ALPHA = 0.5
 _DRAWN_ARRAYS = ("mesh_vert", "geom_size", "geom_pos", "geom_quat", "geom_rgba", "body_pos", "body_quat", "cam_fovy")
+_OF_PATHS = re.compile(r"n?paths|\w+_pathadr|nbuffer")  # the fields of a model that depend on where its files lie
 _Type = mujoco.mjtGeom
 
 
@@ -225,10 +227,27 @@ def body_pose(data: mujoco.MjData, body: int) -> Pose:
 
 
 def model_digest(model: mujoco.MjModel) -> str:
-    """The SHA-256 of a compiled model."""
+    """The SHA-256 of a compiled model. It covers what its meshes and textures hold, and not where their files lie."""
+    if model.paths.strip(b"\0"):
+        return _digest_of_fields(model)
     compiled = np.zeros(mujoco.mj_sizeModel(model), np.uint8)
     mujoco.mj_saveModel(model, None, compiled)
     return hashlib.sha256(compiled.data).hexdigest()
+
+
+def _digest_of_fields(struct: object) -> str:
+    """MuJoCo's binary format holds the files' absolute paths, so a model that has any is read field by field."""
+    digest = hashlib.sha256()
+    for name in dir(struct):
+        value = getattr(struct, name)
+        if name.startswith("_") or callable(value) or _OF_PATHS.fullmatch(name):
+            continue
+        digest.update(name.encode())
+        if isinstance(value, np.ndarray | bytes | int | float):
+            digest.update(np.asarray(value).tobytes())
+        else:
+            digest.update(_digest_of_fields(value).encode())
+    return digest.hexdigest()
 
 
 def load_mjcf_scene(path: str | Path) -> MjcfScene:

@@ -78,7 +78,8 @@ def _read_profile(name: str) -> dict[str, str]:
     config = _read_ini(_variable("AWS_CONFIG_FILE") or "~/.aws/config")
     keys = _read_ini(_variable("AWS_SHARED_CREDENTIALS_FILE") or "~/.aws/credentials")
     own = name or "default"
-    sections = [config.get(own), config.get(f"profile {own}"), keys.get(own)]
+    titles = [own, f"profile {own}", f"profile '{own}'", f'profile "{own}"']  # A name with spaces is quoted.
+    sections = [*map(config.get, titles), keys.get(own)]
     if name and all(section is None for section in sections):
         raise StorageError(f'there is no AWS profile "{name}". Correct AWS_PROFILE, or add it to ~/.aws/config.')
     profile = {key: value for section in sections if section for key, value in section.items()}

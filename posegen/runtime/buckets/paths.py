@@ -16,13 +16,15 @@ from typing import Any, Self
 from posegen.errors import InputError
 from posegen.runtime.buckets import requests
 from posegen.runtime.buckets.reading import BucketFile, BucketStream
-from posegen.runtime.buckets.requests import Address, ObjectInfo
+from posegen.runtime.buckets.requests import AccessDenied, Address, ObjectInfo
 
 
 class BucketPath(PosixPath):
     """Its parts are "s3:", the bucket and those of the key. A folder exists as long as something lies in it.
 
     A path that comes from a listing keeps what the listing said of it, as `os.DirEntry` does.
+    Many keys are confined to one prefix, and readers look above a dataset for its models. So what a key may neither
+    get nor list does not exist, though reading or listing it is an error.
     """
 
     _listed: ObjectInfo | None = None
@@ -31,7 +33,7 @@ class BucketPath(PosixPath):
     @classmethod
     def parse(cls, url: str) -> Self:
         """Check a user's URL. No message repeats it, since it may hold a key."""
-        bucket, _, key = url.partition(":")[2].lstrip("/").partition("/")
+        bucket, _, key = url.rstrip("\r\n").partition(":")[2].lstrip("/").partition("/")
         if not re.fullmatch(r"\w[\w.-]*", bucket, re.ASCII) or re.search(r"\?.*=", key) or not key.isprintable():
             raise InputError(
                 "an S3 URL is written s3://bucket/prefix, with no keys, port or query. Give those in "
@@ -74,12 +76,17 @@ class BucketPath(PosixPath):
         return None
 
     def is_file(self, **_: Any) -> bool:
-        return self.object_info() is not None
+        try:
+            return self.object_info() is not None
+        except AccessDenied:
+            if self.parent._visible_children().get(self.name):
+                raise
+        return False
 
     def is_dir(self, **_: Any) -> bool:
         if self._is_listed:
             return self._listed is None
-        return bool(requests.children(self.address)) or not self.address.key
+        return bool(self._visible_children()) or not self.address.key
 
     def exists(self, **_: Any) -> bool:
         return self.is_file() or self.is_dir()
@@ -126,6 +133,11 @@ class BucketPath(PosixPath):
 
     def unlink(self, missing_ok: bool = False) -> None:
         requests.delete(self.address)
+
+    def _visible_children(self) -> dict[str, ObjectInfo | None]:
+        with suppress(AccessDenied):
+            return requests.children(self.address)
+        return {}
 
     def _required_info(self) -> ObjectInfo:
         info = self.object_info()

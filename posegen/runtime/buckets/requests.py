@@ -28,6 +28,10 @@ _KEY_FIX = "Check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, a
 _is_fork = False
 
 
+class AccessDenied(StorageError):
+    """The server knows the key, or was given none, and its policy does not allow the request."""
+
+
 class Patience(NamedTuple):
     """How long a request may take."""
 
@@ -60,12 +64,21 @@ class Address(NamedTuple):
 
 def head(address: Address) -> ObjectInfo:
     """Raises `FileNotFoundError` if there is no such object."""
-    return _info(_send(address, lambda client: client.head(address.key)))
+
+    def fetch(client: "S3Store") -> Any:
+        try:
+            return client.head(address.key)
+        except Exception as error:
+            if re.search("status code: 40[013]", str(error)):
+                client.get(address.key, options={"range": (0, 1)})  # Its refusal has a body, which says why.
+            raise
+
+    return _info(_send(address, fetch))
 
 
 def children(address: Address) -> dict[str, ObjectInfo | None]:
     """What lies directly below a prefix, by name. A folder has `None`."""
-    listing = _send(address, lambda client: client.list_with_delimiter(address.key))
+    listing = _send(address, lambda client: client.list_with_delimiter(address.key), right="ListBucket")
     found: dict[str, ObjectInfo | None] = {entry["path"]: _info(entry) for entry in listing["objects"]}
     found |= dict.fromkeys(listing["common_prefixes"])
     found.pop(address.key, None)  # Consoles mark a folder with an empty object.
@@ -97,12 +110,13 @@ def put(address: Address, content: Path | bytes) -> None:
         address,
         lambda client: client.put(address.key, content, chunk_size=_PART_BYTES, max_concurrency=_PARTS_AT_ONCE),
         patience,
+        "PutObject",
     )
 
 
 def delete(address: Address, patience: Patience = USUAL) -> None:
     """Remove an object, if it is there."""
-    _send(address, lambda client: client.delete(address.key), patience)
+    _send(address, lambda client: client.delete(address.key), patience, "DeleteObject")
 
 
 def _info(entry: Any) -> ObjectInfo:
@@ -114,16 +128,18 @@ def _portable(data: Any) -> Any:
     return bytes(data) if "POSEGEN_RELAY" in os.environ else data
 
 
-def _send(address: Address, request: Callable[["S3Store"], R], patience: Patience = USUAL) -> R:
+def _send(
+    address: Address, request: Callable[["S3Store"], R], patience: Patience = USUAL, right: str = "GetObject"
+) -> R:
     if _is_fork:
-        answer: R = _relay().submit(partial(_send, address, patience=patience), request).result()
+        answer: R = _relay().submit(partial(_send, address, patience=patience, right=right), request).result()
         return answer
     settings = tuple((name, os.environ[name]) for name in os.environ if name.startswith("AWS_") or name == "HOME")
     access = _access(settings)
     try:
         return request(_client(settings, address.bucket, patience))
     except Exception as error:
-        failure = _explained(error, address, access)
+        failure = _explained(error, address, access, right)
     raise failure  # Raised here, it does not carry obstore's error, whose text may quote the key.
 
 
@@ -158,22 +174,28 @@ def _client(settings: object, bucket: str, patience: Patience) -> "S3Store":
     )
 
 
-def _explained(error: Exception, address: Address, access: Access) -> Exception:
+def _explained(error: Exception, address: Address, access: Access, right: str) -> Exception:
     """Only the status and the code are taken from a server's answer, since the rest may repeat the credentials."""
     text = str(error)
     code = "".join(re.findall(r"<Code>([A-Za-z]{1,60})</Code>", text)[:1])
     status = "".join(re.findall(r"status code: (\d{3})", text)[:1])
     server = access.server
-    if code == "NoSuchBucket":
+    if code in ("NoSuchBucket", "InvalidBucketName"):
         cause = f'{server} has no bucket "{address.bucket}". Create it, or correct the URL or AWS_ENDPOINT_URL.'
     elif isinstance(error, FileNotFoundError):
         return FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(address))
+    elif code == "NoSuchKey":  # to a listing
+        cause = "the endpoint takes the bucket's name for a file's. End AWS_ENDPOINT_URL after the host and the port."
+    elif type(error).__name__ == "InvalidPathError":
+        cause = "a name in it holds //, /./, /../ or a control character, and cannot be listed. Rename that object."
     elif status == "412":
         cause = "it was replaced while it was being read. Open the dataset again."
     elif "redirect" in text.lower() or code in ("AuthorizationHeaderMalformed", "InvalidRegion"):
         cause = f"the bucket is not in the region {access.region}. Set AWS_REGION to its own."
     elif status in ("401", "403") and access.is_anonymous:
         cause = f"{server} denied access, and no credentials were found. {_KEY_FIX}"
+    elif code == "AccessDenied":
+        cause = f"{server} does not grant this key s3:{right} there. Add that to its policy, or use another key."
     elif code == "RequestTimeTooSkewed":
         cause = f"this machine's clock differs too much from that of {server}. Set it."
     elif status in ("401", "403") or "Token" in code:
@@ -186,7 +208,8 @@ def _explained(error: Exception, address: Address, access: Access) -> Exception:
         cause = f"cannot reach {server}. Check the network, the server and AWS_ENDPOINT_URL."
     else:
         cause = f"the request to {server} failed ({type(error).__name__}). Check the URL and the AWS_ variables."
-    return StorageError(f"{str(address).partition('/.work')[0]}: {cause}")  # A claim's name would say nothing.
+    kind = AccessDenied if code == "AccessDenied" else StorageError
+    return kind(f"{str(address).partition('/.work')[0]}: {cause}")  # A claim's name would say nothing.
 
 
 @lru_cache(1)

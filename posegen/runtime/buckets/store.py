@@ -13,6 +13,9 @@ from posegen.runtime.store import RangedFile, Store
 class BucketStore(Store):
     """The buckets of an S3 server."""
 
+    def require_access(self, path: Path) -> None:
+        requests.children(_in_bucket(path).address)
+
     def environment(self) -> dict[str, str]:
         return server_variables()
 

@@ -19,7 +19,7 @@ from posegen.validation.edits import fields_of
 from posegen.validation.fault_list import FAULTS
 from posegen.validation.optics import rig_size
 from posegen.validation.rewriting.model_copies import ModelEdit
-from posegen.validation.rewriting.rewrite import require_writable, rewrite
+from posegen.validation.rewriting.rewrite import open_original, require_writable, rewrite
 from posegen.validation.rewriting.variants import VARIANTS, FaultTarget, Variant
 from posegen.validation.scanning.scan import worker_count
 
@@ -59,7 +59,7 @@ def inject(
     variant = _variant_named(fault)
     if not 0 < strength <= 100:
         raise InputError("--strength must lie above 0 and at most at 100.")
-    dataset = Dataset(source, models)
+    dataset = open_original(source, models)
     require_writable(dataset)
     with staged(Path(out), *dataset.paths) as draft, Workers(workers or worker_count(dataset)) as pool:
         parts = range(len(dataset.parts))

@@ -18,7 +18,7 @@ from posegen.validation.rewriting.corrections import Correction, PartCorrection,
 from posegen.validation.rewriting.model_copies import ModelEdit
 from posegen.validation.rewriting.part_writers import can_write
 from posegen.validation.rewriting.refinement import PartRefinement
-from posegen.validation.rewriting.rewrite import rewrite
+from posegen.validation.rewriting.rewrite import open_original, rewrite
 from posegen.validation.scanning.scan import worker_count
 from posegen.validation.verify import Examination, examine
 
@@ -80,7 +80,7 @@ def repair(
         InputError: The source cannot be read, or has nothing to check its labels against.
     """
     assumed = {assume} if isinstance(assume, str) else set(assume)
-    dataset = Dataset(source, models)
+    dataset = open_original(source, models)
     faults: list[Fault] = []
     changes: list[str] = []
     with staged(Path(out), *dataset.paths) as draft, Workers(workers or worker_count(dataset, refine)) as pool:

@@ -3,11 +3,12 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from posegen.data.dataset import Dataset
+from posegen.data.dataset import Dataset, PathArg
 from posegen.data.models import Models, holds_models
 from posegen.data.readers.base import Part
 from posegen.errors import InputError
 from posegen.runtime.progress import bar
+from posegen.runtime.store import as_path
 from posegen.runtime.workers.pool import Workers
 from posegen.validation.rewriting.changes import Changes
 from posegen.validation.rewriting.dataset_files import copy_the_rest, write_beside_splits, write_indexes
@@ -47,6 +48,14 @@ def rewrite(
     if source.is_dir():
         copy_the_rest(source, home)
     return changes.lines()
+
+
+def open_original(source: PathArg, models: PathArg | None) -> Dataset:
+    """The dataset to copy. A copy mirrors one folder or shard, so a pattern must match no more."""
+    dataset = Dataset(source, models)
+    if len(dataset.paths) > 1:
+        raise InputError(f"{as_path(source)} matches several paths, and a copy is made of one. Give their folder.")
+    return dataset
 
 
 def require_writable(dataset: Dataset) -> None:
