@@ -8,8 +8,9 @@ demo: setup
 	$(BIN)/posegen build --objects puck,block --n 500 --out datasets/demo
 	$(BIN)/posegen verify datasets/demo
 
+# In their own order, the longest files do not come last.
 test: setup
-	$(BIN)/pytest -q --numprocesses 2 --dist loadfile
+	$(BIN)/pytest -q --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 test-installs: setup
 	.ci/installs
