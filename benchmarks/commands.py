@@ -2,7 +2,6 @@
 
 import math
 import re
-import shutil
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -10,7 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import click
-from measure import SCRIPT, Run, measure
+from measure import SCRIPT, measure, measure_afresh
 
 import posegen
 from posegen.data.stored import image_of
@@ -117,15 +116,9 @@ class Inputs:
 
     def run(self, row: Row) -> str:
         """Its cells."""
-
-        def fresh(command: Command) -> Run:
-            shutil.rmtree(self.out.parent, ignore_errors=True)
-            self.out.parent.mkdir()
-            return measure(*command)
-
-        ours = fresh(row.ours)
+        ours = measure_afresh(self.out.parent, row.ours)
         copied = f" ({ours.seconds / measure(*row.copied).seconds:.0f})" if row.copied else ""
-        theirs = sum(fresh(command).seconds for command in row.baseline)
+        theirs = sum(measure_afresh(self.out.parent, command).seconds for command in row.baseline)
         return f"{ours.seconds:.2f} | {ours.seconds / theirs:.2f}{copied} | {ours.peak_mb:.0f}"
 
 

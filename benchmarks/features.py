@@ -1,7 +1,6 @@
 """Times the options for users' own cells and captures, on a small input and on one ten times as large."""
 
 import re
-import shutil
 import tempfile
 from collections.abc import Iterator
 from importlib.util import find_spec
@@ -12,7 +11,7 @@ import click
 import cv2
 import numpy as np
 import trimesh
-from measure import Run, measure
+from measure import Run, measure, measure_afresh
 
 import posegen
 
@@ -103,9 +102,7 @@ class Inputs:
             yield "`predict --overlay`, photographs", cli("predict", self.checkpoint, *photos, frames=n // 5)
 
     def run(self, command: Command) -> Run:
-        shutil.rmtree(self.out.parent, ignore_errors=True)
-        self.out.parent.mkdir()
-        return measure(*command)
+        return measure_afresh(self.out.parent, command)
 
 
 @click.command(help=__doc__)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -52,3 +53,10 @@ def measure(*arguments: object) -> Run:
     if process.returncode:
         raise SystemExit(f"{arguments} failed:\n{errors.decode()}")
     return Run(time.perf_counter() - start, peak / 1e6)
+
+
+def measure_afresh(scratch: Path, arguments: list[object]) -> Run:
+    """Empty the folder that a command writes into, and run it."""
+    shutil.rmtree(scratch, ignore_errors=True)
+    scratch.mkdir()
+    return measure(*arguments)

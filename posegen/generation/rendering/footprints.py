@@ -1,7 +1,6 @@
 """Triangles for GL to cover, each of which holds every pixel that may show a piece of a face through a lens."""
 
 import math
-from typing import NamedTuple
 
 from posegen.geometry.arrays import Array
 from posegen.geometry.pieces import Pieces
@@ -12,16 +11,9 @@ Triangle = tuple[float, float, float, float, float, float]  # u and v of each co
 _SNAPPING = 1 / 12  # pixels: more than a corner moves by on a driver with GL's least precision
 
 
-class Footprints(NamedTuple):
-    """Triangles that together hold every pixel that shows a mesh."""
-
-    corners: Array  # (N, 3, 2) pixels
-    faces: Array  # (N,): the face that each belongs to
-
-
-def footprints(pieces: Pieces) -> Footprints:
-    """A footprint for each piece."""
-    return Footprints(_enclosed(pieces.pixels[pieces.corners], pieces.margins + _SNAPPING), pieces.faces)
+def footprints(pieces: Pieces) -> Array:
+    """(N, 3, 2): the corners of each piece's footprint, in pixels."""
+    return _enclosed(pieces.pixels[pieces.corners], pieces.margins + _SNAPPING)
 
 
 @kernel

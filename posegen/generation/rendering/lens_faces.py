@@ -82,11 +82,10 @@ class LensImage:
         """
         points, faces, kept = _placed(surface.positions, to_camera, surface.faces, one_sided)
         specks, pieces = pieces_of(points, faces, self.camera, self.box, _BEND)
-        found = footprints(pieces)
         box = np.array([np.inf, np.inf, -np.inf, -np.inf])
         mesh = points, faces, kept, surface.normals, surface.paints
         dots = _vertices(specks[:, None, 1:].astype(float), specks[:, 0].astype(np.int32), *mesh, box)
-        triangles = _vertices(found.corners, found.faces, *mesh, box)
+        triangles = _vertices(footprints(pieces), pieces.faces, *mesh, box)
         return Vertices(dots, triangles, np.clip((box + np.array([0, 0, 1, 1])) * (self.to_clip * 2) - 1, -1, 1))
 
 

@@ -42,6 +42,11 @@ def infrared(lit: bool, clear: bool) -> Program:
     return Program("infrared", LIT=int(lit), CLEAR=int(clear))
 
 
+def infrared_passes() -> list[Program]:
+    """For the projector's depth, an opaque layer and a clear one."""
+    return [infrared(False, False), infrared(True, False), infrared(True, True)]
+
+
 def plainest() -> list[Program]:
     """A simple variant of each shader."""
     shaders = [room(False), heights(), light(False, False, MAX_LIGHTS), infrared(False, False)]
@@ -62,5 +67,5 @@ def every() -> list[Program]:
         *map(room, flags),
         *itertools.starmap(geometry, itertools.product(flags, flags, (0, BOXED, AS_PAINT, OWN_UV))),
         *itertools.starmap(light, itertools.product(flags, flags, range(MAX_LIGHTS + 1))),
-        *itertools.starmap(infrared, ((False, False), (True, False), (True, True))),
+        *infrared_passes(),
     ]

@@ -10,7 +10,7 @@ import numpy as np
 
 from posegen.generation.rendering.context import Program, gl_context
 from posegen.generation.rendering.culling import showing
-from posegen.generation.rendering.programs import infrared
+from posegen.generation.rendering.programs import infrared_passes
 from posegen.generation.rendering.projection import in_view, projection_of
 from posegen.generation.rendering.resources import GLMesh, GLResources
 from posegen.generation.scene import DIRT_COLOUR, Body, Material, Room, View, half_sides
@@ -148,7 +148,7 @@ class DotPasses:
 @cache
 def _shared() -> tuple[list[Program], GLResources]:
     """The programs, and the meshes as they take them."""
-    programs = [infrared(False, False), infrared(True, False), infrared(True, True)]
+    programs = infrared_passes()
     return programs, GLResources(programs[_DEPTH])
 
 
